@@ -1,0 +1,1 @@
+"""A bounded recorder of facts about finished tasks."""

@@ -1,0 +1,3 @@
+from keepgain.cli.main import main
+
+main()

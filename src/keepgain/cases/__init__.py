@@ -1,0 +1,1 @@
+"""Case files, splits, exposure and graders."""

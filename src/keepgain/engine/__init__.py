@@ -1,0 +1,1 @@
+"""The loop, its stops, executors, the brief, confirmation and promotion."""

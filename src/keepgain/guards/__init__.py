@@ -1,0 +1,1 @@
+"""Guards check a change before anything is spent on it."""

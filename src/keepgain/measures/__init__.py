@@ -1,0 +1,1 @@
+"""Measures turn a version into samples."""

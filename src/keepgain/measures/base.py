@@ -1,0 +1,131 @@
+"""What the engine asks of a measure.
+
+The engine owns the loop and the ledger. A measure says which samples it wants next, a bench takes them, and the engine
+records them. Everything but `survey`, `begin`, `end` and the bench is a pure function of the run's state: that is what
+lets a killed run resume, and lets `keepgain verify` recompute each verdict.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from keepgain.guards.base import Guard
+from keepgain.store.files import Json
+from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Stage
+from keepgain.store.state import RunState
+from keepgain.workspace.site import Site
+
+
+class Failure(Exception):
+    """A version cannot be scored: it crashed, failed a check, or gave an unusable number."""
+
+    def __init__(self, verdict: Literal["crash", "invalid"], reason: str, output: str = "", commit: str = "") -> None:
+        super().__init__(verdict, reason, output, commit)
+        self.verdict, self.reason, self.output, self.commit = verdict, reason, output, commit
+
+
+@dataclass(frozen=True)
+class Job:
+    """Draws to take together, in order, on one machine."""
+
+    stage: Stage
+    name: str
+    """Unique in the run, and the same after a resume: the stem of receipt keys."""
+    draws: Sequence[Draw]
+
+
+class Bench(Protocol):
+    """Takes samples, for one experiment at a time. It raises `Failure` against a version, and `Blocked` or
+    `OverBudget` against the run."""
+
+    log: str
+    """The end of what the last candidate printed."""
+
+    def vet(self, commit: str, *, keeping: bool) -> None:
+        """Run the checks: the quick ones before measuring, and those that wait for a keep when `keeping`."""
+
+    def take(self, job: Job) -> list[Sample]:
+        """One sample per draw, less any that was written off."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a measure learns before the owner's yes, without paying for anything."""
+
+    setup: Json
+    """Recorded as `RunState.setup`. Views read `rule`, `metric`, `direction`, `unit`, `relative` (gains are fractions
+    of the baseline), `points` (scores run from 0 to 1), `min_gain`, and `score` (the baseline's, if known). The engine
+    reads `memory` (the referee's first) and `confirm_seconds`, `confirm_calls` and `confirm_usd`, which it reserves."""
+    rows: list[tuple[str, str]]
+    """The measure's part of the plan."""
+    gaming: list[tuple[str, str]] = field(default_factory=list)
+    """How the score could be gamed, and what blocks that."""
+    warnings: list[str] = field(default_factory=list)
+    experiment_seconds: float | None = None
+
+
+class Measure(ABC):
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def private_files(self) -> list[str]:
+        """Files, relative to the study's base, that no proposer or candidate may read: cases and their history."""
+        return []
+
+    def own_files(self) -> list[str]:
+        """Files beside the owner's that keepgain writes. A change to them does not move the baseline."""
+        return []
+
+    @abstractmethod
+    def survey(self, baseline: str, origin: str) -> Survey:
+        """Look at the baseline. `origin` is where the search will begin. Raises if the study cannot work."""
+
+    def begin(self, state: RunState) -> None:  # noqa: B027
+        """Called after the yes, before any paid call, and again at each resume."""
+
+    def guards(self, state: RunState) -> list[Guard]:
+        """Guards beyond those that every study has."""
+        return []
+
+    @abstractmethod
+    def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
+        """A new bench, whose commands get the variables in `slot`."""
+
+    def of_best(self, state: RunState) -> list[Draw]:
+        """What must be measured of the best before the next proposal. Asked until it is empty."""
+        return []
+
+    def finished(self, state: RunState) -> tuple[str, str] | None:
+        """A stop of the measure's own, with its reason: ("perfect", "the best passes every case")."""
+        return None
+
+    def feedback(self, state: RunState) -> str:
+        """What a proposer may know of the best, in words."""
+        return ""
+
+    @abstractmethod
+    def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
+        """The next round of draws, or the verdict."""
+
+    @abstractmethod
+    def confirmation(self, state: RunState) -> list[list[Draw]]:
+        """The rounds that compare the baseline (side `best`) with the run's best (side `candidate`); none if nothing
+        was kept."""
+
+    @abstractmethod
+    def conclude(self, state: RunState) -> Outcome:
+        """The outcome of a confirmation that is complete."""
+
+    def binding(self, state: RunState) -> Json:
+        """Hashes of inputs beyond the study and the baseline. The run refuses to go on if they change."""
+        return {}
+
+    def result(self, state: RunState) -> Json:
+        """Fields of the result file beyond the common ones, which they override."""
+        return {}
+
+    def end(self, state: RunState) -> None:  # noqa: B027
+        """Called once the result is written; again, if a kill came in between."""

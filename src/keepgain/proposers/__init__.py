@@ -1,0 +1,1 @@
+"""Proposers write a candidate from a brief."""

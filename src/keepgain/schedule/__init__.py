@@ -1,0 +1,1 @@
+"""Unattended runs on GitHub Actions or cron."""

@@ -1,0 +1,1 @@
+"""Durable writes, the ledger, receipts and spend."""

@@ -1,0 +1,70 @@
+"""Where a study's state lies."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from keepgain.errors import InputError
+from keepgain.store.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class StateFolder:
+    """`.keepgain/<study>/`, or `results/` for a scheduled study."""
+
+    path: Path
+
+    @property
+    def pending(self) -> Path:
+        return self.path / "pending.json"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "state.json"
+
+    @property
+    def ideas(self) -> Path:
+        return self.path / "ideas.md"
+
+    def ledger(self, run: str) -> Path:
+        return self.path / "ledgers" / f"{run}.jsonl"
+
+    def result(self, run: str) -> Path:
+        return self.path / "runs" / f"{run}.json"
+
+    def calls(self, run: str) -> Path:
+        return self.path / "calls" / run
+
+    def approval(self, run: str) -> Path:
+        return self.path / "approvals" / f"{run}.json"
+
+    def promotion(self, run: str) -> Path:
+        return self.path / "promotions" / f"{run}.json"
+
+    def log(self, run: str, n: int) -> Path:
+        """The end of what experiment `n` printed."""
+        return self.path / "logs" / run / f"{n}.log"
+
+    def brief(self, run: str, n: int, repair: int = 0) -> Path:
+        return self.path / "logs" / run / f"{n}.brief{f'-{repair}' if repair else ''}.md"
+
+    def runs(self) -> list[str]:
+        """The runs that have a ledger, oldest first."""
+        return [path.stem for path in sorted(self.path.glob("ledgers/*.jsonl"), key=_started)]
+
+    def open(self, run: str | None = None) -> Ledger:
+        """The named run's ledger, or the latest."""
+        runs = self.runs()
+        if not runs:
+            raise InputError("This study has no run yet. Begin one with `keepgain run`.")
+        if run is not None and run not in runs:
+            raise InputError(f"There is no run {run}. This study's latest runs are {', '.join(runs[-5:])}.")
+        return Ledger(self.ledger(run or runs[-1]))
+
+
+def _started(path: Path) -> tuple[str, str]:
+    with path.open("rb") as handle:
+        try:
+            return str(json.loads(handle.readline())["time"]), path.stem
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path}, line 1, is not an event. Restore the file from a backup.") from None

@@ -1,0 +1,109 @@
+"""What the ledger records."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from keepgain.store.files import Json
+
+Verdict = Literal["keep", "noise", "discard", "invalid", "crash"]
+Stage = Literal["best", "search", "ablation", "confirm"]
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One measurement to take."""
+
+    side: str
+    """`best` or `candidate`. In a confirmation they stand for the baseline and the run's best."""
+    commit: str
+    seed: int = 0
+    case: str | None = None
+    repeat: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One measurement taken. A failed measurement is never a sample."""
+
+    side: str
+    commit: str
+    value: float
+    seed: int = 0
+    case: str | None = None
+    repeat: int = 0
+    seconds: float | None = None
+    detail: Json = field(default_factory=dict)
+    """The measure's own: secondary metrics, or the answer, its feedback and its receipt."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The verdict on one experiment. Gains are against its parent, and positive when better."""
+
+    verdict: Verdict
+    reason: str
+    score: float | None = None
+    """The candidate's value as the search saw it."""
+    gain: float | None = None
+    low: float | None = None
+    high: float | None = None
+    simpler: bool = False
+    """Kept for removing code at no shown loss."""
+    memory: Json | None = None
+    """What the referee carries to the next experiment; None leaves it as it was."""
+    detail: Json = field(default_factory=dict)
+
+
+@dataclass
+class Experiment:
+    n: int
+    parent: str
+    proposer: str
+    opened: str
+    memory: Json
+    """The referee's memory when the candidate was put on its parent."""
+    hypothesis: str = ""
+    commit: str | None = None
+    tree: str | None = None
+    added: int = 0
+    removed: int = 0
+    """Lines added and removed."""
+    removes_code: bool = False
+    data: Json = field(default_factory=dict)
+    """The proposer's own record of the proposal."""
+    repairs: int = 0
+    crash: str | None = None
+    """The end of the output of a crash that waits for its repair."""
+    rounds: list[list[Sample]] = field(default_factory=list)
+    """The samples of the present commit, as they were asked for."""
+    measurements: int = 0
+    """All samples, including those of commits that a repair or a newer best replaced."""
+    approved: bool | None = None
+    """A person's answer, where keeps are reviewed."""
+    decision: Decision | None = None
+    decided: str | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.decision.verdict if self.decision else None
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for samples in self.rounds for sample in samples]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The end of a run. `gain` and its 95% interval come from the confirmation alone."""
+
+    verdict: Literal["confirmed", "unconfirmed", "unchanged"]
+    reason: str
+    gain: float | None = None
+    low: float | None = None
+    high: float | None = None
+    baseline: float | None = None
+    best: float | None = None
+    """Typical values of the two versions in the confirmation."""
+    notes: list[str] = field(default_factory=list)
+    """Limits of the claim, one sentence each."""
+    detail: Json = field(default_factory=dict)

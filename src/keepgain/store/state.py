@@ -1,0 +1,167 @@
+"""A run's state: its ledger's events, folded."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from keepgain.store.files import Json
+from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
+
+
+@dataclass
+class RunState:
+    id: str = ""
+    started: str = ""
+    study: Json = field(default_factory=dict)
+    """The validated study, as of the last start or resume."""
+    setup: Json = field(default_factory=dict)
+    """What the measure fixed before the first experiment. See `Survey.setup`."""
+    seed: int = 0
+    """Every seed and random order of the run derives from this one, which no candidate sees."""
+    baseline: str = ""
+    origin: str = ""
+    """Where the search began: the baseline, or an earlier run's best."""
+    best: str = ""
+    branch: str = ""
+    driver: str = "proposer"
+    """Who writes the candidates: `proposer`, or `outside` for whoever calls `try`."""
+    unprotected: list[str] = field(default_factory=list)
+    identity: Json = field(default_factory=dict)
+    binding: Json = field(default_factory=dict)
+    experiments: list[Experiment] = field(default_factory=list)
+    kept: list[Experiment] = field(default_factory=list)
+    undecided: dict[int, Experiment] = field(default_factory=dict)
+    trees: dict[str, int] = field(default_factory=dict)
+    """The first experiment that proposed each tree; 0 is the baseline or origin."""
+    memory: Json = field(default_factory=dict)
+    of_best: dict[str, list[Sample]] = field(default_factory=dict)
+    """By commit, samples of a best that were taken between experiments."""
+    retired: dict[str, str] = field(default_factory=dict)
+    """Proposers that have nothing more to offer, and why."""
+    ablations: dict[int, Experiment] = field(default_factory=dict)
+    """By kept experiment, the trial of the best without it."""
+    stop: str | None = None
+    stop_detail: str = ""
+    plan: list[list[Draw]] | None = None
+    """The confirmation, fixed before its first measurement."""
+    confirmation: list[list[Sample]] = field(default_factory=list)
+    outcome: Outcome | None = None
+    blocked: str | None = None
+    notes: list[Json] = field(default_factory=list)
+    """Events that do not steer the climb, each with a `kind`: official, promotion, hold and so on."""
+    updated: str = ""
+    _sitting: str = ""
+    _earlier_seconds: float = 0.0
+
+    def seconds(self, at: str | None = None) -> float:
+        """Time spent so far, leaving out the gaps before each resume."""
+        since = datetime.fromisoformat(at or self.updated) - datetime.fromisoformat(self._sitting)
+        return self._earlier_seconds + since.total_seconds()
+
+    def experiment(self, n: int) -> Experiment:
+        return self.experiments[n - 1]
+
+    def noted(self, kind: str) -> list[Json]:
+        return [note for note in self.notes if note["kind"] == kind]
+
+    def apply(self, event: Json) -> None:
+        getattr(self, f"_on_{event['event']}")(event)
+        if self.outcome is None or event["event"] == "outcome":
+            self.updated = event["time"]
+
+    def _take(self, event: Json, *names: str) -> None:
+        for name in names:
+            setattr(self, name, event[name])
+
+    def _on_start(self, event: Json) -> None:
+        self._take(event, "id", "study", "setup", "seed", "baseline", "origin", "branch", "driver")
+        self._take(event, "unprotected", "identity", "binding")
+        self.best = self.origin
+        self.started = self._sitting = event["time"]
+        self.trees = dict.fromkeys(event["trees"], 0)
+        self.memory = self.setup.get("memory", {})
+
+    def _on_resume(self, event: Json) -> None:
+        self._earlier_seconds = self.seconds()
+        self._sitting = event["time"]
+        self._take(event, "study", "unprotected")
+        self.blocked = None
+        if event["reopen"]:
+            self.stop, self.stop_detail, self.outcome = None, "", None
+
+    def _on_open(self, event: Json) -> None:
+        experiment = Experiment(event["n"], event["parent"], event["proposer"], event["time"], self.memory)
+        self.experiments[experiment.n - 1 : experiment.n] = [experiment]
+        self.undecided[experiment.n] = experiment
+
+    def _on_withdraw(self, event: Json) -> None:
+        del self.undecided[event["n"]]
+        self.experiments.pop()
+
+    def _on_retire(self, event: Json) -> None:
+        self.retired[event["proposer"]] = event["reason"]
+
+    def _on_candidate(self, event: Json) -> None:
+        experiment = self.experiment(event["n"])
+        for name in ("parent", "commit", "tree", "hypothesis", "data", "added", "removed", "removes_code"):
+            setattr(experiment, name, event[name])
+        if experiment.parent == self.best:
+            experiment.memory = self.memory
+        experiment.repairs += experiment.crash is not None
+        experiment.crash, experiment.rounds, experiment.approved = None, [], None
+        self.trees.setdefault(event["tree"], experiment.n)
+
+    def _on_crash(self, event: Json) -> None:
+        self.experiment(event["n"]).crash = event["output"]
+
+    def _on_samples(self, event: Json) -> None:
+        samples = [Sample(**sample) for sample in event["samples"]]
+        if event["stage"] == "confirm":
+            self.confirmation.append(samples)
+        elif event["stage"] == "best":
+            for sample in samples:
+                self.of_best.setdefault(sample.commit, []).append(sample)
+        else:
+            experiment = self._subject(event)
+            experiment.rounds.append(samples)
+            experiment.measurements += len(samples)
+
+    def _on_review(self, event: Json) -> None:
+        self.experiment(event["n"]).approved = event["approved"]
+
+    def _on_verdict(self, event: Json) -> None:
+        experiment = self._subject(event)
+        decision = experiment.decision = Decision(**event["decision"])
+        experiment.decided, experiment.crash = event["time"], None
+        if event["stage"] == "ablation":
+            return
+        del self.undecided[experiment.n]
+        if decision.memory is not None and experiment.parent == self.best:
+            self.memory = decision.memory
+        if decision.verdict == "keep" and experiment.commit:
+            self.best = experiment.commit
+            self.kept.append(experiment)
+
+    def _on_ablate(self, event: Json) -> None:
+        n = event["n"]
+        self.ablations[n] = Experiment(n, event["parent"], "ablation", event["time"], self.memory)
+        self.ablations[n].commit, self.ablations[n].hypothesis = event["commit"], self.experiment(n).hypothesis
+
+    def _on_stop(self, event: Json) -> None:
+        self.stop, self.stop_detail = event["stop"], event["detail"]
+
+    def _on_confirm(self, event: Json) -> None:
+        self.plan = [[Draw(**draw) for draw in draws] for draws in event["plan"]]
+
+    def _on_outcome(self, event: Json) -> None:
+        self.outcome = Outcome(**event["outcome"])
+
+    def _on_blocked(self, event: Json) -> None:
+        self.blocked = event["reason"]
+
+    def _on_note(self, event: Json) -> None:
+        note: dict[str, Any] = event["note"]
+        self.notes.append({**note, "time": event["time"]})
+
+    def _subject(self, event: Json) -> Experiment:
+        return self.ablations[event["n"]] if event["stage"] == "ablation" else self.experiment(event["n"])

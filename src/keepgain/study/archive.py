@@ -1,0 +1,7 @@
+"""The `[archive]` table."""
+
+from keepgain.study.base import Table
+
+
+class Archive(Table):
+    pass

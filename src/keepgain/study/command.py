@@ -1,0 +1,92 @@
+"""The `[measure]` table of a command study."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from keepgain.study.base import Command, Duration, Regex, Table
+
+
+def _gain(value: object) -> str | float:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < float("inf"):
+        return float(value)
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d*\.?\d+)\s*%\s*", value)) and float(match[1]) > 0:
+        return f"{match[1]}%"
+    raise ValueError('must be above zero: a percentage such as "5%", or an unquoted number in the metric\'s unit')
+
+
+Amount = Annotated[str | float, PlainValidator(_gain, json_schema_input_type=str | float)]
+"""A percentage of the baseline, or a number in the metric's unit."""
+
+
+class Reading(Table):
+    """How to read a number from what a command leaves. With none of the keys, it is the wall time in seconds."""
+
+    metric: str | None = None
+    """A name: `ms` finds `METRIC ms=1.2`, `ms: 1.2` and `ms=1.2`."""
+    regex: Regex | None = None
+    """A pattern whose first group is the number."""
+    jmespath: str | None = Field(None, alias="json")
+    """A JMESPath expression over JSON output."""
+    file: str | None = None
+    """Read this file, written by the command, in place of its output."""
+    pick: Literal["first", "last"] | None = None
+    """Which value counts when the metric appears with several."""
+    unit: str | None = None
+    """The unit to convert to, such as `ms` or `MB`; by default the first that the baseline prints."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        ways = [key for key, way in (("metric", self.metric), ("regex", self.regex), ("json", self.jmespath)) if way]
+        if len(ways) > 1:
+            raise ValueError(f"has both `{ways[0]}` and `{ways[1]}`. Keep one")
+        if self.file and not ways:
+            raise ValueError("has `file` but no way to read it. Add `metric`, `regex` or `json`")
+        return self
+
+
+class Secondary(Reading):
+    """Another number to record. With no way to read it, its name is the metric; `memory_mb` and `seconds` are built in."""
+
+    max: float | None = None
+    """A candidate above this is discarded."""
+    min: float | None = None
+    """A candidate below this is discarded."""
+    max_rise: Amount | None = None
+    """How far above the baseline it may go: the trade-off that you allow."""
+    max_fall: Amount | None = None
+    """How far below the baseline it may go."""
+
+
+class CommandMeasure(Reading):
+    """A command that prints a number."""
+
+    command: Command
+    """Runs at the root of the version under test. A string runs in a shell, a list does not."""
+    direction: Literal["lower", "higher"] = "lower"
+    """Which way is better. Required, unless the metric is the wall time."""
+    min_gain: Amount | None = None
+    """The smallest gain worth finding: `"5%"`, or a number in the metric's unit. By default it follows the noise."""
+    timeout: Duration | None = None
+    """The limit on one measurement; by default twice the baseline's time, and at least 10 s."""
+    build: Command | None = None
+    """Runs once per version. What it leaves stays; what a measurement leaves is removed."""
+    build_timeout: Duration = 1800.0
+    """The limit on one build."""
+    confirm_command: Command | None = None
+    """Replaces `command` in the confirmation, for inputs that the search never saw."""
+    statistic: Literal["median", "mean"] = "median"
+    """What the confirmation of a cheap measure compares: the typical measurement, or the mean."""
+    cost: Literal["auto", "cheap", "dear"] = "auto"
+    """Whether many measurements are affordable; `auto` goes by the baseline's time."""
+    usd: float | None = Field(None, gt=0)
+    """What one measurement costs, if it is paid. Each then has a receipt, and counts against `budget.usd`."""
+    secondary: dict[str, Secondary] = {}
+    """Other numbers to record and limit, by name."""
+
+    @model_validator(mode="after")
+    def _has_direction(self) -> Self:
+        if (self.metric or self.regex or self.jmespath) and "direction" not in self.model_fields_set:
+            raise ValueError('needs `direction`. Add direction = "lower" or direction = "higher"')
+        return self

@@ -1,0 +1,7 @@
+"""The `[schedule]` table."""
+
+from keepgain.study.base import Table
+
+
+class Schedule(Table):
+    pass

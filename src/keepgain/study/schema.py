@@ -1,0 +1,172 @@
+"""The study: what to improve, and how to judge it."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag
+
+from keepgain.study.archive import Archive
+from keepgain.study.base import Command, Duration, Names, Table
+from keepgain.study.brief import Brief
+from keepgain.study.cases import CaseMeasure
+from keepgain.study.command import CommandMeasure, Reading
+from keepgain.study.kit import KitMeasure
+from keepgain.study.meta import MetaMeasure
+from keepgain.study.models import ModelTable
+from keepgain.study.proposers import ProposerTable
+from keepgain.study.schedule import Schedule
+from keepgain.study.skill import SkillMeasure
+
+
+class Check(Table):
+    """A pass/fail condition that blocks a keep."""
+
+    command: Command
+    """Passes when it exits with 0."""
+    timeout: Duration = 600.0
+    """The limit on one run of it."""
+    when: Literal["always", "keep"] = "always"
+    """`keep` runs a slow check only on a candidate that is about to be kept."""
+
+
+class Referee(Table):
+    """How keeps are decided."""
+
+    rule: Literal["auto", "sequential", "thrifty", "exact", "margin", "single", "must-have"] = "auto"
+    """`auto` picks from the baseline's noise and the cost of a measurement. `must-have` is for skills."""
+    simplicity: bool = True
+    """Keep a change that removes code and is shown to be no worse."""
+    review: bool = False
+    """Advisory mode: every keep waits for `keepgain review`."""
+    ablate: bool = False
+    """Before the confirmation, drop the kept changes that do not earn their place."""
+
+
+def _moment(value: object) -> object:
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise ValueError('must be a date and time, such as "2027-01-31T18:00"') from None
+    return value.astimezone() if isinstance(value, datetime) else value
+
+
+class Budget(Table):
+    """When the run stops. These may be changed before a `resume`."""
+
+    experiments: Annotated[int, Field(ge=0), BeforeValidator(lambda n: 0 if n == "unlimited" else n)] = 50
+    """The number of experiments; 0 or `"unlimited"` for no limit."""
+    minutes: float | None = Field(None, gt=0)
+    """The run's time, the confirmation's included."""
+    deadline: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    """When the result is due; local time unless it has an offset. Experiments freeze some time before it."""
+    plateau: int = Field(0, ge=0)
+    """Stop after this many valid experiments without a keep; 0: never."""
+    calls: int | None = Field(None, ge=0)
+    """A hard ceiling on paid calls, over every role."""
+    usd: float | None = Field(None, ge=0)
+    """A hard ceiling on dollars, over every role."""
+    uncertain: int = Field(0, ge=0)
+    """How many calls of unknown outcome may be written off before the run blocks."""
+    approve_paid: bool = False
+    """The plan's yes covers paid commands up to `usd`. Otherwise each needs a yes of its own."""
+
+
+class Sandbox(Table):
+    """What candidates, checks and proposers may touch."""
+
+    mode: Literal["auto", "required", "off"] = "auto"
+    """`auto` uses bubblewrap where it works; `required` refuses to run without it."""
+    network: bool = False
+    """Whether builds, measurements and checks may use the network. Proposers always may."""
+    writable: Names = []
+    """Folders outside the copy that stay writable, such as a compiler's cache."""
+    readable: Names = []
+    """Paths that the sandbox would hide and should not, such as a folder in /tmp."""
+    pass_env: Names = []
+    """Variables that look like secrets, and that candidates get all the same."""
+    memory_mb: int | None = Field(None, gt=0)
+    """A command whose processes together hold more than this is ended."""
+    output_mb: int = Field(64, gt=0)
+    """A command that prints more than this is ended."""
+
+
+class Parallel(Table):
+    """Several experiments at once."""
+
+    workers: int = Field(1, ge=1, le=256)
+    """Experiments in flight. Proposing overlaps with measuring."""
+    slots: list[dict[str, str]] = []
+    """One set of variables per measurement that may run at a time, such as `{ CUDA_VISIBLE_DEVICES = "0" }`."""
+    share_machine: bool = False
+    """Let every worker measure at once on one machine. Timings get noisier."""
+    ray: str | None = None
+    """The address of a Ray cluster to measure on, or `auto`."""
+    ray_resources: dict[str, float] = {}
+    """What one measurement takes of a Ray node, such as `{ GPU = 1 }`."""
+
+
+class Official(Reading):
+    """An outside grader, such as a competition's, that the local measure mirrors."""
+
+    command: Command
+    """Submits the version in its working folder, and prints the official score."""
+    quota: int = Field(0, ge=0)
+    """Submissions that the plan's yes covers, the calibration among them. Others each need a yes."""
+    usd: float | None = Field(None, gt=0)
+    """What one submission costs."""
+    timeout: Duration = 3600.0
+    """The limit on one submission."""
+
+
+MEASURES = ("kit", "templates", "skill", "cases", "command")
+"""The key that marks each kind of `[measure]`, in the order that they are looked for."""
+
+
+def measure_kind(table: object) -> str:
+    keys = type(table).model_fields if isinstance(table, BaseModel) else table if isinstance(table, dict) else {}
+    return next((key for key in MEASURES if key in keys), "command")
+
+
+MeasureTable = Annotated[
+    Annotated[CommandMeasure, Tag("command")]
+    | Annotated[CaseMeasure, Tag("cases")]
+    | Annotated[SkillMeasure, Tag("skill")]
+    | Annotated[MetaMeasure, Tag("templates")]
+    | Annotated[KitMeasure, Tag("kit")],
+    Discriminator(measure_kind),
+]
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
+
+
+class Study(Table):
+    """What to improve, and how to judge it."""
+
+    version: Literal[1] = 1
+    """The format of this file."""
+    goal: str = ""
+    """One sentence for the proposer."""
+    editable: Names = Field(min_length=1)
+    """What may change, as gitignore-style patterns. Every other file is frozen."""
+    hidden: Names = []
+    """Files that the measure needs and no proposer may see."""
+    link: Names = []
+    """Untracked files or folders, such as a venv or a data set, to link into every copy."""
+    constraints: Names = []
+    """Rules for the proposer, in words. What must hold belongs in a check too."""
+    branch: str = "autoresearch/{tag}"
+    """The branch of kept changes. `{tag}` is the date, as `dec25`."""
+    env: dict[str, str] = {}
+    """Variables for every command. `{root}` stands for the root of its copy."""
+    measure: MeasureTable
+    checks: Annotated[list[Check], _OneOrMany] = []
+    referee: Referee = Field(default_factory=Referee)
+    proposer: Annotated[list[ProposerTable], _OneOrMany] = []
+    brief: Brief = Field(default_factory=Brief)
+    models: dict[str, ModelTable] = {}
+    budget: Budget = Field(default_factory=Budget)
+    sandbox: Sandbox = Field(default_factory=Sandbox)
+    parallel: Parallel = Field(default_factory=Parallel)
+    official: Official | None = None
+    archive: Archive = Field(default_factory=Archive)
+    schedule: Schedule | None = None

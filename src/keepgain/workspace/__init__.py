@@ -1,0 +1,1 @@
+"""Git, working copies, processes and the sandbox."""

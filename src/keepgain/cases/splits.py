@@ -1,0 +1,208 @@
+"""Which cases a run develops on, validates on and holds out. The order of the file plays no part."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from keepgain.cases.case import SPLITS, Case, Split, count, words
+from keepgain.cases.exposure import Exposure, Mark, marks_of
+
+_FEW = 120
+"""With fewer units there is no validation split: two splits are thin enough."""
+_ENOUGH = {"development": 80, "validation": 200, "heldout": 300}
+"""Past these sizes, calls find more gain as further experiments, and cases as a later run's held-out set."""
+_WORTH_SAVING = 100
+_CASES_PER_UNIT = 5
+"""A group counts once, so further cases of it add cost and little evidence."""
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """Sizes in units that the owner fixed, and what the budget affords."""
+
+    development: int | None = None
+    validation: int | None = None
+    heldout: int | None = None
+    answers: int | None = None
+    """How many cases the whole run can pay to have answered."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """Cases that share a group, a source or an input: one unit of evidence, never divided."""
+
+    id: str
+    cases: list[Case]
+    allowed: tuple[Split, ...]
+    pinned: bool
+    """It is used whatever the sizes, since the owner placed it or it is a must-have."""
+    used: bool
+
+
+@dataclass(frozen=True)
+class Splits:
+    units: dict[Split, list[Unit]]
+    total: int
+    """Units in the file."""
+    used: int
+    """Those that earlier runs have used."""
+    saved: int
+    """Fresh ones left for later runs."""
+    warnings: list[str]
+
+
+def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wishes: Wishes, seen: str = "") -> Splits:
+    """`seen` is text that the search starts from. A case that it quotes can only serve development."""
+    units, warnings = _units(cases, history, f" {words(seen)} " if seen else "")
+    order = _stratified(units, by_label=bool(labels))
+    sizes = _sizes(order, len(labels), wishes)
+    taken: set[str] = set()
+
+    def fill(split: Split, candidates: Iterable[Unit]) -> list[Unit]:
+        fitting = [unit for unit in candidates if split in unit.allowed and unit.id not in taken]
+        pinned = [unit for unit in fitting if unit.pinned and unit.allowed == (split,)]
+        free = [unit for unit in fitting if not unit.pinned]
+        if getattr(wishes, split) is not None:
+            free = [unit for unit in pinned if not _must_have(unit)] + free
+            pinned = [unit for unit in pinned if _must_have(unit)]
+        chosen = pinned + free[: max(0, sizes[split] - len(pinned))]
+        taken.update(unit.id for unit in chosen)
+        return [_trimmed(unit, max(_CASES_PER_UNIT, _ENOUGH[split] // len(chosen))) for unit in chosen]
+
+    # Held-out cases come from one end of the order and development cases from the other, so that a new row moves few.
+    # Cases that fit only one split are spent before those that fit more.
+    heldout = fill("heldout", order)
+    development = fill("development", sorted(reversed(order), key=lambda unit: len(unit.allowed)))
+    validation = fill("validation", sorted(order, key=lambda unit: len(unit.allowed)))
+    return Splits(
+        {"development": development, "validation": validation, "heldout": heldout},
+        total=len(units),
+        used=sum(unit.used for unit in units),
+        saved=sum("heldout" in unit.allowed and unit.id not in taken for unit in units),
+        warnings=warnings,
+    )
+
+
+def _sizes(units: list[Unit], labels: int, wishes: Wishes) -> dict[Split, int]:
+    total = len(units)
+    shares = (0.5, 0.0, 0.5) if total < _FEW or wishes.validation == 0 else (0.25, 0.35, 0.4)
+    enough = _ENOUGH | {"development": min(max(_ENOUGH["development"], 4 * labels), 400)}
+    sizes = {split: min(round(share * total), enough[split]) for split, share in zip(SPLITS, shares, strict=True)}
+    sizes["development"] = max(sizes["development"], 1)
+    fresh = sum("heldout" in unit.allowed for unit in units)
+    if not fresh or all(unit.pinned for unit in units if "heldout" in unit.allowed):
+        sizes["heldout"] = fresh
+    if total - sum(sizes.values()) < _WORTH_SAVING:
+        sizes["heldout"] = max(sizes["heldout"], total - sizes["development"] - sizes["validation"])
+    if wishes.answers is not None:
+        _afford(sizes, wishes.answers * total // sum(min(len(unit.cases), _CASES_PER_UNIT) for unit in units))
+    for split in SPLITS:
+        if (wish := getattr(wishes, split)) is not None:
+            sizes[split] = wish
+    return sizes
+
+
+def _afford(sizes: dict[Split, int], answers: int) -> None:
+    """Leave about half of a tight budget to the candidates. The confirmation answers each held-out case twice."""
+    sizes["heldout"] = min(sizes["heldout"], max(answers // 6, 12))
+    sizes["development"] = min(sizes["development"], max(answers // 40, 24))
+    sizes["validation"] = min(sizes["validation"], answers // 16)
+    if sizes["validation"] < 30:
+        sizes["validation"] = 0
+
+
+def _units(cases: Sequence[Case], history: Exposure, seen: str) -> tuple[list[Unit], list[str]]:
+    families = _families(cases)
+    # Must-have cases have to be seen during the search. If most cases are, some must be held out all the same.
+    pin_must_haves = 2 * sum(any(case.must_have for case in members) for members, _ in families) <= len(families)
+    units, moved = [], Counter[str]()
+    for members, marks in families:
+        before = history.splits_of(marks) if history.provenance else set()
+        quoted = bool(seen) and any(_quotes(seen, case) for case in members)
+        allowed = _allowed(before | {"development"} if quoted else before)
+        placed = {case.split for case in members} - {""}
+        if len(placed) > 1 and not placed <= {"train", "development"}:
+            moved["share a group, source or input with a case of another split, and were kept with it"] += len(members)
+        wanted = _wanted(placed)
+        must_have = any(case.must_have for case in members) and pin_must_haves
+        if wanted and not set(wanted) & set(allowed):
+            moved["cannot go where the split column says, since a run or the prompt has used them"] += len(members)
+            wanted = ()
+        allowed = tuple(split for split in allowed if not wanted or split in wanted)
+        allowed = allowed[:1] if must_have else allowed
+        name = min(value for key, value in marks if key == "inputSha256")[:16]
+        units.append(Unit(name, members, allowed, must_have or len(wanted) == 1, bool(before)))
+    return units, [f"{count(number, 'case')} {what}." for what, number in moved.items()]
+
+
+def _allowed(before: set[str]) -> tuple[Split, ...]:
+    if "heldout" in before:
+        return () if "development" in before else ("validation",)
+    if "development" in before:
+        return ("development",)
+    return ("development", "validation") if before else SPLITS
+
+
+def _wanted(placed: set[str]) -> tuple[Split, ...]:
+    """Where the owner's choices disagree, the split that shows the most wins."""
+    if "train" in placed and not placed & {"development", "validation"}:
+        return ("development", "validation")
+    return tuple(split for split in SPLITS if split in placed)[:1]
+
+
+def _quotes(seen: str, case: Case) -> bool:
+    text = words(case.input)
+    return len(text) >= 16 and f" {text} " in seen
+
+
+def _families(cases: Sequence[Case]) -> list[tuple[list[Case], list[Mark]]]:
+    """The connected sets of cases, each with its marks."""
+    leader = list(range(len(cases)))
+
+    def find(index: int) -> int:
+        while leader[index] != index:
+            leader[index] = leader[leader[index]]
+            index = leader[index]
+        return index
+
+    first: dict[Mark, int] = {}
+    for index, case in enumerate(cases):
+        for mark in marks_of(case):
+            leader[find(index)] = find(first.setdefault(mark, index))
+    families: dict[int, tuple[list[Case], list[Mark]]] = {}
+    for index, case in enumerate(cases):
+        families.setdefault(find(index), ([], []))[0].append(case)
+    for mark, index in first.items():
+        families[find(index)][1].append(mark)
+    return list(families.values())
+
+
+def _stratified(units: list[Unit], by_label: bool) -> list[Unit]:
+    """An order in which every stretch holds the labels in proportion, and whose far end holds one unit of each."""
+    strata: dict[tuple[str, tuple[Split, ...]], list[Unit]] = {}
+    for unit in units:
+        strata.setdefault((_label(unit) if by_label else "", unit.allowed), []).append(unit)
+    places = []
+    for members in strata.values():
+        members.sort(key=lambda unit: unit.id)
+        offset = int(members[0].id[-4:], 16) / 0x10000
+        places += [((rank + offset) / len(members), unit.id, unit) for rank, unit in enumerate(members)]
+        if len(members) >= 2:
+            places[-1] = (2.0, *places[-1][1:])
+    return [unit for _, _, unit in sorted(places, key=lambda place: place[:2])]
+
+
+def _label(unit: Unit) -> str:
+    if len(unit.cases) == 1:
+        return unit.cases[0].expected
+    return Counter(sorted(case.expected for case in unit.cases)).most_common(1)[0][0]
+
+
+def _must_have(unit: Unit) -> bool:
+    return any(case.must_have for case in unit.cases)
+
+
+def _trimmed(unit: Unit, limit: int) -> Unit:
+    ordered = sorted(unit.cases, key=lambda case: (marks_of(case)[0], case.id))
+    kept = [case for rank, case in enumerate(ordered) if rank < limit or case.must_have or case.split in SPLITS]
+    return Unit(unit.id, kept, unit.allowed, unit.pinned, unit.used)

@@ -1,0 +1,121 @@
+"""A scratch copy in which a version is built and measured, and which is put back as it was after each command."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from keepgain.workspace.git import Repo, split
+from keepgain.workspace.scope import within
+from keepgain.workspace.scratch import remove
+from keepgain.workspace.seal import Seal
+
+
+def place_links(folder: Path, links: Mapping[str, Path]) -> None:
+    for name, target in links.items():
+        link = folder / name
+        if not (link.is_symlink() and link.readlink() == target) and link.parent.resolve().is_relative_to(folder):
+            remove(link)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
+
+
+def write_git_folder(root: Path, objects: Path, head: str, index: Path) -> None:
+    """Just enough of a repository for git to work in `root`. keepgain itself never reads it."""
+    folder = root / ".git"
+    if not folder.exists():
+        (folder / "objects" / "info").mkdir(parents=True)
+        (folder / "refs").mkdir()
+        (folder / "objects" / "info" / "alternates").write_text(f"{objects}\n")
+        hashes = "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n" if len(head) == 64 else ""
+        (folder / "config").write_text(f"[user]\nname = keepgain\nemail = keepgain@localhost\n[core]\n{hashes}")
+    for name in ("HEAD", "index"):
+        (folder / name).unlink(missing_ok=True)  # rewriting in place makes some file systems flush
+    (folder / "HEAD").write_text(f"{head}\n")
+    shutil.copy2(index, folder / "index")
+
+
+class Checkout:
+    def __init__(self, repo: Repo, folder: Path, links: Mapping[str, Path], omit: Sequence[str] = ()) -> None:
+        self._repo, self._folder, self._links, self._omit = repo, folder, links, omit
+        self.root = folder / "copy"
+        self.cwd = self.root / repo.prefix
+        """Where commands run: the study's base in this copy."""
+        self.commit: str | None = None
+        """The version that it holds, built; None when it needs loading."""
+        self.left: list[str] = []
+        """What the last command left behind, and `restore` removed."""
+        self.root.mkdir(parents=True)
+        self._seal = Seal(self.root)
+        self._built: list[str] = []
+        self._volatile: set[str] = set()
+        self._spoiled = False
+
+    def load(self, commit: str) -> None:
+        """Hold exactly this version, with nothing of an earlier build."""
+        self.restore()
+        if self._spoiled:
+            self._seal.close()
+            remove(self._folder)
+            self.root.mkdir(parents=True)
+            self._seal, self._spoiled = Seal(self.root), False
+        for path in self._built:
+            remove(self.root / path)
+        self._built = []
+        tree = self._repo.edited(commit, dict.fromkeys(self._omit)) if self._omit else commit
+        self._git("read-tree", "--reset", "-u", tree)
+        self.cwd.mkdir(parents=True, exist_ok=True)
+        place_links(self.cwd, self._links)
+        if not self._omit:  # with history in reach, what was left out could be read
+            write_git_folder(self.root, self._repo.common_dir / "objects", commit, self._folder / "index")
+        self.commit = commit
+        self._accept()
+
+    def keep_build(self) -> list[str]:
+        """Accept what a build left. Gives the version's own files that the build changed."""
+        new, altered = self._seal.look()
+        self._built = new
+        changed = self._changed() if altered else []
+        self._spoiled = bool(changed) or any(within(path, [".git"]) for path in altered)
+        self._accept()
+        return changed
+
+    def restore(self, *, thorough: bool = False) -> list[str]:
+        """Undo what a command did. Gives the version's own files that it changed."""
+        if self.commit is None:
+            return []
+        self.left, altered = self._seal.look(thorough=thorough)
+        for path in self.left:
+            remove(self.root / path)
+        changed = self._changed() if altered else []
+        for path in altered:
+            if (spare := self._folder / "spare" / path).is_file():
+                remove(self.root / path)
+                shutil.copy2(spare, self.root / path)
+            else:
+                # The next load starts afresh, and keeps a spare of this file, so that it need not do so again.
+                self._volatile.add(path)
+                self.commit, self._spoiled = None, True
+        if self.left or altered:
+            self._seal.look()
+            self._seal.settle()
+        return changed
+
+    def close(self) -> None:
+        self._seal.close()
+        remove(self._folder)
+
+    def _accept(self) -> None:
+        remove(self._folder / "spare")
+        for path in self._volatile:
+            if (source := self.root / path).is_file() and not source.is_symlink():
+                (spare := self._folder / "spare" / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, spare)
+        self._seal.look()
+        self._seal.settle()
+
+    def _changed(self) -> list[str]:
+        paths = [self._repo.from_base(path) for path in split(self._git("ls-files", "-z", "--modified"))]
+        return [path for path in dict.fromkeys(paths) if not within(path, self._links)]
+
+    def _git(self, *arguments: str) -> bytes:
+        return self._repo.in_copy(self.root, self._folder / "index", *arguments)

@@ -1,0 +1,184 @@
+"""The git store that holds every version. Nothing here touches the owner's index, HEAD or files."""
+
+import os
+import posixpath
+import secrets
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from keepgain.errors import InputError, KeepgainError
+
+ABSENT, SYMLINK, SUBMODULE, EXECUTABLE = "000000", "120000", "160000", "100755"
+
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_IN_A_COPY = (
+    *("core.bare=false", "core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false"),
+    *("core.untrackedCache=false", "core.fileMode=true", "core.symlinks=true", "core.ignoreStat=false"),
+    *("core.trustctime=true", "core.checkStat=default", "core.safecrlf=false", "submodule.recurse=false"),
+)
+_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
+NOBODY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "keepgain"), ("EMAIL", "keepgain@localhost"))
+}
+
+
+class GitError(KeepgainError):
+    pass
+
+
+def run_git(
+    *arguments: str, cwd: Path, data: bytes = b"", env: Mapping[str, str] | None = None, check: bool = True
+) -> bytes:
+    variables = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
+    variables |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **(env or {})}
+    argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+    try:
+        # In a session of its own git outlives a kill of ours, and so leaves no lock file behind.
+        done = subprocess.run(argv, cwd=cwd, input=data, env=variables, capture_output=True, start_new_session=True)
+    except FileNotFoundError as error:
+        if error.filename == "git":
+            raise InputError("git is not installed, and keepgain keeps its versions in it. Install git.") from None
+        raise
+    if done.returncode and check:
+        raise GitError(f"git failed in {cwd}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def split(output: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in output.split(b"\0")[:-1]]
+
+
+def join(names: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)
+
+
+@dataclass(frozen=True)
+class Change:
+    """One path that differs between two versions. A rename is a removal and an addition."""
+
+    path: str
+    old_mode: str
+    new_mode: str
+    old_blob: str
+    new_blob: str
+    added: int
+    removed: int
+
+
+class Repo:
+    """Paths are relative to the study's base, which lies at `prefix` in the tree; those outside it start with `../`."""
+
+    def __init__(self, git_dir: Path, top: Path, prefix: str = "", *, own: bool = False) -> None:
+        self.git_dir, self.top, self.prefix = git_dir, top, prefix
+        self.own = own
+        """The owner's folder is a plain one, and this store is keepgain's."""
+
+    def git(
+        self, *arguments: str, data: bytes = b"", env: Mapping[str, str] | None = None, check: bool = True
+    ) -> bytes:
+        return run_git(f"--git-dir={self.git_dir}", *arguments, cwd=self.git_dir, data=data, env=env, check=check)
+
+    def text(self, *arguments: str, data: bytes = b"", env: Mapping[str, str] | None = None, check: bool = True) -> str:
+        return self.git(*arguments, data=data, env=env, check=check).decode(errors="replace").rstrip("\n")
+
+    def in_copy(self, root: Path, index: Path, *arguments: str, data: bytes = b"", check: bool = True) -> bytes:
+        """Run git on the files in `root`, with an index of ours."""
+        settings = (word for setting in _IN_A_COPY for word in ("-c", setting))
+        env = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(root), "GIT_INDEX_FILE": str(index)}
+        return run_git(*settings, *arguments, cwd=root, data=data, env=env, check=check)
+
+    @cached_property
+    def common_dir(self) -> Path:
+        """Where objects and refs lie, also for a linked worktree."""
+        link = self.git_dir / "commondir"
+        return (self.git_dir / link.read_text().strip()).resolve() if link.exists() else self.git_dir
+
+    def in_tree(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self.prefix, path))
+
+    def from_base(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self.prefix}") if self.prefix else path
+
+    def resolve(self, name: str) -> str | None:
+        return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, check=False) or None
+
+    def tree(self, commit: str) -> str:
+        return self.text("rev-parse", f"{commit}^{{tree}}")
+
+    def files(self, commit: str) -> dict[str, str]:
+        """Each path with its mode."""
+        entries = split(self.git("ls-tree", "-r", "-z", "--full-tree", commit))
+        return {self.from_base(entry.partition("\t")[2]): entry[:6] for entry in entries}
+
+    def read(self, commit: str, path: str) -> bytes:
+        return self.git("cat-file", "blob", f"{commit}:{self.in_tree(path)}")
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        fields = split(self.git("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", old, new))
+        count = len(fields) // 3
+        changes = []
+        for raw, path, lines in zip(
+            fields[0 : 2 * count : 2], fields[1 : 2 * count : 2], fields[2 * count :], strict=True
+        ):
+            old_mode, new_mode, old_blob, new_blob, _ = raw[1:].split()
+            added, removed = (int(number) if number != "-" else 0 for number in lines.split("\t")[:2])
+            changes.append(Change(self.from_base(path), old_mode, new_mode, old_blob, new_blob, added, removed))
+        return changes
+
+    def diff(self, old: str, new: str) -> str:
+        return self.git("diff-tree", "-p", "-M", "--no-color", "--no-ext-diff", old, new).decode(errors="replace")
+
+    @cached_property
+    def _identity(self) -> dict[str, str]:
+        known = all(self.text("config", key, check=False) for key in ("user.name", "user.email"))
+        return {} if known else {name: os.environ.get(name, value) for name, value in NOBODY.items()}
+
+    def commit(self, tree: str, message: str, *parents: str) -> str:
+        links = (word for parent in parents for word in ("-p", parent))
+        data = message.replace("\0", "").encode(errors="replace") + b"\n"
+        return self.text("commit-tree", "--no-gpg-sign", tree, *links, data=data, env=self._identity)
+
+    def root_commit(self, tree: str, message: str) -> str:
+        """A commit without history, the same for the same tree."""
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
+        return self.text("commit-tree", "--no-gpg-sign", tree, "-m", message, env=NOBODY | dates)
+
+    def set_ref(self, ref: str, commit: str) -> None:
+        self.git("update-ref", ref, commit, env=self._identity)
+
+    @contextmanager
+    def index(self) -> Iterator[dict[str, str]]:
+        """The environment for an index that lasts as long as the block."""
+        import tempfile
+
+        path = Path(tempfile.gettempdir(), f"keepgain-index-{secrets.token_hex(8)}")
+        try:
+            yield {"GIT_INDEX_FILE": str(path)}
+        finally:
+            path.unlink(missing_ok=True)
+
+    def edited(self, commit: str, entries: Mapping[str, tuple[str, str] | None]) -> str:
+        """The tree of `commit` with these paths set to a mode and blob, or removed."""
+        gone = (ABSENT, "0" * len(commit))
+        lines = (f"{' '.join(entry or gone)}\t{self.in_tree(path)}" for path, entry in entries.items())
+        with self.index() as env:
+            self.git("read-tree", commit, env=env)
+            self.git("update-index", "-z", "--replace", "--index-info", data=join(lines), env=env)
+            return self.text("write-tree", env=env)
+
+    def replay(self, old: str, new: str, onto: str) -> str | None:
+        """The tree of `onto` with the change from `old` to `new` merged in, or None if the two conflict."""
+        patch = self.git("diff-tree", "-p", "--binary", "--full-index", "--no-renames", old, new)
+        with self.index() as env:
+            self.git("read-tree", onto, env=env)
+            try:
+                self.git("apply", "--cached", "--3way", "--whitespace=nowarn", data=patch, env=env)
+                return self.text("write-tree", env=env)
+            except GitError:
+                return None

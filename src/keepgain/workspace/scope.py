@@ -1,0 +1,41 @@
+"""Which paths may change, and who may see which."""
+
+from collections.abc import Iterable, Sequence
+
+from pathspec import GitIgnoreSpec
+
+from keepgain.errors import InputError
+
+
+def patterns(key: str, lines: Sequence[str]) -> GitIgnoreSpec:
+    try:
+        # People write ./src/** as they would in a shell; to git that matches nothing.
+        return GitIgnoreSpec.from_lines(
+            line[1:] if line.startswith("./") else "**" if line == "." else line for line in lines
+        )
+    except ValueError as error:
+        raise InputError(f"`{key}` has a pattern that is not gitignore-style ({error}). Mend it.") from None
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+class Scope:
+    """Paths are relative to the study's base."""
+
+    def __init__(self, editable: Sequence[str], hidden: Sequence[str], frozen: Sequence[str]) -> None:
+        self._editable, self._hidden = patterns("editable", editable), patterns("hidden", hidden)
+        self.frozen = list(frozen)
+        """Frozen whatever `editable` says: the study file and links."""
+        self.private: list[str] = []
+        """In no copy at all: case files and state."""
+
+    def hidden(self, path: str) -> bool:
+        """Whether the path is kept from proposers."""
+        return within(path, self.private) or self._hidden.match_file(path)
+
+    def editable(self, path: str) -> bool:
+        if path.startswith("../") or not self._editable.match_file(path):
+            return False
+        return not (self.hidden(path) or within(path, self.frozen))

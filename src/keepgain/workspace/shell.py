@@ -1,0 +1,186 @@
+"""Running commands: a fresh process and temporary folder each time, in the sandbox, with nothing left behind."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from keepgain.errors import KeepgainError
+from keepgain.workspace.sandbox import Role, Sandbox
+from keepgain.workspace.scratch import remove
+
+OWNER_VARIABLE = "KEEPGAIN_COPIES"
+"""Marks every process that a study starts, with the study's scratch folder."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    output: str
+    """Both streams, in the order that they arrived."""
+    stdout: str
+    seconds: float
+    memory_mb: float
+    """The peak of the largest process."""
+    limit: str | None
+    """The limit that ended it: timeout, output or memory."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and self.limit is None
+
+    def tail(self, lines: int = 50) -> str:
+        kept = re.split(r"\r\n|\r|\n", self.output[-100_000:].rstrip())[-lines:]
+        return "\n".join(line if len(line) <= 400 else f"{line[:200]} [...] {line[-200:]}" for line in kept)
+
+    def failure(self) -> str:
+        """What went wrong, as the rest of a sentence about the command."""
+        if self.limit == "timeout":
+            return f"timed out after {self.seconds:.3g} s"
+        if self.limit:
+            return f"passed the limit on {self.limit} (`sandbox.{self.limit}_mb`)"
+        if self.status < 0:
+            return f"was ended by a signal ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+
+def show(command: str | Sequence[str]) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def words(command: str | Sequence[str]) -> list[str]:
+    """The words of a command that may name files."""
+    return re.findall(r"""[^\s"'=;|&<>():`]+""", command) if isinstance(command, str) else list(command)
+
+
+class Shell:
+    """Safe to use from several threads."""
+
+    def __init__(self, sandbox: Sandbox, scratch: Path) -> None:
+        self.sandbox = sandbox
+        self._scratch = scratch
+        self._lock = threading.Lock()
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._launchers: list[subprocess.Popen[bytes]] = []
+        self._closed = False
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        cwd: Path,
+        *,
+        timeout: float,
+        role: Role = "candidate",
+        root: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        writable: Sequence[Path] = (),
+        readable: Sequence[Path] = (),
+    ) -> Result:
+        """Run `command` in `cwd`. In the sandbox it can write only to `root` (by default `cwd`) and `writable`."""
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        (self._scratch / "tmp").mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=self._scratch / "tmp"))
+        try:
+            (temporary := folder / "t").mkdir()
+            if stdin is not None:
+                (folder / "stdin").write_bytes(stdin.encode(errors="replace"))
+            variables = self.sandbox.environment(role, cwd) | {"TMPDIR": str(temporary), "PWD": str(cwd)}
+            variables |= {**(env or {}), OWNER_VARIABLE: str(self._scratch)}
+            named = [*words(command), *variables.get("PATH", "").split(os.pathsep)]
+            wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, named)
+            limits = self.sandbox.table
+            return self._launch(
+                {
+                    "argv": wrapper + argv,
+                    "cwd": str(cwd),
+                    "env": variables,
+                    "stdin": os.devnull if stdin is None else str(folder / "stdin"),
+                    "timeout": timeout,
+                    "output": limits.output_mb << 20,
+                    "memory": limits.memory_mb << 20 if limits.memory_mb and role == "candidate" else None,
+                }
+            )
+        finally:
+            remove(folder)
+
+    def close(self) -> None:
+        """End every command in flight, with its process tree. The threads that wait for them are interrupted."""
+        with self._lock:
+            self._closed = True
+            launchers, self._launchers = self._launchers, []
+        for launcher in launchers:
+            _dismiss(launcher)
+
+    def end_strays(self) -> None:
+        """End whatever a killed run of this study left running."""
+        import psutil
+
+        strays = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get(OWNER_VARIABLE) == str(self._scratch) and process.pid != os.getpid():
+                    process.kill()
+                    strays.append(process)
+        psutil.wait_procs(strays, timeout=1)
+
+    def _launcher(self) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise KeyboardInterrupt
+            if self._idle:
+                return self._idle.pop()
+            script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), json.dumps(sys.path)]
+            pipe = subprocess.PIPE
+            self._launchers.append(subprocess.Popen(script, stdin=pipe, stdout=pipe, env={}, start_new_session=True))
+            return self._launchers[-1]
+
+    def _launch(self, request: dict[str, object]) -> Result:
+        launcher = self._launcher()
+        assert launcher.stdin and launcher.stdout
+        frames: list[tuple[bytes, bytes]] = []
+        try:
+            launcher.stdin.write(json.dumps(request).encode() + b"\n")
+            launcher.stdin.flush()
+            while not frames or frames[-1][0] != b"x":
+                if len(header := launcher.stdout.read(5)) < 5:
+                    raise EOFError
+                frames.append((header[:1], launcher.stdout.read(int.from_bytes(header[1:]))))
+        except (EOFError, ValueError, BrokenPipeError):
+            if self._closed:
+                raise KeyboardInterrupt from None
+            raise KeepgainError("The process that runs commands was killed. Go on with `keepgain resume`.") from None
+        except BaseException:
+            _dismiss(launcher)
+            raise
+        self._idle.append(launcher)
+        report = json.loads(frames.pop()[1])
+        return Result(
+            status=-signal.SIGKILL if report["status"] is None else report["status"],
+            output=b"".join(data for _, data in frames).decode(errors="replace"),
+            stdout=b"".join(data for tag, data in frames if tag == b"o").decode(errors="replace"),
+            seconds=report["seconds"],
+            memory_mb=round(report["peak"] / 2**20, 1),
+            limit=report["limit"],
+        )
+
+
+def _dismiss(launcher: "subprocess.Popen[bytes]") -> None:
+    assert launcher.stdin and launcher.stdout
+    with contextlib.suppress(OSError):
+        launcher.stdin.close()
+    try:
+        launcher.wait(0.5)
+    except subprocess.TimeoutExpired:  # it is stuck writing output that nobody reads
+        launcher.terminate()
+        launcher.wait()
+    launcher.stdout.close()

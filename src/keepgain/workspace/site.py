@@ -1,0 +1,143 @@
+"""Everything that a measure, guard or proposer may touch."""
+
+import os
+import secrets
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from keepgain.errors import InputError, KeepgainError
+from keepgain.store.layout import StateFolder
+from keepgain.study.place import Place
+from keepgain.study.schema import Study
+from keepgain.workspace.checkout import Checkout
+from keepgain.workspace.git import SUBMODULE, Repo
+from keepgain.workspace.sandbox import Sandbox
+from keepgain.workspace.scope import Scope, patterns, within
+from keepgain.workspace.scratch import make_scratch, scratch_folder
+from keepgain.workspace.shell import Shell, words
+from keepgain.workspace.versions import open_repo
+from keepgain.workspace.workdir import Views, Workdir
+
+if TYPE_CHECKING:
+    from keepgain.store.receipts import Receipts
+
+
+class Site:
+    """Making one starts no process but git, and creates no copy."""
+
+    def __init__(self, place: Place, study: Study, repo: Repo | None = None, scratch: Path | None = None) -> None:
+        self.place, self.study = place, study
+        self.folder = StateFolder(place.state_path)
+        self.repo = repo or open_repo(place, study)
+        self.base = self.repo.top / self.repo.prefix
+        """The owner's folder that the study's paths start from."""
+        self.scratch = scratch or scratch_folder(place)
+        self.links = {os.path.normpath(name): (self.base / name).resolve() for name in study.link}
+        self.scope = Scope(study.editable, study.hidden, [self.relative(place.file), *self.links])
+        self.scope.private = [self.relative(path) for path in (place.state_path, place.folder / ".keepgain")]
+        self.files: dict[str, str] = {}
+        """The baseline's paths with their modes, once `adopt` has been called."""
+        self.grader: Callable[..., Any] | None = None
+        """A grader that was passed to the Python API."""
+        self.ask: Callable[[str], bool] = lambda question: False
+        """Puts a yes-or-no question to the owner. With nobody there, the answer is no."""
+        self._receipts: Receipts | None = None
+
+    @property
+    def receipts(self) -> "Receipts":
+        if self._receipts is None:
+            raise KeepgainError("A paid step was asked for outside a run, where it would have no receipt.")
+        return self._receipts
+
+    @receipts.setter
+    def receipts(self, receipts: "Receipts") -> None:
+        self._receipts = receipts
+
+    def relative(self, path: Path) -> str:
+        return os.path.relpath(path, self.base)
+
+    def adopt(self, baseline: str) -> None:
+        """Learn the baseline's files. Copies and commands need this first."""
+        self.files = self.repo.files(baseline)
+        for path, mode in self.files.items():
+            if mode == SUBMODULE and not path.startswith("../"):
+                self.links.setdefault(path, self.base / path)
+
+    def check_paths(self) -> None:
+        """Refuse a pattern or a link that names nothing."""
+        for name, target in self.links.items():
+            if name == "." or name.startswith(("/", "..")):
+                raise InputError(
+                    f"`link` has {name!r}. Give a path inside the project; others are readable as they are."
+                )
+            if not target.exists():
+                raise InputError(f"`link` has {name!r}, but {target} does not exist. Create it, or remove the entry.")
+            if any(within(path, [name]) and self.files[path] != SUBMODULE for path in self.files):
+                raise InputError(f"`link` has {name!r}, which git tracks, so every copy has it. Remove the entry.")
+        for key, lines in (("editable", self.study.editable), ("hidden", self.study.hidden)):
+            paths = [*self.files, *(f"{name}/x" for name in self.links), *self.links, *self.scope.private]
+            for line in lines:
+                spec = patterns(key, [line.removeprefix("!")])
+                if not any(map(spec.match_file, self.files if key == "editable" else paths)):
+                    where = f"file in {self.base}" if self.repo.own else "committed file"
+                    raise InputError(
+                        f"`{key}` has the pattern {line!r}, which matches no {where}. Patterns are gitignore-style, "
+                        f'such as "src/**". Mend or remove it{"" if self.repo.own else ", or commit the files"}.'
+                    )
+        if not any(map(self.scope.editable, self.files)):
+            raise InputError("`editable` matches only files that are hidden or always frozen. Name others.")
+
+    @cached_property
+    def shell(self) -> Shell:
+        make_scratch(self.scratch)
+        keys = [name for table in self.study.models.values() if (name := getattr(table, "api_key_env", None))]
+        sandbox = Sandbox(self.study.sandbox, self.base, self.scratch, self.study.env, keys)
+        sandbox.private = [self.repo.common_dir, *(self.base / path for path in self.scope.private)]
+        sandbox.hidden = [self.base / path for path in self._topmost_hidden()]
+        sandbox.for_candidates = [] if self._private else [self.repo.common_dir / "objects"]
+        return Shell(sandbox, self.scratch)
+
+    def checkout(self) -> Checkout:
+        """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done."""
+        make_scratch(self.scratch)
+        return Checkout(self.repo, self.scratch / f"v-{secrets.token_hex(4)}", self.links, self._private)
+
+    @cached_property
+    def views(self) -> Views:
+        make_scratch(self.scratch)
+        hidden = [path for path in self.files if self.scope.hidden(path)] if self.study.hidden else self._private
+        return Views(self.repo, self.scratch / "objects", hidden)
+
+    def workdir(self, name: str = "work") -> Workdir:
+        links = self.links | {name: self.base / name for name in self._proposer_scripts()}
+        visible = {name: target for name, target in links.items() if not self._hides(name)}
+        return Workdir(self.views, self.scratch / name, self.scope, visible)
+
+    def close(self) -> None:
+        if "shell" in vars(self):
+            self.shell.close()
+
+    @cached_property
+    def _private(self) -> list[str]:
+        starts = tuple(self.scope.private)
+        return [path for path in self.files if path.startswith(starts) and within(path, starts)]
+
+    def _hides(self, path: str) -> bool:
+        return self.scope.hidden(path) or ((self.base / path).is_dir() and self.scope.hidden(f"{path}/*"))
+
+    def _topmost_hidden(self) -> Sequence[str]:
+        found = set()
+        for path in [*self.files, *self.links] if self.study.hidden else ():
+            if self._hides(path) if path in self.links else self.scope.hidden(path):
+                parents = [str(parent) for parent in reversed(Path(path).parents[:-1])]
+                found.add(next((parent for parent in parents if self.scope.hidden(f"{parent}/*")), path))
+        return sorted(found)
+
+    def _proposer_scripts(self) -> list[str]:
+        """Uncommitted files that a proposer's command names, such as ./propose.sh."""
+        commands = [getattr(table, "command", None) or [] for table in self.study.proposer]
+        names = [os.path.normpath(word) for command in commands for word in words(command)]
+        inside = [name for name in names if not name.startswith(("/", "..")) and not within(name, self.links)]
+        return [name for name in inside if name not in self.files and os.path.isfile(self.base / name)]  # noqa: PTH113

@@ -1,0 +1,90 @@
+"""Finding the owner's repository or making a store for a plain folder, and the baseline in either."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from keepgain.errors import InputError
+from keepgain.study.place import Place
+from keepgain.study.schema import Study, measure_kind
+from keepgain.workspace.git import GitError, Repo, join, run_git, split
+from keepgain.workspace.scope import Scope, patterns, within
+
+LITTER = (
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store"),
+    *(".keepgain", ".venv", "node_modules"),
+)
+"""Names that tools leave about. They are never part of a version unless the owner committed them."""
+MAX_FILES, MAX_BYTES = 100_000, 1 << 30
+"""The most that a plain folder may hold."""
+SMALL_FILES, SMALL_BYTES = 2_000, 50 << 20
+
+
+def open_repo(place: Place, study: Study) -> Repo:
+    """The owner's repository, unless it tracks none of the editable files: then the folder counts as a plain one."""
+    store = place.private_path / "store.git"
+    found = run_git(
+        "rev-parse", "--absolute-git-dir", "--show-toplevel", "--show-prefix", cwd=place.folder, check=False
+    )
+    if len(lines := os.fsdecode(found).split("\n")) > 3:
+        repo = Repo(Path(lines[0]), Path(lines[1]))
+        _exclude(repo, ".keepgain/")
+        if not place.kit and not store.exists() and repo.resolve("HEAD"):
+            editable, files = patterns("editable", study.editable), repo.files("HEAD")
+            # Paths start from the study's folder if it holds editable files, and else from the repository's root.
+            for prefix in dict.fromkeys((lines[2], "")):
+                if any(path.startswith(prefix) and editable.match_file(path.removeprefix(prefix)) for path in files):
+                    return Repo(repo.git_dir, repo.top, prefix.rstrip("/"))
+    if not (store / "info" / "attributes").exists():
+        store.mkdir(parents=True, exist_ok=True)
+        run_git("init", "--quiet", "--bare", "--template=", cwd=store)
+        (store / "info").mkdir(exist_ok=True)
+        (store / "info" / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+    return Repo(store, place.folder, own=True)
+
+
+def _exclude(repo: Repo, pattern: str) -> None:
+    path = repo.common_dir / "info" / "exclude"
+    listed = path.read_bytes() if path.exists() else b""
+    if pattern.encode() not in listed.splitlines():
+        path.parent.mkdir(exist_ok=True)
+        with path.open("ab") as handle:
+            handle.write((b"" if listed.endswith(b"\n") or not listed else b"\n") + f"{pattern}\n".encode())
+
+
+def current_version(repo: Repo, study: Study, scope: Scope) -> str:
+    """The owner's approved version: HEAD, or a snapshot of a plain folder."""
+    if not repo.own:
+        return repo.text("rev-parse", "HEAD")
+    with repo.index() as env:
+        index = Path(env["GIT_INDEX_FILE"])
+        skipped = (f"--exclude={name}" for name in (*LITTER, ".env", "venv/"))
+        listed = split(repo.in_copy(repo.top, index, "ls-files", "-z", "--others", "--exclude-standard", *skipped))
+        left_out = [*scope.private, *scope.frozen]
+        paths = [path for path in listed if not path.endswith("/") and not within(path, left_out)]
+        kind = measure_kind(study.measure)
+        # A prompt may lie in a crowded folder, such as Downloads, and needs none of its neighbours.
+        if kind == "kit" or (kind != "command" and not _fits(repo.top, paths, SMALL_FILES, SMALL_BYTES)):
+            paths = [path for path in paths if scope.editable(path)]
+        if not _fits(repo.top, paths, MAX_FILES, MAX_BYTES):
+            raise InputError(
+                f"{repo.top} is no git repository and holds more than {MAX_FILES:,} files or 1 GiB, the most that "
+                "keepgain copies. Name large data in `link` or .gitignore, or commit the project to git."
+            )
+        try:
+            repo.in_copy(repo.top, index, "update-index", "--add", "-z", "--stdin", data=join(paths))
+        except GitError as error:
+            raise InputError(f"A file in {repo.top} cannot be copied. List it in .gitignore. ({error})") from None
+        return repo.root_commit(repo.text("write-tree", env=env), "baseline")
+
+
+def _fits(top: Path, paths: Sequence[str], files: int, size: int) -> bool:
+    return len(paths) <= files and sum((top / path).lstat().st_size for path in paths) <= size
+
+
+def uncommitted(repo: Repo) -> list[str]:
+    """The owner's paths that differ from HEAD, untracked ones too."""
+    if repo.own:
+        return []
+    entries = split(run_git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", cwd=repo.top))
+    return [repo.from_base(entry[3:]) for entry in entries]

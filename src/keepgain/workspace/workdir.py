@@ -1,0 +1,120 @@
+"""The copy that a proposer edits. It holds no hidden path, case file or state, and its git knows only this version."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from keepgain.workspace.checkout import place_links, write_git_folder
+from keepgain.workspace.git import ABSENT, Change, Repo, join, split
+from keepgain.workspace.scope import Scope, within
+from keepgain.workspace.scratch import remove
+from keepgain.workspace.versions import LITTER
+
+
+@dataclass(frozen=True)
+class Edit:
+    tree: str
+    changes: list[Change]
+    scratch: list[str]
+    """What the proposer left lying about, which is no part of the candidate."""
+
+
+class Views:
+    """Versions as proposers see them, in an object store of their own."""
+
+    def __init__(self, repo: Repo, objects: Path, omit: Sequence[str]) -> None:
+        self.repo, self.objects, self.omit = repo, objects, omit
+        self._known: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def of(self, commit: str) -> str:
+        with self._lock:
+            if commit not in self._known:
+                tree = self.repo.edited(commit, dict.fromkeys(self.omit)) if self.omit else f"{commit}^{{tree}}"
+                view = self.repo.root_commit(tree, "the version to improve")
+                (self.objects / "pack").mkdir(parents=True, exist_ok=True)
+                wanted = [view, *(f"^{known}^{{tree}}" for known in list(self._known.values())[-1:])]
+                pack = ("pack-objects", "--quiet", "--revs", "--window=0", "--compression=1")
+                self.repo.git(*pack, str(self.objects / "pack" / "pack"), data="\n".join([*wanted, ""]).encode())
+                self._known[commit] = view
+            return self._known[commit]
+
+
+class Workdir:
+    """It keeps no state in memory, so one process can set it up and another take the edit."""
+
+    def __init__(self, views: Views, folder: Path, scope: Scope, links: Mapping[str, Path]) -> None:
+        self._repo, self._views, self._folder, self._scope, self._links = views.repo, views, folder, scope, links
+        self.root = folder / "copy"
+        self.path = self.root / self._repo.prefix
+
+    @property
+    def commit(self) -> str | None:
+        """The version that it was last set to."""
+        mark = self._folder / "commit"
+        return mark.read_text() if mark.exists() and self.root.is_dir() else None
+
+    def reset(self, commit: str) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        for stale in (self._folder / "commit", self._folder / "index.lock", self.root / ".git"):
+            remove(stale)
+        view = self._views.of(commit)
+        self._git("read-tree", "--reset", "-u", view)
+        for path in split(self._git("ls-files", "-z", "--others", "--directory")):
+            remove(self.root / path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        place_links(self.path, self._links)
+        write_git_folder(self.root, self._views.objects, view, self._folder / "index")
+        (self._folder / "commit").write_text(commit)
+
+    def take(self, parent: str) -> Edit:
+        """Everything that differs from `parent`, whether or not the proposer committed it."""
+        fresh = split(self._git("ls-files", "-z", "--others", "--exclude-standard"))
+        scratch = self._scratch(fresh) if fresh else []
+        wanted = [".", *(f":(exclude,literal){path}" for path in scratch)]
+        self._git("add", "--all", "--ignore-errors", "--pathspec-from-file=-", "--pathspec-file-nul", data=join(wanted))
+        edit = self._edit(parent, scratch)
+        if moved := self._moved(edit, scratch):
+            self._git("update-index", "--add", "-z", "--stdin", data=join(moved))
+            return self._edit(parent, scratch)
+        return edit
+
+    def _edit(self, parent: str, scratch: list[str]) -> Edit:
+        tree = self._git("write-tree").decode().strip()
+        changes = self._repo.changes(parent, tree)
+        if self._views.omit:
+            omitted = set(self._views.omit)
+            changes = [change for change in changes if change.path not in omitted or change.new_mode != ABSENT]
+            entries = {change.path: (change.new_mode, change.new_blob) for change in changes}
+            tree = self._repo.edited(parent, entries)
+        left = [path for path in map(self._repo.from_base, scratch) if not self._expected(path)]
+        return Edit(tree, changes, left)
+
+    def _expected(self, path: str) -> bool:
+        return within(path, self._links) or any(part in LITTER for part in path.split("/"))
+
+    def _scratch(self, fresh: list[str]) -> list[str]:
+        """New files outside `editable` are scratch if they lie in a new folder or have a dot name. Others, such as
+        a conftest.py beside the tests, stay in the candidate, and make it invalid."""
+        folders = [path for path in split(self._git("ls-files", "-z", "--others", "--directory")) if path.endswith("/")]
+        scratch = []
+        for path in fresh:
+            name = self._repo.from_base(path)
+            aside = path.startswith(tuple(folders)) or PurePosixPath(path).name.startswith(".")
+            if self._expected(name) or path.endswith("/") or (aside and not self._scope.editable(name)):
+                scratch.append(path.rstrip("/"))
+        return scratch
+
+    def _moved(self, edit: Edit, scratch: list[str]) -> list[str]:
+        """Scratch files that are removed ones under a new name: a rename out of `editable`."""
+        removed = {change.old_blob for change in edit.changes if change.new_mode == ABSENT}
+        files = [path for path in scratch if "\n" not in path and (self.root / path).is_file()] if removed else []
+        if not files:
+            return []
+        blobs = self._git("hash-object", "--stdin-paths", data=join(files).replace(b"\0", b"\n")).decode().split()
+        return [path for path, blob in zip(files, blobs, strict=False) if blob in removed]
+
+    def _git(self, *arguments: str, data: bytes = b"") -> bytes:
+        # `add` reports a file that it cannot read, and goes on with the others.
+        return self._repo.in_copy(self.root, self._folder / "index", *arguments, data=data, check=arguments[0] != "add")

@@ -1,1 +1,1 @@
-"""Statistics, with no I/O."""
+"""Pure statistics: given the samples so far, ask for another or give the verdict."""

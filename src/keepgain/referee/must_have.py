@@ -1,0 +1,100 @@
+"""Keep rules for skills: binary checks, compared one by one, where a Must-Have outranks any number of others."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+BOUNDARY = 0.10
+"""A keep that moves the total pass rate by less than this is judged again."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One check of one case, on both versions."""
+
+    case: str
+    check: str
+    must_have: bool
+    before: bool
+    after: bool
+    evaluator: Literal["test", "regex", "judge", "trigger"]
+    decides: bool = True
+    """False for a development case: the proposer saw it, so a gain there proves little."""
+    high_impact: bool = False
+
+    @property
+    def improved(self) -> bool:
+        return self.after and not self.before
+
+    @property
+    def regressed(self) -> bool:
+        return self.before and not self.after
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Literal["keep", "noise", "discard"]
+    reason: str
+    """Names no case: the proposer reads it."""
+
+
+def rate(results: Iterable[bool]) -> float | None:
+    values = list(results)
+    return sum(values) / len(values) if values else None
+
+
+def veto(marks: Sequence[Mark]) -> Ruling | None:
+    """What no gain outweighs, under any rule."""
+    if broken := sorted(
+        {mark.check for mark in marks if mark.regressed and mark.must_have and mark.evaluator != "test"}
+    ):
+        return Ruling("discard", f"a Must-Have regressed: {', '.join(broken)}")
+    if broken := sorted({mark.case for mark in marks if mark.regressed and mark.evaluator == "test"}):
+        return Ruling("discard", f"{len(broken)} deterministic test{'s' * (len(broken) > 1)} that passed now fail")
+    return None
+
+
+def rule(marks: Sequence[Mark]) -> Ruling:
+    """Each part by its own rule: keep when one part gains and none loses."""
+    code = _code([mark for mark in marks if mark.evaluator == "test"])
+    instruction = _instruction([mark for mark in marks if mark.evaluator != "test" and mark.decides])
+    ruling = veto(marks) or min(code, instruction, key=lambda part: ("discard", "keep", "noise").index(part.verdict))
+    if ruling.verdict == "noise" and any(mark.improved and not mark.decides for mark in marks):
+        return Ruling("noise", "only development cases gained enough, and a gain there alone is no evidence")
+    return ruling
+
+
+def _code(marks: Sequence[Mark]) -> Ruling:
+    if any(mark.improved and mark.decides for mark in marks):
+        return Ruling("keep", "more deterministic tests pass, and none regressed")
+    uncovered = all(mark.before for mark in marks if mark.decides)
+    if uncovered and any(mark.improved and mark.must_have for mark in marks):
+        return Ruling("keep", "it mends a critical failure that no validation test covers, and none regressed")
+    return Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
+
+
+def _instruction(marks: Sequence[Mark]) -> Ruling:
+    if any(mark.improved and mark.must_have for mark in marks):
+        return Ruling("keep", "the Must-Have pass rate rose, and no Must-Have regressed")
+    improved = {mark.check for mark in marks if mark.improved}
+    if len(improved) >= 2 and not any(mark.regressed for mark in marks):
+        return Ruling("keep", f"{len(improved)} Should-Have checks improved, and none regressed")
+    high_impact = {mark.case for mark in marks if mark.high_impact or mark.must_have}
+    mended = {mark.case for mark in marks if mark.improved} - {mark.case for mark in marks if not mark.after}
+    if mended & high_impact:
+        return Ruling("keep", "a high-impact case that failed now passes from end to end")
+    if sum(mark.regressed for mark in marks) > sum(mark.improved for mark in marks):
+        return Ruling("discard", "more Should-Have checks regressed than improved")
+    return Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
+
+
+def disputed(marks: Sequence[Mark]) -> list[str]:
+    """The cases to judge again: those that moved, when the verdict rests on one judged check or on a small change."""
+    judged = [mark for mark in marks if mark.evaluator == "judge" and mark.before != mark.after]
+    regressions = [mark for mark in marks if mark.regressed and (mark.must_have or mark.evaluator == "test")]
+    if regressions:
+        return [regressions[0].case] if len(regressions) == 1 and regressions[0] in judged else []
+    deciding = [mark for mark in marks if mark.decides]
+    moved = [mark for mark in judged if mark.decides]
+    change = sum(mark.after - mark.before for mark in deciding) / max(1, len(deciding))
+    return sorted({mark.case for mark in moved}) if len(moved) == 1 or abs(change) < BOUNDARY else []

@@ -1,0 +1,52 @@
+"""The verdict on one candidate of a command study, under whichever rule is in force."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from keepgain.referee import exact, margin, sequential, single, thrifty
+from keepgain.referee.records import Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.scale import Scale
+
+__all__ = ["RULES", "Ask", "Round", "Ruling", "decide", "rule_in_force"]
+
+
+class Rule(Protocol):
+    def first_memory(self, scale: Scale, values: Sequence[float]) -> Memory: ...
+
+    def decide(
+        self, calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool
+    ) -> Ask | Ruling: ...
+
+
+RULES: dict[str, Rule] = {
+    "sequential": sequential,
+    "thrifty": thrifty,
+    "exact": exact,
+    "margin": margin,
+    "single": single,
+}
+
+
+def rule_in_force(calibration: Calibration, memory: Memory) -> str:
+    """The calibration's rule, unless `exact` has fallen back to a noisy one."""
+    return str(memory.get("rule", calibration.rule))
+
+
+def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], *, removes_code: bool) -> Ask | Ruling:
+    """The next measurements to take, or the verdict. `rounds` holds one entry for each earlier `Ask`."""
+    rule = rule_in_force(calibration, memory)
+    if rule == "exact" and len(set(repeats := exact.repeats(rounds))) > 1:
+        return _fall_back(calibration, memory, rounds, removes_code, repeats)
+    return RULES[rule].decide(calibration, memory, rounds, removes_code)
+
+
+def _fall_back(
+    calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool, repeats: list[float]
+) -> Ask | Ruling:
+    rule = "sequential" if calibration.cheap else "thrifty"
+    first = RULES[rule].first_memory(Scale.of(calibration, repeats), repeats)
+    answer = RULES[rule].decide(calibration, {**first, **memory, "rule": rule}, rounds, removes_code)
+    if isinstance(answer, Ask):
+        return answer
+    return replace(answer, reason=f"{answer.reason}; its repeats differed, so the rule is now {rule}")

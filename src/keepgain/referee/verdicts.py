@@ -1,0 +1,67 @@
+"""What every rule does with its estimate: the ruling, and the simplicity policy."""
+
+import math
+from dataclasses import dataclass
+
+from keepgain.referee.records import Calibration, Memory, Ruling, Verdict
+from keepgain.referee.scale import Scale, change
+
+Z = 1.96
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """The candidate against the best."""
+
+    calibration: Calibration
+    scale: Scale
+    score: float
+    effect: float
+    error: float | None
+    """The standard error of `effect`; None if the rule has none."""
+
+    @property
+    def gain(self) -> float:
+        return self.scale.gain(self.effect)
+
+    @property
+    def words(self) -> str:
+        return change(self.calibration, self.gain)
+
+    def ruling(self, verdict: Verdict, reason: str, memory: Memory, *, simpler: bool = False) -> Ruling:
+        low = high = None
+        if self.error is not None:
+            low, high = (self.scale.gain(self.effect + z * self.error) for z in (-Z, Z))
+        return Ruling(verdict, reason, self.score, self.gain, low, high, simpler, memory)
+
+    def dropped(self, evidence: str, memory: Memory) -> Ruling:
+        """`discard` if it is shown to be worse, else `noise`."""
+        if self.effect + Z * (self.error or 0) < 0:
+            return self.ruling("discard", f"{self.words} {evidence}", memory)
+        return self.ruling("noise", f"not shown to be better: {self.words} {evidence}", memory)
+
+    def no_worse(self, memory: Memory) -> bool:
+        """Whether this loss and those of all earlier simplifications are shown to fit in half of `min_gain`."""
+        return self._fits(*self._losses(memory, self.effect, self.error))
+
+    def could_be_no_worse(self, memory: Memory, final_error: float) -> bool:
+        """Whether more measurements, which would bring the standard error down to `final_error`, may yet show that."""
+        return self._fits(*self._losses(memory, self.effect + 1.5 * (self.error or 0.0), final_error))
+
+    def simplified(self, evidence: str, memory: Memory) -> Ruling:
+        memory = {**memory, "lost": list(self._losses(memory, self.effect, self.error))}
+        return self.ruling("keep", f"removes code and is no worse: {self.words} {evidence}", memory, simpler=True)
+
+    def _fits(self, lost: float, variance: float) -> bool:
+        allowed = -self.scale.effect(-self.calibration.min_gain / 2)
+        return lost + Z * math.sqrt(variance) <= allowed * (1 + 1e-9)
+
+    @staticmethod
+    def _losses(memory: Memory, effect: float, error: float | None) -> tuple[float, float]:
+        # A lucky simplification earns no credit for the next to spend.
+        lost, variance = memory.get("lost", (0.0, 0.0))
+        return lost + max(0.0, -effect), variance + (error or 0.0) * (error or 0.0)
+
+
+def counted(n: int, noun: str) -> str:
+    return f"in {n} {noun}{'' if n == 1 else 's'}"

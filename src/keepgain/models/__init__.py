@@ -1,1 +1,39 @@
-"""Model providers."""
+"""Model providers, behind one way to ask."""
+
+from typing import TYPE_CHECKING
+
+from keepgain.errors import InputError
+from keepgain.models.base import Answer, Provider, Request, label_schema, object_schema
+from keepgain.models.model import Model
+from keepgain.study.models import ModelTable, model_table
+
+if TYPE_CHECKING:
+    from keepgain.workspace.site import Site
+
+__all__ = ["Answer", "Model", "Request", "connect", "label_schema", "object_schema"]
+
+
+def connect(site: "Site", name: str, role: str) -> Model:
+    """The model that `name` names, paid for as `role`. It makes no call, and needs no open run until it is asked."""
+    model = Model(_provider(site, model_table(site.study.models, name)), role, lambda: site.receipts)
+    if site.study.budget.usd is not None and model.worst_usd(Request("", "", "", "")) is None:
+        raise InputError(
+            f"`budget.usd` cannot be enforced: the price of {model.table.name} is unknown. Add "
+            "`usd_per_mtok = { input = ..., output = ... }` to its [models] table, or cap `budget.calls` instead."
+        )
+    return model
+
+
+def _provider(site: "Site", table: ModelTable) -> Provider:
+    if table.api == "local":
+        from keepgain.models.local import LocalProvider
+
+        return LocalProvider(site, table)
+    if table.api == "agent":
+        from keepgain.models.agent import AgentProvider
+
+        return AgentProvider(site, table)
+    from keepgain.models.anthropic import Messages
+    from keepgain.models.openai import Chat, Responses
+
+    return {"responses": Responses, "chat": Chat, "anthropic": Messages}[table.api](table)

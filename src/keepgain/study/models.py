@@ -1,7 +1,94 @@
 """The `[models.<name>]` tables."""
 
-from keepgain.study.base import Table
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from keepgain.errors import InputError
+from keepgain.study.base import Duration, Table
+
+_SHORT_FORMS = {"openai": "responses", "anthropic": "anthropic", "local": "local", "agent": "agent"}
+# These set what a call can cost, or how its reply is read.
+_NOT_EXTRA = frozenset(
+    {"model", "input", "messages", "system", "stream", "background", "n", "tools"}
+    | {"max_tokens", "max_output_tokens", "max_completion_tokens"}
+)
+
+
+def valid_base_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.strip().isprintable()
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError('must be an address such as "http://127.0.0.1:8080/v1"')
+    if parts.username or parts.password or parts.query:
+        raise ValueError("must hold no password and no query. Put the key in the variable that `api_key_env` names")
+    return url.strip().rstrip("/")
+
+
+class Price(Table):
+    """Dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    """Of the prompt."""
+    output: float = Field(ge=0)
+    """Of the answer, reasoning included."""
+    cached_input: float | None = Field(None, ge=0)
+    """Of the part of a prompt that is read from the provider's cache; by default the same as `input`."""
 
 
 class ModelTable(Table):
-    name: str
+    """A model, and how to reach it."""
+
+    api: Literal["responses", "chat", "anthropic", "local", "agent"]
+    """OpenAI Responses, Chat Completions, Anthropic Messages, a model in this process, or a coding agent."""
+    name: str = Field(min_length=1)
+    """The provider's model id; for `local`, a hub id or a folder; for `agent`, the preset."""
+    base_url: Annotated[str, AfterValidator(valid_base_url)] | None = None
+    """By default `$OPENAI_BASE_URL` or `$ANTHROPIC_BASE_URL`, or else the vendor's own."""
+    api_key_env: str | None = Field(None, pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")
+    """The variable that holds the key; by default the vendor's usual one. `""` sends no key."""
+    resolved: str | None = None
+    """The model id that every reply must carry; by default the one in the run's first reply."""
+    usd_per_mtok: Price | None = None
+    """The price. By default it is looked up by `name`; one that is not found is unknown, never zero."""
+    max_output_tokens: int = Field(1024, ge=1)
+    """The cap on one answer, reasoning included. It sets a call's worst-case cost."""
+    temperature: float | None = Field(None, ge=0, le=2)
+    """By default none is sent, since reasoning models refuse it."""
+    effort: str | None = None
+    """The reasoning effort, in the provider's words, such as `low`."""
+    extra: dict[str, Any] = {}
+    """More fields for each request's body."""
+    concurrency: int = Field(16, ge=1, le=256)
+    """The most calls in flight."""
+    timeout: Duration = 300.0
+    """The limit on one call. A call that passes it is uncertain."""
+    retries: int = Field(10, ge=0)
+    """How often in a row a certainly unbilled error is retried before the run blocks."""
+
+    @model_validator(mode="after")
+    def _fits_api(self) -> Self:
+        if fixed := sorted(_NOT_EXTRA & self.extra.keys()):
+            raise ValueError(f"has `{fixed[0]}` in `extra`, which keepgain must set itself. Remove it")
+        if self.api == "anthropic" and self.temperature is not None:
+            raise ValueError("has `temperature`, which Anthropic's API refuses. Remove it")
+        return self
+
+
+def model_table(models: Mapping[str, ModelTable], name: str) -> ModelTable:
+    """The table that `name` names, or that a short form such as `openai:<id>` stands for."""
+    if name in models:
+        return models[name]
+    prefix, _, model = name.partition(":")
+    if prefix in _SHORT_FORMS and model.strip():
+        return ModelTable.model_validate({"api": _SHORT_FORMS[prefix], "name": model.strip()})
+    tables = f"one of the study's tables ({', '.join(models)})" if models else "a [models.<name>] table"
+    raise InputError(
+        f'There is no model "{name}". Name {tables}, or write "openai:<id>", "anthropic:<id>", '
+        '"local:<hub id or folder>" or "agent:<preset>".'
+    )

@@ -1,0 +1,135 @@
+"""A request, its answer, and what a provider must do in between."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from keepgain.store.files import Json, canonical, sha256
+from keepgain.study.models import ModelTable
+
+
+@dataclass(frozen=True)
+class Request:
+    key: str
+    """Unique in the run, and the same after a resume."""
+    stage: str
+    system: str
+    user: str
+    schema: Json | None = None
+    """A strict JSON schema with an object at its root. The answer is checked against it here too."""
+    seed: int | None = None
+    temperature: float | None = None
+    """The table's own, if it has one, wins."""
+    max_output_tokens: int | None = None
+    """By default the table's."""
+    case: str | None = None
+    repetition: int | None = None
+    loose: bool = False
+    """Reuse this key's finished call even if the text has changed since, as a brief that tells the time does."""
+    required: bool = False
+    """A billed but unusable answer blocks the run."""
+
+
+def object_schema(**properties: Json) -> Json:
+    """A schema that every provider takes, if its properties are basic types, arrays and string enums."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def label_schema(labels: Sequence[str]) -> Json:
+    return object_schema(label={"type": "string", "enum": list(labels)})
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: Literal["ok", "unusable", "written_off"]
+    """`unusable`: it came, and was cut off, refused or off-schema. `written_off`: none came; never score it."""
+    text: str = ""
+    value: Json = field(default_factory=dict)
+    """The parsed object, if the request had a schema and the answer is usable."""
+    reason: str = ""
+    """Why it is not usable."""
+    receipt: int = 0
+    """The call's ordinal."""
+    usd: float | None = None
+    model: str | None = None
+    response_id: str | None = None
+    usage: Json | None = None
+    reused: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A provider's reading of a raw response."""
+
+    kind: Literal["answer", "unusable", "uncertain", "retry", "rejected", "stop"] = "answer"
+    """The last three are certainly unbilled: send it again; this one request will never do; a person must act."""
+    text: str = ""
+    reason: str = ""
+    usd: float | None = None
+    model: str | None = None
+    """The model that answered, which is pinned for the run."""
+    response_id: str | None = None
+    request_id: str | None = None
+    usage: Json | None = None
+    wait: float | None = None
+    """The seconds that the provider asks for before a retry."""
+
+
+class Provider(ABC):
+    """One kind of API. `Model` adds receipts, ceilings, retries, the pin and the schema check.
+
+    Building one must be quick, and load nothing: `keepgain check` does it.
+    """
+
+    free = False
+    """Its calls cost nothing, so one that was cut short is made again without asking."""
+    batch = 1
+    """Above 1, a free provider gets this many requests at a time through `send_batch`, on the caller's thread."""
+    awaited = False
+    """Whether Ctrl-C waits for its calls in flight."""
+
+    def __init__(self, table: ModelTable) -> None:
+        self.table = table
+        self.concurrency = table.concurrency
+        self.payee = f"{table.api}:{table.name}"
+
+    def problem(self) -> str | None:
+        """What a person must mend before a call can work, such as a missing key."""
+        return None
+
+    def secret(self) -> str:
+        """The key, which is kept out of receipts and errors."""
+        return ""
+
+    def subject(self, request: Request) -> str:
+        """What makes two requests the same purchase, however they are worded on the wire."""
+        asked = [request.system, request.user, request.schema, request.seed, request.temperature]
+        return sha256(canonical([self.table.api, self.table.name, *asked]))
+
+    @abstractmethod
+    def body(self, request: Request) -> Json:
+        """What is sent, and kept in the attempt receipt. The request's cap and temperature are already filled in."""
+
+    @abstractmethod
+    def worst_usd(self, request: Request) -> float | None:
+        """The most that it can cost; None if that is unknown."""
+
+    @abstractmethod
+    def send(self, body: Json) -> Json:
+        """The raw response, as `{"payload": ...}`. Raises `NotSent` if nothing left; any other error is uncertain."""
+
+    def send_batch(self, bodies: Sequence[Json]) -> list[Json]:
+        return [self.send(body) for body in bodies]
+
+    @abstractmethod
+    def read(self, request: Request, response: Json) -> Reply:
+        """Pure: a resume reads the stored response again."""
+
+    def adapt(self, body: Json, response: Json) -> bool:
+        """After a `stop`: whether the next body will differ in a way that may help."""
+        return False

@@ -1,0 +1,100 @@
+"""OpenAI's two APIs. Chat Completions is also what Ollama, vLLM, llama.cpp, OpenRouter and Gemini speak."""
+
+from keepgain.models.base import Reply, Request
+from keepgain.models.http import HttpProvider, cut_off
+from keepgain.models.prices import Tokens
+from keepgain.store.files import Json
+
+
+class _OpenAI(HttpProvider):
+    vendor_url = "https://api.openai.com/v1"
+    variables = "OPENAI"
+    counts: tuple[str, str]
+    """What the API calls the tokens that it read and wrote."""
+
+    def tokens(self, usage: Json) -> Tokens:
+        read, written = usage[self.counts[0]], usage[self.counts[1]]
+        details = usage.get(f"{self.counts[0]}_details") or {}
+        # Where a server leaves thinking out of the output count, it is still in the total.
+        written = max(written, (usage.get("total_tokens") or 0) - read)
+        return Tokens(read, written, details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0)
+
+
+def _messages(request: Request) -> list[Json]:
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    return [*system, {"role": "user", "content": request.user}]
+
+
+class Responses(_OpenAI):
+    route = "/responses"
+    counts = ("input_tokens", "output_tokens")
+
+    def fields(self, request: Request) -> Json:
+        form = {"type": "json_schema", "name": "answer", "strict": True, "schema": request.schema}
+        return {
+            "store": False,
+            "input": _messages(request),
+            "max_output_tokens": request.max_output_tokens,
+            "text": {"format": form} if request.schema else None,
+            "temperature": request.temperature,
+            "reasoning": {"effort": self.table.effort} if self.table.effort else None,
+        }
+
+    def content(self, request: Request, payload: Json) -> Reply:
+        status = payload["status"]
+        if status not in ("completed", "incomplete"):
+            return Reply("uncertain", reason=f"HTTP 200 with status {status}")
+        messages = [item for item in payload.get("output") or () if item.get("type") == "message"]
+        parts = [part for item in messages if item.get("phase") != "commentary" for part in item["content"]]
+        text = "".join(part["text"] for part in parts if part.get("type") == "output_text")
+        if refusals := [part.get("refusal") for part in parts if part.get("type") == "refusal"]:
+            return Reply("unusable", text, f"refused: {str(refusals[0])[:200]}")
+        if status == "incomplete" or any(item.get("status") == "incomplete" for item in messages):
+            why = (payload.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
+            return cut_off(request, text) if why == "max_output_tokens" else Reply("unusable", text, f"cut off: {why}")
+        # Ollama and llama-server call a reply complete even when it ran into the cap.
+        if not request.schema and (payload.get("usage") or {}).get("output_tokens") == request.max_output_tokens:
+            return cut_off(request, text)
+        return Reply(text=text)
+
+
+class Chat(_OpenAI):
+    route = "/chat/completions"
+    counts = ("prompt_tokens", "completion_tokens")
+
+    def fields(self, request: Request) -> Json:
+        vendor = self.host == "api.openai.com"
+        form = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": request.schema}}
+        # Some servers ignore the newer name, and would then write without a cap.
+        cap = "max_completion_tokens" if vendor or "max_tokens" in self.refused else "max_tokens"
+        return {
+            "messages": _messages(request),
+            cap: request.max_output_tokens,
+            "response_format": form if request.schema else None,
+            "temperature": request.temperature,
+            "seed": None if request.seed is None else request.seed % 2**31,
+            "reasoning_effort": self.table.effort,
+            "store": False if vendor else None,
+            "provider": {"require_parameters": True} if self.host == "openrouter.ai" else None,
+        }
+
+    def adaptable(self, body: Json, complaint: str) -> list[str]:
+        renamed = "max_tokens" in complaint and any(
+            words in complaint.lower() for words in ("max_completion_tokens", "unsupported", "not supported")
+        )
+        return super().adaptable(body, complaint) + (["max_tokens"] if renamed else [])
+
+    def content(self, request: Request, payload: Json) -> Reply:
+        choice = payload["choices"][0]
+        message, ending = choice.get("message") or {}, choice.get("finish_reason")
+        content = message.get("content") or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        if ending == "error" or choice.get("error"):
+            return Reply("uncertain", reason="HTTP 200 with an error during generation")
+        if message.get("refusal") or ending == "content_filter":
+            return Reply("unusable", text, f"refused: {str(message.get('refusal') or ending)[:200]}")
+        if ending == "length":
+            return cut_off(request, text)
+        if ending in ("tool_calls", "function_call"):
+            return Reply("unusable", text, "it called a tool")
+        return Reply(text=text)

@@ -1,0 +1,137 @@
+"""The files of one paid call: `0001.attempt.json`, `.response.json`, then `.success.json` or `.error.json`, and the
+owner's `.reconciled.json`."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from keepgain.errors import InputError
+from keepgain.store.files import Json, read_json
+
+FORMAT = 1
+Standing = Literal["success", "billed", "unbilled", "unknown", "open", "received"]
+"""`billed`: paid for, and unusable. `open`: an attempt alone, in flight or cut short. `received`: not yet read."""
+_NAME = re.compile(r"(\d{4,})\.(attempt|response|success|error|reconciled)\.json")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """What the receipts of one call say, less its request and response."""
+
+    ordinal: int
+    key: str
+    subject: str
+    role: str
+    stage: str
+    payee: str
+    case: str | None
+    repetition: int | None
+    worst_usd: float | None
+    free: bool
+    required: bool
+    time: str
+    standing: Standing = "open"
+    usd: float | None = None
+    reason: str = ""
+    request_id: str | None = None
+    model: str | None = None
+    decision: str | None = None
+    """The owner's: `write-off` or `resend`."""
+
+    @property
+    def counts(self) -> bool:
+        """Whether it counts against the ceilings."""
+        return self.standing != "unbilled" and not (self.free and self.standing == "open")
+
+    @property
+    def uncertain(self) -> bool:
+        return self.standing in ("unknown", "open") and self.counts and self.decision is None
+
+    @property
+    def needs_owner(self) -> bool:
+        return self.uncertain or (self.required and self.standing == "billed" and self.decision is None)
+
+    @property
+    def usd_at_most(self) -> float | None:
+        return self.worst_usd if self.usd is None else self.usd
+
+
+def receipt_path(folder: Path, ordinal: int, part: str) -> Path:
+    return folder / f"{ordinal:04d}.{part}.json"
+
+
+def list_parts(folder: Path) -> dict[int, set[str]]:
+    """By ordinal, in order, the receipts that exist."""
+    parts: dict[int, set[str]] = {}
+    for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208 - Path objects triple the time
+        if match := _NAME.fullmatch(name):
+            parts.setdefault(int(match[1]), set()).add(match[2])
+    return dict(sorted(parts.items()))
+
+
+def read_part(folder: Path, ordinal: int, part: str) -> Json:
+    path = receipt_path(folder, ordinal, part)
+    receipt = read_json(path)
+    if receipt.get("v", FORMAT) != FORMAT:
+        raise InputError(f"{path} has format {receipt['v']}; this keepgain reads format {FORMAT}. Upgrade keepgain.")
+    return receipt
+
+
+def read_calls(folder: Path) -> list[Call]:
+    return [read_call(folder, ordinal, parts) for ordinal, parts in list_parts(folder).items()]
+
+
+def read_call(folder: Path, ordinal: int, parts: set[str]) -> Call:
+    attempt = read_part(folder, ordinal, "attempt")
+    ending = next((part for part in ("error", "success") if part in parts), None)
+    result = read_part(folder, ordinal, ending) if ending else {}
+    owner = read_part(folder, ordinal, "reconciled") if "reconciled" in parts else {}
+    standing: Standing = "success" if ending == "success" else "received" if "response" in parts else "open"
+    try:
+        return describe_call(attempt, result, owner, _error_standing(result) if ending == "error" else standing)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The receipts of call {ordinal} in {folder} are damaged ({error!r}). Restore them from git or a backup."
+        ) from None
+
+
+def describe_call(attempt: Json, result: Json, owner: Json, standing: Standing) -> Call:
+    stage, case, repetition = str(attempt["stage"]), attempt.get("caseId"), attempt.get("repetition")
+    # The kit's own program wrote no key, role or price, and needed every answer.
+    return Call(
+        ordinal=int(attempt["ordinal"]),
+        key=attempt.get("key") or kit_key(stage, case, repetition),
+        subject=attempt.get("subjectSha256", attempt["requestSha256"]),
+        role=attempt.get("role") or ("proposer" if stage == "generate" else "target"),
+        stage=stage,
+        payee=attempt.get("payee", ""),
+        case=case,
+        repetition=repetition,
+        worst_usd=_dollars(attempt.get("worstUsd")),
+        free=attempt.get("free", False),
+        required=attempt.get("required", "key" not in attempt),
+        time=attempt.get("time", ""),
+        standing=standing,
+        usd=_dollars(result.get("usd") if owner.get("usd") is None else owner["usd"]),
+        reason=result.get("reason", ""),
+        request_id=result.get("requestId") or result.get("responseId"),
+        model=result.get("model"),
+        decision=owner.get("decision"),
+    )
+
+
+def kit_key(stage: str, case: str | None, repetition: int | None) -> str:
+    return stage if case is None else f"{stage}/{case}/{repetition}"
+
+
+def _error_standing(error: Json) -> Standing:
+    outcome = error.get("outcome")
+    return "billed" if outcome == "billed" else "unbilled" if outcome == "unbilled" else "unknown"
+
+
+def _dollars(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < float("inf"):
+        raise ValueError(f"{value} is not an amount of dollars")
+    return value

@@ -1,0 +1,361 @@
+"""The one way to pay for anything: reserve its worst case, flush a receipt, and only then send it."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from keepgain.errors import Blocked, InputError, OverBudget
+from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
+from keepgain.store.files import Json, canonical, now, sha256, write_json
+from keepgain.store.spend import write_tally
+
+_TALLY_EVERY = 500
+_SECRET_NAME = re.compile(r"(API_?KEY|_TOKEN|_SECRET|SECRET_\w*KEY|_PASSWORD)$", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # Local servers take dummy keys such as "none", which are also ordinary words in an answer.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Order:
+    """Something to pay for."""
+
+    key: str
+    """Unique in the run, and the same after a resume."""
+    role: str
+    """Whose spend it is: target, proposer, judge, measure or official."""
+    stage: str
+    body: Json
+    """The request, as it is sent."""
+    worst_usd: float | None
+    """The most that it can cost. None is unknown, which a dollar cap refuses."""
+    case: str | None = None
+    repetition: int | None = None
+    payee: str = ""
+    """The model or command that is paid."""
+    subject: str | None = None
+    """A finished call is reused if its key and this are the same. By default, the hash of `body`."""
+    free: bool = False
+    """It can cost nothing, so one that was cut short is simply made again."""
+    required: bool = False
+    """A billed answer that is unusable blocks the run, as an uncertain one does."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """What a response means for the bill."""
+
+    outcome: Literal["success", "billed", "unbilled", "unknown"] = "success"
+    """`billed`: paid for, and unusable."""
+    usd: float | None = None
+    """None is unknown: the worst case then counts against the cap."""
+    reason: str = ""
+    fields: Json = field(default_factory=dict)
+    """More for the receipt: `responseId`, `requestId`, `model`, `usage`."""
+
+
+@dataclass(frozen=True)
+class Paid:
+    call: Call
+    response: Json | None
+    """What `send` returned; None if the call was written off or never left."""
+    reused: bool = False
+
+
+class NotSent(Exception):
+    """Raised by `send` when it is certain that nothing left this machine."""
+
+
+class Receipts:
+    """A run's receipts in `folder` (`calls/<run>/`), and its ceilings. Open it under the study's lock."""
+
+    def __init__(
+        self,
+        folder: Path,
+        run_id: str,
+        *,
+        calls: int | None,
+        usd: float | None,
+        uncertain: int,
+        identity: Json,
+        runner_sha256: str,
+    ) -> None:
+        self.folder, self.run_id = folder, run_id
+        self.max_calls, self.max_usd, self.write_offs = calls, usd, uncertain
+        self._stamp = {"identity": identity, "runnerSha256": runner_sha256}
+        self._changed = threading.Condition()
+        self._calls: dict[int, Call] = {}
+        self._by_key: dict[str, list[int]] = {}
+        self._blocking: set[int] = set()
+        self._pins: dict[str, str] = {}
+        self._overrun: dict[str, float] = {}
+        self._flying: dict[str, float] = {}
+        self._spent_calls, self._spent_usd, self._unbounded = 0, 0.0, 0
+        self._held_calls, self._held_usd = 0, 0.0
+        self._closed = False
+        self._secrets: frozenset[str] = frozenset()
+        for name, value in os.environ.items():
+            if _SECRET_NAME.search(name):
+                self.conceal(value)
+        for call in read_calls(folder):
+            self._enter(self._close_orphan(call) if call.standing == "open" else call)
+        self._last = max(self._calls, default=0)
+
+    def pay(self, order: Order, send: Callable[[], Json], read: Callable[[Json], Settlement] | None = None) -> Paid:
+        """Make the call, unless this run has made it already.
+
+        `send` returns the raw response, as a rule `{"payload": ...}`, which is flushed before `read` sees it. `read`
+        must be pure, since a resume may repeat it; without it, any response is a success that cost `worst_usd`.
+        An exception from `send`, other than `NotSent`, leaves the call uncertain. An unbilled call is returned, and
+        paying for it again sends it again.
+
+        Raises `OverBudget` before anything is sent, and `Blocked` if an uncertain call cannot be written off.
+        """
+        read = read or (lambda _: Settlement(usd=order.worst_usd))
+        body = self._scrub(order.body)
+        order = replace(order, body=body, subject=sha256(canonical(body)) if order.subject is None else order.subject)
+        earlier = self._claim(order)
+        try:
+            paid = self._reuse(earlier, read) if earlier else self._buy(order, send, read)
+        finally:
+            with self._changed:
+                del self._flying[order.key]
+                self._changed.notify_all()
+        if paid.call.needs_owner:
+            self.require_settled()
+        return paid
+
+    def has(self, key: str, subject: str) -> bool:
+        """Whether paying for this would send nothing."""
+        with self._changed:
+            return self._find(key, subject) is not None
+
+    def hold_back(self, calls: int, usd: float) -> None:
+        """Keep this much of the ceilings for the confirmation. Zeros release it."""
+        with self._changed:
+            self._held_calls, self._held_usd = calls, usd
+            self._changed.notify_all()
+
+    def require_settled(self) -> None:
+        with self._changed:
+            waiting = [self._calls[ordinal] for ordinal in sorted(self._blocking)]
+        uncertain = [call for call in waiting if call.uncertain]
+        advice = "Run `keepgain reconcile`, then `keepgain resume`; every finished call is kept."
+        if len(uncertain) > self.write_offs:
+            last, others = uncertain[-1], len(uncertain) - 1
+            raise Blocked(
+                f"The outcome of call {last.ordinal}{f' and {others} more' if others else ''} is uncertain "
+                f"({last.reason}), and `budget.uncertain` allows {self.write_offs} to be written off. {advice}"
+            )
+        if unusable := [call for call in waiting if not call.uncertain]:
+            raise Blocked(f"Call {unusable[0].ordinal} was billed, but is unusable ({unusable[0].reason}). {advice}")
+
+    def pin(self, payee: str, model: str) -> str:
+        """The model that first answered for `payee` in this run; `model` if none has."""
+        with self._changed:
+            return self._pins.setdefault(payee, model)
+
+    def conceal(self, secret: str) -> None:
+        """Keep this text out of every receipt, response and error."""
+        if len(secret := secret.strip()) >= _SHORTEST_SECRET:
+            with self._changed:
+                self._secrets |= {secret}
+
+    def close(self) -> None:
+        """Send nothing more, and wait for the calls in flight, so that an interrupted run leaves none uncertain."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._flying)
+
+    def _find(self, key: str, subject: str | None) -> Call | None:
+        for ordinal in reversed(self._by_key.get(key, ())):
+            call = self._calls[ordinal]
+            # A request that was reworded since it became uncertain is still the same purchase.
+            if call.counts and call.decision != "resend" and (call.subject == subject or call.standing == "unknown"):
+                return call
+        return None
+
+    def _claim(self, order: Order) -> Call | None:
+        """Take the key, and either find its earlier call or reserve room for a new one."""
+        with self._changed:
+            while True:
+                if self._closed:
+                    raise Blocked("The run is stopping, so no more calls are sent. Go on with `keepgain resume`.")
+                if order.key not in self._flying:
+                    if earlier := self._find(order.key, order.subject):
+                        self._flying[order.key] = 0.0
+                        return earlier
+                    self.require_settled()
+                    # A server that once charged more than the worst case may do so again.
+                    worst = (order.worst_usd or 0.0) + self._overrun.get(order.payee, 0.0)
+                    if self._has_room(order, worst):
+                        self._flying[order.key] = worst
+                        return None
+                self._changed.wait()
+
+    def _has_room(self, order: Order, worst: float) -> bool:
+        """False if the calls in flight must settle first. Raises if that could not help."""
+        fits = True
+        if self.max_calls is not None:
+            left = self.max_calls - self._held_calls - self._spent_calls
+            if left < 1:
+                held = f", and {self._held_calls} are held back for the confirmation" if self._held_calls else ""
+                raise OverBudget(f"{self._spent_calls} of the {self.max_calls} calls allowed are made{held}.", "calls")
+            fits = len(self._flying) < left
+        if self.max_usd is not None:
+            if order.worst_usd is None or self._unbounded:
+                what = "an earlier call" if self._unbounded else order.payee or order.key
+                raise InputError(
+                    f"`budget.usd` cannot be enforced: the cost of {what} is unknown. "
+                    "Give its price, or cap the run with `budget.calls` instead."
+                )
+            room = self.max_usd - self._held_usd - self._spent_usd - worst + _ROUNDING
+            if room < 0 < worst:
+                held = f", ${self._held_usd:.4f} is held back for the confirmation" if self._held_usd else ""
+                raise OverBudget(
+                    f"${self._spent_usd:.4f} of the ${self.max_usd:g} allowed is spent{held}, "
+                    f"and the next call could cost ${worst:.4f}.",
+                    "usd",
+                )
+            fits = fits and (not worst or sum(self._flying.values()) <= room)
+        return fits
+
+    def _buy(self, order: Order, send: Callable[[], Json], read: Callable[[Json], Settlement]) -> Paid:
+        attempt = self._write_attempt(order)
+        try:
+            response = self._scrub(send())
+        except BaseException as error:
+            unsent = isinstance(error, NotSent)
+            reason = self._scrub({"reason": str(error) or type(error).__name__})["reason"]
+            call = self._settle(attempt, Settlement("unbilled" if unsent or order.free else "unknown", None, reason))
+            if unsent or (isinstance(error, Exception) and not order.free):
+                return Paid(call, None)
+            raise
+        response_sha256 = write_json(self._path(attempt["ordinal"], "response"), response | self._header(attempt))
+        call = self._settle(attempt, read(response), response_sha256)
+        return Paid(call, None if call.standing == "unknown" else response)
+
+    def _reuse(self, call: Call, read: Callable[[Json], Settlement]) -> Paid:
+        if call.standing in ("unknown", "open"):
+            return Paid(call, None, reused=True)
+        response = read_part(self.folder, call.ordinal, "response")
+        actual = sha256(canonical(response) + "\n")
+        if call.standing == "received":
+            call = self._settle(read_part(self.folder, call.ordinal, "attempt"), read(response), actual)
+        ending = read_part(self.folder, call.ordinal, "success" if call.standing == "success" else "error")
+        if ending.get("responseSha256") != actual:
+            raise Blocked(
+                f"{self._path(call.ordinal, 'response')} was changed after the call. Restore it from git or a backup."
+            )
+        return Paid(call, None if call.standing == "unknown" else response, reused=True)
+
+    def _write_attempt(self, order: Order) -> Json:
+        attempt = self._stamp | {
+            "v": FORMAT,
+            "runId": self.run_id,
+            "time": now(),
+            "key": order.key,
+            "role": order.role,
+            "stage": order.stage,
+            "payee": order.payee,
+            "caseId": order.case,
+            "repetition": order.repetition,
+            "requestBody": order.body,
+            "requestSha256": sha256(canonical(order.body)),
+            "subjectSha256": order.subject,
+            "worstUsd": order.worst_usd,
+            "free": order.free,
+            "required": order.required,
+        }
+        # Under the lock, so that a kill leaves no gap in the ordinals: a gap always means a lost receipt.
+        with self._changed:
+            attempt["ordinal"] = self._last + 1
+            write_json(self._path(attempt["ordinal"], "attempt"), attempt)
+            self._last += 1
+            self._calls[self._last] = describe_call(attempt, {}, {}, "open")
+            if self._last % _TALLY_EVERY == 0:
+                write_tally(self.folder, self._calls.values())
+        return attempt
+
+    def _settle(self, attempt: Json, settlement: Settlement, response_sha256: str | None = None) -> Call:
+        result = self._write_result(attempt, settlement, response_sha256)
+        call = describe_call(attempt, result, {}, settlement.outcome)
+        with self._changed:
+            self._enter(call)
+            if call.key in self._flying:
+                self._flying[call.key] = 0.0
+        return call
+
+    def _write_result(self, attempt: Json, settlement: Settlement, response_sha256: str | None) -> Json:
+        result = settlement.fields | self._header(attempt) | {"usd": settlement.usd, "time": now()}
+        result["attemptSha256"] = sha256(canonical(attempt) + "\n")
+        if response_sha256:
+            result["responseSha256"] = response_sha256
+        if settlement.outcome != "success":
+            result |= {"stage": attempt["stage"], "reason": settlement.reason, "outcome": settlement.outcome}
+            result["responseSaved"] = response_sha256 is not None
+        write_json(self._path(attempt["ordinal"], "success" if settlement.outcome == "success" else "error"), result)
+        return result
+
+    def _close_orphan(self, call: Call) -> Call:
+        """An attempt that an earlier process left with no result."""
+        settlement = Settlement("unbilled" if call.free else "unknown", None, "the run ended during the call")
+        self._write_result(read_part(self.folder, call.ordinal, "attempt"), settlement, None)
+        return replace(call, standing=settlement.outcome, reason=settlement.reason)
+
+    def _enter(self, call: Call) -> None:
+        """Count a call that is not in flight, in place of what was counted for it before."""
+        ordinals = self._by_key.setdefault(call.key, [])
+        if call.ordinal in ordinals:
+            self._count(self._calls[call.ordinal], -1)
+        else:
+            ordinals.append(call.ordinal)
+        self._calls[call.ordinal] = call
+        self._count(call, 1)
+        if call.needs_owner:
+            self._blocking.add(call.ordinal)
+        if call.model:
+            self._pins.setdefault(call.payee, call.model)
+        if call.usd is not None and call.worst_usd is not None:
+            self._overrun[call.payee] = max(self._overrun.get(call.payee, 0.0), call.usd - call.worst_usd)
+
+    def _count(self, call: Call, sign: int) -> None:
+        if call.counts:
+            self._spent_calls += sign
+            self._spent_usd += sign * (call.usd_at_most or 0.0)
+            self._unbounded += sign * (call.usd_at_most is None)
+
+    def _header(self, attempt: Json) -> Json:
+        return {"v": FORMAT} | {name: attempt[name] for name in ("runId", "ordinal", "requestSha256")}
+
+    def _path(self, ordinal: int, part: str) -> Path:
+        return receipt_path(self.folder, ordinal, part)
+
+    def _scrub(self, value: Json) -> Json:
+        """As it will be stored, so that a resumed run reads what this one reads."""
+        secrets = sorted(self._secrets, key=len, reverse=True)
+
+        def clean(item: object) -> object:
+            if isinstance(item, str):
+                for secret in secrets:
+                    item = item.replace(secret, "[redacted]")
+                return item
+            if isinstance(item, dict):
+                return {clean(name): clean(inner) for name, inner in item.items()}
+            return [clean(inner) for inner in item] if isinstance(item, list) else item
+
+        stored: Json = json.loads(json.dumps(value), parse_constant=str)
+        return {name: clean(item) for name, item in stored.items()}
+
+
+def record_decision(folder: Path, call: Call, decision: Literal["write-off", "resend"], usd: float | None) -> None:
+    """The owner's word on a call, and its actual bill if they know it. Call it under the study's lock."""
+    attempt = read_part(folder, call.ordinal, "attempt")
+    header = {name: attempt[name] for name in ("runId", "ordinal", "requestSha256")}
+    receipt = header | {"v": FORMAT, "time": now(), "decision": decision, "usd": usd}
+    write_json(receipt_path(folder, call.ordinal, "reconciled"), receipt)

@@ -1,0 +1,120 @@
+"""The brief: all that a proposer is told. Each part has its share of `brief.max_chars`, and looks only at the end of
+the ledger, so neither its size nor its cost grows with the run."""
+
+import shlex
+from collections.abc import Iterable
+
+from keepgain import archive
+from keepgain.engine.disclose import output_of, plain, reason_of
+from keepgain.engine.ideas import source_of
+from keepgain.engine.profile import profile_of
+from keepgain.measures.base import Measure
+from keepgain.store.files import Json
+from keepgain.store.ideas import read_ideas
+from keepgain.store.records import Experiment
+from keepgain.store.state import RunState
+from keepgain.study.base import Command
+from keepgain.study.command import CommandMeasure
+from keepgain.study.templating import clip, overrides, render
+from keepgain.workspace.site import Site
+
+RECENT = 12
+
+
+def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: str | None) -> str:
+    """The brief for experiment `n`, or with `crash`, for its repair."""
+    limit = site.study.brief.max_chars
+    values = _rules(site, state.setup) | _history(site, state, n, limit)
+    experiment = state.undecided.get(n)
+    if crash is not None:
+        crash = output_of(site, (experiment and experiment.commit) or state.best, crash) or "(It printed nothing.)"
+    values |= {
+        "n": n,
+        "hypothesis": clip(experiment.hypothesis, 200) if experiment else "",
+        "crash": clip(crash or "", limit * 12 // 100, head=0.0),
+        "hints": clip(_text(archive.hints(site, state)), limit * 5 // 100),
+        "feedback": clip(measure.feedback(state).strip(), limit * 30 // 100),
+        "profile": clip(plain(profile_of(site, state)), limit * 15 // 100),
+    }
+    return clip(render("brief.md.j2", overrides(site.study, site.base), **values), limit)
+
+
+def _rules(site: Site, setup: Json) -> Json:
+    study = site.study
+    min_gain = setup.get("min_gain")
+    return {
+        "goal": study.goal,
+        "experiments": study.budget.experiments,
+        "metric": setup.get("metric") or "score",
+        "direction": setup.get("direction", "higher"),
+        "min_gain": _gain(setup, min_gain).lstrip("+") if min_gain and not isinstance(min_gain, str) else min_gain,
+        "command": _command(study.measure.command) if isinstance(study.measure, CommandMeasure) else "",
+        "editable": study.editable,
+        "checks": [_command(check.command) for check in study.checks],
+        "constraints": study.constraints,
+        "simplicity": study.referee.simplicity,
+        "baseline": _score(setup, setup.get("score")),
+    }
+
+
+def _history(site: Site, state: RunState, n: int, limit: int) -> Json:
+    recent = [experiment for experiment in state.experiments[-RECENT:] if experiment.decision]
+    shown = {(state.id, experiment.n) for experiment in recent}
+    ideas = read_ideas(site.folder.ideas)
+    last = state.kept[-1] if state.kept else None
+    return {
+        "kept_count": len(state.kept),
+        "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
+        "score": _score(state.setup, last.decision.score) if last and last.decision else "",
+        "kept": _newest([_line(state.setup, one) for one in state.kept[-20:]], limit * 6 // 100),
+        "recent": _newest([f"{_line(state.setup, one)}. {reason_of(site, one)}" for one in recent], limit * 12 // 100),
+        "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 8 // 100),
+        "running": _first(
+            (one.hypothesis for one in state.undecided.values() if one.n != n and one.hypothesis), limit * 2 // 100
+        ),
+        "ideas": _first(ideas.next, limit * 8 // 100),
+    }
+
+
+def _line(setup: Json, experiment: Experiment) -> str:
+    line = f"#{experiment.n} {clip(experiment.hypothesis, 200) or 'no proposal'}: {experiment.verdict}"
+    if (decision := experiment.decision) and decision.gain is not None:
+        line += f", {_gain(setup, decision.gain)}"
+        if decision.low is not None and decision.high is not None:
+            line += f" ({_gain(setup, decision.low)} to {_gain(setup, decision.high)})"
+    return line
+
+
+def _gain(setup: Json, gain: float) -> str:
+    if setup.get("points"):
+        return f"{gain * 100:+.1f} points"
+    return f"{gain:+.1%}" if setup.get("relative") else f"{gain:+.4g} {setup.get('unit') or ''}".strip()
+
+
+def _score(setup: Json, score: float | None) -> str:
+    if score is None:
+        return ""
+    return f"{score:.1%}" if setup.get("points") else f"{score:.6g} {setup.get('unit') or ''}".strip()
+
+
+def _command(command: Command) -> str:
+    return f"`{clip(command if isinstance(command, str) else shlex.join(command), 300)}`"
+
+
+def _text(hints: str | list[str]) -> str:
+    return hints.strip() if isinstance(hints, str) else "\n".join(f"- {hint}" for hint in hints)
+
+
+def _first(lines: Iterable[str], room: int) -> list[str]:
+    """As many of the lines as fit, and at least a part of the first."""
+    fitting = []
+    for line in lines:
+        line = clip(" ".join(plain(line).split()), 600 if fitting else min(600, room))
+        if (room := room - len(line)) < 0:
+            break
+        fitting.append(line)
+    return fitting
+
+
+def _newest(lines: list[str], room: int) -> list[str]:
+    return _first(reversed(lines), room)[::-1]

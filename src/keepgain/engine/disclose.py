@@ -1,0 +1,44 @@
+"""What a proposer may be told of a failure.
+
+A candidate runs beside the hidden files, so anything that it or a check prints may quote them. No filter can find every
+quotation, so in such a study only what is known to be harmless gets through.
+"""
+
+import builtins
+import re
+
+from keepgain.store.records import Experiment
+from keepgain.study.templating import clip
+from keepgain.workspace.site import Site
+
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+_PLACE = re.compile(r"""([^\s"'():]{1,300})(?:", line |:|\()(\d{1,6})\b""")
+_ERROR = re.compile(r"\b[A-Z][A-Za-z]{1,30}Error\b")
+
+
+def plain(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def reason_of(site: Site, experiment: Experiment) -> str:
+    reason = plain(experiment.decision.reason[:2000]).strip() if experiment.decision else ""
+    if site.study.hidden and experiment.verdict in ("crash", "invalid"):
+        reason = reason.partition("\n")[0]
+    return clip(" ".join(reason.split()), 240)
+
+
+def output_of(site: Site, commit: str, output: str) -> str:
+    """The end of a failed command's output; with hidden files, only its places in editable files and kinds of error."""
+    lines = [clip(plain(line[:4000]), 300) for line in output[-200_000:].splitlines()[-50:]]
+    if not site.study.hidden:
+        return "\n".join(lines)
+    editable = {path for path in site.repo.files(commit) if site.scope.editable(path)}
+    facts = []
+    for line in lines:
+        for path, number in _PLACE.findall(line):
+            parts = path.split("/")
+            tails = ("/".join(parts[start:]) for start in range(len(parts)))
+            if known := next((tail for tail in tails if tail in editable), None):
+                facts.append(f"at {known}, line {number}")
+        facts += [name for name in _ERROR.findall(line) if hasattr(builtins, name)]
+    return "\n".join([*dict.fromkeys(facts), "(The rest is withheld, since it may quote hidden files.)"])

@@ -30,7 +30,7 @@ def _provider(site: "Site", table: ModelTable) -> Provider:
 
         return LocalProvider(site, table)
     if table.api == "agent":
-        from keepgain.models.agent import AgentProvider
+        from keepgain.models.agent_provider import AgentProvider
 
         return AgentProvider(site, table)
     from keepgain.models.anthropic import Messages

@@ -7,12 +7,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 from weakref import WeakKeyDictionary
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models.base import Answer, Provider, Reply, Request
 from keepgain.models.schema import OffSchema, parse_answer
+from keepgain.store.calls import read_calls, read_part
 from keepgain.store.files import Json
 from keepgain.store.receipts import Order, Paid, Receipts, Settlement
 
@@ -72,6 +74,20 @@ class Model:
         if not self.provider.awaited and min(len(requests), self.provider.concurrency) <= 1:
             return [self._ask(request, threading.Event(), self.provider.send) for request in requests]
         return self._concurrently(requests)
+
+    def recall(self, folder: Path, requests: Sequence[Request]) -> list[Answer | None]:
+        """The usable answers that another run, whose receipts are in `folder`, got to these same keys and requests."""
+        finished = {(call.key, call.subject): call for call in read_calls(folder) if call.standing == "success"}
+
+        def recalled(request: Request) -> Answer | None:
+            call = finished.get((request.key, self._subject(request)))
+            if call is None or call.payee != self.provider.payee:
+                return None
+            response = read_part(folder, call.ordinal, "response")
+            answer = self._answer(request, self._read(request, response), Paid(call, response, reused=True))
+            return answer if answer.ok else None
+
+        return [recalled(self._complete(request)) for request in requests]
 
     def _complete(self, request: Request) -> Request:
         temperature = request.temperature if self.table.temperature is None else self.table.temperature

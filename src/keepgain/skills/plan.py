@@ -1,0 +1,198 @@
+"""The test plan: binary checks, the cases that they grade, trigger tests and code tests. The owner may edit it."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+
+from keepgain.errors import InputError
+from keepgain.skills.document import lenient_text
+from keepgain.store.files import canonical, sha256, write_bytes
+from keepgain.study.base import Names, Regex, Table
+
+MAX_BYTES = 20_000_000
+MUST_HAVES, SHOULD_HAVES = range(3, 6), range(2, 5)
+"""How many of each a case carries."""
+TRUST = ("project", "user", "model-labelled")
+"""Where a test came from, most trusted first."""
+
+
+def _inside(path: str) -> str:
+    parts = PurePosixPath(path.replace("\\", "/"))
+    if parts.is_absolute() or ".." in parts.parts or not parts.parts or "\0" in path:
+        raise ValueError("must be a relative path that stays inside the skill")
+    return parts.as_posix()
+
+
+Id = Annotated[str, Field(min_length=1), BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Inside = Annotated[str, AfterValidator(_inside)]
+Text = Annotated[str, Field(pattern=r"\S")]
+
+
+class Check(Table):
+    id: Id
+    text: Text
+    """One observable statement that is true of a good transcript."""
+    must_have: bool = False
+    source_rule: Names = []
+    """The skill's own words for it; several, where checks were merged."""
+    forbids: bool = False
+    """It says what must not happen, so it is a failure, and not a pass, that needs a quotation."""
+    regex: Regex | None = None
+    """Decides it without a judge: the transcript must match, or with `forbids` must not."""
+
+
+class Item(Table):
+    id: Id
+    source: Literal["project", "user", "model-labelled"] = "user"
+    split: Literal["development", "validation", "heldout"] | None = None
+    group: str | None = None
+    """Items of one group stay in one split, and count once."""
+
+
+class WithFiles(Item):
+    input_files: list[Inside] = []
+    """Files of the skill that it works on."""
+    files: dict[Inside, str] = {}
+    """Further files, by name, with their text."""
+
+
+class Scenario(WithFiles):
+    prompt: Text
+    checks: list[Id] = Field(min_length=1)
+    expected_output: str = ""
+    """Prose that helps the judge."""
+    high_impact: bool = False
+
+
+class Trigger(Item):
+    query: Text
+    should_trigger: bool
+
+
+class CodeTest(WithFiles):
+    command: Text
+    expected_exit_code: int = 0
+    stdout_must_match: Names = []
+    stderr_must_not_match: Names = []
+    must_pass: bool = False
+
+    def faults(self, status: int, stdout: str, stderr: str) -> list[str]:
+        faults = [f"exited with {status}, not {self.expected_exit_code}"] * (status != self.expected_exit_code)
+        faults += [f"stdout lacks {text!r}" for text in self.stdout_must_match if not matches(text, stdout)]
+        return faults + [f"stderr has {text!r}" for text in self.stderr_must_not_match if matches(text, stderr)]
+
+
+def matches(wanted: str, output: str) -> bool:
+    """As plain text, or as a regular expression when it is written /like this/."""
+    if wanted in output:
+        return True
+    try:
+        return len(wanted) > 2 and wanted[0] == wanted[-1] == "/" and bool(re.search(f"(?m){wanted[1:-1]}", output))
+    except re.error:
+        return False
+
+
+AnyItem = Scenario | Trigger | CodeTest
+
+
+class Plan(Table):
+    version: Literal[1] = 1
+    checks: list[Check] = []
+    cases: list[Scenario] = []
+    triggers: list[Trigger] = []
+    tests: list[CodeTest] = []
+
+    @property
+    def items(self) -> list[AnyItem]:
+        return [*self.cases, *self.triggers, *self.tests]
+
+    @property
+    def fingerprint(self) -> str:
+        return sha256(canonical(self.model_dump()))
+
+    def checks_of(self, case: Scenario) -> list[Check]:
+        return [check for check in self.checks if check.id in case.checks]
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        for what, ids in (("checks", [c.id for c in self.checks]), ("cases or tests", [i.id for i in self.items])):
+            if twice := [name for name, times in Counter(ids).items() if times > 1]:
+                raise ValueError(f"two {what} have the id {twice[0]!r}. Give each its own")
+        known = {check.id for check in self.checks}
+        for case in self.cases:
+            if unknown := sorted(set(case.checks) - known):
+                raise ValueError(f"case {case.id} names the check {unknown[0]!r}, which `checks` lacks. Add or drop it")
+        return self
+
+    def contradiction(self) -> str | None:
+        """Two frozen tests that no version can both pass. The less trusted is the one at fault."""
+        first: dict[str, AnyItem] = {}
+        for item in sorted([*self.tests, *self.triggers], key=lambda item: TRUST.index(item.source)):
+            other = first.setdefault(input_of(item), item)
+            if _expects(other) != _expects(item):
+                return (
+                    f"{item.id} ({item.source}) expects {_expects(item)}, but {other.id} ({other.source}) expects "
+                    f"{_expects(other)} of the same input"
+                )
+        return None
+
+
+def _expects(item: AnyItem) -> str:
+    if isinstance(item, CodeTest):
+        return f"exit status {item.expected_exit_code}"
+    return "the skill to load" if isinstance(item, Trigger) and item.should_trigger else "the skill to stay out"
+
+
+def input_of(item: AnyItem) -> str:
+    """What makes two items the same, whatever their ids."""
+    if isinstance(item, Trigger):
+        return item.query
+    request = item.prompt if isinstance(item, Scenario) else item.command
+    return "\n".join([request, *item.input_files, *(text for _, text in sorted(item.files.items()))])
+
+
+def parse_json(data: bytes, where: object) -> object:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{where} is over {MAX_BYTES // 10**6} MB. Keep large inputs in files of their own.")
+    try:
+        return json.loads(lenient_text(data) or "", object_pairs_hook=_no_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{where}, line {error.lineno}: not valid JSON ({error.msg}). Mend it there.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where} is not usable JSON: {error}. Mend it.") from None
+
+
+def _no_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError(f"an object has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
+    return dict(pairs)
+
+
+_Table = TypeVar("_Table", bound=Table)
+
+
+def validated(kind: type[_Table], value: object, where: object) -> _Table:
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f" #{part + 1}" if isinstance(part, int) else f", `{part}`" for part in fault["loc"])
+        problem = {"extra_forbidden": "no such key. Remove it", "missing": "this is missing. Add it"}.get(fault["type"])
+        if fault["loc"] == ("version",):
+            problem = "this keepgain reads version 1. Upgrade keepgain"
+        raise InputError(f"{where}{place}: {problem or fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+def load_plan(path: Path) -> Plan:
+    if not path.is_file():
+        raise InputError(f"There is no test plan at {path}. Write one with `keepgain skill plan`.")
+    return validated(Plan, parse_json(path.read_bytes(), path), path)
+
+
+def save_plan(plan: Plan, path: Path) -> None:
+    text = json.dumps({"version": 1} | plan.model_dump(exclude_defaults=True), indent=2, ensure_ascii=False)
+    write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))

@@ -1,0 +1,120 @@
+"""A run, described in the archive's words. All of it is text matching."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from keepgain.archive.records import slug
+from keepgain.store.files import canonical, sha256
+from keepgain.store.state import RunState
+
+if TYPE_CHECKING:
+    from keepgain.workspace.site import Site
+
+META_TAG = "meta-optimization"
+_FAILURE_MODES = {
+    "slow": r"slow\w*|faster|speed\w*|latency|throughput|wall time|seconds|ms",
+    "memory": r"memory|ram|vram|rss|leak\w*",
+    "too-large": r"smaller|shrink\w*|bytes|bundle size|binary size|lines of code",
+    "low-coverage": r"coverage|uncovered",
+    "label-confusion": r"confus\w+|misclassif\w+|mislabel\w+|classif\w+|labels?",
+    "format-drift": r"format\w*|malformed|unparse?able|invalid json|schema",
+    "missed-edge-case": r"edge cases?|corner cases?|empty|boundary|unicode",
+    "must-have-risk": r"must[- _]haves?",
+    "wrong-command": r"flags?|--help|unknown (?:command|option)",
+    "missing-verification": r"verif\w+|validat\w+",
+    "leaked-secret": r"secrets?|credentials?|api keys?|pii|personal data",
+    "failing-test": r"exit (?:code|status)|traceback|tests? fail\w*|failing tests?",
+}
+_SUITS = {
+    "label-confusion": ("decision-rule", "example-addition"),
+    "format-drift": ("prompt-constraint", "example-addition", "regex-fix"),
+    "missed-edge-case": ("decision-rule", "example-addition", "validator-fix", "regex-fix"),
+    "must-have-risk": ("prompt-constraint", "decision-rule"),
+    "missing-verification": ("prompt-constraint", "validator-fix"),
+    "failing-test": ("validator-fix", "regex-fix"),
+    "low-coverage": ("test-harness-fix",),
+}
+_PATCH_KINDS = {
+    "instruction": {
+        "example-addition": r"examples?|few-shot",
+        "decision-rule": r"rules?|when|if|distinguish\w*|prefer\w*|decid\w+",
+        "prompt-constraint": r"must|never|always|only|requir\w+|constrain\w*|forbid\w*|verif\w+",
+    },
+    "code": {
+        "regex-fix": r"regex\w*|regular expressions?",
+        "validator-fix": r"validat\w+|reject\w*",
+        "test-harness-fix": r"tests?|harness|fixtures?",
+    },
+}
+_GRADERS = {"regex": "regex", "json": "parser", "number": "parser"}
+_FILLER = frozenset(["a", "an", "and", "are", "be", "for", "in", "is", "it", "of", "on", "or", "the", "to", "when"])
+
+
+@dataclass(frozen=True)
+class Query:
+    target_slug: str
+    target_type: str
+    evaluator_type: str
+    benchmark_fingerprint: str = ""
+    """`<kind of measure>/<metric>/<direction>:<hash>`. What stands before the colon is the problem's shape."""
+    domain_tags: list[str] = field(default_factory=list)
+    failure_mode_tags: list[str] = field(default_factory=list)
+    patch_kinds: list[str] = field(default_factory=list)
+    """Those that suit the diagnosis."""
+    facts: list[str] = field(default_factory=list)
+    """Sentences that hold for the run, which `do_not_apply_when` is matched against."""
+
+
+def describe(site: "Site", state: RunState, diagnosis: str = "") -> Query:
+    """A measure may correct the guesses with `setup["archive"]`. The diagnosis yields tags, and is never stored."""
+    from keepgain.study.schema import measure_kind
+
+    study, setup = site.study, state.setup
+    own, kind = setup.get("archive", {}), measure_kind(study.measure)
+    metric, direction = slug(str(setup.get("metric") or "score")), setup.get("direction", "higher")
+    grader = getattr(study.measure, "grader", "")
+    evaluator = "llm_judge" if kind == "skill" else _GRADERS.get(grader, "deterministic")
+    modes = _matching(_FAILURE_MODES, "\n".join([study.goal, metric.replace("-", " "), grader, diagnosis]))
+    if kind == "command" and not modes:
+        modes = [f"{'high' if direction == 'lower' else 'low'}-{metric}"]
+    name = Path(site.base, getattr(study.measure, "skill", ".")).resolve().stem
+    frozen = [state.study.get("measure"), state.study.get("checks"), state.binding]
+    return Query(
+        target_slug=own.get("target_slug")
+        or slug(name if kind == "skill" or site.place.name == "default" else f"{name}-{site.place.name}"),
+        target_type=own.get("target_type", "code" if kind == "command" else "instruction"),
+        evaluator_type=own.get("evaluator_type", evaluator),
+        benchmark_fingerprint=f"{kind}/{metric}/{direction}:{sha256(canonical(frozen))}",
+        domain_tags=sorted({*map(slug, study.archive.tags), *own.get("domain_tags", _languages(site, kind))}),
+        failure_mode_tags=sorted({*modes, *own.get("failure_mode_tags", ())}),
+        patch_kinds=sorted({suited for mode in modes for suited in _SUITS.get(mode, ())}),
+        facts=[fact for fact in (aim(metric, direction), study.goal, *study.constraints) if fact],
+    )
+
+
+def aim(metric: str, direction: str) -> str:
+    return f"{slug(metric)} should go {direction}"
+
+
+def patch_kind(target_type: str, summary: str) -> str:
+    return next(iter(_matching(_PATCH_KINDS.get(target_type, {}), summary)), "other")
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold())) - _FILLER
+
+
+def _matching(patterns: Mapping[str, str], text: str) -> list[str]:
+    return [name for name, pattern in patterns.items() if re.search(rf"(?<!\w)(?:{pattern})(?!\w)", text, re.I)]
+
+
+def _languages(site: "Site", kind: str) -> list[str]:
+    """The commonest ending among a code study's editable files."""
+    if kind != "command":
+        return []
+    endings = Counter(PurePosixPath(path).suffix for path in site.files if site.scope.editable(path))
+    return [slug(ending) for ending, _ in endings.most_common(1) if ending]

@@ -1,0 +1,170 @@
+"""The archive's files: one JSON record per line, in a global file and in one per target."""
+
+import codecs
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, get_origin
+
+from keepgain.errors import InputError
+from keepgain.store.files import Json, canonical
+from keepgain.store.layout import StateFolder
+from keepgain.study.place import Place
+
+SCHEMA_VERSION = "1"
+MAX_BYTES = 100_000_000
+CONFIDENCES = ("low", "medium", "high")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What one run learned."""
+
+    schema_version: str = SCHEMA_VERSION
+    record_id: str
+    created_at: str = ""
+    source_run: str = ""
+    target_slug: str
+    target_type: str
+    domain_tags: list[str] = field(default_factory=list)
+    artifact_paths: list[str] = field(default_factory=list)
+    problem_summary: str = ""
+    patch_summary: str
+    patch_kind: str = "other"
+    failure_mode_tags: list[str] = field(default_factory=list)
+    preconditions: list[str] = field(default_factory=list)
+    do_not_apply_when: list[str] = field(default_factory=list)
+    evaluator_type: str = ""
+    benchmark_fingerprint: str = ""
+    must_have_status_before: dict[str, Any] = field(default_factory=dict)
+    must_have_status_after: dict[str, Any] = field(default_factory=dict)
+    metrics_before: dict[str, Any] = field(default_factory=dict)
+    metrics_after: dict[str, Any] = field(default_factory=dict)
+    improvement_delta: dict[str, Any] = field(default_factory=dict)
+    keep_reason: str = ""
+    confidence: str = "low"
+    generalization_note: str = ""
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The records of one file, oldest first, and a sentence for each line that is not one."""
+
+    records: list[Record]
+    damaged: list[str]
+
+
+def archive_folder(place: Place, path: str | None) -> Path:
+    """A scheduled study keeps its archive with its committed state, since nothing else outlasts a runner."""
+    if path:
+        return place.folder / Path(path).expanduser()
+    return (place.state_path if place.scheduled or place.kit else place.private_path.parent) / "autoresearch_archive"
+
+
+def global_file(folder: Path) -> Path:
+    return folder / "success_patterns.jsonl"
+
+
+def target_file(folder: Path, target: str) -> Path:
+    return folder / "by_target" / f"{slug(target)}.jsonl"
+
+
+def suspicious_file(folder: Path) -> Path:
+    """Ids of records whose reuse raised a score and broke a Must-Have, one per line."""
+    return folder / "suspicious.txt"
+
+
+def lookup_file(state: StateFolder, run: str) -> Path:
+    return state.log(run, 0).with_name("archive_lookup.json")
+
+
+def export_file(state: StateFolder, run: str) -> Path:
+    return state.log(run, 0).with_name("archive_export.json")
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:60] or "target"
+
+
+def read(path: Path) -> Shelf:
+    """A damaged line costs only itself."""
+    shelf = Shelf([], [])
+    for number, line in enumerate(lines(path), 1):
+        try:
+            if line:
+                shelf.records.append(_parse(line))
+        except ValueError as error:
+            shelf.damaged.append(f"{path}, line {number}, was skipped: {error}. Mend or delete that line.")
+    return shelf
+
+
+def lines(path: Path) -> list[str]:
+    if not path.exists():
+        return []
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES:,} bytes, which is the limit. Delete its oldest lines.")
+    data = path.read_bytes()
+    if _is_utf16(data):
+        data = data.decode("utf-16", "replace").encode()
+    return [_decode(line).strip().strip("\ufeff\x1a") for line in re.split(rb"\r*\n|\r", data)]
+
+
+def add(path: Path, record: Record) -> None:
+    """Append the record, unless the file has it already."""
+    if all(known.record_id != record.record_id for known in read(path).records):
+        append_line(path, canonical(asdict(record)))
+
+
+def append_line(path: Path, line: str) -> None:
+    """One appending write, so runs that share the file need no lock. A torn last line is closed first."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data = path.read_bytes() if path.exists() else b""
+    encoding = ("utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "utf-16-be") if _is_utf16(data) else "utf-8"
+    start = "\n" if data and not data.endswith("\n".encode(encoding)) else ""
+    with path.open("ab", buffering=0) as handle:
+        handle.write(f"{start}{line}\n".encode(encoding))
+        os.fsync(handle.fileno())
+
+
+def _is_utf16(data: bytes) -> bool:
+    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def _decode(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+def _parse(line: str) -> Record:
+    try:
+        value = json.loads(line, parse_constant=_refuse_constant)
+        canonical(value)  # 1e999 parses, and cannot be written again.
+    except (ValueError, RecursionError):
+        raise ValueError("it is not JSON") from None
+    if not isinstance(value, dict):
+        raise ValueError("it is not a JSON object")
+    if str(version := value.get("schema_version")) != SCHEMA_VERSION:
+        raise ValueError(f"its schema_version is {str(version)[:20]}, and this keepgain reads {SCHEMA_VERSION}")
+    known: Json = {}
+    for each in fields(Record)[1:]:
+        if (item := value.get(each.name)) is None:
+            continue
+        kind: Any = get_origin(each.type) or each.type
+        if not isinstance(item, kind) or (kind is list and not all(isinstance(part, str) for part in item)):
+            wanted = {str: "a string", list: "a list of strings", dict: "an object"}[kind]
+            raise ValueError(f"`{each.name}` is not {wanted}")
+        known[each.name] = item
+    for name in ("record_id", "target_slug", "target_type", "patch_summary"):
+        if not known.get(name):
+            raise ValueError(f"it has no `{name}`")
+    if known.get("confidence", "low") not in CONFIDENCES:
+        raise ValueError("`confidence` is not high, medium or low")
+    return Record(**known)

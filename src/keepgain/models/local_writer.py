@@ -1,0 +1,179 @@
+"""How the embedded model writes one answer: free text, or JSON that cannot leave its schema.
+
+What the schema dictates is written without asking the model, so a label whose first token tells it from the others
+costs one pass. Writing is a generator, which lets many answers share each pass: it yields the answer's tokens so far,
+and is sent the scores of the next.
+"""
+
+import json
+import re
+from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from keepgain.store.files import Json
+
+_T = TypeVar("_T")
+Writing = Generator[list[int], Any, _T]
+
+_DIGITS = list("0123456789")
+_LONGEST_NUMBER = 18
+_FEW_VALUES: dict[str, list[object]] = {"boolean": [True, False], "null": [None]}
+_CLOSED_STRING = re.compile(r'((?:[^"\\]|\\.)*)"', re.DOTALL)
+_STRAY_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
+
+
+class Vocabulary(Protocol):
+    ends: set[int]
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def decode(self, tokens: Sequence[int]) -> str: ...
+
+
+class CutOff(Exception):
+    pass
+
+
+class UnknownSchema(Exception):
+    pass
+
+
+class Writer:
+    def __init__(self, vocabulary: Vocabulary, limit: int, temperature: float = 0.0, seed: int = 0) -> None:
+        self.text = ""
+        self._vocabulary, self._limit, self._temperature = vocabulary, limit, temperature
+        self._encode = lru_cache(maxsize=256)(vocabulary.encode)
+        self._random = np.random.default_rng(abs(seed))
+
+    def write(self, schema: Json | None) -> Writing[None]:
+        if schema:
+            yield from self._value(schema, "")
+        else:
+            self.text = yield from self._free(lambda _: False)
+
+    def _value(self, schema: Json, closer: str) -> Writing[None]:
+        """`closer` is what may follow the value. It tells 1 from 10, and is left for the caller to write."""
+        forms = _forms(schema)
+        openings = [(opening, form) for form in forms for opening in _openings(form, closer)]
+        form = forms[0] if len(forms) == 1 else openings[(yield from self._pick(text for text, _ in openings))][1]
+        if "const" in form:
+            self.text += _written(form["const"])
+        elif form["type"] == "object":
+            yield from self._object(form)
+        elif form["type"] == "array":
+            yield from self._array(form)
+        elif form["type"] == "string":
+            yield from self._string()
+        else:
+            yield from self._number(closer, whole=form["type"] == "integer")
+
+    def _object(self, form: Json) -> Writing[None]:
+        properties = form.get("properties", {})
+        self.text += "{"
+        for n, (name, schema) in enumerate(properties.items(), 1):
+            self.text += f"{', ' if n > 1 else ''}{_written(name)}: "
+            yield from self._value(schema, "}" if n == len(properties) else ",")
+        self.text += "}"
+
+    def _array(self, form: Json) -> Writing[None]:
+        items = form.get("items", {"type": "string"})
+        more = [opening for item in _forms(items) for opening in _openings(item, ",")]
+        self.text += "["
+        count = 0
+        while count != form.get("maxItems") and (
+            count < form.get("minItems", 0) or (yield from self._pick(["]", *([","] if count else more)]))
+        ):
+            self.text += ", " if count else ""
+            yield from self._value(items, ",")
+            count += 1
+        self.text += "]"
+
+    def _string(self) -> Writing[None]:
+        self.text += '"'
+        raw = yield from self._free(lambda text: _CLOSED_STRING.match(text) is not None)
+        inside = closed[1] if (closed := _CLOSED_STRING.match(raw)) else raw
+        value = json.loads('"' + _STRAY_BACKSLASH.sub(lambda found: found[1] or r"\\", inside) + '"', strict=False)
+        self.text += _written(value.encode(errors="replace").decode())[1:]
+
+    def _number(self, closer: str, *, whole: bool) -> Writing[None]:
+        number = ""
+        while True:
+            digits = number.lstrip("-")
+            room = len(number) < _LONGEST_NUMBER
+            options = ["-"] if not number else []
+            if digits[-1:].isdigit():
+                options += [closer] + ["."] * (room and not whole and "." not in digits)
+            if digits != "0" and (room or not options):
+                options += _DIGITS
+            choice = options[(yield from self._pick(options))]
+            if choice == closer:
+                return
+            number += choice
+            self.text += choice
+
+    def _pick(self, options: Iterable[str]) -> Writing[int]:
+        """Which of these the model goes on with. It is asked only where their tokens part."""
+        paths = dict(enumerate(self._encode(self.text + option) for option in options))
+        depth = 0
+        while len(paths) > 1 and (longer := {n: path for n, path in paths.items() if len(path) > depth}):
+            paths = longer
+            if len(forks := sorted({path[depth] for path in paths.values()})) > 1:
+                scores = yield from self._ask(next(iter(paths.values()))[:depth])
+                token = forks[self._sample(scores[forks])]
+                paths = {n: path for n, path in paths.items() if path[depth] == token}
+            depth += 1
+        return next(iter(paths))
+
+    def _free(self, ended: Callable[[str], bool]) -> Writing[str]:
+        start, text = self._encode(self.text), ""
+        new: list[int] = []
+        try:
+            while not ended(text):
+                token = self._sample((yield from self._ask(start + new)))
+                if token in self._vocabulary.ends:
+                    break
+                new.append(token)
+                text = self._vocabulary.decode(new)
+        except CutOff:
+            self.text += text
+            raise
+        return text
+
+    def _ask(self, tokens: list[int]) -> Writing[Any]:
+        if len(tokens) >= self._limit:
+            raise CutOff
+        return (yield tokens)
+
+    def _sample(self, scores: Any) -> int:
+        if self._temperature:
+            scores = scores / self._temperature + self._random.gumbel(size=len(scores))
+        return int(np.argmax(scores))
+
+
+def _written(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _forms(schema: Json) -> list[Json]:
+    """The schema's alternatives, each a constant or a single type."""
+    kind = schema.get("type")
+    if "anyOf" in schema:
+        return [form for part in schema["anyOf"] for form in _forms(part)]
+    if "const" in schema:
+        return [schema]
+    if values := schema.get("enum") or _FEW_VALUES.get(str(kind)):
+        return [{"const": value} for value in values]
+    if isinstance(kind, list):
+        return [form for name in kind for form in _forms(schema | {"type": name})]
+    if kind not in ("object", "array", "string", "number", "integer"):
+        raise UnknownSchema(_written(schema))
+    return [schema]
+
+
+def _openings(form: Json, closer: str) -> list[str]:
+    if "const" in form:
+        return [_written(form["const"]) + closer]
+    return {"object": ['{"'], "array": ["["], "string": ['"']}.get(form["type"], ["-", *_DIGITS])

@@ -36,4 +36,4 @@ def _provider(site: "Site", table: ModelTable) -> Provider:
     from keepgain.models.anthropic import Messages
     from keepgain.models.openai import Chat, Responses
 
-    return {"responses": Responses, "chat": Chat, "anthropic": Messages}[table.api](table)
+    return Messages(table) if table.api == "anthropic" else Chat(table) if table.api == "chat" else Responses(table)

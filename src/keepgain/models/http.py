@@ -17,7 +17,7 @@ from keepgain.models.base import Provider, Reply, Request
 from keepgain.models.prices import Prices, Tokens
 from keepgain.store.files import Json, canonical
 from keepgain.store.receipts import NotSent
-from keepgain.study.models import ModelTable, valid_base_url
+from keepgain.study.models import ModelTable, url_problem
 from keepgain.version import VERSION
 
 if TYPE_CHECKING:
@@ -47,9 +47,11 @@ class HttpProvider(Provider):
 
     def __init__(self, table: ModelTable) -> None:
         super().__init__(table)
-        self.base_url = table.base_url or self._url_from_environment()
+        # People paste the whole endpoint as often as its base.
+        self.base_url = (table.base_url or self._url_from_environment()).strip().rstrip("/").removesuffix(self.route)
         self.host = urlsplit(self.base_url).hostname or ""
-        self.payee = f"{table.name} at {urlsplit(self.base_url).netloc}"
+        # Not the address in the environment: the pin must hold if that changes before a resume.
+        self.payee = f"{table.name} at {urlsplit(self.base_url).netloc}" if table.base_url else table.name
         self.prices = Prices(table, self.base_url)
         self.free = table.usd_per_mtok is not None and not self.prices.worst_usd(1, 1)
         usual = _KEY_NAMES.get(self.host, f"{self.variables}_API_KEY")
@@ -94,12 +96,18 @@ class HttpProvider(Provider):
         return self.prices.worst_usd(prompt, request.max_output_tokens or self.table.max_output_tokens)
 
     def send(self, body: Json) -> Json:
+        try:
+            return self._post(body)
+        except (TimeoutError, ConnectionError) as error:
+            raise NotSent(error) if self.free else error from None
+
+    def _post(self, body: Json) -> Json:
         import httpx2
 
         deadline = time.monotonic() + self.table.timeout
         data = bytearray()
-        # Not canonical JSON: a model writes an object's fields in the order that its schema lists them.
-        content, headers = json.dumps(body).encode(), self.headers(self.secret())
+        text = json.dumps(_in_order(body), separators=(",", ":"), ensure_ascii=False)
+        content, headers = text.encode("utf-8", "backslashreplace"), self.headers(self.secret())
         try:
             with self._connection().stream("POST", self.base_url + self.route, content=content, headers=headers) as got:
                 for chunk in got.iter_bytes():
@@ -109,7 +117,7 @@ class HttpProvider(Provider):
                     if len(data) > _LARGEST_REPLY:
                         raise ConnectionError(f"the reply is larger than {_LARGEST_REPLY >> 20} MB")
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError) as error:
-            raise NotSent(f"cannot connect ({error})") from None
+            raise NotSent(f"cannot connect to {self.base_url} ({error})") from None
         except httpx2.TimeoutException:
             raise TimeoutError(f"no whole reply within the timeout of {self.table.timeout:g} s") from None
         except httpx2.HTTPError as error:
@@ -123,6 +131,8 @@ class HttpProvider(Provider):
     def read(self, request: Request, response: Json) -> Reply:
         status, headers, payload = response.get("httpStatus", 200), response.get("headers", {}), response["payload"]
         reply = self._success(request, payload) if status == 200 else self._failure(status, payload, headers)
+        if self.free and reply.kind == "uncertain":
+            reply = replace(reply, kind="retry")
         named = payload.get("request_id") if isinstance(payload, dict) else None
         return replace(reply, request_id=headers.get("x-request-id") or headers.get("request-id") or _text(named))
 
@@ -159,8 +169,8 @@ class HttpProvider(Provider):
     def _cost(self, usage: Json) -> float | None:
         if self.free:
             return 0.0
-        if type(cost := usage.get("cost")) in (int, float) and cost >= 0 and not self.table.usd_per_mtok:  # type: ignore[operator]
-            return float(usage["cost"])
+        if isinstance(cost := usage.get("cost"), int | float) and cost >= 0 and not self.table.usd_per_mtok:
+            return float(cost)
         try:
             tokens = self.tokens(usage)
             counts = (tokens.input - tokens.cache_read - tokens.cache_write, *vars(tokens).values())
@@ -187,10 +197,10 @@ class HttpProvider(Provider):
 
     def _url_from_environment(self) -> str:
         name = f"{self.variables}_BASE_URL"
-        try:
-            return valid_base_url(os.environ.get(name) or self.vendor_url)
-        except ValueError as error:
-            raise InputError(f"${name} {error}.") from None
+        url = os.environ.get(name) or self.vendor_url
+        if problem := url_problem(url):
+            raise InputError(f"${name} {problem}.")
+        return url
 
     def _connection(self) -> "httpx2.Client":
         import httpx2
@@ -215,6 +225,13 @@ def is_loopback(host: str) -> bool:
 
 def cut_off(request: Request, text: str) -> Reply:
     return Reply("unusable", text, f"cut off at {request.max_output_tokens} tokens; raise `max_output_tokens`")
+
+
+def _in_order(value: object, *, keep: bool = False) -> object:
+    """Sorted as in the receipt, but for a schema's properties: a model writes them in the order given."""
+    if isinstance(value, dict):
+        return {name: _in_order(value[name], keep=name == "properties") for name in (value if keep else sorted(value))}
+    return [_in_order(item) for item in value] if isinstance(value, list) else value
 
 
 def _merged(base: Json, extra: Json) -> Json:

@@ -200,7 +200,8 @@ class Model:
     def _back_off(self, lane: _Lane, reply: Reply, failures: int) -> None:
         allowed = self.table.retries if lane.reached else min(self.table.retries, _TRIES_IF_NEVER_REACHED)
         backoff = min(_LONGEST_BACKOFF, 0.125 * 2 ** min(failures, 10)) * random.uniform(1, 1.25)
-        wait = backoff if reply.wait is None else reply.wait
+        # The provider's own figure is trusted, until it has twice proved too short.
+        wait = reply.wait if reply.wait is not None and failures <= 2 else max(backoff, reply.wait or 0.0)
         if failures > allowed or wait > _LONGEST_WAIT:
             asked = f" It asks for a wait of {wait / 60:.0f} minutes." if wait > _LONGEST_WAIT else ""
             raise Blocked(

@@ -43,7 +43,8 @@ class Call:
     @property
     def counts(self) -> bool:
         """Whether it counts against the ceilings."""
-        return self.standing != "unbilled" and not (self.free and self.standing == "open")
+        waived = self.decision == "resend" and self.usd == 0
+        return not (self.standing == "unbilled" or waived or (self.free and self.standing == "open"))
 
     @property
     def uncertain(self) -> bool:
@@ -103,7 +104,7 @@ def describe_call(attempt: Json, result: Json, owner: Json, standing: Standing) 
     return Call(
         ordinal=int(attempt["ordinal"]),
         key=attempt.get("key") or kit_key(stage, case, repetition),
-        subject=attempt.get("subjectSha256", attempt["requestSha256"]),
+        subject=str(attempt.get("subjectSha256", attempt["requestSha256"])),
         role=attempt.get("role") or ("proposer" if stage == "generate" else "target"),
         stage=stage,
         payee=attempt.get("payee", ""),

@@ -38,7 +38,7 @@ class Order:
     payee: str = ""
     """The model or command that is paid."""
     subject: str | None = None
-    """A finished call is reused if its key and this are the same. By default, the hash of `body`."""
+    """A finished call is reused if its key and this are the same. By default, the hash of `body`; "" fits any."""
     free: bool = False
     """It can cost nothing, so one that was cut short is simply made again."""
     required: bool = False
@@ -176,7 +176,8 @@ class Receipts:
         for ordinal in reversed(self._by_key.get(key, ())):
             call = self._calls[ordinal]
             # A request that was reworded since it became uncertain is still the same purchase.
-            if call.counts and call.decision != "resend" and (call.subject == subject or call.standing == "unknown"):
+            same = subject in ("", call.subject) or call.standing == "unknown"
+            if same and call.counts and call.decision != "resend":
                 return call
         return None
 
@@ -255,7 +256,7 @@ class Receipts:
         return Paid(call, None if call.standing == "unknown" else response, reused=True)
 
     def _write_attempt(self, order: Order) -> Json:
-        attempt = self._stamp | {
+        attempt: Json = self._stamp | {
             "v": FORMAT,
             "runId": self.run_id,
             "time": now(),

@@ -1,10 +1,11 @@
 """The `[models.<name>]` tables."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from keepgain.errors import InputError
 from keepgain.study.base import Duration, Table
@@ -17,17 +18,17 @@ _NOT_EXTRA = frozenset(
 )
 
 
-def valid_base_url(url: str) -> str:
+def url_problem(url: str) -> str | None:
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.strip().isprintable()
     except ValueError:
         usable = False
     if not usable:
-        raise ValueError('must be an address such as "http://127.0.0.1:8080/v1"')
+        return 'is not an address such as "http://127.0.0.1:8080/v1"'
     if parts.username or parts.password or parts.query:
-        raise ValueError("must hold no password and no query. Put the key in the variable that `api_key_env` names")
-    return url.strip().rstrip("/")
+        return "holds a password or a query. Put the key in the variable that `api_key_env` names"
+    return None
 
 
 class Price(Table):
@@ -48,9 +49,9 @@ class ModelTable(Table):
     """OpenAI Responses, Chat Completions, Anthropic Messages, a model in this process, or a coding agent."""
     name: str = Field(min_length=1)
     """The provider's model id; for `local`, a hub id or a folder; for `agent`, the preset."""
-    base_url: Annotated[str, AfterValidator(valid_base_url)] | None = None
+    base_url: str | None = None
     """By default `$OPENAI_BASE_URL` or `$ANTHROPIC_BASE_URL`, or else the vendor's own."""
-    api_key_env: str | None = Field(None, pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")
+    api_key_env: str | None = None
     """The variable that holds the key; by default the vendor's usual one. `""` sends no key."""
     resolved: str | None = None
     """The model id that every reply must carry; by default the one in the run's first reply."""
@@ -62,7 +63,7 @@ class ModelTable(Table):
     """By default none is sent, since reasoning models refuse it."""
     effort: str | None = None
     """The reasoning effort, in the provider's words, such as `low`."""
-    extra: dict[str, Any] = {}
+    extra: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request's body."""
     concurrency: int = Field(16, ge=1, le=256)
     """The most calls in flight."""
@@ -75,6 +76,11 @@ class ModelTable(Table):
 
     @model_validator(mode="after")
     def _fits_api(self) -> Self:
+        # Checked here, since an error on the field itself would show its value, which may be a pasted key.
+        if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise ValueError("needs the name of a variable in `api_key_env`, such as OPENAI_API_KEY, not the key")
+        if self.base_url is not None and (problem := url_problem(self.base_url)):
+            raise ValueError(f"has a `base_url` that {problem}")
         if fixed := sorted(_NOT_EXTRA & self.extra.keys()):
             raise ValueError(f"has `{fixed[0]}` in `extra`, which keepgain must set itself. Remove it")
         if self.api == "anthropic" and self.temperature is not None:

@@ -9,7 +9,7 @@ from keepgain.engine.disclose import output_of, plain, reason_of
 from keepgain.engine.ideas import source_of
 from keepgain.engine.profile import profile_of
 from keepgain.measures.base import Measure
-from keepgain.store.files import Json
+from keepgain.store.files import Json, canonical
 from keepgain.store.ideas import read_ideas
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
@@ -28,14 +28,19 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
     experiment = state.undecided.get(n)
     if crash is not None:
         crash = output_of(site, (experiment and experiment.commit) or state.best, crash) or "(It printed nothing.)"
+    feedback = measure.feedback(state).strip()
     values |= {
         "n": n,
         "hypothesis": clip(experiment.hypothesis, 200) if experiment else "",
         "crash": clip(crash or "", limit * 12 // 100, head=0.0),
-        "hints": clip(_text(archive.hints(site, state)), limit * 5 // 100),
-        "feedback": clip(measure.feedback(state).strip(), limit * 30 // 100),
+        "hints": clip(archive.hints(site, state, feedback).strip(), limit * 5 // 100),
+        "feedback": clip(feedback, limit * 30 // 100),
         "profile": clip(plain(profile_of(site, state)), limit * 15 // 100),
     }
+    if crash is None:  # a study of the templates renders past briefs again
+        saved = site.folder.brief(state.id, n).with_suffix(".json")
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.write_text(canonical({"v": 1, "values": values}), encoding="utf-8")
     return clip(render("brief.md.j2", overrides(site.study, site.base), **values), limit)
 
 
@@ -101,13 +106,9 @@ def _command(command: Command) -> str:
     return f"`{clip(command if isinstance(command, str) else shlex.join(command), 300)}`"
 
 
-def _text(hints: str | list[str]) -> str:
-    return hints.strip() if isinstance(hints, str) else "\n".join(f"- {hint}" for hint in hints)
-
-
 def _first(lines: Iterable[str], room: int) -> list[str]:
     """As many of the lines as fit, and at least a part of the first."""
-    fitting = []
+    fitting: list[str] = []
     for line in lines:
         line = clip(" ".join(plain(line).split()), 600 if fitting else min(600, room))
         if (room := room - len(line)) < 0:

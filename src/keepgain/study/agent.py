@@ -20,6 +20,6 @@ class AgentProposer(Table):
     timeout: Duration = 1800.0
     """The limit on one agent run."""
     usd: float | None = Field(None, gt=0)
-    """What one agent run is allowed, and sets aside from `budget.usd`. Only claude can hold itself to it."""
-    args: list[str] = []
+    """What one agent run may cost; only claude holds itself to it, by default to a tenth of `budget.usd`."""
+    args: list[str] = Field(default=[])
     """More arguments for the program, such as `["--effort", "high"]`."""

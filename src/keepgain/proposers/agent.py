@@ -1,0 +1,50 @@
+"""A coding agent as the proposer: one agent run for each turn."""
+
+from keepgain.errors import InputError
+from keepgain.models.agent import Agent
+from keepgain.models.agent_presets import PRESETS
+from keepgain.models.agent_program import installed
+from keepgain.models.base import Request
+from keepgain.proposers.agent_reply import proposal_from, wants_ideas
+from keepgain.proposers.base import Proposal, ProposerFailed, Task
+from keepgain.study.agent import AgentProposer
+from keepgain.study.templating import overrides, render
+from keepgain.workspace.site import Site
+
+
+class AgentEdits:
+    repairs = True
+
+    def __init__(self, site: Site, table: AgentProposer) -> None:
+        self.site, self.table = site, table
+
+    def describe(self) -> str:
+        agent = self._agent()
+        reach = "edits and runs commands in the sandbox" if agent.access == "run" else "edits only its copy"
+        return f"agent {agent.describe()}; it {reach}"
+
+    def propose(self, task: Task) -> Proposal:
+        site, agent = self.site, self._agent()
+        prompt = render(
+            "agent_edit.md.j2",
+            overrides(site.study, site.base),
+            brief=task.brief,
+            commands=agent.access == "run",
+            wants_ideas=wants_ideas(site),
+        )
+        request = Request(f"propose/{task.n}/{task.repair}/agent", "proposal", "", prompt, loose=True)
+        depth = site.repo.prefix.count("/") + bool(site.repo.prefix)
+        root = task.workdir.parents[depth - 1] if depth else task.workdir
+        run = agent.run(request, task.workdir, root=root, wanted=site.scope.editable)
+        # An agent that stops at its dollar limit has often made its edit, and that is paid for.
+        if run.status != "ok" and not (run.reason == "error_max_budget_usd" and run.changed):
+            raise ProposerFailed(f"{agent.program.name} failed: {run.reason}")
+        return proposal_from(task, run.text, run.changed, {"receipts": [run.receipt]})
+
+    def _agent(self) -> Agent:
+        table = self.table
+        name = table.agent or [*installed(), ""][0]
+        if not name:
+            raise InputError(f"No coding agent is on PATH. Install one of {', '.join(PRESETS)}, and log in.")
+        label = f"{name}/{table.model}" if table.model else name
+        return Agent(self.site, label, "proposer", timeout=table.timeout, args=table.args, usd=table.usd)

@@ -1,0 +1,31 @@
+"""The lines with which a model or an agent closes its turn."""
+
+import re
+
+from keepgain.proposers.base import Proposal, Task
+from keepgain.store.files import Json
+from keepgain.store.ideas import FROM_LEDGER, read_ideas
+from keepgain.study.templating import clip
+from keepgain.workspace.site import Site
+
+
+def labelled(text: str, label: str) -> list[str]:
+    """What follows `LABEL:` on each line that begins so, however Markdown dresses it."""
+    lines = re.findall(
+        rf"^[-#>*_` \t\d.]{{0,9}}{label}[*_ \d]{{0,4}}:(?:\*\*|__)?(.*)$", text, re.IGNORECASE | re.MULTILINE
+    )
+    return [words for line in lines if (words := " ".join(line.split()))]
+
+
+def wants_ideas(site: Site) -> bool:
+    """Whether the list of next ideas may be empty after this turn."""
+    return sum(not idea.endswith(FROM_LEDGER) for idea in read_ideas(site.folder.ideas).next) <= 1
+
+
+def proposal_from(task: Task, text: str, changed: list[str], data: Json) -> Proposal:
+    """A repair keeps the hypothesis of the change that it mends."""
+    earlier = task.state.experiment(task.n) if task.repair else None
+    said = labelled(text, "hypothesis")[-1:] or [f"change {', '.join(changed[:3]) or 'nothing'}"]
+    ideas = [clip(idea, 200) for idea in labelled(text, "idea")[:5]] or (earlier.data.get("ideas") if earlier else None)
+    hypothesis = (earlier and earlier.hypothesis) or clip(said[0], 300)
+    return Proposal(hypothesis, data | ({"ideas": ideas} if ideas else {}))

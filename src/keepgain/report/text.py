@@ -1,6 +1,7 @@
 """Text from users and models stays text."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -12,3 +13,42 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(printable(" ".join(text.split())).split())
+
+
+def clipped(text: str, width: int) -> str:
+    line = one_line(text)
+    return line if len(line) <= width else line[: width - 3].rstrip() + "..."
+
+
+def cell(text: str) -> str:
+    """For a tab-separated file: one line that no spreadsheet takes for a formula or the start of a quotation."""
+    line = one_line(text)
+    return f"'{line}" if line.startswith(("=", "+", "-", "@", '"')) else line
+
+
+def markdown(text: str) -> str:
+    """One line that forms no link, image, tag, mention, emphasis or table column."""
+    line = re.sub(r"[\\`*\[\]<|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[#>+-]", r"\\\g<0>", one_line(text))
+    return re.sub(r"(?<!\w)[@#](?=\w)|:(?=//)|(?<=www)\.", "\\g<0>\u200b", line)
+
+
+def code(text: str) -> str:
+    """A Markdown code span."""
+    line = one_line(text)
+    ticks, gap = _fence(line, 1), " " * ("`" in line)
+    return f"{ticks}{gap}{line}{gap}{ticks}"
+
+
+def block(text: str, language: str = "") -> str:
+    """A Markdown code block."""
+    body = printable(text).rstrip("\n")
+    return f"{_fence(body, 3)}{language}\n{body}\n{_fence(body, 3)}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """The lines of a Markdown table, from cells that are Markdown already."""
+    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,144 @@
+"""A run as it goes: a line per verdict, and on a terminal, a status line below them that stays up to date."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, TextIO
+
+from keepgain.engine.standing import freeze_time
+from keepgain.report import words
+from keepgain.report.text import clipped
+from keepgain.store.files import Json, now
+from keepgain.store.ledger import Listener
+from keepgain.store.records import Experiment
+from keepgain.store.state import RunState
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_COLOURS = {"keep": "bold green", "noise": "dim", "discard": "dim", "invalid": "yellow", "crash": "red"}
+
+
+@contextmanager
+def progress(stream: TextIO) -> Iterator[Listener]:
+    if not stream.isatty() or os.environ.get("TERM") == "dumb":
+        yield lambda event, state: _print_plain(stream, event, state)
+        return
+    view = _Terminal(stream)
+    try:
+        yield view.hear
+    finally:
+        view.live.stop()
+
+
+def experiment_line(state: RunState, experiment: Experiment) -> str:
+    gain = words.gain_of(experiment)
+    shown = "" if gain is None else words.gain_text(state, gain)
+    line = f"{experiment.n:>4}  {experiment.verdict or 'open':<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
+    if experiment.verdict in ("invalid", "crash") or (experiment.decision and experiment.decision.simpler):
+        line += f"  ({clipped(words.reason_of(experiment), 140)})"
+    return line
+
+
+def seconds_left(state: RunState) -> float | None:
+    """Until the outcome, at the pace so far; None where no limit and no pace tell."""
+    moment = datetime.now(UTC)
+    confirming = float(state.setup.get("confirm_seconds") or 0)
+    if state.stop is not None:
+        return confirming * (1 - len(state.confirmation) / len(state.plan)) if state.plan else confirming
+    budget, spent = state.study.get("budget", {}), state.seconds(now())
+    decided = len(state.experiments) - len(state.undecided)
+    limits = []
+    if budget.get("experiments") and decided:
+        limits.append(spent / decided * (budget["experiments"] - decided) + confirming)
+    if budget.get("minutes"):
+        limits.append(60 * budget["minutes"] - spent)
+    if freeze := freeze_time(state):
+        limits.append((freeze - moment).total_seconds() + confirming)
+    return max(0.0, min(limits)) if limits else None
+
+
+def _line(event: Json, state: RunState) -> tuple[str, str] | None:
+    """What to print of an event, and its colour."""
+    match event:
+        case {"event": "verdict", "stage": "ablation", "n": n}:
+            return f"Without experiment {n}: {clipped(words.reason_of(state.ablations[n]), 140)}", ""
+        case {"event": "verdict", "n": n}:
+            return experiment_line(state, state.experiment(n)), _COLOURS[event["decision"]["verdict"]]
+        case {"event": "crash", "n": n}:
+            return f"{n:>4}  crashed, and goes back for repair", "dim"
+        case {"event": "retire", "proposer": name, "reason": reason}:
+            return f"The proposer {clipped(name, 60)} is done: {clipped(reason, 200)}", "dim"
+        case {"event": "confirm", "plan": plan} if plan:
+            return f"Confirming the best against the baseline on {sum(map(len, plan)):,} fresh measurements.", ""
+        case {"event": "note", "note": {"kind": "official", "score": score}} if score is not None:
+            return f"Official score: {words.number(score, 6)}", ""
+    return None
+
+
+def _print_plain(stream: TextIO, event: Json, state: RunState) -> None:
+    if line := _line(event, state):
+        print(line[0], file=stream, flush=True)
+
+
+def _may_ask(state: RunState) -> bool:
+    """Whether a question may come in mid-run, which a line that redraws itself would wipe out."""
+    study = state.study
+    paid = study.get("measure", {}).get("usd") and not study.get("budget", {}).get("approve_paid")
+    return bool(paid or study.get("official") or study.get("referee", {}).get("review"))
+
+
+class _Terminal:
+    def __init__(self, stream: TextIO) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._state: RunState | None = None
+        self._console = Console(file=stream, highlight=False)
+        # Drawing competes with the measurements for the processor, so it is rare.
+        self.live = Live(console=self._console, get_renderable=self._draw, refresh_per_second=1, transient=True)
+
+    def hear(self, event: Json, state: RunState) -> None:
+        from rich.text import Text
+
+        self._state = state
+        if state.outcome or state.blocked or _may_ask(state):
+            self.live.stop()
+        else:
+            self.live.start(refresh=True)
+        if line := _line(event, state):
+            self._console.print(Text(*line), soft_wrap=True)
+
+    def _draw(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        if (state := self._state) is None:
+            return ""
+        done, total, doing = _activity(state)
+        left = seconds_left(state)
+        parts = [f"{done}/{total}" if total else str(done), f"{len(state.kept)} kept"]
+        if (best := words.best_score(state)) is not None:
+            parts.append(f"best so far {words.value_text(state, best)}")
+        if left is not None:
+            parts.append(f"about {words.duration(left)} left")
+        row = Table.grid(padding=(0, 1))
+        row.add_row(ProgressBar(total or None, done, width=16), Text(", ".join(parts), no_wrap=True))
+        return Group("", row, Text(doing, "dim", no_wrap=True, overflow="ellipsis"))
+
+
+def _activity(state: RunState) -> tuple[int, int, str]:
+    if state.plan is not None:
+        return len(state.confirmation), len(state.plan), "confirming on fresh evidence"
+    waiting = list(state.undecided.values())
+    done, total = len(state.experiments) - len(waiting), state.study.get("budget", {}).get("experiments", 0)
+    if not waiting:
+        return done, total, "measuring the best"
+    first = waiting[0]
+    if first.commit is None or first.crash:
+        return done, total, f"experiment {first.n}: proposing"
+    taken = words.plural(first.measurements, "measurement")
+    return done, total, f"experiment {first.n}, {taken}: {clipped(first.hypothesis, 200)}"

@@ -1,0 +1,140 @@
+"""Where a run stands. It reads the ledger and the receipts only, and imports nothing slow."""
+
+from datetime import UTC, datetime
+
+from keepgain.engine.standing import freeze_time, workdir
+from keepgain.report import words
+from keepgain.report.live import experiment_line, seconds_left
+from keepgain.report.text import clipped, one_line
+from keepgain.report.view import View
+from keepgain.store.files import Json
+from keepgain.store.records import Experiment, Outcome
+from keepgain.store.state import RunState
+from keepgain.study.place import Place
+
+_LATEST = 5
+
+
+def status_of(place: Place, run: str | None = None) -> Json:
+    return status_json(View.open(place, run))
+
+
+def status_json(view: View) -> Json:
+    state, ideas = view.state, view.ideas().next
+    best = state.kept[-1].n if state.kept else 0
+    freeze = freeze_time(state)
+    status = {
+        "run": state.id,
+        "state": view.standing,
+        "stop": state.stop,
+        "reason": state.blocked or state.stop_detail or None,
+        "branch": state.branch,
+        "rule": words.rule_of(state),
+        "metric": {key: state.setup.get(key) for key in ("direction", "unit", "relative", "min_gain")}
+        | {"name": state.setup.get("metric")},
+        "baseline": {"commit": state.baseline, "score": words.baseline_score(state), "official": view.official(0)},
+        "best": {"n": best, "commit": state.best, "score": words.best_score(state), "official": view.official(best)},
+        "experiments": [experiment_json(experiment) for experiment in state.experiments],
+        "outcome": state.outcome and outcome_json(state.outcome),
+        "promoted": view.decision == "promotion",
+        "spend": view.spend,
+        "seconds": round(state.seconds(), 1),
+        "freeze": freeze and freeze.isoformat(timespec="seconds"),
+        "deadline": state.study.get("budget", {}).get("deadline"),
+        "left": left(view),
+        "next_idea": ideas[0] if ideas else None,
+        "next": view.next_command(),
+    }
+    if view.standing == "waiting":
+        status |= {"workdir": str(workdir(view.place, state)), "brief": _brief(view)}
+    return status
+
+
+def experiment_json(experiment: Experiment) -> Json:
+    decision = experiment.decision
+    judged = {key: getattr(decision, key, None) for key in ("reason", "score", "gain", "low", "high")}
+    named = ("n", "hypothesis", "verdict", "commit", "measurements", "parent", "proposer")
+    return {key: getattr(experiment, key) for key in named} | judged | {"simpler": bool(decision and decision.simpler)}
+
+
+def outcome_json(outcome: Outcome) -> Json:
+    named = ("verdict", "gain", "low", "high", "baseline", "best", "reason", "notes")
+    return {key: getattr(outcome, key) for key in named}
+
+
+def left(view: View) -> Json:
+    """What remains of each limit; None where there is no limit."""
+    state, budget = view.state, view.state.study.get("budget", {})
+    official, moment = state.study.get("official"), datetime.now(UTC)
+    freeze, deadline = freeze_time(state), budget.get("deadline")
+    spent_usd = view.spend["usd_at_most"] or 0.0
+    limits = {
+        "experiments": (budget.get("experiments") or None, len(state.experiments)),
+        "calls": (budget.get("calls"), view.spend["calls"]),
+        "usd": (budget.get("usd"), spent_usd),
+        "quota": (official and official["quota"], len(state.noted("official"))),
+        "seconds_to_freeze": (freeze and round((freeze - moment).total_seconds()), 0),
+        "seconds_to_deadline": (deadline and round((datetime.fromisoformat(deadline) - moment).total_seconds()), 0),
+    }
+    return {name: None if limit is None else max(0, round(limit - used, 9)) for name, (limit, used) in limits.items()}
+
+
+def status_text(view: View) -> str:
+    state = view.state
+    ideas = view.ideas().next if view.standing != "finished" else []
+    rows = {
+        "Run": f"{state.id}, {_standing(view)}",
+        "Outcome": words.headline(state) if state.outcome else "",
+        "Branch": f"{state.branch}, by the {words.rule_of(state)} rule",
+        "Progress": words.tally(state),
+        "Best": _best(view),
+        "Cost": words.cost_text(state, view.spend),
+        "Left": _left_text(view) if view.standing != "finished" else "",
+        "Next idea": clipped(ideas[0], 200) if ideas else "",
+        "Edit in": str(workdir(view.place, state)) if view.standing == "waiting" else "",
+        "Next": view.next_command(),
+    }
+    lines = [f"{label:<10} {one_line(text)}" for label, text in rows.items() if text]
+    latest = [experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:]]
+    return "\n".join([*lines, *([""] if latest else []), *latest])
+
+
+def _standing(view: View) -> str:
+    state = view.state
+    if view.standing == "running" and (seconds := seconds_left(state)) is not None:
+        return f"running, about {words.duration(seconds)} left"
+    if view.standing == "blocked":
+        return f"blocked: {state.blocked}"
+    if view.standing == "finished":
+        after = {"promotion": ", promoted", "hold": ", held"}.get(view.decision or "", "")
+        return f"finished{after}: {words.stop_text(state)}"
+    return "waiting for the next try" if view.standing == "waiting" else view.standing
+
+
+def _best(view: View) -> str:
+    state = view.state
+    n = state.kept[-1].n if state.kept else 0
+    which = f"experiment {n}" if n else "the baseline" if state.best == state.baseline else "an earlier run's best"
+    text = f"{state.best[:7]}, {which}: {words.value_text(state, words.best_score(state))}"
+    if n:
+        text += f" in the search, from {words.value_text(state, words.baseline_score(state))}"
+    official = view.official(n)
+    return text if official is None else f"{text}; official {words.number(official, 6)}"
+
+
+def _left_text(view: View) -> str:
+    remains = {name: amount for name, amount in left(view).items() if amount is not None}
+    nouns = {"experiments": "experiment", "calls": "call", "quota": "official submission"}
+    parts = [words.plural(remains[name], noun) for name, noun in nouns.items() if name in remains]
+    parts += [words.dollars(remains["usd"])] if "usd" in remains else []
+    for moment in ("freeze", "deadline"):
+        if (seconds := remains.get(f"seconds_to_{moment}")) is not None:
+            parts.append(f"{words.duration(seconds)} to the {moment}")
+    return ", ".join(parts)
+
+
+def _brief(view: View) -> str | None:
+    """The brief that the engine last wrote."""
+    state: RunState = view.state
+    paths = (view.folder.brief(state.id, n) for n in (len(state.experiments) + 1, len(state.experiments)))
+    return next((path.read_text("utf-8", "replace") for path in paths if path.is_file()), None)

@@ -1,0 +1,203 @@
+"""The text that ends a run, and the longer summary. Neither measures anything."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from keepgain.report import words
+from keepgain.report.text import code, markdown, one_line, table
+from keepgain.report.view import View
+from keepgain.store.records import Experiment
+from keepgain.store.state import RunState
+from keepgain.workspace.site import Site
+
+_STATUS = {"finished": "complete", "waiting": "running"}
+
+
+def closing(site: Site, state: RunState) -> str:
+    view = View.of(site.place, state)
+    notes = state.outcome.notes if state.outcome else []
+    rows = [
+        ("Search", words.tally(state)),
+        ("Stopped", words.stop_text(state)),
+        ("Branch", state.branch if state.kept else ""),
+        ("Cost", words.cost_text(state, view.spend)),
+        *(("Note", note) for note in notes),
+    ]
+    lines = [_row(label, text) for label, text in rows if text]
+    top = "\n".join([words.headline(state), *filter(None, [words.explanation(state)])])
+    return "\n\n".join(filter(None, [top, details(state), "\n".join([*lines, f"Next     {view.next_command()}"])]))
+
+
+def details(state: RunState) -> str:
+    """What the study's kind of measure adds, as plain text."""
+    return ""
+
+
+def summary(view: View) -> str:
+    """Both closing summaries, as Markdown."""
+    return "\n".join([*result_lines(view), "", *ranking_lines(view)]) + "\n"
+
+
+def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
+    """The five columns of results.tsv, whose four statuses have no place for `noise` or `invalid`."""
+    start = "unmodified code" if state.origin == state.baseline else "an earlier run's best"
+    yield "0", state.origin[:7], _decimals(words.baseline_score(state)), "baseline", start
+    for experiment in state.experiments:
+        if verdict := experiment.verdict:
+            status = verdict if verdict in ("keep", "crash") else "discard"
+            score = None if verdict == "crash" else words.score_of(experiment)
+            why = f" ({verdict}: {one_line(words.reason_of(experiment))})" if score is None else ""
+            yield (
+                str(experiment.n),
+                (experiment.commit or "")[:7],
+                _decimals(score),
+                status,
+                experiment.hypothesis + why,
+            )
+
+
+def result_lines(view: View) -> list[str]:
+    state, study = view.state, view.state.study
+    counts = Counter(row[3] for row in results_rows(state))
+    scope = ", ".join(map(code, study.get("editable", [])))
+    off_limits = ", ".join(
+        [*map(code, study.get("hidden", [])), "every other file" if not study.get("hidden") else "and every other file"]
+    )
+    rows = [
+        (n, code(commit) if commit else "", code(score), status, markdown(text))
+        for n, commit, score, status, text in results_rows(state)
+    ]
+    outcome = state.outcome
+    fresh = outcome is not None and outcome.baseline is not None and outcome.best is not None
+    first, last = (
+        (outcome.baseline, outcome.best)
+        if outcome and fresh
+        else (words.baseline_score(state), words.best_score(state))
+    )
+    source = " (in the confirmation)" if fresh and state.kept else " (in the search)"
+    top = "; ".join(markdown(experiment.hypothesis) for experiment in ranked(state)[:3])
+    return [
+        "### Autoresearch result",
+        "",
+        f"**Status:** {_STATUS.get(view.standing, view.standing)}",
+        f"**Branch:** {code(state.branch)}",
+        f"**Goal:** {markdown(study.get('goal') or 'improve ' + words.metric_name(state))}",
+        f"**Metric:** {code(harness(state))} using {code(_extraction(state))}; `{words.direction(state)}_is_better`",
+        f"**Scope:** {scope}; off-limits {off_limits}",
+        "",
+        *table(("Experiment", "Commit", "Metric", "Status", "Description"), rows),
+        "",
+        "**Summary**",
+        f"- Total experiments: {len(state.experiments)}",
+        f"- Kept / discarded / crashed: {counts['keep']} / {counts['discard']} / {counts['crash']}",
+        f"- Starting metric: {markdown(words.value_text(state, first))}{source}",
+        f"- Final metric: {markdown(words.value_text(state, last))}{source}",
+        f"- Improvement: {markdown(words.headline(state))}",
+        *(f"  - {markdown(note)}" for note in (outcome.notes if outcome else [])),
+        f"- Top 3 changes: {top or 'none'}",
+        f"- Cost: {words.cost_text(state, view.spend)}",
+        "",
+        "**Kept commits**",
+        *(
+            [f"- {code(f'{_short(kept)} experiment: {kept.hypothesis}')}" for kept in reversed(state.kept)]
+            or ["- none"]
+        ),
+        "",
+        "**Recommended next steps**",
+        *(f"- {step}" for step in _next_steps(view)),
+    ]
+
+
+def ranking_lines(view: View) -> list[str]:
+    state = view.state
+    lines = [f"## Summary {words.local_time(state.updated)[:10]}", "", markdown(words.headline(state))]
+    lines += [f"Stopped: {markdown(words.sentence(words.stop_text(state)))}"] if state.stop else []
+    lines += ["", "**Kept, by relative gain in the search**"]
+    gains = relative_gains(state)
+    for rank, kept in enumerate(ranked(state), 1):
+        gain = f"{gains[kept.n]:+.1%}" if kept.n in gains else "no ratio"
+        simpler = ", kept for being simpler" if kept.decision and kept.decision.simpler else ""
+        ablated = state.ablations.get(kept.n)
+        without = f"; without it: {markdown(words.reason_of(ablated))}" if ablated and ablated.decision else ""
+        lines.append(f"{rank}. {gain}{simpler}: {_mention(kept)}{without}")
+    lines += [] if state.kept else ["- none"]
+    for title, verdicts in (("Reverted", ("discard", "crash")), ("Noise", ("noise",)), ("Invalid", ("invalid",))):
+        found = [experiment for experiment in state.experiments if experiment.verdict in verdicts]
+        items = [f"- {_mention(experiment)}: {markdown(words.reason_of(experiment))}" for experiment in found]
+        lines += ["", f"**{title}**", *(items or ["- none"])]
+    officials = [note["score"] for note in state.noted("official") if note.get("score") is not None]
+    official = (min if words.direction(state) == "lower" else max)(officials, default=None)
+    return [
+        *lines,
+        "",
+        f"- Best local score: {markdown(words.value_text(state, words.best_score(state)))} (in the search)",
+        f"- Best official score: {'none' if official is None else words.number(official, 6)}",
+    ]
+
+
+def relative_gains(state: RunState) -> dict[int, float]:
+    """Each keep's gain as a fraction of the best before it."""
+    gains, before = {}, words.baseline_score(state)
+    for kept in state.kept:
+        gain = words.gain_of(kept)
+        if gain is not None and (state.setup.get("relative") or before):
+            gains[kept.n] = gain if state.setup.get("relative") else gain / abs(before or 1)
+        before = words.score_of(kept)
+    return gains
+
+
+def ranked(state: RunState) -> list[Experiment]:
+    """A gain from zero has no ratio, and comes first."""
+    gains = relative_gains(state)
+    return sorted(state.kept, key=lambda kept: -gains.get(kept.n, float("inf")))
+
+
+def harness(state: RunState) -> str:
+    measure = state.study.get("measure", {})
+    if command := measure.get("command"):
+        return words.command_text(command)
+    return next((f"{key} = {measure[key]}" for key in ("cases", "skill", "templates") if measure.get(key)), "cases")
+
+
+def _extraction(state: RunState) -> str:
+    measure = state.study.get("measure", {})
+    ways = (f"{key} = {measure[key]}" for key in ("metric", "regex", "json") if measure.get(key))
+    return next(ways, "wall time" if measure.get("command") else words.metric_name(state))
+
+
+def _next_steps(view: View) -> Iterator[str]:
+    state = view.state
+    yield f"Run {code(view.next_command())}."
+    yield from (f"Try: {markdown(idea)}" for idea in view.ideas().next[:3])
+    if state.kept:
+        yield f"Build on the largest gain: {markdown(ranked(state)[0].hypothesis)}"
+    near = [item for item in state.experiments if item.verdict == "noise" and (words.gain_of(item) or 0) > 0]
+    if near:
+        closest = max(near, key=lambda item: words.gain_of(item) or 0)
+        yield f"Take the closest miss further: {markdown(closest.hypothesis)}"
+    if 2 * sum(item.verdict in ("invalid", "crash") for item in state.experiments) > len(state.experiments):
+        yield "Most candidates crashed or were invalid. Read their reasons, and add `constraints` that prevent them."
+    elif state.outcome and not state.kept:
+        yield "Try another family of changes: widen `editable`, or add a proposer of another kind."
+
+
+def _mention(experiment: Experiment) -> str:
+    commit = f", {code(_short(experiment))}" if experiment.commit else ""
+    return f"{markdown(experiment.hypothesis) or 'no proposal'} (experiment {experiment.n}{commit})"
+
+
+def _short(experiment: Experiment) -> str:
+    return (experiment.commit or "")[:7]
+
+
+def _decimals(score: float | None) -> str:
+    """Six decimals, and more for a score so small that it would pass for a crash's zero."""
+    if score and abs(score) < 0.001:
+        return f"{score:.{5 - int(f'{score:e}'.partition('e')[2])}f}"
+    return f"{score or 0:.6f}"
+
+
+def _row(label: str, text: str) -> str:
+    wrapped = textwrap.wrap(one_line(text), 105, break_long_words=False, break_on_hyphens=False)
+    return f"{label:<8} " + f"\n{'':9}".join(wrapped)

@@ -1,0 +1,83 @@
+"""What every view of a run starts from."""
+
+import os
+import shlex
+from dataclasses import dataclass
+
+from keepgain.engine.standing import standing
+from keepgain.errors import InputError
+from keepgain.store.files import Json
+from keepgain.store.ideas import Ideas, read_ideas
+from keepgain.store.layout import StateFolder
+from keepgain.store.spend import read_spend
+from keepgain.store.state import RunState
+from keepgain.study.place import Place, find_place
+
+
+@dataclass(frozen=True)
+class View:
+    place: Place
+    state: RunState
+    standing: str
+    spend: Json
+
+    @classmethod
+    def of(cls, place: Place, state: RunState) -> "View":
+        now = standing(place, state)
+        calls = StateFolder(place.state_path).calls(state.id)
+        return cls(place, state, now, read_spend(calls, running=now == "running"))
+
+    @classmethod
+    def open(cls, place: Place, run: str | None = None) -> "View":
+        return cls.of(place, StateFolder(place.state_path).open(run).state)
+
+    @property
+    def folder(self) -> StateFolder:
+        return StateFolder(self.place.state_path)
+
+    @property
+    def decision(self) -> str | None:
+        """The owner's last word on the run: `promotion`, `hold` or none."""
+        return next(
+            (note["kind"] for note in reversed(self.state.notes) if note["kind"] in ("promotion", "hold")), None
+        )
+
+    def ideas(self) -> Ideas:
+        try:
+            return read_ideas(self.folder.ideas)
+        except InputError:
+            return Ideas()  # The run itself reports an unreadable ideas file; a view still has the rest to show.
+
+    def official(self, n: int) -> float | None:
+        """The latest official score of experiment `n`; 0 is the baseline."""
+        scores = [note.get("score") for note in self.state.noted("official") if note.get("n") == n]
+        return next((score for score in reversed(scores) if score is not None), None)
+
+    def next_command(self) -> str:
+        """What the owner would type next, from the present working folder."""
+        return f"keepgain {self._next_step()}{self._study_option()}"
+
+    def _next_step(self) -> str:
+        if self.standing == "running":
+            return "report --watch"
+        if self.standing == "waiting":
+            return 'try -m "<hypothesis>"'
+        if self.standing == "blocked" and (step := _named_step(self.state.blocked or "")):
+            return step
+        if self.standing != "finished":
+            return "resume"
+        if self.state.outcome and self.state.outcome.verdict == "confirmed" and self.decision != "promotion":
+            return "promote" if self.state.id == self.folder.runs()[-1] else f"promote --run {self.state.id}"
+        return "run" if self.decision else "report"
+
+    def _study_option(self) -> str:
+        try:
+            if find_place().file == self.place.file:
+                return ""
+        except InputError:
+            pass
+        return f" --study {shlex.quote(min(os.path.relpath(self.place.file), str(self.place.file), key=len))}"
+
+
+def _named_step(reason: str) -> str | None:
+    return next((step for step in ("reconcile", "review") if f"`keepgain {step}" in reason), None)

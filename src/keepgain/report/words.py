@@ -1,0 +1,193 @@
+"""Numbers and verdicts in words, the same in every view."""
+
+import math
+import shlex
+from collections import Counter
+from datetime import datetime
+
+from keepgain.report.text import one_line
+from keepgain.store.files import Json
+from keepgain.store.records import Experiment, Verdict
+from keepgain.store.state import RunState
+
+VERDICTS: dict[Verdict, str] = {
+    "keep": "kept",
+    "noise": "noise",
+    "discard": "discarded",
+    "invalid": "invalid",
+    "crash": "crashed",
+}
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Rounded, with an exponent only for the very large and the very small."""
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value + 0.0:.{digits}g}"
+    text = f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def local_time(moment: str | datetime) -> str:
+    return f"{(datetime.fromisoformat(moment) if isinstance(moment, str) else moment).astimezone():%Y-%m-%d %H:%M}"
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or usd == 0 else f"${usd:.{1 - math.floor(math.log10(usd))}f}"
+
+
+def command_text(command: str | list[str]) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def metric_name(state: RunState) -> str:
+    return one_line(str(state.setup.get("metric") or "score"))
+
+
+def value_text(state: RunState, value: float | None) -> str:
+    """A score, with enough digits to show a gain of `min_gain`."""
+    if value is None:
+        return "not measured"
+    if state.setup.get("points"):
+        return f"{100 * value:.1f}%"
+    step = state.setup.get("min_gain")
+    share = (step if state.setup.get("relative") else step / abs(value or 1)) if isinstance(step, float) else 0
+    digits = min(9, max(4, 2 - math.floor(math.log10(share)))) if share > 0 else 6
+    return _with_unit(state, number(value, digits))
+
+
+def gain_text(state: RunState, gain: float) -> str:
+    """Positive when better."""
+    sign = "+" if gain > 0 else ""
+    if state.setup.get("points"):
+        return f"{sign}{number(100 * gain, 3)} points"
+    if state.setup.get("relative"):
+        return f"{sign}{number(100 * gain, 3 if abs(gain) >= 0.01 else 2)}%"
+    return _with_unit(state, sign + number(gain, 3))
+
+
+def interval_text(state: RunState, low: float | None, high: float | None) -> str:
+    if low is None or high is None:
+        return ""
+    return f"{gain_text(state, low).removesuffix(' points')} to {gain_text(state, high)}"
+
+
+def tally(state: RunState) -> str:
+    """As in `12 experiments: 3 kept, 9 noise`."""
+    counts = Counter(experiment.verdict for experiment in state.experiments)
+    parts = [f"{counts[verdict]} {word}" for verdict, word in VERDICTS.items() if verdict in counts]
+    parts += [f"{counts[None]} undecided"] * (None in counts)
+    return plural(len(state.experiments), "experiment") + (": " + ", ".join(parts) if parts else "")
+
+
+def headline(state: RunState) -> str:
+    """What the run may claim. It rests on the confirmation alone: scores from the search are biased upward."""
+    outcome = state.outcome
+    if outcome is None:
+        return "No result yet: nothing is claimed before the confirmation."
+    if outcome.verdict == "unchanged":
+        return "No gain: no change was kept."
+    if outcome.gain is None:
+        return "Confirmed." if outcome.verdict == "confirmed" else "No confirmed gain."
+    gain, interval = gain_text(state, outcome.gain), interval_text(state, outcome.low, outcome.high)
+    evidence = f"{gain} (95% interval {interval})" if interval else gain
+    if outcome.verdict == "confirmed":
+        return f"Confirmed gain: {evidence}."
+    return f"No confirmed gain: the confirmation measured {evidence}."
+
+
+def before_and_after(state: RunState) -> str:
+    outcome = state.outcome
+    if outcome is None or outcome.baseline is None or outcome.best is None or outcome.verdict == "unchanged":
+        return ""
+    return f"{metric_name(state)} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
+
+
+def stop_text(state: RunState) -> str:
+    return one_line(state.stop_detail) or state.stop or ""
+
+
+def cost_text(state: RunState, spend: Json) -> str:
+    taken = sum(trial.measurements for trial in (*state.experiments, *state.ablations.values()))
+    taken += sum(map(len, (*state.confirmation, *state.of_best.values())))
+    parts = [duration(state.seconds()), plural(taken, "measurement"), spend_text(spend)]
+    return ", ".join(parts)
+
+
+def spend_text(spend: Json) -> str:
+    if not spend["calls"]:
+        return "no paid calls"
+    price = "of unknown price" if spend["usd"] is None else f"for {dollars(spend['usd'])}"
+    unsure = f" ({spend['uncertain']} with an unknown outcome)" if spend["uncertain"] else ""
+    return f"{plural(spend['calls'], 'call')} {price}{unsure}"
+
+
+def sentence(text: str) -> str:
+    line = one_line(text)
+    return line[:1].upper() + line[1:] + ("" if line.endswith((".", "!", "?")) or not line else ".")
+
+
+def baseline_score(state: RunState) -> float | None:
+    """As the search saw it. Where measuring is paid, it is known only once the run has measured it."""
+    if (score := state.setup.get("score")) is not None:
+        return float(score)
+    samples = state.of_best.get(state.origin, [])
+    splits = state.setup.get("cases") or {}
+    deciding = [sample for sample in samples if _split(splits, sample.case) == "validation"] or samples
+    return sum(sample.value for sample in deciding) / len(deciding) if deciding else None
+
+
+def best_score(state: RunState) -> float | None:
+    return score_of(state.kept[-1]) if state.kept else baseline_score(state)
+
+
+def score_of(experiment: Experiment) -> float | None:
+    return experiment.decision.score if experiment.decision else None
+
+
+def gain_of(experiment: Experiment) -> float | None:
+    return experiment.decision.gain if experiment.decision else None
+
+
+def reason_of(experiment: Experiment) -> str:
+    return experiment.decision.reason if experiment.decision else ""
+
+
+def _split(cases: object, case: str | None) -> object:
+    return cases.get(case, {}).get("split") if isinstance(cases, dict) else None
+
+
+def _with_unit(state: RunState, text: str) -> str:
+    unit = one_line(state.setup.get("unit") or "")
+    return f"{text} {unit}" if unit and unit != "%" else text + unit
+
+
+def rule_of(state: RunState) -> str:
+    return str(state.setup.get("rule", ""))
+
+
+def direction(state: RunState) -> str:
+    return str(state.setup.get("direction") or "higher")
+
+
+def explanation(state: RunState) -> str:
+    """The line under the headline: what was compared, or why there is no gain."""
+    if state.outcome is None:
+        return sentence(state.blocked or "")
+    values = before_and_after(state)
+    return f"{values + '. ' if values else ''}{sentence(state.outcome.reason)}".strip()
+
+
+def baseline_values(state: RunState) -> list[float]:
+    """The measurements that a command study was calibrated on."""
+    return list(state.setup.get("values") or [])

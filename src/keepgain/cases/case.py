@@ -43,6 +43,12 @@ def words(text: str) -> str:
     return " ".join(_word_finder()(text)) or text
 
 
+def quotes(text: str, case: Case) -> bool:
+    """Whether `text`, given as `words`, holds the case's input. A single word is too common to be a quotation."""
+    wanted = words(case.input)
+    return len(wanted) >= 8 and " " in wanted and f" {wanted} " in f" {text} "
+
+
 @cache
 def _word_finder() -> Callable[[str], list[str]]:
     # Chinese, Japanese and Thai leave no spaces, so each of their characters is a word.

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from keepgain.cases.case import SPLITS, Case, Split, count, words
+from keepgain.cases.case import SPLITS, Case, Split, count, quotes, words
 from keepgain.cases.exposure import Exposure, Mark, marks_of
 
 _FEW = 120
@@ -25,6 +25,8 @@ class Wishes:
     heldout: int | None = None
     answers: int | None = None
     """How many cases the whole run can pay to have answered."""
+    reserve: int | None = None
+    """How many of those answers can be set aside, at their worst-case price, for the confirmation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,16 +55,22 @@ class Splits:
 
 def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wishes: Wishes, seen: str = "") -> Splits:
     """`seen` is text that the search starts from. A case that it quotes can only serve development."""
-    units, warnings = _units(cases, history, f" {words(seen)} " if seen else "")
+    units, warnings = _units(cases, history, words(seen))
     order = _stratified(units, by_label=bool(labels))
-    sizes = _sizes(order, len(labels), wishes)
+    wanted = _sizes(order, len(labels), wishes)
+    fixed = {split: wish for split in SPLITS if (wish := getattr(wishes, split)) is not None}
+    sizes = _afforded(wanted, units, wishes) | fixed
+    if sizes != wanted | fixed:
+        warnings.append(
+            "The splits were made smaller to fit the budget. A larger one finds and confirms smaller gains."
+        )
     taken: set[str] = set()
 
     def fill(split: Split, candidates: Iterable[Unit]) -> list[Unit]:
         fitting = [unit for unit in candidates if split in unit.allowed and unit.id not in taken]
         pinned = [unit for unit in fitting if unit.pinned and unit.allowed == (split,)]
         free = [unit for unit in fitting if not unit.pinned]
-        if getattr(wishes, split) is not None:
+        if split in fixed:
             free = [unit for unit in pinned if not _must_have(unit)] + free
             pinned = [unit for unit in pinned if _must_have(unit)]
         chosen = pinned + free[: max(0, sizes[split] - len(pinned))]
@@ -70,10 +78,10 @@ def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wish
         return [_trimmed(unit, max(_CASES_PER_UNIT, _ENOUGH[split] // len(chosen))) for unit in chosen]
 
     # Held-out cases come from one end of the order and development cases from the other, so that a new row moves few.
-    # Cases that fit only one split are spent before those that fit more.
+    # Used cases go before fresh ones, and back to the split that they were in.
     heldout = fill("heldout", order)
-    development = fill("development", sorted(reversed(order), key=lambda unit: len(unit.allowed)))
-    validation = fill("validation", sorted(order, key=lambda unit: len(unit.allowed)))
+    development = fill("development", sorted(order[::-1], key=lambda unit: len(unit.allowed)))
+    validation = fill("validation", sorted(order, key=lambda unit: (not unit.used, -len(unit.allowed))))
     return Splits(
         {"development": development, "validation": validation, "heldout": heldout},
         total=len(units),
@@ -94,21 +102,25 @@ def _sizes(units: list[Unit], labels: int, wishes: Wishes) -> dict[Split, int]:
         sizes["heldout"] = fresh
     if total - sum(sizes.values()) < _WORTH_SAVING:
         sizes["heldout"] = max(sizes["heldout"], total - sizes["development"] - sizes["validation"])
-    if wishes.answers is not None:
-        _afford(sizes, wishes.answers * total // sum(min(len(unit.cases), _CASES_PER_UNIT) for unit in units))
-    for split in SPLITS:
-        if (wish := getattr(wishes, split)) is not None:
-            sizes[split] = wish
     return sizes
 
 
-def _afford(sizes: dict[Split, int], answers: int) -> None:
+def _afforded(sizes: dict[Split, int], units: list[Unit], wishes: Wishes) -> dict[Split, int]:
     """Leave about half of a tight budget to the candidates. The confirmation answers each held-out case twice."""
-    sizes["heldout"] = min(sizes["heldout"], max(answers // 6, 12))
-    sizes["development"] = min(sizes["development"], max(answers // 40, 24))
-    sizes["validation"] = min(sizes["validation"], answers // 16)
-    if sizes["validation"] < 30:
-        sizes["validation"] = 0
+    if wishes.answers is None:
+        return sizes
+    weight = sum(min(len(unit.cases), _CASES_PER_UNIT) for unit in units) / len(units)
+    answers = int(wishes.answers / weight)
+    reserve = answers // 3 if wishes.reserve is None else min(answers // 3, int(wishes.reserve / weight))
+    validation = min(sizes["validation"], answers // 16)
+    development = min(sizes["development"], max(answers // 40, 24))
+    if validation < 30:
+        validation, development = 0, min(sizes["development"], max(answers // 12, 12))
+    return {
+        "development": development,
+        "validation": validation,
+        "heldout": min(sizes["heldout"], max(reserve // 2, 12)),
+    }
 
 
 def _units(cases: Sequence[Case], history: Exposure, seen: str) -> tuple[list[Unit], list[str]]:
@@ -118,7 +130,7 @@ def _units(cases: Sequence[Case], history: Exposure, seen: str) -> tuple[list[Un
     units, moved = [], Counter[str]()
     for members, marks in families:
         before = history.splits_of(marks) if history.provenance else set()
-        quoted = bool(seen) and any(_quotes(seen, case) for case in members)
+        quoted = bool(seen) and any(quotes(seen, case) for case in members)
         allowed = _allowed(before | {"development"} if quoted else before)
         placed = {case.split for case in members} - {""}
         if len(placed) > 1 and not placed <= {"train", "development"}:
@@ -148,11 +160,6 @@ def _wanted(placed: set[str]) -> tuple[Split, ...]:
     if "train" in placed and not placed & {"development", "validation"}:
         return ("development", "validation")
     return tuple(split for split in SPLITS if split in placed)[:1]
-
-
-def _quotes(seen: str, case: Case) -> bool:
-    text = words(case.input)
-    return len(text) >= 16 and f" {text} " in seen
 
 
 def _families(cases: Sequence[Case]) -> list[tuple[list[Case], list[Mark]]]:

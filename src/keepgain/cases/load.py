@@ -1,0 +1,172 @@
+"""From the owner's table to cases: tidied, named, and checked for duplicates and conflicts."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from keepgain.cases.case import Case, CaseSet, clip, count, plain, some
+from keepgain.cases.tables import Table, column_key, read_table
+from keepgain.errors import InputError
+from keepgain.store.files import sha256
+
+MAX_INPUT_CHARS = 100_000
+MAX_LABELS = 500
+SPLIT_WORDS = {
+    "": "",
+    **dict.fromkeys(("development", "dev"), "development"),
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
+    **dict.fromkeys(("heldout", "holdout", "test", "testing"), "heldout"),
+}
+_YES = dict.fromkeys(("yes", "y", "true", "1", "1.0", "x", "✓", "✔", "ja", "oui", "sí", "wahr", "vrai"), True)
+YES_NO = _YES | dict.fromkeys(("", "no", "n", "false", "0", "0.0", "nein", "non", "falsch", "faux"), False)
+_SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|ERROR!)")
+
+
+@dataclass(frozen=True)
+class Columns:
+    input: Sequence[str]
+    expected: str | None = None
+    id: str | None = None
+    group: str | None = None
+    source: str | None = None
+    split: str | None = None
+    must_have: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        others = (self.expected, self.id, self.group, self.source, self.split, self.must_have)
+        return [*self.input, *(name for name in others if name)]
+
+
+def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | None = None) -> CaseSet:
+    """With `labelled`, the expected answers are labels, and those that differ only in case or spacing are one."""
+    table = read_table(path, columns.names, sheet)
+    warnings = list(table.warnings)
+    rows = list(_rows(path, table, columns, warnings))
+    if labelled:
+        rows = _one_spelling(rows, warnings)
+    cases = _named(path, _distinct(rows, table.noun, warnings), table.noun)
+    if not cases:
+        raise InputError(" ".join([f"{path} holds no usable case.", *warnings]))
+    labels = sorted({case.expected for case in cases}) if labelled else []
+    if labelled and not 2 <= len(labels) <= MAX_LABELS:
+        raise InputError(
+            f"The column {columns.expected!r} of {path} holds {count(len(labels), 'label')}, and a label task takes "
+            f'2 to {MAX_LABELS}. Check `expected`; if the answers are free text, set grader = "text" in [measure].'
+        )
+    return CaseSet(cases, labels, warnings)
+
+
+def tidy(cell: str) -> str:
+    if "\r" in cell:
+        cell = re.sub(r"\r*\n|\r", "\n", cell)
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell.encode(errors="replace").decode()).replace("\xa0", " ")
+        cell = cell.strip().strip("\u200b\ufeff")
+    return cell.strip()
+
+
+def _rows(path: Path, table: Table, columns: Columns, warnings: list[str]) -> Iterator[tuple[int, Case]]:
+    keys = list(map(column_key, table.header))
+    for name in columns.names:
+        if keys.count(column_key(name)) > 1:
+            raise InputError(f"{path} has two columns called {name!r}. Rename one.")
+    places = {name: keys.index(column_key(name)) for name in columns.names}
+    incomplete = []
+    for number, cells in table.rows:
+        values: dict[str | None, str] = {name: tidy(cells[place]) for name, place in places.items()}
+        text = _input(columns.input, values)
+        expected = values.get(columns.expected, "")
+        if not text or (columns.expected and (not expected or _SHEET_ERROR.fullmatch(expected))):
+            incomplete.append(str(number))
+            continue
+        try:
+            yield number, _case(text, expected, columns, values)
+        except ValueError as error:
+            raise InputError(f"{path}, {table.noun} {number}, {error}.") from None
+    if incomplete:
+        warnings.append(
+            f"Left out {count(len(incomplete), 'row')} without an input or an expected answer: "
+            f"{table.noun} {some(incomplete)}."
+        )
+
+
+def _input(names: Sequence[str], values: dict[str | None, str]) -> str:
+    if len(names) == 1:
+        return values[names[0]]
+    return "\n".join(f"{name}: {values[name]}" for name in names if values[name])
+
+
+def _case(text: str, expected: str, columns: Columns, values: dict[str | None, str]) -> Case:
+    if (size := max(len(text), len(expected))) > MAX_INPUT_CHARS:
+        raise ValueError(f"has {size:,} characters, and the limit is {MAX_INPUT_CHARS:,}. Shorten or remove it")
+    split = SPLIT_WORDS.get(column_key(values[columns.split])) if columns.split else ""
+    if split is None:
+        word = clip(values[columns.split], 40)
+        raise ValueError(f"has the split {word!r}. Write development, validation, heldout or train, or leave it empty")
+    must_have = YES_NO.get(values[columns.must_have].casefold()) if columns.must_have else False
+    if must_have is None:
+        raise ValueError(f"has {clip(values[columns.must_have], 40)!r} under {columns.must_have!r}. Write yes or no")
+    kinds = (("group", columns.group), ("source", columns.source))
+    ties = tuple((kind, plain(values[name])) for kind, name in kinds if name and values[name])
+    return Case(values.get(columns.id, ""), text, expected, ties, split, must_have)
+
+
+def _one_spelling(rows: list[tuple[int, Case]], warnings: list[str]) -> list[tuple[int, Case]]:
+    spellings = Counter(case.expected for _, case in rows)
+    usual: dict[str, str] = {}
+    for label in sorted(spellings, key=lambda label: (-spellings[label], label.swapcase())):
+        usual.setdefault(plain(label), label)
+    other = {label: usual[plain(label)] for label in spellings if usual[plain(label)] != label}
+    if other:
+        warnings.append(f"Read {some([f'{label!r} as {other[label]!r}' for label in sorted(other)])}.")
+    return [(n, replace(case, expected=other[case.expected]) if case.expected in other else case) for n, case in rows]
+
+
+def _distinct(rows: list[tuple[int, Case]], noun: str, warnings: list[str]) -> list[tuple[int, Case]]:
+    """Each input once, and none whose rows disagree: whatever the model answers there is wrong by one of them."""
+    by_input: dict[str, list[tuple[int, Case]]] = {}
+    for row in rows:
+        by_input.setdefault(sha256(plain(row[1].input)), []).append(row)
+    kept, duplicates, conflicts = [], [], []
+    for digest, same in by_input.items():
+        number, case = same[0]
+        if len(same) > 1:
+            if len({plain(case.expected) for _, case in same}) > 1:
+                conflicts.append(" against ".join(f"{noun} {n} {clip(case.expected, 30)!r}" for n, case in same[:3]))
+                continue
+            duplicates += [f"{noun} {n} repeats {number}" for n, _ in same[1:]]
+            case = _merged([case for _, case in same])
+        kept.append(
+            (number, Case(case.id or digest[:12], case.input, case.expected, case.ties, case.split, case.must_have))
+        )
+    if duplicates:
+        warnings.append(f"Found {count(len(duplicates), 'duplicate')}; each input counts once: {some(duplicates)}.")
+    if conflicts:
+        warnings.append(f"Left out {count(len(conflicts), 'input')} with conflicting labels: {some(conflicts)}.")
+    return kept
+
+
+def _merged(same: list[Case]) -> Case:
+    splits = {case.split for case in same}
+    return replace(
+        min(same, key=lambda case: (case.input, case.id)),
+        ties=tuple(sorted({tie for case in same for tie in case.ties})),
+        split=next((split for split in ("development", "validation", "train", "heldout") if split in splits), ""),
+        must_have=any(case.must_have for case in same),
+    )
+
+
+def _named(path: Path, rows: list[tuple[int, Case]], noun: str) -> list[Case]:
+    first: dict[str, int] = {}
+    for number, case in rows:
+        if first.setdefault(case.id, number) != number:
+            raise InputError(
+                f"{path} gives the id {clip(case.id, 40)!r} to different cases, at {noun} {first[case.id]} and "
+                f"{number}. Change one, or remove `id` from [measure]; a column that ties cases together is `group`."
+            )
+    return [case for _, case in rows]

@@ -1,0 +1,320 @@
+"""Rows of text from a case file. The format is told from the content, since extensions often lie."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time
+from itertools import chain, islice
+from pathlib import Path
+
+from keepgain.cases.case import plain, some
+from keepgain.cases.records import json_records
+from keepgain.cases.text import decode
+from keepgain.errors import InputError
+
+MAX_BYTES = 128 << 20
+MAX_ROWS = 250_000
+_MAX_UNPACKED = 4 * MAX_BYTES
+_MAX_CELLS = 20_000_000
+_HEADER_WITHIN = 50
+_SEPARATORS = ",;\t|"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Row = tuple[int, list[str]]
+"""Its number, as the owner's editor shows it, and its cells."""
+
+
+@dataclass
+class Table:
+    header: list[str]
+    rows: Iterable[Row]
+    """To be read once. Each row is as long as the header, and none is empty."""
+    noun: str
+    """What a row's number counts: line, row or record."""
+    sheet: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "", plain(name))
+
+
+def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None) -> Table:
+    """The header is the first row with every `wanted` column or, if none is wanted, the first that looks like one."""
+    data = _read(path)
+    if data.startswith(_WORKBOOKS):
+        return _workbook(path, data, wanted, sheet)
+    text, guessed = decode(data)
+    del data
+    if "\0" in text[:10_000].rstrip("\0") or text.startswith("%PDF"):
+        raise InputError(f"{path} is not text or a workbook. Save it as CSV, TSV, JSON Lines, JSON or xlsx.")
+    text = text.rstrip("\0\x1a")
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    table = _json(path, text, wanted) if is_json else _delimited(path, text, wanted)
+    if guessed:
+        table.warnings.append(
+            f"{path.name} is not UTF-8, and was read as {guessed}. If its text looks wrong, save it as UTF-8."
+        )
+    return table
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"The case file {path} {'is not a file' if path.exists() else 'does not exist'}.")
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise InputError(
+                f"{path} is {size / 2**20:,.0f} MiB; the limit is {MAX_BYTES >> 20} MiB. Use a sample of it."
+            )
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not data.strip():
+        raise InputError(f"{path} is empty. It needs a header and one case a row.")
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the cases. Fetch them with `git lfs pull`.")
+    return data
+
+
+def _delimited(path: Path, text: str, wanted: Sequence[str]) -> Table:
+    csv.field_size_limit(MAX_BYTES)
+    declared = re.match(r'"?sep=(.)"?[^\S\r\n]*(?=[\r\n])', text, re.IGNORECASE)
+    heads = {}
+    for separator in declared[1] if declared else _SEPARATORS:
+        lines = csv.reader(islice(_lines(text), 2_000), delimiter=separator, skipinitialspace=True)
+        heads[separator] = list(islice(_filled(enumerate(lines)), _HEADER_WITHIN))
+    separator = max(heads, key=lambda mark: (_header_at(heads[mark], wanted) is not None, _regularity(heads[mark])))
+    return _below_header(path, _records(path, text, separator), wanted, "line", separator)
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text))
+
+
+def _records(path: Path, text: str, separator: str) -> Iterator[Row]:
+    # Programs that write tabs seldom quote, so there a cell may well begin with a quotation mark.
+    bare = separator == "\t" and '"' in text and not _parses(text, separator)
+    if separator != "\t":
+        text = (
+            re.sub(rf'" +(?=[\r\n]|\Z|{re.escape(separator)} *")', '"', text) if not _parses(text, separator) else text
+        )
+    reader = csv.reader(
+        _lines(text),
+        delimiter=separator,
+        strict=True,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f'{path}, line {line}, has a quotation mark that is not closed or not doubled. Write "" for one inside a '
+            "quoted cell, or save the file again from a spreadsheet."
+        ) from None
+
+
+def _parses(text: str, separator: str) -> bool:
+    try:
+        for _ in csv.reader(_lines(text), delimiter=separator, strict=True, skipinitialspace=True):
+            pass
+    except csv.Error:
+        return False
+    return True
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if "".join(row[1]).strip())
+
+
+def _width(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _regularity(head: list[Row]) -> tuple[int, int]:
+    widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
+    return max(((times, width) for width, times in widths.items()), default=(0, 0))
+
+
+def _header_at(head: list[Row], wanted: Sequence[str]) -> int | None:
+    if wanted:
+        keys = set(map(column_key, wanted))
+        return next((at for at, (_, cells) in enumerate(head) if keys <= set(map(column_key, cells))), None)
+    usual = Counter(_width(cells) for _, cells in head).most_common(1)
+    if not usual or usual[0][0] < 2:
+        return None
+    # The header of an index column is often blank.
+    return next(
+        at
+        for at, (_, cells) in enumerate(head)
+        if (
+            _width(cells) + (not cells[0].strip() and _width(cells) > 1) >= usual[0][0]
+            and not cells[0].startswith("# ")
+        )
+        or at == len(head) - 1
+    )
+
+
+def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: str, separator: str = "") -> Table:
+    rows = _filled(rows)
+    head = list(islice(rows, _HEADER_WITHIN))
+    at = _header_at(head, wanted)
+    if at is None and (wanted or not head):
+        raise _no_column(path, wanted, head[_header_at(head, ()) or 0][1] if head else [])
+    header = [cell.strip() for cell in head[at or 0][1]]
+    keys = list(map(column_key, header))
+
+    def body() -> Iterator[Row]:
+        for number, cells in _limited(path, chain(head[(at or 0) + 1 :], rows)):
+            if separator and "".join(cells[len(header) :]).strip():
+                raise InputError(
+                    f"{path}, line {number}, has {len(cells)} cells, and the header {len(header)}. Put quotation marks "
+                    f"around a cell that holds {separator!r}."
+                )
+            cells = cells[: len(header)] + [""] * (len(header) - len(cells))
+            # Files that were joined repeat their header.
+            if len(cells[-1]) > len(header[-1]) + 4 or not _repeats(cells, keys):
+                yield number, cells
+
+    return Table(header, body(), noun)
+
+
+def _repeats(cells: list[str], keys: list[str]) -> bool:
+    return all(len(cell) < 200 and column_key(cell) == key for cell, key in zip(cells, keys, strict=True))
+
+
+def _limited(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
+    for seen, row in enumerate(rows):
+        if seen == MAX_ROWS:
+            raise _too_long(path)
+        yield row
+
+
+def _too_long(path: Path) -> InputError:
+    return InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a sample of it.")
+
+
+def _no_column(path: Path, wanted: Sequence[str], header: Sequence[str]) -> InputError:
+    have = [cell.strip()[:40] for cell in header if cell.strip()]
+    if not have:
+        return InputError(f"{path} holds no cases. It needs a header and one case a row.")
+    missing = [name for name in wanted if column_key(name) not in map(column_key, header)]
+    return InputError(
+        f"{path} has no column {some([repr(name) for name in missing or wanted])}. Its columns seem to be "
+        f"{some([repr(name) for name in have], 20)}. Name one of those, or add a header row."
+    )
+
+
+def _json(path: Path, text: str, wanted: Sequence[str]) -> Table:
+    records, noun = json_records(path, text, MAX_ROWS + 1)
+    if len(records) > MAX_ROWS:
+        raise _too_long(path)
+    names = dict.fromkeys(name for _, record in records for name in record)
+    keys = {name: column_key(name) for name in names}
+    spelling = {key: name for name, key in reversed(keys.items())}
+    header = [name for name in names if spelling[keys[name]] == name]
+    if not header or not set(map(column_key, wanted)) <= set(spelling):
+        raise _no_column(path, wanted, header)
+    header = [name for name in header if keys[name] in map(column_key, wanted)] if wanted else header[:200]
+
+    def body() -> Iterator[Row]:
+        for number, record in records:
+            values = {keys[name]: value for name, value in record.items() if value is not None}
+            yield number, [_text(values.get(keys[name])) for name in header]
+
+    return Table(header, _filled(body()), noun)
+
+
+def _text(value: object) -> str:
+    """A typed cell as its owner would type it."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
+    if isinstance(value, bool | int | list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
+
+
+def _workbook(path: Path, data: bytes, wanted: Sequence[str], sheet: str | None) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        _check_unpacked(path, data)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [meta for meta in book.sheets_metadata if meta.typ == SheetTypeEnum.WorkSheet]
+        if sheet is None:
+            names = [meta.name for meta in sheets if meta.visible == SheetVisibleEnum.Visible]
+        elif not (names := [meta.name for meta in sheets if plain(meta.name) == plain(sheet)]):
+            raise InputError(f"{path} has no sheet {sheet!r}. It has {some([repr(meta.name) for meta in sheets], 20)}.")
+        grids = {}
+        for name in names:
+            page = book.get_sheet_by_name(name)
+            grids[name] = _unmerged(page.to_python(skip_empty_area=False), page.merged_cell_ranges or [])
+    except (CalamineError, zipfile.BadZipFile, EOFError) as error:
+        raise InputError(
+            f"{path} cannot be read as a workbook ({error}). Remove its password if it has one, or save it as CSV."
+        ) from None
+    return _choose_sheet(path, grids, wanted)
+
+
+def _check_unpacked(path: Path, data: bytes) -> None:
+    if not data.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED:
+            raise InputError(
+                f"{path} unpacks to over {_MAX_UNPACKED >> 20} MiB, which is the limit. Use a sample of it."
+            )
+        # The reader lays a sheet out as a full grid, so one stray cell in a far corner would take all memory.
+        for name in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+                cells = re.findall(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*[^/]>', archive.read(name))
+                letters = max((column for column, _ in cells), key=lambda column: (len(column), column), default=b"")
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+                if cells and width * int(cells[-1][1]) > _MAX_CELLS:
+                    raise InputError(
+                        f"{path} has a sheet that reaches column {letters.decode()} and row {int(cells[-1][1]):,}; the "
+                        f"limit is {_MAX_CELLS:,} cells. Clear stray cells, or save the cases as CSV."
+                    )
+
+
+_Corner = tuple[int, int]
+
+
+def _unmerged(grid: Sequence[Sequence[object]], merged: Sequence[tuple[_Corner, _Corner]]) -> list[list[str]]:
+    """A label merged over several rows belongs to each."""
+    rows = [list(map(_text, cells)) for cells in grid]
+    for (top, left), (bottom, _) in merged:
+        for cells in rows[top + 1 : bottom + 1]:
+            if left < len(cells):
+                cells[left] = rows[top][left]
+    return rows
+
+
+def _choose_sheet(path: Path, grids: dict[str, list[list[str]]], wanted: Sequence[str]) -> Table:
+    longest_first = sorted(grids, key=lambda name: -len(grids[name]))
+    fitting = [
+        name
+        for name in longest_first
+        if _header_at(list(islice(_filled(enumerate(grids[name])), _HEADER_WITHIN)), wanted) is not None
+    ]
+    if wanted and len(fitting) > 1:
+        raise InputError(
+            f"{path} has these columns on several sheets: {some([repr(name) for name in fitting], 20)}. "
+            f'Choose one with sheet = "{fitting[0]}" in [measure].'
+        )
+    name = next(iter(fitting or longest_first), None)
+    table = _below_header(path, enumerate(grids.get(name or "", []), 1), wanted, "row")
+    table.sheet = name if len(grids) > 1 else None
+    return table

@@ -1,0 +1,62 @@
+"""A candidate that quotes a case which it should never have seen would be tested on what it has memorised."""
+
+from collections.abc import Iterable, Sequence
+
+from keepgain.cases.case import Case, words
+from keepgain.cases.text import decode
+from keepgain.guards.base import Candidate, Guard
+from keepgain.workspace.git import ABSENT, SUBMODULE
+
+_WINDOW = 10
+"""So many words in a row, taken from a longer input, are a quotation."""
+_DISTINCT = 5
+"""An input of fewer words may turn up by chance, so it counts only beside its answer."""
+REASON = "it quotes a validation or held-out case. Use only development cases as examples"
+
+
+def leak_guard(unseen: Sequence[Case], development: Sequence[Case]) -> Guard:
+    def guard(candidate: Candidate) -> str | None:
+        before, after = [], []
+        for change in candidate.changes:
+            if change.old_mode not in (ABSENT, SUBMODULE):
+                before.append(decode(candidate.repo.read(candidate.parent, change.path))[0])
+            if change.new_mode not in (ABSENT, SUBMODULE):
+                after.append(decode(candidate.repo.read(candidate.commit, change.path))[0])
+        known = [*before, *(f"{case.input} {case.expected}" for case in development)]
+        return REASON if leaks("\n".join(after), unseen, known) else None
+
+    return guard
+
+
+def leaks(text: str, unseen: Sequence[Case], known: Iterable[str]) -> bool:
+    """Whether `text` holds words of an unseen case that none of the `known` texts could have supplied."""
+    padded = f" {words(_unescaped(text))} "
+    tokens = padded.split()
+    windows = set(zip(*(tokens[start:] for start in range(_WINDOW)), strict=False))
+    supplied = " | ".join(f" {words(_unescaped(source))} " for source in known)
+    for case in unseen:
+        wanted = words(_unescaped(case.input)).split()
+        if len(wanted) > _WINDOW:
+            spans = zip(*(wanted[start:] for start in range(_WINDOW)), strict=False)
+            found = [f" {' '.join(span)} " for span in spans if span in windows]
+        else:
+            quote = f" {' '.join(wanted)} "
+            telling = quote in padded and (len(wanted) >= _DISTINCT or _beside(padded, quote, case.expected))
+            found = [quote] if telling else []
+        if any(quote not in supplied for quote in found):
+            return True
+    return False
+
+
+def _beside(padded: str, quote: str, expected: str) -> bool:
+    answer = f" {words(expected)} "
+    if quote in answer:  # naming the label quotes nothing
+        return False
+    pieces = padded.split(quote)
+    reach = len(answer) + 24
+    return any(answer in f" {after[:reach]}" for after in pieces[1:])
+
+
+def _unescaped(text: str) -> str:
+    """A quotation inside JSON or code has its line breaks spelled out."""
+    return text.replace("\\n", " ").replace("\\t", " ").replace("\\r", " ")

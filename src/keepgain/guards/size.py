@@ -1,0 +1,37 @@
+"""A prompt that only grows costs more on every call, and one that loses most of its text may have lost its rules."""
+
+from keepgain.cases.text import decode
+from keepgain.guards.base import Candidate, Guard
+from keepgain.workspace.git import SUBMODULE, Repo
+from keepgain.workspace.scope import Scope
+
+_ROOM = 6_000
+_SHRUNK = 0.5
+
+
+def editable_texts(repo: Repo, scope: Scope, commit: str) -> dict[str, str]:
+    paths = [path for path, mode in repo.files(commit).items() if mode != SUBMODULE and scope.editable(path)]
+    return {path: decode(repo.read(commit, path))[0] for path in sorted(paths)}
+
+
+def default_cap(baseline_chars: int) -> int:
+    return max(2 * baseline_chars, baseline_chars + _ROOM)
+
+
+def size_cap(scope: Scope, max_chars: int) -> Guard:
+    def guard(candidate: Candidate) -> str | None:
+        texts = editable_texts(candidate.repo, scope, candidate.commit).values()
+        if not any(text.strip() for text in texts):
+            return "it leaves the editable text empty"
+        if (size := sum(map(len, texts))) > max_chars:
+            return f"it makes the editable text {size:,} characters long, over the size cap of {max_chars:,}"
+        return None
+
+    return guard
+
+
+def shrinkage(before: int, after: int) -> str | None:
+    """A flag, not a refusal: a much shorter prompt can be the better one, but its owner should look."""
+    if after < before * _SHRUNK:
+        return f"lost {1 - after / before:.0%} of its text ({before:,} characters to {after:,})"
+    return None

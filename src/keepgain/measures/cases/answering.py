@@ -1,0 +1,160 @@
+"""The system under test: a model with the editable text as its system message, or the owner's command."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from keepgain.cases.case import Case
+from keepgain.measures.base import Failure, Job
+from keepgain.models import Answer, Model, Request
+from keepgain.store.files import Json, sha256
+from keepgain.store.records import Draw
+from keepgain.study.cases import CaseMeasure
+from keepgain.workspace.checkout import Checkout
+from keepgain.workspace.site import Site
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+@dataclass(frozen=True)
+class Said:
+    text: str | None
+    """None if there is no usable answer."""
+    reason: str = ""
+    seconds: float | None = None
+    detail: Json = field(default_factory=dict)
+
+
+class Answerer(Protocol):
+    def answer(self, job: Job) -> list[Said]:
+        """One for each draw."""
+
+
+class Asking:
+    """A call's key names the text, not the commit or the round. So no resume, and no other experiment on the same
+    parent, pays for an answer twice, while the race, the fresh look at a winner and the confirmation share none."""
+
+    def __init__(
+        self,
+        site: Site,
+        model: Model,
+        cases: Mapping[str, Case],
+        prompt: Callable[[str], str],
+        schema: Json | None,
+        recall: Json | None,
+    ) -> None:
+        self._site, self._model, self._cases, self._prompt, self._schema = site, model, cases, prompt, schema
+        self._recall = recall or {}
+        self._resolved: str | None = None
+
+    def answer(self, job: Job) -> list[Said]:
+        requests = [self._request(job, draw) for draw in job.draws]
+        answers = self._recalled(requests)
+        new = [request for request in requests if request.key not in answers]
+        answers |= zip((request.key for request in new), self._ask(new), strict=True)
+        return [self._said(answers[request.key]) for request in requests]
+
+    def _request(self, job: Job, draw: Draw) -> Request:
+        case, prompt = self._cases[draw.case or ""], self._prompt(draw.commit)
+        purpose = f"confirm-{draw.side}" if job.stage == "confirm" else "best" if draw.side == "best" else "race"
+        key = f"{stem(purpose, prompt)}/{sha256(case.input)[:16]}/{draw.repeat}"
+        return Request(key, job.stage, prompt, case.input, self._schema, case=case.id, repetition=draw.repeat)
+
+    def _ask(self, requests: Sequence[Request]) -> list[Answer]:
+        answers = self._model.ask_all(requests) if requests else []
+        self._resolved = next((answer.model for answer in answers if answer.ok), self._resolved)
+        return answers
+
+    def _recalled(self, requests: Sequence[Request]) -> dict[str, Answer]:
+        """Answers that the run before paid for and could not use. See `cut_short`."""
+        wanted = [request for request in requests if request.key.startswith(tuple(self._recall.get("stems", ())))]
+        if not wanted:
+            return {}
+        found = self._model.recall(self._site.folder.calls(self._recall["run"]), wanted)
+        earlier = {request.key: answer for request, answer in zip(wanted, found, strict=True) if answer}
+        live = {}
+        if earlier and self._resolved is None:  # one new call shows whether the same model still answers
+            live[wanted[0].key] = self._ask(wanted[:1])[0]
+        return {key: answer for key, answer in earlier.items() if answer.model == self._resolved} | live
+
+    def _said(self, answer: Answer) -> Said:
+        if not answer.ok:
+            return Said(None, answer.reason or "written off")
+        return Said(answer.value["label"] if self._schema else answer.text, detail={"receipt": answer.receipt})
+
+
+def stem(purpose: str, prompt: str) -> str:
+    return f"{purpose}/{sha256(prompt)[:16]}"
+
+
+class Copies:
+    """Scratch copies of the two versions last asked for."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._copies: list[Checkout] = []
+
+    def of(self, commit: str) -> Checkout:
+        copy = next((copy for copy in self._copies if copy.commit == commit), None)
+        if copy is None:
+            copy = self._copies[0] if len(self._copies) == 2 else self._site.checkout()
+            copy.load(commit)
+        self._copies = [*(other for other in self._copies if other is not copy), copy]
+        return copy
+
+    def close(self) -> None:
+        while self._copies:
+            self._copies.pop().close()
+
+
+class Running:
+    def __init__(
+        self,
+        site: Site,
+        table: CaseMeasure,
+        cases: Mapping[str, Case],
+        development: set[str],
+        copies: Copies,
+        slot: Mapping[str, str],
+    ) -> None:
+        self._site, self._table, self._cases, self._development = site, table, cases, development
+        self._copies, self._slot = copies, slot
+
+    def answer(self, job: Job) -> list[Said]:
+        copies = {draw.commit: self._copies.of(draw.commit) for draw in job.draws}
+        try:
+            said = each(lambda draw: self._run(job, draw, copies[draw.commit]), job.draws, self._table.concurrency)
+        finally:
+            changed = {commit: copy.restore() for commit, copy in copies.items()}
+        for commit, paths in changed.items():
+            if paths:
+                raise Failure("invalid", f"the command changed the version's own file {paths[0]}", commit=commit)
+        return said
+
+    def _run(self, job: Job, draw: Draw, copy: Checkout) -> Said:
+        case = self._cases[draw.case or ""]
+        result = self._site.shell.run(
+            self._table.command or "",
+            copy.cwd,
+            timeout=self._table.timeout,
+            root=copy.root,
+            env={**self._slot, "KEEPGAIN_SEED": str(int(sha256(f"{job.name} {case.id} {draw.repeat}")[:7], 16))},
+            stdin=case.input,
+        )
+        if result.ok:
+            return Said(result.stdout.strip(), seconds=result.seconds)
+        # A crashed candidate's output goes to its proposer, and may quote the input.
+        if case.id not in self._development and job.stage in ("search", "ablation"):
+            reason = f"the command {result.failure()} on a validation case, whose output is withheld"
+            raise Failure("crash", reason, commit=draw.commit)
+        raise Failure("crash", f"the command {result.failure()} on case {case.id}", result.tail(), draw.commit)
+
+
+def each(work: Callable[[_In], _Out], items: Sequence[_In], concurrency: int) -> list[_Out]:
+    """The results in order. The first error cancels whatever has not begun."""
+    if concurrency == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(concurrency) as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,102 @@
+"""Answers cases and grades them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from keepgain.cases.case import clip, quotes, words
+from keepgain.cases.graders import Grade
+from keepgain.measures.base import Failure, Job
+from keepgain.measures.cases.answering import Answerer, Asking, Copies, Running, Said, each
+from keepgain.measures.cases.grading import command_grader
+from keepgain.measures.cases.layout import Layout
+from keepgain.store.files import Json
+from keepgain.store.records import Draw, Sample
+from keepgain.store.state import RunState
+
+if TYPE_CHECKING:
+    from keepgain.measures.cases.measure import CasesMeasure
+
+_KEPT_CHARS = 1_000
+"""Of an answer or its feedback, in the ledger. A model's whole answer is in its receipt."""
+
+
+class CasesBench:
+    log = ""
+
+    def __init__(self, measure: "CasesMeasure", state: RunState, slot: dict[str, str]) -> None:
+        self._measure, self._baseline, self._slot = measure, state.baseline, slot
+        site, table = measure.site, measure.table
+        self._development = set(Layout.of(state).ids("development"))
+        self._copies, self._graders_copy = Copies(site), Copies(site)
+        self._answerer: Answerer = (
+            Asking(site, measure.model, measure.cases, measure.prompt, measure.schema, state.setup.get("recall"))
+            if table.model
+            else Running(site, table, measure.cases, self._development, self._copies, slot)
+        )
+
+    def vet(self, commit: str, *, keeping: bool) -> None:
+        site = self._measure.site
+        for check in site.study.checks:
+            if (check.when == "keep") == keeping:
+                copy = self._copies.of(commit)
+                result = site.shell.run(check.command, copy.cwd, timeout=check.timeout, root=copy.root, env=self._slot)
+                copy.restore()
+                if not result.ok:
+                    raise Failure("invalid", f"a check {result.failure()}", result.tail(), commit)
+
+    def take(self, job: Job) -> list[Sample]:
+        said = self._answerer.answer(job)
+        _require_answers(job, said)
+        answered = [(draw, answer) for draw, answer in zip(job.draws, said, strict=True) if answer.text is not None]
+        texts = {
+            commit: words("\n".join(self._measure.texts(commit).values())) for commit in {d.commit for d in job.draws}
+        }
+        grades = self._grades(answered)
+        return [
+            self._sample(draw, answer, grade, texts[draw.commit])
+            for (draw, answer), grade in zip(answered, grades, strict=True)
+        ]
+
+    def close(self) -> None:
+        self._copies.close()
+        self._graders_copy.close()
+
+    def _grades(self, answered: Sequence[tuple[Draw, Said]]) -> list[Grade]:
+        measure = self._measure
+        pairs = [(measure.cases[draw.case or ""], answer.text or "") for draw, answer in answered]
+        if measure.grader:
+            return [measure.grader(*pair) for pair in pairs]
+        copy = self._graders_copy.of(self._baseline)
+        grader = command_grader(measure.site, measure.table, copy)
+        try:
+            return each(lambda pair: grader(*pair), pairs, measure.table.concurrency)
+        finally:
+            copy.restore()
+
+    def _sample(self, draw: Draw, said: Said, grade: Grade, version: str) -> Sample:
+        case = self._measure.cases[draw.case or ""]
+        detail: Json = {
+            "answer": clip(grade.answer or said.text or "", _KEPT_CHARS),
+            "expected": clip(case.expected, _KEPT_CHARS),
+            **said.detail,
+        }
+        if grade.feedback:
+            detail["feedback"] = clip(grade.feedback, _KEPT_CHARS)
+        if case.id in self._development and quotes(version, case):
+            detail["quoted"] = True
+        return Sample(draw.side, draw.commit, grade.score, draw.seed, draw.case, draw.repeat, said.seconds, detail)
+
+
+def _require_answers(job: Job, said: Sequence[Said]) -> None:
+    """Nothing can be compared with a best that mostly gives no answer."""
+    reasons = Counter(answer.reason for answer in said if answer.text is None)
+    if job.stage == "best" and 2 * reasons.total() > len(said):
+        commonest = clip(reasons.most_common(1)[0][0], 200)
+        raise Failure(
+            "invalid",
+            f"{reasons.total()} of its {len(said)} answers cannot be scored ({commonest}). "
+            "If they were cut off, raise the model's `max_output_tokens`; if the server ignores schemas, set "
+            'grader = "text"',
+            commit=job.draws[0].commit,
+        )

@@ -1,0 +1,167 @@
+"""A prompt, or a program, judged on the owner's file of cases."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+from keepgain.cases.case import Case, CaseSet, some
+from keepgain.cases.graders import Grader, built_in, prepared
+from keepgain.cases.load import Columns, load_cases
+from keepgain.cases.splits import Wishes
+from keepgain.errors import InputError
+from keepgain.guards.size import default_cap
+from keepgain.measures.base import Bench, Survey
+from keepgain.measures.cases.answering import stem
+from keepgain.measures.cases.bench import CasesBench
+from keepgain.measures.cases.grading import function_grader, load_function
+from keepgain.measures.cases.paired import PairedMeasure
+from keepgain.measures.cases.plan import Terms
+from keepgain.models import Model, Request, connect, label_schema
+from keepgain.store.files import Json, sha256
+from keepgain.store.state import RunState
+from keepgain.study.cases import CaseMeasure
+from keepgain.study.proposers import ModelProposer
+from keepgain.workspace.shell import show
+from keepgain.workspace.site import Site
+
+_RECALLED_FOR = timedelta(days=1)
+"""A provider may change a model under the same id, so older answers are not compared with new ones."""
+_PROPOSAL_CALLS = 2
+_PROPOSAL_OUTPUT_TOKENS = 8_000
+
+
+class CasesMeasure(PairedMeasure):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        assert isinstance(site.study.measure, CaseMeasure)
+        self.table = site.study.measure
+
+    @cached_property
+    def model(self) -> Model:
+        return connect(self.site, self.table.model or "", "target")
+
+    @cached_property
+    def grader(self) -> Grader | None:
+        """None for a command, which needs a copy to run in."""
+        table = self.table
+        if self.site.grader:
+            return function_grader(self.site.grader)
+        if table.grade_function:
+            return function_grader(load_function(self.site.base, table.grade_function))
+        return None if table.grade_command else built_in(table.grader, self.loaded.labels, table.tolerance)
+
+    @property
+    def schema(self) -> Json | None:
+        return label_schema(self.loaded.labels) if self.loaded.labels else None
+
+    @property
+    def _own_grader(self) -> bool:
+        return self.table.own_grader or self.site.grader is not None
+
+    def source(self) -> Path:
+        return self.site.base / Path(self.table.cases).expanduser()
+
+    def load(self) -> CaseSet:
+        table = self.table
+        if table.expected is None and not self._own_grader:
+            raise InputError("[measure] needs `expected`, the column with the right answers, or a grader of your own.")
+        columns = Columns(
+            table.input, table.expected, table.id, table.group, table.source, table.split, table.must_have
+        )
+        if table.expected in table.input:
+            raise InputError(f"The column {table.expected!r} is both `input` and `expected`. Take it out of `input`.")
+        labelled = table.grader == "label" and not self._own_grader
+        cases = load_cases(self.source(), columns, labelled=labelled, sheet=table.sheet)
+        return cases if self._own_grader else prepared(table.grader, cases)
+
+    def prompt_file(self, commit: str) -> str:
+        """The editable file, which a model gets as its system message."""
+        paths = list(self.texts(commit))
+        if len(paths) != 1:
+            raise InputError(
+                f"`editable` must match one file, the prompt, and it matches {some(paths) or 'none'}. Name that file."
+            )
+        return paths[0]
+
+    def prompt(self, commit: str) -> str:
+        return "\n\n".join(self.texts(commit).values())
+
+    def survey(self, baseline: str, origin: str) -> Survey:
+        if self.table.model and not self.texts(baseline)[self.prompt_file(baseline)].strip():
+            raise InputError(f"{self.prompt_file(baseline)} is empty. Write a sentence that names the task.")
+        self.grader  # noqa: B018  (a grader that cannot be loaded is refused before anything is spent)
+        survey = super().survey(baseline, origin)
+        if self.table.model:
+            survey.warnings.extend(filter(None, [self.model.problem()]))
+            if recall := self._cut_short():
+                survey.setup["recall"] = recall
+        return survey
+
+    def terms(self, baseline: str) -> Terms:
+        table = self.table
+        max_chars = table.max_chars or default_cap(self.chars(baseline))
+        grader = table.grade_function or (show(table.grade_command) if table.grade_command else table.grader)
+        answers = self.model.describe() if table.model else show(table.command or "")
+        proposal_calls, proposal_usd = self._proposal(max_chars)
+        prompt, schema = self.prompt(baseline), self.schema
+        longest = prompt + "x" * (max_chars - len(prompt))
+
+        def price(case: Case) -> float | None:
+            return self.model.worst_usd(Request("", "", longest, case.input, schema)) if table.model else 0.0
+
+        return Terms(
+            max_chars,
+            metric="score" if self._own_grader or table.grader == "json" else "accuracy",
+            repeats=table.repeats,
+            concurrency=self.model.provider.concurrency if table.model else table.concurrency,
+            calls=1 if table.model else 0,
+            usd=None if price(Case("", "")) is None else lambda case: price(case) or 0.0,
+            proposal_calls=proposal_calls,
+            proposal_usd=proposal_usd,
+            wishes=Wishes(table.development, table.validation, table.heldout),
+            rows=[("measure", f"{answers}, graded by {'your function' if self.site.grader else grader}")],
+        )
+
+    def binding(self, state: RunState) -> Json:
+        binding = super().binding(state) | {"labelsSha256": sha256("\n".join(self.loaded.labels))}
+        if (
+            self.table.grade_function
+            and (path := self.site.base / self.table.grade_function.rpartition(":")[0]).exists()
+        ):
+            binding["graderSha256"] = sha256(path.read_bytes())
+        return binding
+
+    def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
+        return CasesBench(self, state, slot)
+
+    def _proposal(self, max_chars: int) -> tuple[int, float | None]:
+        """The calls and dollars of one proposal, at worst."""
+        study = self.site.study
+        names = [table.model or self.table.model for table in study.proposer if isinstance(table, ModelProposer)]
+        text = "x" * (study.brief.max_chars + max_chars)
+        request = Request("", "", "", text, max_output_tokens=_PROPOSAL_OUTPUT_TOKENS + max_chars)
+        prices = [connect(self.site, name, "proposer").worst_usd(request) for name in names if name]
+        known = [price for price in prices if price is not None]
+        usd = _PROPOSAL_CALLS * max(known, default=0.0) if len(known) == len(prices) else None
+        return _PROPOSAL_CALLS if prices else 0, usd
+
+    def _cut_short(self) -> Json | None:
+        """The answers of a comparison that a ceiling cut short in the run before, should this run make it again.
+
+        No verdict was ever drawn from them, so they are as good as new ones.
+        """
+        if not self.site.folder.runs():
+            return None
+        before = self.site.folder.open().state
+        recent = datetime.now(UTC) - datetime.fromisoformat(before.started) < _RECALLED_FOR
+        if before.stop not in ("calls", "usd") or not recent or before.study["models"] != self._models():
+            return None
+        cut = [e for e in before.experiments if e.commit and not (e.decision and e.decision.gain is not None)]
+        versions = [("race", e.commit) for e in cut] + [("best", before.best)]
+        known = [
+            (purpose, commit) for purpose, commit in versions if commit and self.site.repo.resolve(f"{commit}^{{tree}}")
+        ]
+        return {"run": before.id, "stems": sorted({stem(purpose, self.prompt(commit)) for purpose, commit in known})}
+
+    def _models(self) -> Json:
+        return {name: table.model_dump(mode="json") for name, table in self.site.study.models.items()}

@@ -1,0 +1,163 @@
+"""The confirmation on held-out cases, and what the owner is told of it."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from keepgain.cases.case import Case, clip, count, some
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, of_side, points, scores
+from keepgain.referee.cases import FEWEST, Interval, gain_interval, likely_gain, score_interval, unit_means
+from keepgain.store.files import Json
+from keepgain.store.records import Draw, Outcome, Sample
+from keepgain.store.state import RunState
+
+NO_LABEL = "(no label)"
+"""The confusion matrix's column for answers outside the label set."""
+
+
+def confirmation_pairs(layout: Layout) -> list[tuple[str, int]]:
+    """The cases and repeats that both versions answer. Must-haves of the search are checked again, outside the gain."""
+    times = dict.fromkeys(layout.ids("heldout"), layout.repeats)
+    times |= dict.fromkeys(layout.must_haves, max(layout.repeats, MUST_HAVE_ANSWERS))
+    return [(case, repeat) for case in sorted(times) for repeat in range(times[case])]
+
+
+def confirmation(state: RunState) -> list[list[Draw]]:
+    if state.best == state.baseline:
+        return []
+    layout, rng = Layout.of(state), random.Random(f"{state.seed}:confirmation")
+    pairs = confirmation_pairs(layout)
+    rng.shuffle(pairs)
+    draws = []
+    for case, repeat in pairs:
+        sides = [("best", state.baseline), ("candidate", state.best)]
+        draws += [Draw(side, commit, case=case, repeat=repeat) for side, commit in rng.sample(sides, 2)]
+    size = max(64, 16 * layout.concurrency)
+    return [draws[start : start + size] for start in range(0, len(draws), size)]
+
+
+def conclude(state: RunState, cases: Mapping[str, Case]) -> Outcome:
+    layout = Layout.of(state)
+    if state.best == state.baseline:
+        return _unchanged(state, layout)
+    samples = [sample for samples in state.confirmation for sample in samples]
+    old, new = of_side(samples, "best"), of_side(samples, "candidate")
+    heldout = layout.ids("heldout")
+    before, after = scores(old, heldout), scores(new, heldout)
+    paired = [case for case in heldout if case in before and case in after]
+    if not paired:
+        return Outcome("unconfirmed", "no held-out case got an answer from both versions")
+    differences = unit_means({case: after[case] - before[case] for case in paired}, layout.unit_of)
+    interval = gain_interval(list(differences.values()))
+    unanswered = scores(old, layout.must_haves).keys() - scores(new, layout.must_haves).keys()
+    broken = sorted({*layout.regressed(old, new), *unanswered})
+    detail = _tables(state, layout, paired, {"baseline": old, "best": new})
+    detail |= {
+        "on": "heldout",
+        "missing": len(heldout) - len(paired),
+        "moved": _moved(layout, cases, sorted({*paired, *broken}), old, new),
+    }
+    doubt = _doubt(interval, len(differences), broken, (len(before) - len(after)) / len(paired))
+    return Outcome(
+        "unconfirmed" if doubt else "confirmed",
+        doubt or f"{points(interval.mean)} on {count(len(paired), 'held-out case')} that no run had used",
+        interval.mean,
+        interval.low,
+        interval.high,
+        detail["baseline"]["score"],
+        detail["best"]["score"],
+        _notes(detail, interval),
+        detail,
+    )
+
+
+def _doubt(interval: Interval, units: int, broken: list[str], withheld: float) -> str | None:
+    """Why the gain is not confirmed. `withheld` is the share of cases by which the best answered fewer."""
+    if broken:
+        return f"the best breaks {count(len(broken), 'must-have case')}: {some(broken)}"
+    if units < FEWEST:
+        return f"inconclusive: {count(units, 'unit')} of evidence cannot confirm any gain; it takes {FEWEST}"
+    if interval.high < 0:
+        return "the best is worse than the baseline on the held-out cases"
+    if interval.low <= 0:
+        return "the interval on the held-out cases includes zero"
+    if interval.low <= withheld:
+        return "the best left more held-out cases unanswered than the baseline, enough to account for the gain"
+    return None
+
+
+def _notes(detail: Json, interval: Interval) -> list[str]:
+    notes = []
+    if detail["missing"]:
+        notes.append(
+            f"{count(detail['missing'], 'held-out case')} lacked an answer from one version, and went unscored."
+        )
+    if detail["units"] < detail["cases"]:
+        notes.append(f"The {detail['cases']} held-out cases are {count(detail['units'], 'unit')} of evidence.")
+    if interval.low <= 0 < interval.mean and (likely := likely_gain(detail["units"])) and interval.mean < likely:
+        notes.append(f"This many cases reliably confirm only gains of {likely * 100:.0f} points or more.")
+    if detail["best"]["score"] >= 1 - TIE:
+        notes.append("The best passes every held-out case; harder cases would tell more.")
+    return notes
+
+
+def _unchanged(state: RunState, layout: Layout) -> Outcome:
+    samples = state.of_best.get(state.baseline, [])
+    answered = list(scores(samples, layout.ids(layout.gate)))
+    reason = "nothing was kept, so the held-out cases stay fresh"
+    if not answered:
+        return Outcome("unchanged", reason)
+    detail = _tables(state, layout, answered, {"baseline": samples})
+    detail |= {"on": layout.gate, "moved": [], "missing": len(layout.ids(layout.gate)) - len(answered)}
+    return Outcome("unchanged", reason, baseline=detail["baseline"]["score"], detail=detail)
+
+
+def _tables(state: RunState, layout: Layout, cases: list[str], sides: Mapping[str, Sequence[Sample]]) -> Json:
+    labels = set(state.setup.get("labels", ()))
+    detail: Json = {"cases": len(cases), "units": len({layout.unit_of[case] for case in cases}), "confusion": {}}
+    rows: dict[str, Json] = {}
+    for side, samples in sides.items():
+        by_case, typical = scores(samples, cases), _typical(samples)
+        interval = score_interval(list(unit_means(by_case, layout.unit_of).values()))
+        detail[side] = {"score": interval.mean, "low": interval.low, "high": interval.high}
+        by_label: dict[str, list[str]] = {}
+        for case in cases if labels else ():
+            by_label.setdefault(typical[case].detail["expected"], []).append(case)
+        for label, members in by_label.items():
+            rows.setdefault(label, {"label": label, "cases": len(members)})[side] = fmean(
+                map(by_case.__getitem__, members)
+            )
+            answers = (typical[case].detail["answer"] for case in members)
+            counts = Counter(answer if answer in labels else NO_LABEL for answer in answers)
+            detail["confusion"].setdefault(side, {})[label] = dict(counts)
+    return detail | {"labels": [rows[label] for label in sorted(rows)]}
+
+
+def _typical(samples: Sequence[Sample]) -> dict[str, Sample]:
+    """By case, a sample with its most frequent answer."""
+    times = Counter((sample.case, sample.detail.get("answer")) for sample in samples)
+    ranked = sorted(samples, key=lambda sample: times[sample.case, sample.detail.get("answer")])
+    return {sample.case or "": sample for sample in ranked}
+
+
+def _moved(
+    layout: Layout, cases: Mapping[str, Case], ids: list[str], old: Sequence[Sample], new: Sequence[Sample]
+) -> list[Json]:
+    before, after = scores(old), scores(new)
+    said_before, said_after = _typical(old), _typical(new)
+    moved: list[Json] = [
+        {
+            "id": case,
+            "input": clip(cases[case].input, 2_000) if case in cases else "",
+            "expected": said_before[case].detail.get("expected", ""),
+            "before": said_before[case].detail.get("answer", ""),
+            "after": said_after[case].detail.get("answer", ""),
+            "baseline": before[case],
+            "best": after[case],
+            "must_have": bool(layout.cases[case].get("must_have")),
+        }
+        for case in ids
+        if case in after and abs(after[case] - before[case]) > TIE
+    ]
+    return sorted(moved, key=lambda row: (row["best"] - row["baseline"], not row["must_have"], row["id"]))

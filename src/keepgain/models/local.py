@@ -107,7 +107,8 @@ def _load(source: Path | str, int8: bool) -> tuple["Network", str]:
             f"{source} does not load: {cause}. Check the name and the connection; "
             "it must be a chat model with safetensors weights."
         ) from None
-    name = f"{source.name}@{_fingerprint(source)}" if isinstance(source, Path) else f"{source}@{network.revision}"
+    # The hub's cache names each folder by its commit.
+    name = f"{source.name}@{_fingerprint(source)}" if isinstance(source, Path) else f"{source}@{network.folder.name}"
     return network, name + ("+int8" if network.int8 else "")
 
 

@@ -7,6 +7,7 @@ its own prompt, whose keys and values all calls with that prompt share.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -68,7 +69,7 @@ class Network:
         ).eval()
         config = self._model.config.get_text_config()
         self.context: int = getattr(config, "max_position_embeddings", 2048)
-        self.revision: str | None = getattr(self._model.config, "_commit_hash", None)
+        self.folder = Path(transformers.utils.cached_file(source, "config.json")).parent
         self.int8 = int8 and local_int8.available()
         ends = self._model.generation_config.eos_token_id
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}

@@ -1,0 +1,75 @@
+"""Dropped candidates that are still worth something, and how to carry their changes over to the best."""
+
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from statistics import fmean
+
+from keepgain.cases.case import Case
+from keepgain.measures.cases.development import Answer, Development
+from keepgain.store.records import Experiment
+from keepgain.store.state import RunState
+
+_RECENT = 40
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A dropped candidate that beats the best on some development cases, or was ahead when its race ended."""
+
+    experiment: Experiment
+    wins: list[Case]
+    broke: list[Case]
+    lead: float
+
+    @property
+    def promising(self) -> bool:
+        return self.lead > 0 or (self.experiment.verdict == "noise" and len(self.wins) > len(self.broke))
+
+
+def score_of(answers: list[Answer]) -> float:
+    return fmean(answer.score for answer in answers)
+
+
+def rivals(development: Development, state: RunState) -> list[Rival]:
+    """The most promising first. One whose wins a more promising rival also has is left out, unless it was ahead."""
+    best = development.answers(state.best)
+    found = []
+    for experiment in state.experiments[-_RECENT:]:
+        decision = experiment.decision
+        if decision and decision.verdict in ("noise", "discard") and "must_have" not in decision.detail:
+            theirs = development.answers(experiment.commit or "")
+            wins = [case for case in sorted(theirs.keys() & best) if score_of(theirs[case]) > score_of(best[case])]
+            cases = [development.cases[case] for case in wins]
+            found.append(Rival(experiment, cases, development.moved(experiment).broke, decision.gain or 0.0))
+    front: list[Rival] = []
+    for rival in sorted(found, key=lambda rival: (-rival.lead, len(rival.broke) - len(rival.wins))):
+        covered = not rival.wins or any(set(rival.wins) <= set(other.wins) for other in front)
+        if rival.lead > 0 or not covered:
+            front.append(rival)
+    return front
+
+
+def carry_over(before: str, after: str, onto: str) -> str | None:
+    """`onto`, with the change from `before` to `after`; None if both changed the same lines.
+
+    Unlike git, it lets changes touch, and keeps both of two additions at one place: prompts grow by such additions.
+    """
+    lines = _lines(before)
+    ours, theirs = _changes(lines, _lines(onto)), _changes(lines, _lines(after))
+    merged, done = [], 0
+    for start, end, new in sorted(ours + [change for change in theirs if change not in ours], key=lambda c: c[:2]):
+        if start < done:
+            return None
+        merged += lines[done:start] + new
+        done = end
+    text = "".join(merged + lines[done:])
+    return text if onto.endswith("\n") else text.removesuffix("\n")
+
+
+def _lines(text: str) -> list[str]:
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
+
+
+def _changes(old: list[str], new: list[str]) -> list[tuple[int, int, list[str]]]:
+    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [(start, end, new[first:last]) for kind, start, end, first, last in steps if kind != "equal"]

@@ -1,4 +1,4 @@
-"""The lookup before a run's first proposal. Its report is the run's only source of hints, so every brief has the same."""
+"""The lookup before a run's first proposal. Every brief of the run takes its hints from that one report."""
 
 from dataclasses import asdict
 from pathlib import Path

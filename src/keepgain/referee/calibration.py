@@ -107,7 +107,7 @@ def expected_measurements(calibration: Calibration) -> float:
     if calibration.rule != "sequential":
         return {"thrifty": 1.15, "exact": 1.2, "margin": margin.N + 1.0, "single": 1.0}[calibration.rule]
     ratio = max(calibration.noise, calibration.tick / 2) / calibration.min_gain
-    return min(4.6 + 11 * ratio * ratio, 1.7 * sequential.MAX_PAIRS)
+    return min(4.6 + 9.5 * ratio * ratio, 1.7 * sequential.MAX_PAIRS)
 
 
 def _in_pairs(rule: str, cheap: bool) -> bool:

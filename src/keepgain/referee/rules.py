@@ -45,8 +45,11 @@ def _fall_back(
     calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool, repeats: list[float]
 ) -> Ask | Ruling:
     rule = "sequential" if calibration.cheap else "thrifty"
-    first = RULES[rule].first_memory(Scale.of(calibration, repeats), repeats)
-    answer = RULES[rule].decide(calibration, {**first, **memory, "rule": rule}, rounds, removes_code)
+    scale = Scale.of(calibration, [*memory["best"], *repeats])
+    fallen = {**memory, **RULES[rule].first_memory(scale, memory["best"]), "rule": rule}
+    if rule == "sequential":  # It takes its noise from memory; thrifty finds the repeats in the rounds.
+        fallen["residuals"] = sequential.first_memory(scale, repeats)["residuals"]
+    answer = RULES[rule].decide(calibration, fallen, rounds, removes_code)
     if isinstance(answer, Ask):
         return answer
     return replace(answer, reason=f"{answer.reason}; its repeats differed, so the rule is now {rule}")

@@ -54,9 +54,9 @@ def spread(residuals: Sequence[float]) -> float:
     if not residuals:
         return 0.0
     sizes = sorted(map(abs, residuals))
-    # The upper quartile, not the median: a coarse timer makes half of all residuals zero.
-    cap = 2 * sizes[3 * len(sizes) // 4]
-    return math.hypot(*(size if size < cap else cap for size in sizes)) / math.sqrt(len(sizes))
+    # Under normal noise this cap stands at 1.7 standard deviations, and takes 8% off.
+    cap = 2.5 * sizes[len(sizes) // 2]
+    return 1.08 * math.hypot(*(size if size < cap else cap for size in sizes)) / math.sqrt(len(sizes))
 
 
 def walsh_averages(effects: Sequence[float]) -> list[float]:

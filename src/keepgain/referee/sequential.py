@@ -7,6 +7,7 @@ stakes and the moment to give up: getting it wrong costs measurements or gains, 
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
@@ -16,22 +17,46 @@ from keepgain.referee.verdicts import Estimate, counted
 
 ALPHA = 0.01
 MAX_PAIRS = 30
-BETS = ((1.0, 0.8), (2.5, 0.2))
+BETS = ((1.0, 0.85), (2.5, 0.15))
 """Multiples of the gain sought, and the share of the stake on each."""
-TAILS = 8
-"""Degrees of freedom of the Student-t noise model."""
 FUTILE = -2.4
 """Give up when the log-likelihood ratio of the gain sought against none falls under this."""
+SPIKE_WIDTH = 3.0
+"""The scale of an outlier, in standard deviations of the ordinary noise."""
+DOUBT = 5
+"""The best's level is half trusted once it has been tested on this many values."""
+STEADY = 2.5
+"""The machine counts as steady while the best stays within this many standard errors of its level."""
+LOSS_HANDICAP = 2.5
+"""The log-likelihood that "it is a loss" gives up for choosing its own size, so that one spike does not end a trial."""
 SIMPLER_PAIRS = 5
 """The fewest pairs that can show a simplification to be no worse."""
-KEPT_RESIDUALS = 80
+KEPT_RESIDUALS = 100
+KEPT_LUCKS = 60
 KEPT_VALUES = 24
+
+
+@dataclass(frozen=True, slots=True)
+class _Noise:
+    """Of a paired difference: normal, but for a share of spikes with Cauchy tails."""
+
+    deviation: float
+    spikes: float
+
+    def log_ratio(self, a: float, b: float) -> float:
+        """How much likelier the residual `a` is than `b`."""
+        return math.log(self._density(a)) - math.log(self._density(b))
+
+    def _density(self, residual: float) -> float:
+        z = min(abs(residual) / self.deviation, 1e100)
+        spike = 1 / (math.pi * SPIKE_WIDTH * (1 + (z / SPIKE_WIDTH) ** 2))
+        return (1 - self.spikes) * math.exp(-z * z / 2) / math.sqrt(math.tau) + self.spikes * spike
 
 
 def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
     merits = [scale.merit(value) for value in values]
     twos = [a - b for a, b in zip(merits[::2], merits[1::2], strict=False)]
-    return {"best": list(values[-KEPT_VALUES:]), "residuals": twos[-KEPT_RESIDUALS:]}
+    return {"best": list(values[-KEPT_VALUES:]), "residuals": twos[-KEPT_RESIDUALS:], "lucks": []}
 
 
 def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | Ruling:
@@ -42,19 +67,24 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     scale = Scale.of(calibration, (*bests, *candidates, *memory["best"]))
     effects = [scale.merit(candidate) - scale.merit(best) for best, candidate in pairs]
     seen = max(spread(memory["residuals"]), calibration.tick / 2)
-    noise = max(seen, noise_floor(calibration))
+    noise = _noise(memory["residuals"], max(seen, noise_floor(calibration)))
     sought = scale.effect(calibration.min_gain)
+    level = scale.merit(median(memory["best"]))
+    lucks = [scale.merit(best) - level for best in bests]
     n = len(pairs)
 
     proven = _wealth(effects, sought, noise) >= 1 / ALPHA
-    if not proven and n < MAX_PAIRS and sum(_evidence(effect, sought, noise) for effect in effects) > FUTILE:
+    if not proven and n < MAX_PAIRS and _hope(effects, lucks, memory["lucks"], sought, noise) > FUTILE:
         return PAIR
 
     residuals = [(a - b) / math.sqrt(2) for a, b in pairwise(effects)]
     scatter = max(seen, spread(residuals))
     estimate = Estimate(calibration, scale, median(candidates), typical(effects), scatter / math.sqrt(n))
     evidence = counted(n, "pair")
-    memory = {**memory, "residuals": [*memory["residuals"], *residuals][-KEPT_RESIDUALS:]}
+    memory = memory | {
+        "residuals": [*memory["residuals"], *residuals][-KEPT_RESIDUALS:],
+        "lucks": [*memory["lucks"], *lucks][-KEPT_LUCKS:],
+    }
     on_keep = {**memory, "best": list(candidates[-KEPT_VALUES:])}
     if proven:
         return estimate.ruling("keep", f"{estimate.words} {evidence}", on_keep)
@@ -66,21 +96,39 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     return estimate.dropped(evidence, {**memory, "best": [*memory["best"], *bests][-KEPT_VALUES:]})
 
 
-def _log_density(residual: float, noise: float) -> float:
-    z = residual / noise
-    return -(TAILS + 1) / 2 * math.log1p(z * z / TAILS)
+def _noise(residuals: Sequence[float], deviation: float) -> _Noise:
+    spikes = sum(abs(residual) > 3 * deviation for residual in residuals)
+    # One spike shows in two successive residuals.
+    return _Noise(deviation, (spikes + 1) / 2 / (len(residuals) + 10))
 
 
-def _evidence(effect: float, sought: float, noise: float) -> float:
-    return _log_density(effect - sought, noise) - _log_density(effect, noise)
-
-
-def _wealth(effects: Sequence[float], sought: float, noise: float) -> float:
+def _wealth(effects: Sequence[float], sought: float, noise: _Noise) -> float:
     """Each bet sees a difference's size, and splits its wealth between the two signs as its own model would."""
     total = 0.0
     for multiple, wealth in BETS:
         gain = multiple * sought
         for effect in effects:
-            wealth *= 1 + math.tanh((_log_density(effect - gain, noise) - _log_density(effect + gain, noise)) / 2)
+            wealth *= 1 + math.tanh(noise.log_ratio(effect - gain, effect + gain) / 2)
         total += wealth
     return total
+
+
+def _hope(
+    effects: Sequence[float], lucks: Sequence[float], earlier: Sequence[float], sought: float, noise: _Noise
+) -> float:
+    """The log-likelihood ratio of the gain sought against no gain or a loss.
+
+    Half of a pair's noise is the best's, and on a steady machine the best's level shows how lucky it was this time.
+    Taking that luck out shortens the trial of a candidate that does nothing. The further the best's `earlier` values
+    strayed from their level, the less is taken out; and nothing is, if the machine seems to have changed."""
+    own = noise.deviation / math.sqrt(2)
+    wander = max(spread(earlier), own)
+    trust = (own / wander) ** 2 * len(earlier) / (len(earlier) + DOUBT)
+    if abs(median(lucks)) > STEADY * wander / math.sqrt(min(len(lucks), 4)):
+        trust = 0.0
+    seen = [effect + trust * luck for effect, luck in zip(effects, lucks, strict=True)]
+    calmer = _Noise(noise.deviation * math.sqrt(1 - trust / 2), noise.spikes)
+    against_none = sum(calmer.log_ratio(effect - sought, effect) for effect in seen)
+    loss = min(median(seen), 0.0)
+    against_loss = sum(calmer.log_ratio(effect - sought, effect - loss) for effect in seen)
+    return min(against_none, against_loss + LOSS_HANDICAP)

@@ -1,5 +1,7 @@
 """The `[archive]` table."""
 
+from pydantic import Field
+
 from keepgain.study.base import Names, Table
 
 
@@ -10,5 +12,5 @@ class Archive(Table):
     """Look up earlier lessons for the brief, and record this run's."""
     path: str | None = None
     """A folder to share between projects, such as `~/autoresearch_archive`; by default one beside the study's state."""
-    tags: Names = []
+    tags: Names = Field(default_factory=list)
     """What the study is about, such as `sqlite` or `invoices`. Records that share tags rank higher."""

@@ -42,7 +42,7 @@ def work(project, name, *, record=None, prepare=lambda agent, folder: None, **op
 
 def recording(run, stem, folder):
     def scrub(text):
-        text = re.sub(r"(?m)^\s+at .*\n", "", text.replace(str(folder), "/project"))
+        text = re.sub(r"(?m)^\s+at .*\n", "", text.replace(str(folder)[1:], "project"))
         return re.sub(
             r"127\.0\.0\.1:\d+", "127.0.0.1:8080", re.sub(r"/(tmp|work|root|home)/[^\s\"\\]*", "/scratch", text)
         )
@@ -76,21 +76,21 @@ def test_its_edit_is_kept(project, server, name):
 
 
 def test_it_sees_the_skill_on_trial_and_not_the_owners(project, server, name, home):
-    def install(folder, description):
-        (folder / "tidy").mkdir(parents=True)
-        (folder / "tidy/SKILL.md").write_text(f"---\nname: tidy\ndescription: {description}\n---\nTidy up.\n")
+    def install(folder, skill):
+        (folder / skill).mkdir(parents=True)
+        (folder / skill / "SKILL.md").write_text(f"---\nname: {skill}\ndescription: Tidies.\n---\nTidy up.\n")
 
     for place in (".claude", ".agents", ".codex", ".gemini", ".config/opencode"):
-        install(home / place / "skills", "INSTALLED-COPY")
+        install(home / place / "skills", "installed-copy")
     server.script = [write_call(name, "out.txt", "done\n"), CLOSING]
     run, folder = work(
-        make(project), name, record="edit", prepare=lambda agent, at: install(at / agent.skills, "ON-TRIAL")
+        make(project), name, record="edit", prepare=lambda agent, at: install(at / agent.skills, "on-trial")
     )
     assert (run.status, run.changed, run.text) == ("ok", ["out.txt"], CLOSING)
     assert "out.txt" in run.transcript()
     assert (folder / "out.txt").read_text() == "done\n"
-    assert "ON-TRIAL" in json.dumps(server.requests)
-    assert "INSTALLED-COPY" not in json.dumps(server.requests)
+    assert "on-trial" in json.dumps(server.requests)
+    assert "installed-copy" not in json.dumps(server.requests)
 
 
 def test_without_the_sandbox_it_stays_in_its_folder(project, server, name, tmp_path):
@@ -117,7 +117,7 @@ def test_a_refused_key_blocks_unbilled(project, server, name):
 
 def test_a_server_error_is_a_failure(project, server, name):
     server.status = 500
-    run, _ = work(make(project), name, record="error")
+    run, _ = work(make(project), name, record="error", timeout=25 if name == "opencode" and not RECORD else 180)
     assert (run.status, run.usd) == ("failed", None)
     assert name == "opencode" or len(server.requests) == 1, "only opencode's retries cannot be turned off"
 

@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.project import SHARED, Project
 
 _OUTSIDE = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "CLAUDE", "GEMINI_", "KEEPGAIN_", "XDG_STATE_HOME")

@@ -1,3 +1,208 @@
+"""run, start, try, finish and resume."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
+from keepgain.errors import InputError
+from keepgain.report.text import printable
+
+if TYPE_CHECKING:
+    from keepgain.engine.session import Session
+
 app = typer.Typer()
+FromBest = Annotated[bool, typer.Option("--from-best", help="Search on from the last run's best.")]
+INTERRUPTED = 130
+
+
+@contextmanager
+def opened(study: Path | None, *, yes: bool = False, asks: bool = True) -> Iterator["Session"]:
+    from keepgain.engine.session import Hooks, open_session
+    from keepgain.study.place import find_place
+
+    try:
+        hooks = Hooks(ask=lambda question: yes or (asks and agrees(question)))
+        with open_session(find_place(study), hooks) as session:
+            yield session
+    except KeyboardInterrupt:
+        print(
+            "\nInterrupted; nothing finished is lost. `keepgain resume` goes on with an open run, and "
+            "`keepgain finish` confirms what it has kept.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(INTERRUPTED) from None
+
+
+@contextmanager
+def showing(session: "Session", *, as_json: bool = False) -> Iterator[None]:
+    from keepgain.report.live import progress
+
+    with progress(sys.stderr if as_json else sys.stdout) as listener:
+        session.hooks.listeners.append(listener)
+        try:
+            yield
+        finally:
+            session.hooks.listeners.remove(listener)
+
+
+def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_json: bool) -> None:
+    from keepgain.cli.plan_text import plan_text
+    from keepgain.engine import steps
+    from keepgain.engine.plan import make_plan
+
+    steps.require_no_open_run(session)
+    if not outside and not session.proposers:
+        raise InputError(
+            'The study has no [proposer]. Add one, such as kind = "agent" with agent = "claude", or make the changes '
+            "yourself with `keepgain start` and `keepgain try`."
+        )
+    print("Looking at the baseline...", file=sys.stderr)
+    plan = make_plan(session, outside=outside, from_best=from_best)
+    print(plan_text(plan), file=sys.stderr if as_json else sys.stdout)
+    require_yes("Start this run?", yes)
+    with showing(session, as_json=as_json):
+        steps.start(session, plan)
+        steps.go_on(session)
+
+
+def report(session: "Session", *, as_json: bool = False) -> None:
+    """The outcome, or what an outside proposer needs next."""
+    from keepgain.report.status import status_of
+    from keepgain.report.summary import closing
+
+    if session.state.outcome is None:
+        _next_move(session, {}, as_json)
+    elif as_json:
+        print_json(status_of(session.site.place))
+    else:
+        print(f"\n{closing(session.site, session.state)}")
+
+
+def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
+    from keepgain.engine.steps import brief_path
+
+    state, site = session.state, session.site
+    limit = site.study.budget.experiments
+    move = {
+        "run": state.id,
+        "workdir": str(site.workdir().path),
+        "brief": str(brief_path(session)),
+        "ideas": str(site.folder.ideas),
+        "best": state.best,
+        "left": max(0, limit - len(state.experiments)) if limit else None,
+        "stop": state.stop,
+        "next": "keepgain finish" if state.stop else 'keepgain try -m "<hypothesis>"',
+    }
+    if as_json:
+        print_json(move | fields)
+    elif state.stop:
+        print(f"The search has stopped: {printable(state.stop_detail)}.\nNext     keepgain finish")
+    else:
+        print(f"Edit in  {move['workdir']}  (it holds the best)\nBrief    {move['brief']}")
+        print(
+            f"Next     {move['next']}, or keepgain finish" + (f"  ({move['left']} experiments left)" if limit else "")
+        )
+
+
+@app.command()
+def run(
+    study: StudyOption = None, yes: YesOption = False, from_best: FromBest = False, as_json: JsonOption = False
+) -> None:
+    """Show the plan, and on a yes, search and confirm."""
+    with opened(study, yes=yes) as session:
+        _begin(session, outside=False, from_best=from_best, yes=yes, as_json=as_json)
+        report(session, as_json=as_json)
+
+
+@app.command()
+def start(
+    study: StudyOption = None, yes: YesOption = False, from_best: FromBest = False, as_json: JsonOption = False
+) -> None:
+    """Begin a run in which you, or your agent, make the changes."""
+    with opened(study, yes=yes) as session:
+        _begin(session, outside=True, from_best=from_best, yes=yes, as_json=as_json)
+        report(session, as_json=as_json)
+
+
+@app.command("try")
+def try_(
+    message: Annotated[str, typer.Option("--message", "-m", help="The hypothesis: what changed, in one line.")],
+    study: StudyOption = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge the edit in the working folder, which then holds the best again."""
+    from keepgain.engine import steps
+    from keepgain.engine.disclose import output_of
+    from keepgain.report import words
+    from keepgain.report.status import experiment_json
+
+    with opened(study, yes=yes) as session:
+        steps.reopen(session)
+        experiment = steps.try_(session, message)
+        state, decision, log = (
+            session.state,
+            experiment.decision,
+            session.site.folder.log(session.state.id, experiment.n),
+        )
+        failed = experiment.verdict in ("crash", "invalid") and log.exists()
+        output = output_of(session.site, experiment.commit or state.best, log.read_text("utf-8")) if failed else None
+        fields = experiment_json(experiment) | {"output": output, "scratch": experiment.data.get("scratch", [])}
+        if decision and session.site.study.hidden and experiment.verdict in ("crash", "invalid"):
+            fields["reason"] = decision.reason.partition("\n")[0]
+        if not as_json:
+            print(f"Experiment {experiment.n}: {experiment.verdict or 'undecided'}", end="")
+            if decision and decision.gain is not None:
+                interval = words.interval_text(state, decision.low, decision.high)
+                print(f", {words.gain_text(state, decision.gain)}{f' ({interval})' if interval else ''}", end="")
+            print(printable("\n".join(filter(None, [".", words.sentence(fields["reason"] or ""), output]))))
+            if fields["scratch"]:
+                print(printable(f"Left out as scratch: {', '.join(fields['scratch'])}"))
+            if experiment.verdict != "keep":
+                print(f"The edit is saved as commit {(experiment.commit or '')[:12]}.")
+        _next_move(session, fields, as_json)
+
+
+@app.command()
+def finish(
+    study: StudyOption = None,
+    abandon: Annotated[bool, typer.Option("--abandon", help="Close the run without a confirmation.")] = False,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """End the search, and confirm the best against the baseline."""
+    from keepgain.engine import steps
+
+    with opened(study, yes=yes) as session:
+        if abandon:
+            session.attach(session.site.folder.open())
+            if not session.state.outcome:
+                steps.abandon(session, "the owner closed the run without a confirmation")
+        else:
+            with showing(session, as_json=as_json):
+                steps.reopen(session)
+                steps.finish(session)
+        report(session, as_json=as_json)
+
+
+@app.command()
+def resume(
+    study: StudyOption = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Approve paid commands. It asks nothing either way.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Go on with a run that was interrupted or blocked."""
+    from keepgain.engine import steps
+
+    with opened(study, yes=yes, asks=False) as session:
+        with showing(session, as_json=as_json):
+            steps.reopen(session)
+            steps.go_on(session)
+        report(session, as_json=as_json)

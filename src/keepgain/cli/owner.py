@@ -1,3 +1,162 @@
+"""The owner's decisions: promote, hold, review, ablate and submit."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from keepgain.cli.climb import opened
+from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
+from keepgain.errors import InputError
+from keepgain.report.text import one_line, printable
+
+if TYPE_CHECKING:
+    from keepgain.store.records import Decision
+
 app = typer.Typer()
+
+
+@app.command()
+def promote(
+    approval: Annotated[Path | None, typer.Argument(help="An approval that you wrote, in place of a yes.")] = None,
+    study: StudyOption = None,
+    unconfirmed: Annotated[bool, typer.Option("--unconfirmed", help="Promote a gain that was not confirmed.")] = False,
+    yes: YesOption = False,
+) -> None:
+    """Show the diff and the evidence, and on a yes, install the run's best in your files."""
+    from keepgain.engine import promote as promotion
+    from keepgain.report import words
+    from keepgain.store.files import canonical
+    from keepgain.study.place import find_place, read_text
+
+    if approval and not approval.is_file():
+        raise InputError(f"There is no approval at {approval}. Leave it out, and `keepgain promote` writes one.")
+    if (place := find_place(study)).kit:
+        from keepgain.engine.standing import locked
+        from keepgain.measures.kit import promote_kit
+
+        if approval is None or unconfirmed:
+            raise InputError(
+                "A kit promotes only an eligible result, with your approval: `keepgain promote approval.json`."
+            )
+        with locked(place):
+            return print(promote_kit(place.folder, approval))
+    with opened(study) as session:
+        session.attach(session.site.folder.open())
+        state, repo = session.state, session.site.repo
+        found = promotion.examine(session, unconfirmed=unconfirmed)
+        assert state.outcome
+        print(printable(repo.diff(state.baseline, state.best)))
+        print(printable("\n".join([words.headline(state), words.explanation(state), *state.outcome.notes])))
+        if approval:
+            try:
+                written = json.loads(read_text(approval))
+            except ValueError as error:
+                raise InputError(f"{approval} is not JSON ({error}). Mend it.") from None
+            promotion.check_approval(written, state.id, found.result_sha256, found.candidate_sha256)
+        else:
+            require_yes(f"Promote run {state.id}?", yes)
+            # The question may have stood for hours.
+            if promotion.examine(session, unconfirmed=unconfirmed) != found:
+                raise InputError("Your files changed while the question stood. Run `keepgain promote` again.")
+            written = {}
+        record = promotion.approve(session, found) | written | {"unconfirmed": state.outcome.verdict != "confirmed"}
+        promotion.promote(session, found, (canonical(record) + "\n").encode())
+        where = "your files" if repo.own else "your branch"
+        return print(f"Promoted {words.plural(len(found.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
+
+
+@app.command()
+def hold(
+    study: StudyOption = None,
+    message: Annotated[str, typer.Option("--message", "-m", help="Why, for the record.")] = "",
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+) -> None:
+    """Record that you reviewed the run, and leave your files as they are."""
+    from keepgain.engine import promote as promotion
+
+    with opened(study) as session:
+        session.attach(session.site.folder.open())
+        promotion.hold(session, message)
+        print(f"Run {session.state.id} is held. Your files are unchanged, and `keepgain promote` stays open to you.")
+
+
+@app.command()
+def review(
+    study: StudyOption = None,
+    reject: Annotated[bool, typer.Option("--reject", help="Turn the change down.")] = False,
+    yes: YesOption = False,
+) -> None:
+    """Accept or turn down a keep that waits for you, where the study has `referee.review = true`."""
+    with opened(study) as session:
+        session.attach(session.site.folder.open())
+        state = session.state
+        asked = {note["commit"]: note["reason"] for note in state.noted("review")}
+        waiting = [one for one in state.undecided.values() if one.commit in asked and one.approved is None]
+        if not waiting or state.outcome:
+            raise InputError("No keep is waiting for a review. See `keepgain status`.")
+        experiment = waiting[0]
+        print(printable(session.site.repo.diff(experiment.parent, str(experiment.commit))))
+        print(one_line(f"Experiment {experiment.n}, {experiment.hypothesis}: {asked[experiment.commit]}"))
+        if not reject and not agrees("Keep it?", yes):
+            raise InputError("That was not a yes, so it still waits. To turn it down, pass --reject.")
+        session.ledger.append("review", n=experiment.n, approved=not reject)
+        print(f"{'Turned down' if reject else 'Accepted'}. Go on with `keepgain resume`.")
+
+
+@app.command()
+def ablate(
+    study: StudyOption = None,
+    drop: Annotated[
+        bool, typer.Option("--drop", help="Take back what earns no place. Not after the confirmation.")
+    ] = False,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the best without each kept change."""
+    from keepgain.engine import ablation, steps
+    from keepgain.report import words
+
+    with opened(study, yes=yes) as session:
+        steps.reopen(session, search_on=False)
+        state = session.state
+        if drop and (state.plan is not None or state.outcome):
+            raise InputError("The confirmed version is fixed, so nothing can be dropped from it. Leave out --drop.")
+        found = ablation.drop_idle(session) if drop else ablation.measure_each(session)
+        if drop and state.driver == "outside":
+            steps.await_try(session)
+        rows = [(state.experiment(n), found[n], _finding(found[n], drop)) for n in sorted(found)]
+        if as_json:
+            changes = [
+                {"n": kept.n, "hypothesis": kept.hypothesis, "finding": finding, "gain_without": trial and trial.gain}
+                for kept, trial, finding in rows
+            ]
+            return print_json({"changes": changes})
+        for kept, trial, finding in rows:
+            without = f"; without it {words.gain_text(state, trial.gain)}" if trial and trial.gain is not None else ""
+            print(f"{kept.n:>4}  {one_line(kept.hypothesis)}: {finding}{without}")
+        return None if rows else print("The run has kept no change.")
+
+
+def _finding(trial: "Decision | None", dropped: bool) -> str:
+    if trial is None or trial.verdict in ("crash", "invalid"):
+        return "needed by the rest"
+    idle = "dropped" if dropped else "does not earn its place"
+    return {"keep": idle, "noise": "not shown to matter", "discard": "earns its place"}[trial.verdict]
+
+
+@app.command()
+def submit(study: StudyOption = None, yes: YesOption = False) -> None:
+    """Send the run's best to the official grader, on a yes."""
+    from keepgain.engine import official
+
+    with opened(study, yes=yes) as session:
+        if session.site.study.official is None:
+            raise InputError("The study has no [official] grader to submit to. Add one.")
+        session.attach(session.site.folder.open())
+        if (note := official.submit_final(session)) is None:
+            raise InputError("That was not a yes, so nothing was submitted. Answer yes, or pass --yes.")
+        if note["score"] is None:
+            raise InputError(f"The submission gave no score: {note['reason']}.")
+        print(f"Official score of {note['commit'][:7]}: {note['score']:g}")

@@ -25,6 +25,10 @@ class Failure(Exception):
         self.verdict, self.reason, self.output, self.commit = verdict, reason, output, commit
 
 
+class WorkerLost(Exception):
+    """A bench's machine is gone. That is missing data: whatever it was measuring is asked for again, elsewhere."""
+
+
 @dataclass(frozen=True)
 class Job:
     """Draws to take together, in order, on one machine."""
@@ -68,6 +72,11 @@ class Survey:
 
 
 class Measure(ABC):
+    timed = False
+    """Measurements that share a machine disturb each other."""
+    travels = False
+    """Its bench works on another machine, from the study, `RunState.setup` and git objects alone."""
+
     def __init__(self, site: Site) -> None:
         self.site = site
 
@@ -93,6 +102,14 @@ class Measure(ABC):
     @abstractmethod
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
         """A new bench, whose commands get the variables in `slot`."""
+
+    def metered(self, bench: Bench, state: RunState) -> Bench:
+        """The bench, with whatever must happen on the run's own machine around each job."""
+        return bench
+
+    def settled(self, state: RunState) -> Json | None:
+        """A new `RunState.setup`, if the baseline could be measured only after the yes, through `of_best`."""
+        return None
 
     def of_best(self, state: RunState) -> list[Draw]:
         """What must be measured of the best before the next proposal. Asked until it is empty."""

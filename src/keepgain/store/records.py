@@ -54,6 +54,13 @@ class Decision:
     detail: Json = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Crash:
+    reason: str
+    output: str
+    """Its last 50 lines."""
+
+
 @dataclass
 class Experiment:
     n: int
@@ -72,8 +79,8 @@ class Experiment:
     data: Json = field(default_factory=dict)
     """The proposer's own record of the proposal."""
     repairs: int = 0
-    crash: str | None = None
-    """The end of the output of a crash that waits for its repair."""
+    crash: Crash | None = None
+    """A crash that waits for its repair."""
     rounds: list[list[Sample]] = field(default_factory=list)
     """The samples of the present commit, as they were asked for."""
     measurements: int = 0

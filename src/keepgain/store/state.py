@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from keepgain.store.files import Json
-from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
+from keepgain.store.records import Crash, Decision, Draw, Experiment, Outcome, Sample
 
 
 @dataclass
@@ -87,7 +87,11 @@ class RunState:
         self._take(event, "study", "unprotected")
         self.blocked = None
         if event["reopen"]:
-            self.stop, self.stop_detail, self.outcome = None, "", None
+            self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None
+
+    def _on_setup(self, event: Json) -> None:
+        self.setup = event["setup"]
+        self.memory = self.setup.get("memory", {})
 
     def _on_open(self, event: Json) -> None:
         experiment = Experiment(event["n"], event["parent"], event["proposer"], event["time"], self.memory)
@@ -112,7 +116,7 @@ class RunState:
         self.trees.setdefault(event["tree"], experiment.n)
 
     def _on_crash(self, event: Json) -> None:
-        self.experiment(event["n"]).crash = event["output"]
+        self.experiment(event["n"]).crash = Crash(event["reason"], event["output"])
 
     def _on_samples(self, event: Json) -> None:
         samples = [Sample(**sample) for sample in event["samples"]]
@@ -144,8 +148,8 @@ class RunState:
 
     def _on_ablate(self, event: Json) -> None:
         n = event["n"]
-        self.ablations[n] = Experiment(n, event["parent"], "ablation", event["time"], self.memory)
-        self.ablations[n].commit, self.ablations[n].hypothesis = event["commit"], self.experiment(n).hypothesis
+        trial = self.ablations[n] = Experiment(n, event["parent"], "ablation", event["time"], self.memory)
+        trial.commit, trial.hypothesis, trial.removes_code = event["commit"], self.experiment(n).hypothesis, True
 
     def _on_stop(self, event: Json) -> None:
         self.stop, self.stop_detail = event["stop"], event["detail"]

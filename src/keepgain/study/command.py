@@ -47,7 +47,7 @@ class Reading(Table):
 
 
 class Secondary(Reading):
-    """Another number to record. With no way to read it, its name is the metric; `memory_mb` and `seconds` are built in."""
+    """Another number to record, by default the metric of its name. `memory_mb` and `seconds` are built in."""
 
     max: float | None = None
     """A candidate above this is discarded."""

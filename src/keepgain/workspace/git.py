@@ -1,9 +1,11 @@
 """The git store that holds every version. Nothing here touches the owner's index, HEAD or files."""
 
+import io
 import os
 import posixpath
 import secrets
 import subprocess
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -119,6 +121,25 @@ class Repo:
     def read(self, commit: str, path: str) -> bytes:
         return self.git("cat-file", "blob", f"{commit}:{self.in_tree(path)}")
 
+    def read_many(self, commit: str, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        entries = (entry.split("\t", 1) for entry in split(self.git("ls-tree", "-r", "-z", "--full-tree", commit)))
+        blobs = {self.from_base(path): about.split()[2] for about, path in entries}
+        wanted = list(paths)
+        for start in range(0, len(wanted), 1000):
+            batch = wanted[start : start + 1000]
+            stream = io.BytesIO(
+                self.git("cat-file", "--batch", data="".join(f"{blobs[path]}\n" for path in batch).encode())
+            )
+            for path in batch:
+                yield path, stream.read(int(stream.readline().split()[2]) + 1)[:-1]
+
+    def growth(self, changes: Iterable[Change]) -> int:
+        """How many bytes the changed files gain."""
+        blobs = "".join(f"{change.new_blob}\n{change.old_blob}\n" for change in changes)
+        lines = self.text("cat-file", "--batch-check=%(objectsize)", data=blobs.encode()).splitlines()
+        sizes = [int(line) if line.isdigit() else 0 for line in lines]
+        return sum(sizes[0::2]) - sum(sizes[1::2])
+
     def changes(self, old: str, new: str) -> list[Change]:
         fields = split(self.git("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", old, new))
         count = len(fields) // 3
@@ -155,8 +176,6 @@ class Repo:
     @contextmanager
     def index(self) -> Iterator[dict[str, str]]:
         """The environment for an index that lasts as long as the block."""
-        import tempfile
-
         path = Path(tempfile.gettempdir(), f"keepgain-index-{secrets.token_hex(8)}")
         try:
             yield {"GIT_INDEX_FILE": str(path)}

@@ -104,8 +104,8 @@ class Seal:
         events = self._watcher.read(timeout=0)
         touched = {self._watched.get(event.wd) for event in events}
         for event in events:
-            if event.mask & flags.IGNORED and (folder := self._watched.pop(event.wd, None)) is not None:
-                # A folder made anew can get the old inode number, and must be watched again all the same.
-                if folder not in self._watched.values() and Path(self._root, folder).is_dir():
-                    self._watch(folder)
+            folder = self._watched.pop(event.wd, None) if event.mask & flags.IGNORED else None
+            # A folder made anew can get the old inode number, and must be watched again all the same.
+            if folder is not None and Path(self._root, folder).is_dir():
+                self._watch(folder)
         return None if None in touched or not self._watcher else {folder for folder in touched if folder is not None}

@@ -62,6 +62,19 @@ def words(command: str | Sequence[str]) -> list[str]:
     return re.findall(r"""[^\s"'=;|&<>():`]+""", command) if isinstance(command, str) else list(command)
 
 
+def end_strays(scratch: Path) -> None:
+    """End whatever a killed run of the study with this scratch folder left running."""
+    import psutil
+
+    strays = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get(OWNER_VARIABLE) == str(scratch) and process.pid != os.getpid():
+                process.kill()
+                strays.append(process)
+    psutil.wait_procs(strays, timeout=1)
+
+
 class Shell:
     """Safe to use from several threads."""
 
@@ -120,18 +133,6 @@ class Shell:
             launchers, self._launchers = self._launchers, []
         for launcher in launchers:
             _dismiss(launcher)
-
-    def end_strays(self) -> None:
-        """End whatever a killed run of this study left running."""
-        import psutil
-
-        strays = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get(OWNER_VARIABLE) == str(self._scratch) and process.pid != os.getpid():
-                    process.kill()
-                    strays.append(process)
-        psutil.wait_procs(strays, timeout=1)
 
     def _launcher(self) -> "subprocess.Popen[bytes]":
         with self._lock:

@@ -55,6 +55,11 @@ class Site:
     def receipts(self, receipts: "Receipts") -> None:
         self._receipts = receipts
 
+    @property
+    def baseline_cache(self) -> Path:
+        """Samples that `check` took, for the next run to reuse."""
+        return self.place.private_path / "baseline.json"
+
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.base)
 

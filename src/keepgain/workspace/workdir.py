@@ -25,7 +25,8 @@ class Views:
 
     def __init__(self, repo: Repo, objects: Path, omit: Sequence[str]) -> None:
         self.repo, self.objects, self.omit = repo, objects, omit
-        self._known: dict[str, str] = {}
+        self._list = objects / "views"
+        self._known = dict(line.split() for line in self._list.read_text().splitlines()) if self._list.exists() else {}
         self._lock = threading.Lock()
 
     def of(self, commit: str) -> str:
@@ -38,6 +39,8 @@ class Views:
                 pack = ("pack-objects", "--quiet", "--revs", "--window=0", "--compression=1")
                 self.repo.git(*pack, str(self.objects / "pack" / "pack"), data="\n".join([*wanted, ""]).encode())
                 self._known[commit] = view
+                with self._list.open("a") as handle:
+                    handle.write(f"{commit} {view}\n")
             return self._known[commit]
 
 

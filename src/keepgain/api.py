@@ -1,0 +1,142 @@
+"""The Python API. Calling `run` or `start` is the yes to the plan. Errors are those of `keepgain.errors`."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keepgain.engine import steps
+from keepgain.engine.plan import make_plan
+from keepgain.engine.session import Hooks, Session, open_session
+from keepgain.errors import InputError, KeepgainError
+from keepgain.proposers.base import Exhausted, Proposal, ProposerFailed, Task
+from keepgain.store.records import Experiment, Outcome
+from keepgain.store.spend import read_spend
+from keepgain.study.place import find_place
+
+StudyPath = str | os.PathLike[str] | None
+ProposerFunction = Callable[[Task], str | None]
+"""Edits `task.workdir`, and returns the hypothesis. It raises `Exhausted` when it has nothing left to try."""
+GraderFunction = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Spend:
+    calls: int
+    uncertain: int
+    usd: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run as it stands."""
+
+    run: str
+    state: str
+    """`waiting` or `finished`."""
+    stop: str | None
+    branch: str
+    rule: str
+    best: str
+    experiments: list[Experiment]
+    outcome: Outcome | None
+    spend: Spend
+    workdir: Path | None
+    """Where to edit before the next `try_`."""
+    brief: Path | None
+
+
+@dataclass
+class _Function:
+    function: ProposerFunction
+    repairs: bool = True
+
+    def describe(self) -> str:
+        return "a Python function"
+
+    def propose(self, task: Task) -> Proposal:
+        try:
+            return Proposal(str(self.function(task) or ""))
+        except (Exhausted, ProposerFailed, KeepgainError):
+            raise
+        except Exception as error:
+            raise ProposerFailed(f"it raised {error!r}") from error
+
+
+@contextmanager
+def _session(study: StudyPath, proposer: ProposerFunction | None, grader: GraderFunction | None) -> Iterator[Session]:
+    hooks = Hooks(proposer=_Function(proposer) if proposer else None, grader=grader)
+    with open_session(find_place(Path(study) if study else None), hooks) as session:
+        yield session
+
+
+def _result(session: Session) -> Result:
+    state, spend = session.state, read_spend(session.site.folder.calls(session.state.id))
+    waiting = state.outcome is None
+    return Result(
+        run=state.id,
+        state="waiting" if waiting else "finished",
+        stop=state.stop,
+        branch=state.branch,
+        rule=str(state.memory.get("rule", state.setup["rule"])),
+        best=state.best,
+        experiments=state.experiments,
+        outcome=state.outcome,
+        spend=Spend(spend["calls"], spend["uncertain"], spend["usd"]),
+        workdir=session.site.workdir().path if waiting else None,
+        brief=steps.brief_path(session) if waiting else None,
+    )
+
+
+def _begin(session: Session, *, outside: bool, from_best: bool) -> Result:
+    steps.require_no_open_run(session)
+    steps.start(session, make_plan(session, outside=outside, from_best=from_best))
+    steps.go_on(session)
+    return _result(session)
+
+
+def run(
+    study: StudyPath = None,
+    *,
+    proposer: ProposerFunction | None = None,
+    grader: GraderFunction | None = None,
+    from_best: bool = False,
+) -> Result:
+    """Search and confirm. `proposer` and `grader` take the place of the study's."""
+    with _session(study, proposer, grader) as session:
+        if not session.proposers:
+            raise InputError("The study has no [proposer]. Add one, or pass a function as `proposer`.")
+        return _begin(session, outside=False, from_best=from_best)
+
+
+def start(study: StudyPath = None, *, grader: GraderFunction | None = None, from_best: bool = False) -> Result:
+    """Begin a run in which the caller edits `workdir` and calls `try_`."""
+    with _session(study, None, grader) as session:
+        return _begin(session, outside=True, from_best=from_best)
+
+
+def try_(study: StudyPath = None, *, hypothesis: str, grader: GraderFunction | None = None) -> Experiment:
+    """Judge the edit in the working folder, which then holds the best again."""
+    with _session(study, None, grader) as session:
+        steps.reopen(session)
+        return steps.try_(session, hypothesis)
+
+
+def finish(study: StudyPath = None, *, grader: GraderFunction | None = None) -> Result:
+    """End the search, and confirm the best against the baseline."""
+    with _session(study, None, grader) as session:
+        steps.reopen(session)
+        steps.finish(session)
+        return _result(session)
+
+
+def resume(
+    study: StudyPath = None, *, proposer: ProposerFunction | None = None, grader: GraderFunction | None = None
+) -> Result:
+    """Go on with a run that was interrupted or blocked. Pass the functions that it began with."""
+    with _session(study, proposer, grader) as session:
+        steps.reopen(session)
+        steps.go_on(session)
+        return _result(session)

@@ -1,0 +1,167 @@
+"""What a run would do, for the owner's yes. Making a plan pays for nothing and records no run."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from keepgain.engine.branch import new_branch
+from keepgain.engine.cluster import import_ray
+from keepgain.engine.session import Session
+from keepgain.engine.standing import freeze_for
+from keepgain.errors import InputError
+from keepgain.measures.base import Survey
+from keepgain.study.schema import Study
+from keepgain.workspace.shell import show
+from keepgain.workspace.versions import current_version, uncommitted
+
+Rows = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    baseline: str
+    origin: str
+    branch: str
+    outside: bool
+    """Candidates come from whoever calls `try`."""
+    survey: Survey
+    rows: Rows
+    gaming: Rows
+    unprotected: list[str]
+    warnings: list[str]
+
+
+def make_plan(session: Session, *, outside: bool = False, from_best: bool = False) -> Plan:
+    site, study = session.site, session.site.study
+    baseline = current_version(site.repo, study, site.scope)
+    site.adopt(baseline)
+    site.check_paths()
+    exposed = unprotected(session, outside=outside)
+    proposers = [] if outside else [proposer.describe() for proposer in session.proposers.values()]
+    if study.parallel.ray and not session.measure.travels:
+        raise InputError("`parallel.ray` is for command studies. Model calls already run concurrently; remove it.")
+    if study.parallel.ray:
+        import_ray()
+    origin = _earlier_best(session, baseline) if from_best else baseline
+    branch = new_branch(site.repo, study.branch)
+    survey = session.measure.survey(baseline, origin)
+    rows = [
+        ("Goal", study.goal or "improve the metric"),
+        *survey.rows,
+        ("In-scope files", ", ".join(study.editable) + f" ({sum(map(site.scope.editable, site.files))} now)"),
+        ("Out-of-scope files", "all others" + "".join(f"; hidden: {line}" for line in study.hidden)),
+        *(("Check", show(check.command)) for check in study.checks),
+        *(("Constraint", line) for line in study.constraints),
+        ("Simplicity policy", "a change that removes code at no loss is kept" if study.referee.simplicity else "off"),
+        *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
+        ("Budget", _budget(study)),
+        *_times(study, survey),
+        *_outward(study),
+        *_parallel(study),
+        ("Branch", branch + (f", in keepgain's own store; {site.base} is a plain folder" if site.repo.own else "")),
+        *([("Starts from", f"{origin[:7]}, the last run's best")] if origin != baseline else []),
+    ]
+    gaming = [
+        ("Edit the benchmark, a test or the study", "any change outside `editable` is invalid, also while it runs"),
+        *survey.gaming,
+        ("Get lucky", "the headline comes from a confirmation on fresh evidence, never from the search"),
+    ]
+    return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, survey.warnings + _warnings(session))
+
+
+def unprotected(session: Session, *, outside: bool) -> list[str]:
+    lines = []
+    if reason := session.site.shell.sandbox.absent:
+        lines.append(
+            f"There is no sandbox, as {reason}. Nothing stops the commands of a candidate or proposer from writing "
+            "outside their copy, using the network, or reading hidden files, cases and state."
+        )
+    if outside or session.hooks.proposer:
+        lines.append("The proposer runs outside keepgain, so nothing stops it reading hidden files, cases and state.")
+    return lines
+
+
+def _earlier_best(session: Session, baseline: str) -> str:
+    state, repo = session.site.folder.open().state, session.site.repo
+    if (tree := repo.replay(state.baseline, state.best, baseline) if state.best != state.baseline else None) is None:
+        raise InputError(f"Run {state.id} kept nothing that applies to today's baseline. Leave out --from-best.")
+    if tree == repo.tree(baseline):
+        return baseline
+    return state.best if state.baseline == baseline else repo.commit(tree, f"the best of run {state.id}", baseline)
+
+
+def _budget(study: Study) -> str:
+    budget = study.budget
+    parts = [
+        f"{budget.experiments or 'unlimited'} experiments",
+        f"{budget.minutes:g} minutes" if budget.minutes else "",
+        f"a plateau of {budget.plateau}" if budget.plateau else "",
+        f"at most {budget.calls:,} paid calls" if budget.calls is not None else "",
+        f"at most ${budget.usd:g}" if budget.usd is not None else "",
+        f"{budget.uncertain} uncertain calls may be written off" if budget.uncertain else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _times(study: Study, survey: Survey) -> Rows:
+    budget, each, rows = study.budget, survey.experiment_seconds, []
+    confirmation = survey.setup.get("confirm_seconds") or 0.0
+    if each is not None:
+        total = each * budget.experiments + confirmation if budget.experiments else float("inf")
+        total = min(total, (budget.minutes or total / 60) * 60)
+        whole = f"about {_span(total)}: " if total < float("inf") else ""
+        parts = f"{_span(each)} an experiment and {_span(confirmation)} to confirm, plus the proposer's time"
+        rows.append(("Expected time", whole + parts))
+    if budget.deadline:
+        now = datetime.now(UTC)
+        freeze = freeze_for(budget.deadline, now)
+        needed = (each or 0.0) + (survey.setup.get("seconds", 0.0) if study.official else 0.0)
+        if now + timedelta(seconds=needed) >= min(freeze, budget.deadline - timedelta(seconds=confirmation)):
+            left = _span(max(0.0, (freeze - now).total_seconds()))
+            raise InputError(
+                f"`budget.deadline` leaves {left} until the freeze time. One experiment and the calibration "
+                f"({_span(needed)}) do not fit, with the confirmation ({_span(confirmation)}) after them. "
+                "Move the deadline, or make the measure quicker."
+            )
+        rows.append(("Deadline", f"{budget.deadline:%Y-%m-%d %H:%M}; freeze at {freeze:%Y-%m-%d %H:%M:%S}"))
+    return rows
+
+
+def _span(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.2g} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _outward(study: Study) -> Rows:
+    if not (table := study.official):
+        return []
+    price = f", ${table.usd:g} each" if table.usd else ""
+    quota = f"{table.quota} submissions in all" if table.quota else "no further submission"
+    return [
+        ("Official grader", f"`{show(table.command)}`{price}, unconfined"),
+        ("Submissions", f"this yes covers the calibration of the baseline, and {quota}; the final one needs its own"),
+    ]
+
+
+def _parallel(study: Study) -> Rows:
+    parallel = study.parallel
+    if parallel.workers == 1 and not parallel.ray:
+        return []
+    shared = "at once on one machine, which makes timings noisier"
+    where = f"in {len(parallel.slots)} slots" if parallel.slots else shared if parallel.share_machine else "as free"
+    return [("Parallel", f"{parallel.workers} experiments in flight, measured {'on Ray' if parallel.ray else where}")]
+
+
+def _warnings(session: Session) -> list[str]:
+    site = session.site
+    own = {site.relative(site.place.file), *session.measure.own_files(), *site.scope.private}
+    dirty = [
+        path for path in uncommitted(site.repo) if path not in own and (path in site.files or site.scope.editable(path))
+    ]
+    if not dirty:
+        return []
+    more = f" and {len(dirty) - 3} more" if len(dirty) > 3 else ""
+    return [
+        f"The baseline is your last commit. Uncommitted changes to {', '.join(dirty[:3])}{more} are no part of it, "
+        "and are left alone."
+    ]

@@ -1,0 +1,150 @@
+"""A study, locked by this process, with its open run."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from keepgain.engine.executor import Executor, make_backend
+from keepgain.engine.standing import locked
+from keepgain.errors import Blocked, OverBudget
+from keepgain.measures.base import Bench, Job, WorkerLost
+from keepgain.measures.kinds import make_measure
+from keepgain.proposers.base import Proposer
+from keepgain.proposers.kinds import make_proposers
+from keepgain.store.files import sha256
+from keepgain.store.ledger import Ledger, Listener
+from keepgain.store.receipts import Receipts
+from keepgain.store.records import Draw, Stage
+from keepgain.store.state import RunState
+from keepgain.study.load import load_study
+from keepgain.study.place import Place
+from keepgain.study.schema import Study
+from keepgain.version import VERSION
+from keepgain.workspace.scratch import remove
+from keepgain.workspace.shell import end_strays
+from keepgain.workspace.site import Site
+
+T = TypeVar("T")
+RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
+MAX_LOSSES = 5
+"""One piece of work that loses this many workers is probably what kills them."""
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """What a caller may plug into a session."""
+
+    ask: Callable[[str], bool] | None = None
+    proposer: Proposer | None = None
+    """In place of the study's."""
+    grader: Callable[..., Any] | None = None
+    listeners: list[Listener] = field(default_factory=list)
+
+
+class Session:
+    def __init__(self, site: Site, hooks: Hooks) -> None:
+        self.site, self.hooks = site, hooks
+        site.grader, site.ask = hooks.grader, hooks.ask or site.ask
+        self.measure = make_measure(site)
+        self.stopping = threading.Event()
+        self._ledger: Ledger | None = None
+        self._executor: Executor | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def ledger(self) -> Ledger:
+        assert self._ledger, "no run is open"
+        return self._ledger
+
+    @property
+    def state(self) -> RunState:
+        return self.ledger.state
+
+    @cached_property
+    def proposers(self) -> dict[str, Proposer]:
+        return {"python": self.hooks.proposer} if self.hooks.proposer else make_proposers(self.site)
+
+    @property
+    def executor(self) -> Executor:
+        with self._lock:
+            if self._executor is None:
+                backend = make_backend(self.measure, self.state, self.stopping)
+                self._executor = Executor(backend, lambda bench: self.measure.metered(bench, self.state))
+            return self._executor
+
+    def attach(self, ledger: Ledger) -> None:
+        """Make this the open run."""
+        state, budget = ledger.state, self.site.study.budget
+        self._ledger, ledger.listeners = ledger, self.hooks.listeners
+        if not self.site.files:
+            self.site.adopt(state.baseline)
+        self.site.receipts = Receipts(
+            self.site.folder.calls(state.id),
+            state.id,
+            calls=budget.calls,
+            usd=budget.usd,
+            uncertain=budget.uncertain,
+            identity=state.identity,
+            runner_sha256=RUNNER_SHA256,
+        )
+        self.reserve()
+
+    def reserve(self) -> None:
+        """Hold back what the confirmation will cost, until it begins."""
+        setup = self.state.setup if self.state.plan is None else {}
+        self.site.receipts.hold_back(setup.get("confirm_calls", 0), setup.get("confirm_usd") or 0.0)
+
+    def on_bench(self, work: Callable[[Bench], T]) -> T:
+        """`work` records its progress in the ledger, so on another bench it goes on where a lost one stopped."""
+        for _ in range(MAX_LOSSES):
+            with suppress(WorkerLost), self.executor.lease() as bench:
+                return work(bench)
+        raise Blocked(f"{MAX_LOSSES} workers in a row were lost. See why they die, then run `keepgain resume`.")
+
+    def sample(self, bench: Bench, stage: Stage, name: str, draws: Sequence[Draw], n: int | None = None) -> None:
+        if self.stopping.is_set():
+            raise KeyboardInterrupt
+        samples = bench.take(Job(stage, f"{stage}/{name}", draws))
+        self.ledger.append("samples", stage=stage, n=n, samples=[asdict(sample) for sample in samples])
+
+    def halt(self) -> None:
+        """End the commands in flight, and wait for the paid calls in flight, so that none is left uncertain."""
+        self.stopping.set()
+        self.site.close()
+        if self._ledger:
+            self.site.receipts.close()
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.close()
+        self.halt()
+        self.sweep(keep_workdir=self._ledger is None or not self.state.outcome)
+
+    def sweep(self, *, keep_workdir: bool) -> None:
+        """Remove the study's copies, but for the one in which an outside proposer may have unsaved work."""
+        scratch = self.site.scratch
+        spared = ("work", "objects") if keep_workdir and (scratch / "work").exists() else ()
+        for path in list(scratch.iterdir()) if spared else [scratch]:
+            if path.name not in spared:
+                remove(path)
+
+
+@contextmanager
+def open_session(place: Place, hooks: Hooks | None = None, study: Study | None = None) -> Iterator[Session]:
+    study = study or load_study(place)
+    with locked(place):
+        session = Session(Site(place, study), hooks or Hooks())
+        if (session.site.scratch / "tmp").exists():  # the last process was killed
+            end_strays(session.site.scratch)
+            session.sweep(keep_workdir=True)
+        try:
+            yield session
+        except (Blocked, OverBudget) as error:
+            if session._ledger and not session.state.outcome:
+                session.ledger.append("blocked", reason=str(error))
+            raise
+        finally:
+            session.close()

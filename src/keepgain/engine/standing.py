@@ -1,0 +1,82 @@
+"""How a run stands, from its ledger and the study's lock. `status` uses this, so it imports little."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from keepgain.errors import Blocked
+from keepgain.store.state import RunState
+from keepgain.study.place import Place
+from keepgain.workspace.scratch import scratch_folder
+
+
+@contextmanager
+def locked(place: Place) -> Iterator[None]:
+    """One process at a time may change a study's state. The kernel frees the lock when its holder dies."""
+    place.private_path.mkdir(parents=True, exist_ok=True)
+    with (place.private_path / "lock").open("a+") as handle:
+        for _ in range(20):  # `status` holds it for an instant
+            if _take(handle.fileno(), exclusive=True):
+                break
+            time.sleep(0.05)
+        else:
+            handle.seek(0)
+            raise Blocked(
+                f"Another keepgain (process {handle.read().strip() or 'unknown'}) is already running this study. "
+                "Follow it with `keepgain status`, or stop it first."
+            )
+        handle.truncate(0)
+        print(os.getpid(), file=handle, flush=True)
+        yield
+
+
+def _take(descriptor: int, *, exclusive: bool) -> bool:
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_locked(place: Place) -> bool:
+    try:
+        with (place.private_path / "lock").open() as handle:
+            return not _take(handle.fileno(), exclusive=False)
+    except FileNotFoundError:
+        return False
+
+
+def standing(place: Place, state: RunState) -> str:
+    if state.outcome:
+        return "finished"
+    if is_locked(place):
+        return "running"
+    if state.blocked:
+        return "blocked"
+    return "waiting" if awaits_try(state) else "interrupted"
+
+
+def awaits_try(state: RunState) -> bool:
+    cut_short = state.undecided and state.stop is None
+    return state.driver == "outside" and not cut_short and state.plan is None and state.outcome is None
+
+
+def workdir(place: Place, state: RunState) -> Path:
+    """Where an outside proposer edits."""
+    return scratch_folder(place) / "work" / "copy" / str(state.binding.get("prefix", ""))
+
+
+def freeze_for(deadline: datetime, start: datetime) -> datetime:
+    left = max(deadline - start, timedelta())
+    return deadline - max(left / 10, min(timedelta(minutes=30), left / 2))
+
+
+def freeze_time(state: RunState) -> datetime | None:
+    """After this, no experiment begins."""
+    deadline = state.study["budget"]["deadline"]
+    return freeze_for(datetime.fromisoformat(deadline), datetime.fromisoformat(state.started)) if deadline else None

@@ -1,0 +1,242 @@
+"""The steps of a run. `run` is `start`, `climb` and `finish`; an outside proposer calls `try_` in place of `climb`."""
+
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+
+from keepgain.engine import branch, official
+from keepgain.engine.ablation import drop_idle
+from keepgain.engine.brief import write_brief
+from keepgain.engine.confirm import close_run, confirm, version_sha256, write_result
+from keepgain.engine.experiment import know_the_best, open_experiment, record, settle, submit
+from keepgain.engine.loop import climb
+from keepgain.engine.plan import Plan, unprotected
+from keepgain.engine.session import RUNNER_SHA256, Session
+from keepgain.engine.stops import stop_reason
+from keepgain.errors import Blocked, InputError, OverBudget
+from keepgain.proposers.base import Proposal
+from keepgain.store.files import Json, read_json, sha256, write_bytes, write_json
+from keepgain.store.ledger import Ledger
+from keepgain.store.records import Decision, Experiment, Outcome
+from keepgain.store.state import RunState
+
+JUDGED_BY = ("editable", "hidden", "link", "env", "measure", "checks", "referee", "official")
+"""The parts of a study that must not change during a run."""
+
+
+def require_no_open_run(session: Session) -> None:
+    folder = session.site.folder
+    state = folder.open().state if folder.runs() else None
+    if state and not state.outcome:
+        raise Blocked(
+            f"Run {state.id} of this study is not finished. Go on with `keepgain resume`, confirm what it has with "
+            "`keepgain finish`, or close it unconfirmed with `keepgain finish --abandon`."
+        )
+    if folder.pending.exists():
+        run = read_json(folder.pending).get("runId")
+        step = "`keepgain resume` completes it" if state and run == state.id else "`keepgain reconcile` settles it"
+        raise Blocked(f"{folder.pending} marks run {run} as pending, so paid work may be unaccounted for. {step}.")
+
+
+def start(
+    session: Session,
+    plan: Plan,
+    *,
+    run_id: str | None = None,
+    identity: Json | None = None,
+    binding: Json | None = None,
+) -> None:
+    """Record the run and its pending marker. Nothing is paid for."""
+    site, repo = session.site, session.site.repo
+    require_no_open_run(session)
+    number = int(datetime.now(UTC).strftime("%Y%m%d%H%M%S"))
+    while not run_id and site.folder.ledger(str(number)).exists():
+        number += 1
+    ledger = Ledger(site.folder.ledger(run_id := run_id or str(number)))
+    if ledger.head:
+        raise Blocked(f"Run {run_id} has been made already. Start a new run, and do not repeat an old one.")
+    for commit in {plan.baseline, plan.origin}:
+        branch.pin(repo, run_id, 0, commit)
+    hashes = {"configSha256": sha256(site.place.file.read_bytes()), "runnerSha256": RUNNER_SHA256}
+    hashes |= {"baselineSha256": version_sha256(site, plan.baseline), "prefix": repo.prefix}
+    ledger.listeners = session.hooks.listeners
+    ledger.append(
+        "start",
+        **{"id": run_id, "study": site.study.model_dump(mode="json"), "setup": plan.survey.setup},
+        **{"seed": secrets.randbits(52), "baseline": plan.baseline, "origin": plan.origin, "branch": plan.branch},
+        **{"trees": [repo.tree(plan.baseline), repo.tree(plan.origin)], "unprotected": plan.unprotected},
+        **{"driver": "outside" if plan.outside else "proposer", "identity": identity or {}},
+        binding=hashes | session.measure.binding(_preview(plan, run_id)) | (binding or {}),
+    )
+    site.baseline_cache.unlink(missing_ok=True)
+    session.sweep(keep_workdir=False)
+    session.attach(ledger)
+    _mark_pending(session)
+
+
+def _preview(plan: Plan, run_id: str) -> RunState:
+    return RunState(id=run_id, setup=plan.survey.setup, baseline=plan.baseline, origin=plan.origin, best=plan.origin)
+
+
+def _mark_pending(session: Session) -> None:
+    state, folder = session.state, session.site.folder
+    session.measure.begin(state)
+    if not folder.pending.exists():
+        marker = {"formatVersion": 1, "runId": state.id, "binding": state.binding, "identity": state.identity}
+        marker["stateSha256"] = sha256(folder.summary.read_bytes()) if folder.summary.exists() else None
+        write_json(folder.pending, marker | {"approvedBy": state.setup.get("approved_by", "the owner")})
+    branch.advance(session.site.repo, state)
+
+
+def reopen(session: Session, *, search_on: bool = True) -> None:
+    """Take up the latest run where it stands. A run that ran out of money before it kept anything may search on."""
+    site = session.site
+    ledger = site.folder.open()
+    state, study = ledger.state, site.study.model_dump(mode="json")
+    budget = getattr(site.study.budget, state.stop) if state.stop in ("calls", "usd") else 0
+    raised = state.stop in ("calls", "usd") and (budget is None or budget > state.study["budget"][state.stop])
+    again = search_on and raised and not state.plan
+    if state.outcome and not again:
+        session.attach(ledger)
+        if site.folder.pending.exists() and read_json(site.folder.pending).get("runId") == state.id:
+            write_result(session)
+        return
+    site.adopt(state.baseline)
+    changed = [f"`{key}`" for key in JUDGED_BY if not _same(state.study[key], study[key])]
+    changed += [key for key, value in session.measure.binding(state).items() if state.binding.get(key) != value]
+    if changed:
+        raise InputError(
+            f"What run {state.id} is judged by has changed since it began: {', '.join(changed)}. Put that back to go "
+            "on (the budget and proposers may change), or close the run with `keepgain finish --abandon`."
+        )
+    session.attach(ledger)
+    exposed = state.unprotected + unprotected(session, outside=state.driver == "outside")
+    if state.driver != "outside" or state.blocked or again or study != state.study:
+        ledger.append("resume", study=study, unprotected=list(dict.fromkeys(exposed)), reopen=again)
+    _mark_pending(session)
+    site.receipts.require_settled()
+
+
+def _same(then: object, now: object) -> bool:
+    """Keys that a newer keepgain has added since the run began do not count as a change."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return all(key in now and _same(then[key], now[key]) for key in then) and not any(
+            now[key] for key in now.keys() - then.keys()
+        )
+    if isinstance(then, list) and isinstance(now, list):
+        return len(then) == len(now) and all(map(_same, then, now))
+    return then == now
+
+
+def go_on(session: Session) -> None:
+    """Do all that can be done without an outside proposer."""
+    state = session.state
+    if state.outcome:
+        return
+    if state.stop is None:
+        _calibrate(session)
+        if state.driver == "outside":
+            await_try(session)
+        else:
+            climb(session)
+    if state.driver != "outside" or state.plan is not None:
+        finish(session)
+
+
+def _calibrate(session: Session) -> None:
+    if session.site.study.official:
+        know_the_best(session)
+        try:
+            official.calibrate(session)
+        except official.GapTooWide as error:
+            abandon(session, str(error), stop="calibration")
+            raise
+
+
+def brief_path(session: Session) -> Path:
+    return session.site.folder.brief(session.state.id, len(session.state.experiments) + 1)
+
+
+def await_try(session: Session) -> None:
+    """Decide what is undecided, and set the working folder and brief for the next `try`."""
+    state, site = session.state, session.site
+    try:
+        _settle_undecided(session)
+        official.submit_best(session)
+        if not (stop := stop_reason(session)):
+            know_the_best(session)
+            stop = stop_reason(session)
+    except OverBudget as error:
+        stop = error.ceiling, str(error).rstrip(".")
+    if stop and not state.stop:
+        session.ledger.append("stop", stop=stop[0], detail=stop[1])
+    if (workdir := site.workdir()).commit != state.best:
+        workdir.reset(state.best)
+    brief = write_brief(site, session.measure, state, len(state.experiments) + 1, None)
+    write_bytes(brief_path(session), brief.encode(errors="replace"))
+
+
+def _settle_undecided(session: Session) -> None:
+    for experiment in reversed(list(session.state.undecided.values())):
+        if experiment.crash:
+            record(session, experiment, Decision("crash", experiment.crash.reason))
+        elif experiment.commit:
+            settle(session, experiment)
+        elif experiment is session.state.experiments[-1]:
+            session.ledger.append("withdraw", n=experiment.n)
+        else:
+            record(session, experiment, Decision("invalid", "the search ended before it was proposed"))
+
+
+def try_(session: Session, hypothesis: str) -> Experiment:
+    """Make an experiment of what is in the working folder."""
+    state, workdir = session.state, session.site.workdir()
+    if state.outcome or state.driver != "outside":
+        raise InputError("No run is waiting for a `try`. Begin one with `keepgain start`.")
+    if state.stop:
+        raise InputError(f"The search has stopped: {state.stop_detail}. Run `keepgain finish`.")
+    if (parent := workdir.commit) is None:
+        await_try(session)
+        raise InputError(
+            f"The working folder was gone, and is back at the best. Make the edit again in {workdir.path}."
+        )
+    _settle_undecided(session)
+    know_the_best(session)
+    edit = workdir.take(parent)
+    experiment = open_experiment(session, "outside")
+    proposal = Proposal(hypothesis, {"scratch": edit.scratch[:10]} if edit.scratch else {})
+    submit(session, experiment, parent, edit.tree, edit.changes, proposal)
+    workdir.reset(state.best)  # the edit is safe in git, and must not be taken twice after a kill
+    await_try(session)
+    return experiment
+
+
+def finish(session: Session) -> None:
+    """End the search, and confirm the best."""
+    state = session.state
+    if state.outcome:
+        return
+    if state.plan is None:
+        try:
+            if state.stop is None:
+                _settle_undecided(session)
+            if session.site.study.referee.ablate:
+                drop_idle(session)
+        except OverBudget:
+            pass  # what is held back is for the confirmation, which comes now
+        if state.stop is None:
+            cut_short = state.driver != "outside"
+            stop = ("interrupted", "it was interrupted") if cut_short else ("finish", "the proposer called `finish`")
+            session.ledger.append("stop", stop=stop[0], detail=stop[1])
+    confirm(session)
+    if session.site.study.official and state.best != state.baseline:
+        official.submit_final(session)
+
+
+def abandon(session: Session, reason: str, stop: str = "abandoned") -> None:
+    """Close the open run for good, measuring nothing. Its calls must be accounted for first."""
+    state = session.state
+    session.site.receipts.require_settled()
+    if state.stop is None:
+        session.ledger.append("stop", stop=stop, detail=reason.rstrip("."))
+    close_run(session, Outcome("unchanged" if state.best == state.baseline else "unconfirmed", reason.rstrip(".")))

@@ -1,0 +1,80 @@
+"""When the search ends, and whose turn it is until then."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from keepgain.engine.session import Session
+from keepgain.engine.standing import freeze_time
+from keepgain.store.files import now
+from keepgain.store.records import Experiment
+from keepgain.store.state import RunState
+
+Stop = tuple[str, str]
+"""Its name in `status`, and the reason in words."""
+
+MAX_FAILURES = 3
+MAX_JUNK = 10
+"""A proposer retires after this many turns in a row without a candidate, or without one that could be scored."""
+REST_AFTER = 5
+"""After this many turns without a keep, a proposer gives way to those that are still finding gains."""
+
+
+def stop_reason(session: Session) -> Stop | None:
+    """Why no further experiment may begin."""
+    state, budget = session.state, session.site.study.budget
+    if 0 < budget.experiments <= len(state.experiments):
+        return "experiments", f"all {budget.experiments} experiments were made"
+    if budget.plateau and _since_keep(state, budget.plateau) >= budget.plateau:
+        return "plateau", f"{budget.plateau} valid experiments in a row brought no keep"
+    reserve = state.setup.get("confirm_seconds") or 0.0
+    if budget.minutes and state.seconds(now()) + min(reserve, budget.minutes * 30) >= budget.minutes * 60:
+        return "minutes", f"what is left of the {budget.minutes:g} minutes is for the confirmation"
+    freeze, deadline = freeze_time(state), budget.deadline
+    if freeze and deadline and datetime.now(UTC) >= min(freeze, deadline - timedelta(seconds=reserve)):
+        return "deadline", "the freeze time before the deadline was reached"
+    return session.measure.finished(state)
+
+
+def _since_keep(state: RunState, enough: int) -> int:
+    count = 0
+    for experiment in reversed(state.experiments):
+        if experiment.verdict == "keep" or count >= enough:
+            break
+        count += experiment.verdict in ("noise", "discard")
+    return count
+
+
+def next_proposer(session: Session) -> str | Stop:
+    """Proposers take turns. One that has reached a plateau rests while another has not."""
+    state, names = session.state, list(session.proposers)
+    turns = {name: _turns(state, name) for name in names}
+    for name in names:
+        if name not in state.retired and (reason := _failing(turns[name])):
+            session.ledger.append("retire", proposer=name, reason=reason)
+    if not (active := [name for name in names if name not in state.retired]):
+        reasons = "; ".join(f"{name}: {state.retired[name]}" for name in names)
+        return "proposer", f"no proposer can go on ({reasons})"
+    lively = [name for name in active if not _resting(turns[name])]
+    return min(lively or active, key=lambda name: turns[name][0].n if turns[name] else 0)
+
+
+def _turns(state: RunState, name: str) -> list[Experiment]:
+    """The proposer's latest experiments, newest first."""
+    own = (experiment for experiment in reversed(state.experiments) if experiment.proposer == name)
+    return list(islice(own, MAX_JUNK + len(state.undecided)))
+
+
+def _resting(turns: Sequence[Experiment]) -> bool:
+    verdicts = [experiment.verdict for experiment in turns if experiment.decision][:REST_AFTER]
+    return len(verdicts) == REST_AFTER and "keep" not in verdicts
+
+
+def _failing(turns: Sequence[Experiment]) -> str | None:
+    decided = [(experiment, experiment.decision) for experiment in turns if experiment.decision]
+    last = " ".join(decided[0][1].reason.split())[:300] if decided else ""
+    if len(decided) >= MAX_FAILURES and not any(experiment.commit for experiment, _ in decided[:MAX_FAILURES]):
+        return f"it failed {MAX_FAILURES} times in a row; the last time, {last}"
+    if len(decided) >= MAX_JUNK and all(end.verdict in ("invalid", "crash") for _, end in decided[:MAX_JUNK]):
+        return f"none of its last {MAX_JUNK} candidates could be scored; the last time, {last}"
+    return None

@@ -1,0 +1,157 @@
+"""Measuring the baseline, and the setup that follows from it."""
+
+import platform
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from statistics import median
+
+from keepgain.errors import InputError
+from keepgain.measures.base import Failure
+from keepgain.measures.command.bench import CommandBench, is_wall_time
+from keepgain.measures.command.doubts import seconds_per_unit
+from keepgain.measures.command.installed import refuse_if_installed
+from keepgain.referee.calibration import baseline_seed, calibrate, is_cheap, more_baseline
+from keepgain.referee.confirm import pairs_needed
+from keepgain.store.files import Json, canonical, read_json, sha256, write_json
+from keepgain.store.records import Draw, Sample
+from keepgain.study.command import CommandMeasure
+from keepgain.workspace.shell import words
+from keepgain.workspace.site import Site
+
+TIMEOUT_FLOOR = 10.0
+FRESH_SECONDS = 12 * 3600
+"""How long the samples of `check` stay good for a run."""
+
+
+def seed_for(*parts: object) -> int:
+    return int(sha256(canonical(parts))[:8], 16) >> 1
+
+
+def more_draws(site: Site, table: CommandMeasure, commit: str, samples: Sequence[Sample], salt: int) -> list[Draw]:
+    if not samples:
+        return [Draw("best", commit, seed_for(salt, "baseline", 0))]
+    seconds, rule, cost = _seconds(samples), site.study.referee.rule, _cost(table)
+    count = more_baseline([sample.value for sample in samples], seconds, rule=rule, cost=cost)
+    indices = (baseline_seed(i, seconds, rule=rule, cost=cost) for i in range(len(samples), len(samples) + count))
+    return [Draw("best", commit, seed_for(salt, "baseline", index)) for index in indices]
+
+
+def measure_baseline(site: Site, table: CommandMeasure, commit: str) -> Json:
+    """Run the checks and take the samples, or reuse what `check` found. A paid command is not run."""
+    judged_by = site.study.model_dump(mode="json", include={"measure", "checks", "referee", "env", "sandbox", "link"})
+    key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node()]))
+    try:
+        cached = read_json(site.baseline_cache)
+        if (cached["v"], cached["key"]) == (1, key) and time.time() - cached["time"] < FRESH_SECONDS:
+            return cached
+    except (InputError, KeyError):
+        pass
+    slot = next(iter(site.study.parallel.slots), {})
+    with closing(CommandBench(site, table, {}, slot)) as bench:
+        try:
+            found = _look(site, table, bench, commit)
+        except Failure as failure:
+            raise baseline_error(site, table, failure) from None
+    found |= {"v": 1, "key": key, "time": time.time()}
+    write_json(site.baseline_cache, found)
+    return found
+
+
+def _look(site: Site, table: CommandMeasure, bench: CommandBench, commit: str) -> Json:
+    started = time.perf_counter()
+    bench.vet(commit, keeping=False)
+    bench.copies.of(commit)
+    found: Json = {"vet_seconds": time.perf_counter() - started, "samples": [], "confirm_seconds": None, "left": []}
+    bench.vet(commit, keeping=True)
+    if table.usd:
+        return found
+    salt = secrets.randbits(62)
+    samples = [bench.measure(draw) for draw in more_draws(site, table, commit, [], salt)]
+    seconds = _seconds(samples)
+    refuse_if_installed(site, bench.copies, commit, table.command, table.timeout or _timeout(seconds))
+    if is_cheap(seconds, _cost(table)):
+        samples = []  # that one was the warm-up
+    while draws := more_draws(site, table, commit, samples, salt):
+        samples += map(bench.measure, draws)
+    found |= {"samples": list(map(asdict, samples)), "left": [path for path in bench.left if "__pycache__" not in path]}
+    if table.confirm_command:  # a typo in it must not wait until the morning
+        found["confirm_seconds"] = bench.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
+    return found | {"units": bench.units}
+
+
+def baseline_error(site: Site, table: CommandMeasure, failure: Failure) -> InputError:
+    commands = [table.command, table.build, table.confirm_command, *(check.command for check in site.study.checks)]
+    named = {word.removeprefix("./") for command in commands for word in words(command or "")}
+    tops = {path.partition("/")[0] for path in site.files} | {name.partition("/")[0] for name in site.links}
+    here = sorted(name for name in named if name and name[0] != "/" and (site.base / name).exists())
+    missing = [name for name in here if name not in site.files and name.partition("/")[0] not in tops | {".", ".."}]
+    missing += [name for name in here if name not in site.files and (site.base / name).is_file() and not site.links]
+    if missing:
+        advice = f" {missing[0]} is not part of the baseline: commit it, or if it is data or a venv, name it in `link`."
+    elif "frozen" in failure.reason:
+        advice = " Have it write elsewhere, or stop tracking that file."
+    else:
+        advice = site.shell.sandbox.advice(failure.output) if "exited" in failure.reason else ""
+    output = (
+        f"\nThe end of its output:\n{failure.output}" if failure.output and failure.output not in failure.reason else ""
+    )
+    return InputError(f"The baseline does not work: {failure.reason.rstrip('.')}.{advice}{output}")
+
+
+def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], found: Json) -> Json:
+    seconds, units = _seconds(samples), found.get("units", {})
+    unit = units.get("", table.unit or ("s" if is_wall_time(table) else ""))
+    unit_seconds = seconds_per_unit(table, unit)
+    calibration = calibrate(
+        [sample.value for sample in samples],
+        seconds,
+        direction=table.direction,
+        min_gain=table.min_gain,
+        rule=site.study.referee.rule,
+        cost=_cost(table),
+        statistic=table.statistic,
+        timed=unit_seconds is not None,
+    )
+    fields = asdict(calibration)
+    confirm_seconds = found.get("confirm_seconds") or seconds
+    measurements = 2 * pairs_needed(calibration)
+    warm_up = ["confirm", *(["search", "ablation"] if calibration.rule in ("sequential", "margin") else [])]
+    return {
+        name: fields[name] for name in ("rule", "direction", "relative", "min_gain", "score", "memory", "cheap")
+    } | {
+        "calibration": fields,
+        "metric": metric_name(table),
+        "unit": unit,
+        "units": units,
+        "unit_seconds": unit_seconds,
+        "points": False,
+        "samples": list(map(asdict, samples)),
+        "values": [sample.value for sample in samples],
+        "secondary": {name: median(sample.detail[name] for sample in samples) for name in table.secondary},
+        "seconds": seconds,
+        "timeout": table.timeout or _timeout(seconds),
+        "confirm_timeout": max(table.timeout or 0, _timeout(confirm_seconds) * (5 if table.usd else 1)),
+        "warm_up": warm_up if calibration.cheap and not table.usd else [],
+        "confirm_seconds": measurements * confirm_seconds + 2 * found.get("vet_seconds", 0),
+        "confirm_calls": measurements if table.usd else 0,
+        "confirm_usd": measurements * (table.usd or 0),
+    }
+
+
+def metric_name(table: CommandMeasure) -> str:
+    return table.metric or table.jmespath or ("metric" if table.regex else "wall time")
+
+
+def _timeout(seconds: float) -> float:
+    return max(TIMEOUT_FLOOR, 2 * seconds)
+
+
+def _seconds(samples: Sequence[Sample]) -> float:
+    return median(sample.seconds or 0.0 for sample in samples)
+
+
+def _cost(table: CommandMeasure) -> str:
+    return "dear" if table.usd and table.cost == "auto" else table.cost

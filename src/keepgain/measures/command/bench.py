@@ -1,0 +1,107 @@
+"""Taking one measurement of a command."""
+
+import posixpath
+
+from keepgain.measures.base import Failure, Job
+from keepgain.measures.command_bench import Copies
+from keepgain.measures.reading import Missing, Number, Unusable, other_metrics, read_number
+from keepgain.store.files import Json
+from keepgain.store.records import Draw, Sample
+from keepgain.study.command import CommandMeasure, Reading
+from keepgain.workspace.checkout import Checkout
+from keepgain.workspace.scratch import remove
+from keepgain.workspace.shell import Result
+from keepgain.workspace.site import Site
+
+NO_LIMIT = 7 * 86400.0
+
+
+def is_wall_time(reading: Reading) -> bool:
+    return not (reading.metric or reading.regex or reading.jmespath)
+
+
+class CommandBench:
+    """`setup` may give `units` by metric, `timeout`, `confirm_timeout`, `cheap`, and the stages that `warm_up`."""
+
+    def __init__(self, site: Site, table: CommandMeasure, setup: Json, slot: dict[str, str]) -> None:
+        self._table, self._setup = table, setup
+        self.copies = Copies(site, slot, table.build, table.build_timeout)
+        self.units: dict[str, str] = dict(setup.get("units", {}))
+        self.log = ""
+        self.left: list[str] = []
+        """What the last measurement left in its copy."""
+        self._warm: set[str] = set()
+        self._files = {posixpath.normpath(way.file) for way in (table, *table.secondary.values()) if way.file}
+
+    def vet(self, commit: str, *, keeping: bool) -> None:
+        try:
+            self.copies.check(commit, keeping=keeping)
+        except Failure as failure:
+            # A typo fails a check too. If the version cannot even run it is a crash, which its proposer may repair.
+            if failure.verdict == "invalid" and not keeping and self._setup.get("cheap"):
+                try:
+                    self.measure(Draw("candidate", commit))
+                except Failure as second:
+                    if second.verdict == "crash":
+                        raise second from None
+            raise
+
+    def take(self, job: Job) -> list[Sample]:
+        commits = list(dict.fromkeys(draw.commit for draw in job.draws))
+        confirming = job.stage == "confirm"
+        # Builds and warm-ups come first, so that the halves of a pair run back to back.
+        for commit in commits:
+            self.copies.of(commit, spare=commits)
+            if job.stage in self._setup.get("warm_up", ()) and commit not in self._warm:
+                self.measure(Draw("candidate", commit), confirming=confirming)
+                self._warm.add(commit)
+        return [self.measure(draw, confirming=confirming) for draw in job.draws]
+
+    def measure(self, draw: Draw, *, confirming: bool = False) -> Sample:
+        other = confirming and self._table.confirm_command
+        timeout = self._setup.get("confirm_timeout" if other else "timeout") or self._table.timeout or NO_LIMIT
+        copy = self.copies.of(draw.commit)
+        for name in self._files:  # a number left by an earlier command must not pass for this one's
+            if (copy.cwd / name).parent.resolve().is_relative_to(copy.root):
+                remove(copy.cwd / name)
+        result = self.copies.run(copy, other or self._table.command, timeout, {"KEEPGAIN_SEED": str(draw.seed)})
+        if draw.side == "candidate":
+            self.log = result.tail()
+        try:
+            if not result.ok:
+                raise Failure("crash", f"the command {result.failure()}", result.tail(), draw.commit)
+            value = self._read("", self._table, result, copy)
+            detail = self._secondary(result, copy)
+        finally:
+            self.copies.restore(copy, "the command", but=self._files)
+            self.left = copy.left
+        return Sample(draw.side, draw.commit, value, draw.seed, seconds=round(result.seconds, 6), detail=detail)
+
+    def close(self) -> None:
+        self.copies.close()
+
+    def _secondary(self, result: Result, copy: Checkout) -> Json:
+        found = other_metrics(result.output) | {"memory_mb": result.memory_mb}
+        found.pop(self._table.metric or "", None)
+        for name, way in self._table.secondary.items():
+            if not is_wall_time(way):
+                found[name] = self._read(name, way, result, copy)
+            elif name in ("memory_mb", "seconds"):
+                found[name] = result.memory_mb if name == "memory_mb" else result.seconds
+            else:
+                found[name] = self._read(name, way.model_copy(update={"metric": name}), result, copy)
+        return found
+
+    def _read(self, name: str, way: Reading, result: Result, copy: Checkout) -> float:
+        try:
+            if is_wall_time(way):
+                wall = way.model_copy(update={"metric": "wall"})
+                number: Number = read_number(wall, f"wall: {result.seconds:.9f} s", "", copy.cwd, self.units.get(name))
+            else:
+                number = read_number(way, result.output, result.stdout, copy.cwd, self.units.get(name))
+        except Missing as error:
+            raise Failure("crash", str(error), result.tail(), copy.commit or "") from None
+        except Unusable as error:
+            raise Failure("invalid", str(error), result.tail(), copy.commit or "") from None
+        self.units.setdefault(name, number.unit)
+        return number.value

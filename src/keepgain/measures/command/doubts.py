@@ -1,0 +1,62 @@
+"""Reasons to doubt or refuse a number, however good it is."""
+
+import re
+from collections.abc import Sequence
+from statistics import median
+
+from keepgain.store.files import Json
+from keepgain.store.records import Sample
+from keepgain.study.command import CommandMeasure
+
+IMPLAUSIBLE = 20
+"""A change by this factor is more often a broken benchmark than a gain."""
+_SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
+_SECONDS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0, "millis": 1e-3, "h": 3600.0}
+
+
+def seconds_per_unit(table: CommandMeasure, unit: str) -> float | None:
+    """If the metric is a time, as its unit or its name (`ms`, `render_seconds`) says."""
+    return _SECONDS.get(unit or re.split(r"[\W_]+", (table.metric or "").lower())[-1])
+
+
+def implausible(setup: Json, best: float, value: float) -> str | None:
+    # Where gains are counted in the metric's own unit, zero is a value like any other, unless it is a time.
+    if best <= 0 or not (setup["relative"] or setup["unit_seconds"]):
+        return None
+    if value < best / IMPLAUSIBLE if setup["direction"] == "lower" else value > best * IMPLAUSIBLE:
+        return (
+            f"{value:.6g} after {best:.6g} is implausible, and no check vouches for it. If it can be real, add a "
+            "[[checks]] command that tests the result"
+        )
+    return None
+
+
+def over_limit(table: CommandMeasure, baseline: dict[str, float], samples: Sequence[Sample]) -> str | None:
+    for name, way in table.secondary.items():
+        value, base = median(sample.detail[name] for sample in samples), baseline[name]
+        highest = {"max": way.max, "max_rise": way.max_rise and base + _amount(way.max_rise, base)}
+        lowest = {"min": way.min, "max_fall": way.max_fall and base - _amount(way.max_fall, base)}
+        for key, limit in (highest | lowest).items():
+            if isinstance(limit, float) and (value > limit if key in highest else value < limit):
+                return f"{name} is {value:.6g}, past its limit of {limit:.6g} (`measure.secondary.{name}.{key}`)"
+    return None
+
+
+def _amount(amount: str | float, base: float) -> float:
+    return abs(base) * float(amount[:-1]) / 100 if isinstance(amount, str) else amount
+
+
+def against_the_clock(setup: Json, before: Sequence[Sample], after: Sequence[Sample]) -> str | None:
+    """A time that the command reports can be patched from inside its process. The time of the whole process cannot."""
+    if not (setup["unit_seconds"] and setup["direction"] == "lower" and before and after):
+        return None
+    old, new = (median(sample.value for sample in side) * setup["unit_seconds"] for side in (before, after))
+    old_wall, new_wall = (median(sample.seconds or 0.0 for sample in side) for side in (before, after))
+    saved, wall_saved = old - new, old_wall - new_wall
+    if old <= old_wall and saved > max(0.05, old_wall / 5) and wall_saved < saved / 4:
+        return (
+            f"The reported time fell by {saved:.3g} s, but the wall time of the whole command went from "
+            f"{old_wall:.3g} s to {new_wall:.3g} s. Look in the diff for a patched clock, or for work moved out of "
+            "the timed part."
+        )
+    return None

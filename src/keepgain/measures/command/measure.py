@@ -1,0 +1,138 @@
+"""The command measure: between the engine's records and the referee's numbers."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from statistics import median
+
+from keepgain.errors import InputError
+from keepgain.measures.base import Bench, Measure, Survey
+from keepgain.measures.command import doubts
+from keepgain.measures.command.baseline import make_setup, measure_baseline, metric_name, more_draws, seed_for
+from keepgain.measures.command.bench import CommandBench
+from keepgain.measures.command.paid import PaidBench
+from keepgain.measures.command.survey import describe
+from keepgain.referee.calibration import Calibration
+from keepgain.referee.confirm import confirm, pairs_needed
+from keepgain.referee.rules import Ask, Round, decide
+from keepgain.store.files import Json
+from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
+from keepgain.store.state import RunState
+from keepgain.study.command import CommandMeasure
+from keepgain.workspace.shell import show
+from keepgain.workspace.site import Site
+
+
+class CommandScore(Measure):
+    timed = True
+    travels = True
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        assert isinstance(site.study.measure, CommandMeasure)
+        self.table = site.study.measure
+
+    def survey(self, baseline: str, origin: str) -> Survey:
+        study, table = self.site.study, self.table
+        if study.referee.rule == "must-have":
+            raise InputError('`referee.rule = "must-have"` is for skills. Use "auto" for a command.')
+        if table.usd and study.budget.usd is None:
+            raise InputError("`measure.usd` makes each measurement a paid step. Give `budget.usd` as their ceiling.")
+        found = measure_baseline(self.site, table, origin)
+        if samples := [Sample(**sample) for sample in found["samples"]]:
+            return describe(self.site, table, make_setup(self.site, table, samples, found), found)
+        setup = {"rule": study.referee.rule, "metric": metric_name(table), "direction": table.direction, "unit": ""}
+        return describe(self.site, table, setup | {"relative": not isinstance(table.min_gain, float)}, found)
+
+    def of_best(self, state: RunState) -> list[Draw]:
+        if "calibration" in state.setup:
+            return []
+        return more_draws(self.site, self.table, state.origin, state.of_best.get(state.origin, []), state.seed)
+
+    def settled(self, state: RunState) -> Json | None:
+        if "calibration" in state.setup:
+            return None
+        return make_setup(self.site, self.table, state.of_best[state.origin], {})
+
+    def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
+        return CommandBench(self.site, self.table, state.setup, slot)
+
+    def metered(self, bench: Bench, state: RunState) -> Bench:
+        return PaidBench(self.site, bench, show(self.table.command), self.table.usd) if self.table.usd else bench
+
+    def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
+        setup, study = state.setup, self.site.study
+        own = _side(experiment.samples, "candidate")
+        if own and (objection := self._objection(state, experiment, own)):
+            return objection
+        rounds = [Round(_values(taken, "best"), _values(taken, "candidate")) for taken in experiment.rounds]
+        simpler = experiment.removes_code and (study.referee.simplicity or experiment.proposer == "ablation")
+        answer = decide(Calibration(**setup["calibration"]), experiment.memory, rounds, removes_code=simpler)
+        if isinstance(answer, Ask):
+            assert experiment.commit
+            commits = {"best": experiment.parent, "candidate": experiment.commit}
+            name = (state.seed, experiment.n, experiment.measurements, experiment.proposer)
+            return _draws(answer.sides, commits, name, shuffle=answer.shuffle)
+        decision = Decision(**asdict(answer))
+        before = _side(experiment.samples, "best") or _last_samples(state, experiment.parent)
+        if decision.verdict == "keep" and (flag := doubts.against_the_clock(setup, before, own)):
+            return replace(decision, reason=f"{decision.reason}. {flag}", detail={"flag": flag})
+        return decision
+
+    def confirmation(self, state: RunState) -> list[list[Draw]]:
+        if self.site.repo.tree(state.best) == self.site.repo.tree(state.baseline) or "calibration" not in state.setup:
+            return []
+        pairs = pairs_needed(Calibration(**state.setup["calibration"]), state.memory)
+        commits = {"best": state.baseline, "candidate": state.best}
+        return [_draws(tuple(commits), commits, (state.seed, "confirm", pair), shuffle=True) for pair in range(pairs)]
+
+    def conclude(self, state: RunState) -> Outcome:
+        if not state.confirmation:
+            return Outcome("unchanged", "no change was kept")
+        samples = [sample for pair in state.confirmation for sample in pair]
+        before, after = _side(samples, "best"), _side(samples, "candidate")
+        calibration = Calibration(**state.setup["calibration"])
+        found = confirm(calibration, _values(before, "best"), _values(after, "candidate"))
+        names = sorted(set.intersection(*(set(sample.detail) for sample in samples)))
+        secondary = {name: [median(one.detail[name] for one in side) for side in (before, after)] for name in names}
+        broken = doubts.over_limit(self.table, {name: pair[0] for name, pair in secondary.items()}, after)
+        flag = doubts.against_the_clock(state.setup, before, after)
+        interval = "lies above" if found.confirmed else "lies below" if found.high < 0 else "includes"
+        return Outcome(
+            "confirmed" if found.confirmed and not broken else "unconfirmed",
+            broken or f"on {len(before)} fresh pairs, the 95% interval {interval} zero",
+            *(found.gain, found.low, found.high, found.baseline, found.best),
+            notes=[*found.notes, *([flag] if flag else [])],
+            detail={"secondary": secondary},
+        )
+
+    def _objection(self, state: RunState, experiment: Experiment, own: Sequence[Sample]) -> Decision | None:
+        score = median(sample.value for sample in own)
+        if not self.site.study.checks:
+            best = median(sample.value for sample in _last_samples(state, experiment.parent))
+            if reason := doubts.implausible(state.setup, best, score):
+                return Decision("invalid", reason)
+        reason = doubts.over_limit(self.table, state.setup["secondary"], own)
+        return Decision("discard", reason, score) if reason else None
+
+
+def _draws(sides: Sequence[str], commits: dict[str, str], name: object, *, shuffle: bool) -> list[Draw]:
+    """The seed, which the command sees, says nothing of the order."""
+    draws = [Draw(side, commits[side], seed_for(name)) for side in sides]
+    return random.Random(seed_for(name, "order")).sample(draws, len(draws)) if shuffle else draws
+
+
+def _side(samples: Sequence[Sample], side: str) -> list[Sample]:
+    return [sample for sample in samples if sample.side == side]
+
+
+def _values(samples: Sequence[Sample], side: str) -> tuple[float, ...]:
+    return tuple(sample.value for sample in _side(samples, side))
+
+
+def _last_samples(state: RunState, commit: str) -> list[Sample]:
+    """Of a version that has been the best."""
+    for experiment in reversed(state.kept):
+        if experiment.commit == commit:
+            return _side(experiment.samples, "candidate")
+    return [Sample(**sample) for sample in state.setup["samples"]]

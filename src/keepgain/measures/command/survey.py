@@ -1,0 +1,82 @@
+"""A command study's part of the plan."""
+
+from keepgain.measures.base import Survey
+from keepgain.referee.calibration import Calibration, detectable_gain, expected_measurements
+from keepgain.referee.confirm import pairs_needed
+from keepgain.referee.scale import shown
+from keepgain.store.files import Json
+from keepgain.study.command import CommandMeasure
+from keepgain.workspace.shell import show, words
+from keepgain.workspace.site import Site
+
+
+def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Survey:
+    rows = [
+        ("Metric command", show(table.command)),
+        ("Metric extraction", _extraction(table)),
+        ("Direction", f"{table.direction} is better"),
+        *([("Build", show(table.build))] if table.build else []),
+        *(("Limit", f"{name}: {limits}") for name in table.secondary if (limits := _limits(table, name))),
+    ]
+    warnings = list(_warnings(site, table, found))
+    if table.usd:
+        how = "approved up to the cap by this plan" if site.study.budget.approve_paid else "each needs a yes"
+        rows.append(("Paid step", f"${table.usd:g} a measurement, {how}; the baseline is measured after the yes"))
+        return Survey(setup, rows, _gaming(site, table), warnings)
+    calibration = Calibration(**setup["calibration"])
+    values = setup["values"]
+    score, exact = f"{calibration.score:.6g} {setup['unit']}".strip(), calibration.rule == "exact"
+    derived = "" if calibration.stated else ", derived from the noise"
+    fresh = f"`{show(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
+    rows += [
+        ("Baseline", f"{score} (from {len(values)} measurements, {min(values):.6g} to {max(values):.6g})"),
+        ("Noise", "none" if exact else f"{shown(calibration, calibration.noise)} a measurement"),
+        ("Smallest gain sought", "any" if exact and derived else shown(calibration, calibration.min_gain) + derived),
+        ("Smallest detectable gain", "any" if exact else shown(calibration, detectable_gain(calibration)) + " in all"),
+        ("Rule", f"{calibration.rule}: {calibration.why}"),
+        ("Timeout", f"{setup['timeout']:.3g} s a measurement"),
+        ("Confirmation", f"{pairs_needed(calibration)} fresh pairs of baseline and best, on {fresh}"),
+    ]
+    seconds = expected_measurements(calibration) * setup["seconds"] + found["vet_seconds"]
+    return Survey(setup, rows, _gaming(site, table), calibration.warnings + warnings, seconds)
+
+
+def _extraction(table: CommandMeasure) -> str:
+    ways = (("the metric", table.metric), ("the pattern", table.regex), ("the JMESPath", table.jmespath))
+    source = table.file or "its output"
+    return next((f"{kind} `{way}` in {source}" for kind, way in ways if way), "the wall time of the command")
+
+
+def _limits(table: CommandMeasure, name: str) -> str:
+    limits = table.secondary[name].model_dump(include={"max", "min", "max_rise", "max_fall"}, exclude_none=True)
+    return ", ".join(f"{key} {value}" for key, value in limits.items())
+
+
+def _warnings(site: Site, table: CommandMeasure, found: Json) -> list[str]:
+    commands = [table.command, table.confirm_command or "", *(check.command for check in site.study.checks)]
+    named = dict.fromkeys(word.removeprefix("./") for command in commands for word in words(command))
+    scripts = [name for name in named if name in site.files and site.scope.editable(name)]
+    warnings = []
+    if scripts:
+        warnings.append(
+            f"The commands name {', '.join(scripts[:3])}, which is editable. If it works out the score or tests the "
+            "result, a candidate can change how it is judged: move that part to a frozen file."
+        )
+    if found["left"] and not table.build:
+        warnings.append(
+            f"The command leaves {', '.join(sorted(found['left'])[:3])} behind, which is removed after each "
+            "measurement. If that is a build, make it in `measure.build`, so that it is made once per version."
+        )
+    return warnings
+
+
+def _gaming(site: Site, table: CommandMeasure) -> list[tuple[str, str]]:
+    checks = ", ".join(f"`{show(check.command)}`" for check in site.study.checks)
+    unchecked = "NOT BLOCKED, unless the score is implausible. Add [[checks]]"
+    seed = "a new $KEEPGAIN_SEED for each pair, if the command uses it; a `confirm_command` on other inputs is stronger"
+    return [
+        ("Skip the work, or break the result", f"{checks} must pass" if checks else unchecked),
+        ("Cache results between measurements", "each gets a fresh process, a cleaned copy and an empty $TMPDIR"),
+        ("Special-case the inputs", "the confirmation runs `confirm_command`" if table.confirm_command else seed),
+        ("Move work out of the timed part", "a time that falls while the wall time does not is flagged"),
+    ]

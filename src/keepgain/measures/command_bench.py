@@ -1,0 +1,79 @@
+"""Scratch copies in which versions are built, run and checked, for any measure that runs a version's own code."""
+
+from collections.abc import Collection, Mapping
+
+from keepgain.measures.base import Failure
+from keepgain.study.base import Command
+from keepgain.workspace.checkout import Checkout
+from keepgain.workspace.shell import Result, show
+from keepgain.workspace.site import Site
+
+
+class Copies:
+    """Holds up to two versions at a time. Nothing that one command leaves in a copy is there for the next."""
+
+    def __init__(
+        self, site: Site, slot: Mapping[str, str], build: Command | None = None, build_timeout: float = 1800.0
+    ) -> None:
+        self._site, self._slot, self._build, self._build_timeout = site, slot, build, build_timeout
+        self._copies: list[Checkout] = []
+        self.log = ""
+        """The end of what the last check printed."""
+
+    def of(self, commit: str, spare: Collection[str] = ()) -> Checkout:
+        """The copy that holds this version, built. Copies of the `spare` versions are not reused for it."""
+        copy = next((copy for copy in self._copies if copy.commit == commit), None)
+        if copy is None:
+            free = [copy for copy in self._copies if copy.commit not in spare]
+            if len(self._copies) < 2 or not free:
+                self._copies.append(copy := self._site.checkout())
+            else:
+                copy = min(free, key=lambda copy: copy.commit is not None)
+            self._load(copy, commit)
+        self._copies.remove(copy)
+        self._copies.append(copy)  # the first is the least recently used
+        return copy
+
+    def run(self, copy: Checkout, command: Command, timeout: float, env: Mapping[str, str] | None = None) -> Result:
+        """Run a command in a copy. Call `restore` once its files have been read."""
+        return self._site.shell.run(
+            command, copy.cwd, root=copy.root, timeout=timeout, env={**self._slot, **(env or {})}
+        )
+
+    def restore(self, copy: Checkout, who: str, *, but: Collection[str] = (), thorough: bool = False) -> None:
+        commit = copy.commit or ""
+        self._refuse_frozen([path for path in copy.restore(thorough=thorough) if path not in but], who, commit)
+
+    def check(self, commit: str, *, keeping: bool) -> None:
+        """Run the study's `[[checks]]`: those for every candidate, or with `keeping`, those that wait for a keep."""
+        for check in self._site.study.checks:
+            if keeping == (check.when == "keep"):
+                copy = self.of(commit)
+                result = self.run(copy, check.command, check.timeout)
+                self.log, who = result.tail(), f"the check `{show(check.command)}`"
+                self.restore(copy, who)
+                if not result.ok:
+                    raise Failure("invalid", f"{who} {result.failure()}", result.tail(), commit)
+        for copy in self._copies if keeping else ():
+            if copy.commit == commit:
+                self.restore(copy, "it", thorough=True)
+
+    def close(self) -> None:
+        while self._copies:
+            self._copies.pop().close()
+
+    def _load(self, copy: Checkout, commit: str) -> None:
+        copy.load(commit)
+        if self._build is None:
+            return
+        result = self.run(copy, self._build, self._build_timeout)
+        changed = copy.keep_build()
+        copy.commit = None
+        if not result.ok:
+            raise Failure("crash", f"the build {result.failure()}", result.tail(), commit)
+        self._refuse_frozen(changed, "the build", commit)
+        copy.commit = commit
+
+    def _refuse_frozen(self, changed: list[str], who: str, commit: str) -> None:
+        if frozen := [path for path in changed if not self._site.scope.editable(path)]:
+            raise Failure("invalid", f"{who} changed {', '.join(frozen[:3])}, which is frozen", commit=commit)

@@ -1,0 +1,44 @@
+"""A program of the owner's as the proposer."""
+
+import shutil
+from pathlib import Path
+
+from keepgain.errors import InputError
+from keepgain.proposers.base import Proposal, ProposerFailed, Task
+from keepgain.study.proposers import CommandProposer
+from keepgain.workspace.shell import show, words
+from keepgain.workspace.site import Site
+
+
+class CommandEdits:
+    repairs = True
+
+    def __init__(self, site: Site, table: CommandProposer) -> None:
+        self._site, self._table = site, table
+
+    def describe(self) -> str:
+        program = next(iter(words(self._table.command)), "")
+        if program.startswith(("./", "/")) and not shutil.which(self._site.base / program):
+            raise InputError(f"`proposer.command` runs {program}, which is missing or not executable. Mend that.")
+        return f"the command `{show(self._table.command)}`"
+
+    def propose(self, task: Task) -> Proposal:
+        variables = {"KEEPGAIN_BRIEF": task.brief_file, "KEEPGAIN_EXPERIMENT": task.n, "KEEPGAIN_REPAIR": task.repair}
+        shell = self._site.shell
+        result = shell.run(
+            self._table.command,
+            task.workdir,
+            role="proposer",
+            root=_root(task.workdir, self._site.repo.prefix),
+            timeout=self._table.timeout,
+            env={name: str(value) for name, value in variables.items()},
+            readable=[task.brief_file],
+        )
+        if not result.ok:
+            advice = shell.sandbox.advice(result.output) if "Read-only" in result.output else ""
+            raise ProposerFailed(f"its command {result.failure()}.{advice}\n{result.tail(10)}")
+        return Proposal((result.stdout.strip() or result.output.strip()).rpartition("\n")[2])
+
+
+def _root(workdir: Path, prefix: str) -> Path:
+    return workdir.parents[prefix.count("/")] if prefix else workdir

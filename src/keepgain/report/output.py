@@ -47,6 +47,10 @@ def write_output(view: View, path: Path, data: bytes) -> None:
         write_bytes(path, data)
 
 
+def report_path(view: View) -> Path:
+    return view.place.private_path / "reports" / f"{view.state.id}.html"
+
+
 def encoded(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 

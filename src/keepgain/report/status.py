@@ -9,8 +9,8 @@ from keepgain.report.text import clipped, one_line
 from keepgain.report.view import View
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Outcome
-from keepgain.store.state import RunState
 from keepgain.study.place import Place
+from keepgain.workspace.scratch import scratch_folder
 
 _LATEST = 5
 
@@ -46,7 +46,8 @@ def status_json(view: View) -> Json:
         "next": view.next_command(),
     }
     if view.standing == "waiting":
-        status |= {"workdir": str(workdir(view.place, state)), "brief": _brief(view)}
+        brief = scratch_folder(view.place) / "work" / "brief.md"
+        status |= {"workdir": str(workdir(view.place, state)), "brief": str(brief), "ideas": str(view.folder.ideas)}
     return status
 
 
@@ -131,10 +132,3 @@ def _left_text(view: View) -> str:
         if (seconds := remains.get(f"seconds_to_{moment}")) is not None:
             parts.append(f"{words.duration(seconds)} to the {moment}")
     return ", ".join(parts)
-
-
-def _brief(view: View) -> str | None:
-    """The brief that the engine last wrote."""
-    state: RunState = view.state
-    paths = (view.folder.brief(state.id, n) for n in (len(state.experiments) + 1, len(state.experiments)))
-    return next((path.read_text("utf-8", "replace") for path in paths if path.is_file()), None)

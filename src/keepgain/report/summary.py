@@ -4,13 +4,14 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from keepgain.report import words
+from keepgain.report import cases, words
 from keepgain.report.text import code, markdown, one_line, table
 from keepgain.report.view import View
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.workspace.site import Site
 
+_MOST_MOVED = 10
 _STATUS = {"finished": "complete", "waiting": "running"}
 
 
@@ -31,7 +32,7 @@ def closing(site: Site, state: RunState) -> str:
 
 def details(state: RunState) -> str:
     """What the study's kind of measure adds, as plain text."""
-    return ""
+    return cases.render(state.outcome, _MOST_MOVED)
 
 
 def summary(view: View) -> str:

@@ -3,6 +3,7 @@
 import os
 import shlex
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from keepgain.engine.standing import standing
 from keepgain.errors import InputError
@@ -12,6 +13,9 @@ from keepgain.store.layout import StateFolder
 from keepgain.store.spend import read_spend
 from keepgain.store.state import RunState
 from keepgain.study.place import Place, find_place
+
+if TYPE_CHECKING:
+    from keepgain.workspace.site import Site
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class View:
         if self.standing == "running":
             return "report --watch"
         if self.standing == "waiting":
-            return 'try -m "<hypothesis>"'
+            return "finish" if self.state.stop else 'try -m "<hypothesis>"'
         if self.standing == "blocked" and (step := _named_step(self.state.blocked or "")):
             return step
         if self.standing != "finished":
@@ -77,6 +81,14 @@ class View:
         except InputError:
             pass
         return f" --study {shlex.quote(min(os.path.relpath(self.place.file), str(self.place.file), key=len))}"
+
+
+def site_of(place: Place, state: RunState) -> "Site":
+    """With the study as the run recorded it, whatever has become of its file."""
+    from keepgain.study.load import validate
+    from keepgain.workspace.site import Site
+
+    return Site(place, validate(state.study, f"The study in the ledger of run {state.id}"))
 
 
 def _named_step(reason: str) -> str | None:

@@ -173,7 +173,13 @@ def _with_unit(state: RunState, text: str) -> str:
 
 
 def rule_of(state: RunState) -> str:
-    return str(state.setup.get("rule", ""))
+    """`exact` falls back to another rule if repeats ever differ."""
+    if state.setup.get("rule") != "exact" or "calibration" not in state.setup:
+        return str(state.setup.get("rule", ""))
+    from keepgain.referee.records import Calibration
+    from keepgain.referee.rules import rule_in_force
+
+    return rule_in_force(Calibration(**state.setup["calibration"]), state.memory)
 
 
 def direction(state: RunState) -> str:
@@ -190,4 +196,11 @@ def explanation(state: RunState) -> str:
 
 def baseline_values(state: RunState) -> list[float]:
     """The measurements that a command study was calibrated on."""
-    return list(state.setup.get("values") or [])
+    return [sample["value"] for sample in state.setup.get("samples") or []]
+
+
+def price(total: Json) -> str:
+    """Unknown is not zero."""
+    if total["usd"] is not None:
+        return dollars(total["usd"])
+    return "unknown" if total["usd_at_most"] is None else f"at most {dollars(total['usd_at_most'])}"

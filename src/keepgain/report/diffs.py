@@ -1,0 +1,53 @@
+"""A run's diffs, in one call to git, cut to size and split into parts to colour."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from keepgain.workspace.git import Repo
+
+_KINDS = {"+": "add", "-": "del", "@": "hunk"}
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: str
+    cut: bool
+    command: str
+    """Shows all of it."""
+
+    @property
+    def parts(self) -> list[tuple[str, str]]:
+        """Runs of lines of one kind: file, hunk, add, del or same."""
+        runs = groupby(_classified(self.text), key=lambda pair: pair[0])
+        return [(kind, "\n".join(line for _, line in lines)) for kind, lines in runs]
+
+
+def read_diffs(repo: Repo, pairs: Sequence[tuple[str, str]], limit: int) -> dict[str, Diff]:
+    """By new commit, the diff of each (old, new) pair that the repository still holds."""
+    commits = "".join(f"{commit}\n" for commit in {commit for pair in pairs for commit in pair})
+    held = set(repo.text("cat-file", "--batch-check=%(objectname)", data=commits.encode()).splitlines())
+    olds = {new: old for old, new in pairs if old in held and new in held}
+    request = "".join(f"{new} {old}\n" for new, old in olds.items()).encode()
+    options = ("--stdin", "-p", "-M", "--no-color", "--no-ext-diff", "--no-textconv")
+    pieces = re.split(r"(?m)^([0-9a-f]{40,64})\n", repo.text("diff-tree", *options, data=request) + "\n")
+    git = f"git --git-dir {repo.git_dir}" if repo.own else "git"
+    return {
+        new: Diff(text[:limit].rstrip("\n"), len(text) > limit, f"{git} diff {olds[new][:12]} {new[:12]}")
+        for new, text in zip(pieces[1::2], pieces[2::2], strict=True)
+    }
+
+
+def _classified(text: str) -> Iterator[tuple[str, str]]:
+    in_header = False
+    for line in text.split("\n"):
+        if line.startswith("diff --git "):
+            in_header = True
+            yield "file", re.sub(r"^a/(.*) b/\1$", r"\1", line.removeprefix("diff --git "))
+        elif in_header and not line.startswith("@@"):
+            if not line.startswith(("index ", "--- ", "+++ ")):
+                yield "hunk", line
+        else:
+            in_header = False
+            yield _KINDS.get(line[:1], "same"), line

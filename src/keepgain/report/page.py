@@ -1,0 +1,165 @@
+"""The report: one HTML file that needs no network, and no script to be read."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from statistics import median
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from keepgain.report import by_case, words
+from keepgain.report.chart import chart
+from keepgain.report.diffs import Diff, read_diffs
+from keepgain.report.history import history
+from keepgain.report.summary import details
+from keepgain.report.text import clipped, printable
+from keepgain.report.view import View
+from keepgain.store.calls import read_calls
+from keepgain.store.records import Experiment, Sample
+from keepgain.store.state import RunState
+from keepgain.version import VERSION
+from keepgain.workspace.git import Repo
+
+# Characters for all experiments together, so that a long run still opens quickly.
+_DIFF_ROOM, _LOG_ROOM = 4_000_000, 1_500_000
+_FINAL_DIFF_ROOM = 300_000
+_MOST_MOVED, _MOST_LISTED = 300, 120
+
+
+@dataclass(frozen=True)
+class _Strip:
+    """One side's samples, as dots on a line."""
+
+    name: str
+    side: str
+    path: str
+    middle: str
+    listed: str
+
+
+@dataclass(frozen=True)
+class _Row:
+    experiment: Experiment
+    title: str
+    score: str
+    gain: str
+    facts: str
+    diff: Diff | None
+    strips: list[_Strip]
+    moved: list[by_case.Move]
+    moved_total: int
+    log: str
+
+
+def page(view: View, repo: Repo, version: str = "") -> str:
+    """With a `version`, the page asks its server for a newer one every few seconds."""
+    state = view.state
+    grid, detail = by_case.CaseGrid(state), state.outcome.detail if state.outcome else {}
+    counts = Counter(experiment.verdict for experiment in state.experiments)
+    moved, matrices = by_case.confirmed_moves(detail, _MOST_MOVED), by_case.matrices(detail)
+    fixed = sum(case["best"] > case["baseline"] for case in detail.get("moved") or [])
+    total = len(detail.get("moved") or [])
+    tone = state.outcome.verdict if state.outcome else "blocked" if view.standing == "blocked" else "open"
+    calls = read_calls(view.folder.calls(state.id)) if view.spend["uncertain"] else []
+    script = _asset("page.js")
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
+    return environment.from_string(_asset("page.html.j2")).render(
+        view=view,
+        state=state,
+        words=words,
+        version=version,
+        keepgain=VERSION,
+        goal=clipped(state.study.get("goal") or view.place.folder.name, 200),
+        tone=tone,
+        standing="promoted" if view.decision == "promotion" else tone if state.outcome else view.standing,
+        counts={verdict: counts[verdict] for verdict in words.VERDICTS if counts[verdict]},
+        charts=[Markup(chart(state, 920, 360)), Markup(chart(state, 350, 300))],
+        final=read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best),
+        confirmation=_strips(state, [s for samples in state.confirmation for s in samples], ("baseline", "best")),
+        details="" if moved or matrices else details(state),
+        moved=moved,
+        moved_total=total,
+        moved_title=f"On the {by_case.split_name(detail)} cases: {fixed:,} fixed, {total - fixed:,} broken",
+        matrices=matrices,
+        heat=grid.heat(),
+        rows=_rows(view, repo, grid),
+        uncertain=[call for call in calls if call.uncertain][:_MOST_LISTED],
+        history=history(view.folder),
+        style=Markup(_asset("chart.css") + _asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _rows(view: View, repo: Repo, grid: by_case.CaseGrid) -> list[_Row]:
+    state, count = view.state, len(view.state.experiments) or 1
+    pairs = [(experiment.parent, experiment.commit) for experiment in state.experiments if experiment.commit]
+    diffs = read_diffs(repo, pairs, min(60_000, _DIFF_ROOM // count))
+    rows = []
+    for experiment in state.experiments:
+        score, gain = words.score_of(experiment), words.gain_of(experiment)
+        rows.append(
+            _Row(
+                experiment,
+                clipped(experiment.hypothesis, 200) or "no proposal",
+                "" if score is None else words.value_text(state, score),
+                "" if gain is None else words.gain_text(state, gain),
+                _facts(view, experiment),
+                diffs.get(experiment.commit or ""),
+                _strips(state, experiment.samples, ("best", "candidate")),
+                *grid.moved(experiment.n, max(4, min(30, 3000 // count))),
+                _tail(view.folder.log(state.id, experiment.n), min(8000, _LOG_ROOM // count)),
+            )
+        )
+    return rows
+
+
+def _facts(view: View, experiment: Experiment) -> str:
+    decision, official = experiment.decision, view.official(experiment.n)
+    interval = words.interval_text(view.state, decision.low, decision.high) if decision else ""
+    ablated = view.state.ablations.get(experiment.n)
+    facts = [
+        interval and f"roughly {interval}",
+        words.plural(experiment.measurements, "measurement"),
+        experiment.commit and f"commit {experiment.commit[:7]}, +{experiment.added} -{experiment.removed} lines",
+        f"proposed by {experiment.proposer}",
+        experiment.repairs and words.plural(experiment.repairs, "repair"),
+        official is not None and f"official score {words.number(official, 6)}",
+        ablated and ablated.decision and f"without it: {ablated.decision.reason}",
+    ]
+    return " · ".join(str(fact) for fact in facts if fact)
+
+
+def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) -> list[_Strip]:
+    if not samples or samples[0].case is not None:
+        return []
+    low, high = min(sample.value for sample in samples), max(sample.value for sample in samples)
+    strips = []
+    for name, side in zip(names, ("best", "candidate"), strict=True):
+        if values := [sample.value for sample in samples if sample.side == side][:_MOST_LISTED]:
+            places = (2 + 96 * (value - low) / (high - low) if high > low else 50 for value in values)
+            path = "".join(f"M{x:.1f} {12 + 3 * ((index + 1) % 3 - 1)}h0" for index, x in enumerate(places))
+            middle = f"median {words.value_text(state, median(values))}"
+            strips.append(_Strip(name, side, path, middle, ", ".join(f"{value:.7g}" for value in values)))
+    return strips
+
+
+def _tail(path: Path, size: int) -> str:
+    try:
+        return path.read_bytes()[-size:].decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n").strip()
+    except FileNotFoundError:
+        return ""
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup; this stops the characters that would reorder or hide text."""
+    return printable(value) if type(value) is str else value
+
+
+def _asset(name: str) -> str:
+    return (files("keepgain.report") / "assets" / name).read_text("utf-8")

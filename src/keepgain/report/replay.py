@@ -1,0 +1,115 @@
+"""Puts a ledger's raw samples before the referee again, event by event."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+from keepgain.errors import KeepgainError
+from keepgain.measures.base import Measure
+from keepgain.store.files import Json
+from keepgain.store.records import Decision, Draw, Experiment
+from keepgain.store.state import RunState
+
+_OF_A_DRAW = ("side", "commit", "seed", "case", "repeat")
+_OF_A_VERDICT = ("verdict", "score", "gain", "low", "high", "simpler", "memory")
+_OF_AN_OUTCOME = ("verdict", "gain", "low", "high", "baseline", "best")
+
+
+class Mismatch(KeepgainError):
+    """A run's files do not agree with each other."""
+
+
+class Replay:
+    def __init__(self, measure: Measure) -> None:
+        self._measure, self._state = measure, RunState()
+        self.recomputed = 0
+        self.unscored = 0
+        """Crashed and invalid experiments, which have no samples to recompute from, and can claim nothing."""
+        self.concluded = False
+
+    def run(self, events: Iterable[Json]) -> None:
+        checks = {"samples": self._samples, "verdict": self._verdict, "confirm": self._plan, "outcome": self._outcome}
+        for event in events:
+            try:
+                fault = checks[event["event"]](event) if event["event"] in checks else None
+            except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+                fault = f"the referee cannot read what is recorded ({type(error).__name__}: {error})"
+            if fault:
+                raise Mismatch(f"Line {event['seq']} of the ledger does not match: {fault}.")
+            self._state.apply(event)
+
+    def _subject(self, event: Json) -> Experiment:
+        state = self._state
+        return state.ablations[event["n"]] if event["stage"] == "ablation" else state.experiment(event["n"])
+
+    def _samples(self, event: Json) -> str | None:
+        """Samples that were dropped, added or taken past the verdict would bias it as surely as altered ones."""
+        state = self._state
+        if event["stage"] == "confirm":
+            planned = (state.plan or [])[len(state.confirmation) :]
+            fits = planned and _answers(event["samples"], planned[0])
+            return None if fits else "these samples of the confirmation are not the ones that its plan fixed"
+        if event["stage"] == "best":
+            return None
+        asked = self._measure.referee(state, self._subject(event))
+        if isinstance(asked, Decision):
+            return f"experiment {event['n']} was measured again after its samples had given `{asked.verdict}`"
+        fits = _answers(event["samples"], asked)
+        return None if fits else f"these samples of experiment {event['n']} are not the ones that the referee asked for"
+
+    def _verdict(self, event: Json) -> str | None:
+        recorded, experiment = event["decision"], self._subject(event)
+        if recorded["verdict"] in ("crash", "invalid") and recorded["gain"] is None and recorded["memory"] is None:
+            self.unscored += 1
+            return None
+        self.recomputed += 1
+        answer = self._measure.referee(self._state, experiment)
+        if not isinstance(answer, Decision):
+            return f"experiment {event['n']} is recorded as `{recorded['verdict']}`, but its samples decide nothing yet"
+        expected = asdict(answer)
+        if answer.verdict == "keep" and experiment.approved is False:
+            expected |= {"verdict": "discard", "simpler": False, "memory": None}
+        return _difference(f"experiment {event['n']}", recorded, expected, _OF_A_VERDICT)
+
+    def _plan(self, event: Json) -> str | None:
+        if self._state.plan is not None:
+            return "the confirmation is planned a second time"
+        versions = {"best": self._state.baseline, "candidate": self._state.best}
+        fits = all(draw["commit"] == versions[draw["side"]] for draws in event["plan"] for draw in draws)
+        return None if fits else "the confirmation does not compare the run's best with its baseline"
+
+    def _outcome(self, event: Json) -> str | None:
+        recorded, state = event["outcome"], self._state
+        whole = state.plan is not None and len(state.confirmation) == len(state.plan)
+        self.concluded = recorded["verdict"] == "confirmed" or recorded["gain"] is not None
+        if not self.concluded:
+            return None
+        if not whole:
+            return "the outcome has a gain, but the confirmation is not complete"
+        return _difference("the outcome", recorded, asdict(self._measure.conclude(state)), _OF_AN_OUTCOME)
+
+
+def _answers(samples: Sequence[Json], draws: Sequence[Draw]) -> bool:
+    """A draw may lack its sample, where a paid call was written off."""
+    taken = Counter(tuple(sample[key] for key in _OF_A_DRAW) for sample in samples)
+    return taken <= Counter(tuple(getattr(draw, key) for key in _OF_A_DRAW) for draw in draws)
+
+
+def _difference(what: str, recorded: Json, expected: Json, keys: Sequence[str]) -> str | None:
+    key = next((key for key in keys if not _agree(recorded[key], expected[key])), None)
+    return (
+        key
+        and f"the {key} of {what} is recorded as {recorded[key]!s:.200}, but its samples give {expected[key]!s:.200}"
+    )
+
+
+def _agree(one: object, other: object) -> bool:
+    """Another machine's logarithm may differ in its last digit."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_agree(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_agree, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-13 * bool(one and other))
+    return one == other

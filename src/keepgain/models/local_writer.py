@@ -19,7 +19,8 @@ _T = TypeVar("_T")
 Writing = Generator[list[int], Any, _T]
 
 _DIGITS = list("0123456789")
-_LONGEST_NUMBER = 18
+_INTEGER_BEGUN = re.compile(r" ?-?(0|[1-9][0-9]{0,17})?")
+_NUMBER_BEGUN = re.compile(r" ?-?((0|[1-9][0-9]{0,17})(\.[0-9]{0,17})?)?")
 _FEW_VALUES: dict[str, list[object]] = {"boolean": [True, False], "null": [None]}
 _CLOSED_STRING = re.compile(r'((?:[^"\\]|\\.)*)"', re.DOTALL)
 _STRAY_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
@@ -68,7 +69,7 @@ class Writer:
         elif form["type"] == "string":
             yield from self._string()
         else:
-            yield from self._number(closer, whole=form["type"] == "integer")
+            yield from self._number(whole=form["type"] == "integer")
 
     def _object(self, form: Json) -> Writing[None]:
         properties = form.get("properties", {})
@@ -98,21 +99,20 @@ class Writer:
         value = json.loads('"' + _STRAY_BACKSLASH.sub(lambda found: found[1] or r"\\", inside) + '"', strict=False)
         self.text += _written(value.encode(errors="replace").decode())[1:]
 
-    def _number(self, closer: str, *, whole: bool) -> Writing[None]:
-        number = ""
+    def _number(self, *, whole: bool) -> Writing[None]:
+        """By tokens, not digits, since many vocabularies hold 120 as one. The first may bring its own space."""
+        begun = _INTEGER_BEGUN if whole else _NUMBER_BEGUN
+        tokens, number = self._encode(self.text.rstrip()), ""
         while True:
-            digits = number.lstrip("-")
-            room = len(number) < _LONGEST_NUMBER
-            options = ["-"] if not number else []
-            if digits[-1:].isdigit():
-                options += [closer] + ["."] * (room and not whole and "." not in digits)
-            if digits != "0" and (room or not options):
-                options += _DIGITS
-            choice = options[(yield from self._pick(options))]
-            if choice == closer:
-                return
-            number += choice
-            self.text += choice
+            scores = yield from self._ask(tokens)
+            for token in map(int, np.argsort(-self._shaken(scores))):
+                piece = self._vocabulary.decode([token])
+                if number[-1:].isdigit() and (token in self._vocabulary.ends or piece.startswith(tuple(",]}\n"))):
+                    self.text += number.strip()
+                    return
+                if piece and begun.fullmatch(number + piece):
+                    tokens, number = [*tokens, token], number + piece
+                    break
 
     def _pick(self, options: Iterable[str]) -> Writing[int]:
         """Which of these the model goes on with. It is asked only where their tokens part."""
@@ -148,9 +148,11 @@ class Writer:
         return (yield tokens)
 
     def _sample(self, scores: Any) -> int:
-        if self._temperature:
-            scores = scores / self._temperature + self._random.gumbel(size=len(scores))
-        return int(np.argmax(scores))
+        return int(np.argmax(self._shaken(scores)))
+
+    def _shaken(self, scores: Any) -> Any:
+        """With this noise added, the highest score is a draw at the temperature."""
+        return scores + self._temperature * self._random.gumbel(size=len(scores)) if self._temperature else scores
 
 
 def _written(value: object) -> str:

@@ -61,7 +61,7 @@ def apply_edits(edits: list[Edit], read: Callable[[str], str | None]) -> dict[st
 
 
 def _path(line: str) -> str:
-    text = re.sub(r"^(?:#+ |(?:file|path): *)", "", line.strip(" \t`*"), flags=re.IGNORECASE).strip(" `*\"':")
+    text = re.sub(r"^(?:#+ )?(?:(?:file|path): *)?", "", line.strip(" \t`*"), flags=re.IGNORECASE).strip(" `*\"':")
     is_sentence = " " in text and not re.search(r"\.\w{1,8}$", text)
     return "" if is_sentence or ": " in text else text.removeprefix("./")
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 Split = Literal["development", "validation", "heldout"]
 SPLITS: tuple[Split, ...] = ("development", "validation", "heldout")
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +34,10 @@ class CaseSet:
 
 
 def plain(text: str) -> str:
-    """Without differences of case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """Without differences of case, spacing, Unicode form and curly quotes."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    return " ".join(text.casefold().split())
 
 
 def words(text: str) -> str:

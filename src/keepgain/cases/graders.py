@@ -100,7 +100,7 @@ def _label(case: Case, answer: str, spelling: Mapping[str, str]) -> Grade:
 
 
 def _loose(text: str) -> str:
-    return plain(text).replace("\u2019", "'").strip("\"'`*“”").rstrip(".!。 ").strip("\"'`*“”") or plain(text)
+    return plain(text).strip("\"'`*").rstrip(".!。 ").strip("\"'`*") or plain(text)
 
 
 def _contains(case: Case, answer: str) -> Grade:
@@ -124,9 +124,16 @@ def _close(value: float, expected: float, tolerance: Tolerance) -> bool:
     return abs(value - expected) <= allowed + 1e-14 * abs(expected)
 
 
+def bare_number(cell: str) -> str:
+    """Without spaces, currency and percent signs, and with an accountant's (3) or 3- as -3."""
+    text = re.sub(r"[\s'$€£%]", "", plain(cell)).replace("\u2212", "-")
+    negative = re.fullmatch(r"\(([\d.,]+)\)|([\d.,]+)-", text)
+    return f"-{negative[1] or negative[2]}" if negative else text
+
+
 def _plain_numbers(cases: CaseSet) -> CaseSet:
     """Whether 1,234 is a thousand or about one is settled by the rest of the column."""
-    texts = [re.sub(r"[\s'\u2019$€£%]", "", case.expected).replace("\u2212", "-") for case in cases.cases]
+    texts = [bare_number(case.expected) for case in cases.cases]
     comma = next((text for text in texts if _DECIMAL_COMMA.fullmatch(text)), None)
     point = next((text for text in texts if _DECIMAL_POINT.fullmatch(text)), None)
     if comma and point:

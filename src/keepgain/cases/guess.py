@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from keepgain.cases.case import plain, some
+from keepgain.cases.graders import bare_number
 from keepgain.cases.load import MAX_LABELS, SPLIT_WORDS, YES_NO, Columns, tidy
 from keepgain.cases.tables import column_key, read_table
 from keepgain.errors import InputError
@@ -44,7 +45,10 @@ def guess(path: Path, inputs: Sequence[str] = (), expected: str | None = None) -
     if not set(map(column_key, given)) <= set(map(column_key, table.header)):
         table = read_table(path, given)
     rows = [cells for _, cells in islice(table.rows, _SAMPLE)]
-    values = {name: [text for row in rows if (text := tidy(row[at]))] for at, name in enumerate(table.header) if name}
+    header = table.header
+    if rows and not given and _usual(header) == 0 and _usual(rows[0]) >= 2:  # a row of headings above the header
+        header = [cell.strip() for cell in rows.pop(0)]
+    values = {name: [text for row in rows if (text := tidy(row[at]))] for at, name in enumerate(header) if name}
     values = {name: column for name, column in values.items() if column}
     if len(values) < 2:
         raise InputError(f"{path} needs a header, and under it two columns: the input and the right answer.")
@@ -64,6 +68,10 @@ def guess(path: Path, inputs: Sequence[str] = (), expected: str | None = None) -
         raise InputError(f"{path} seems to have no header. Add a first row that names the columns, such as text,label.")
     columns = Columns(inputs or _inputs(free), expected, **roles)
     return Guess(columns, _grader(values[expected]), table.sheet)
+
+
+def _usual(names: list[str]) -> int:
+    return sum(column_key(name) in f"{_INPUT} {_EXPECTED}".split() for name in names)
 
 
 def _roles(values: dict[str, list[str]]) -> dict[str, str]:
@@ -134,7 +142,10 @@ def _are_labels(column: list[str]) -> bool:
 def _grader(column: list[str]) -> str:
     if all(value.startswith("{") and value.endswith("}") for value in column):
         return "json"
-    numeric = all(re.fullmatch(r"[-+\u2212$€£]*[\d.,\s]*\d[%€\s]*", value) for value in column)
+    # A stray word among numbers is a slip, which the number grader will point out.
+    numeric = sum(bool(re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", bare_number(v))) for v in column) >= 0.8 * len(
+        column
+    )
     if numeric and (len(set(column)) > 12 or not _are_labels(column)):
         return "number"
     return "label" if _are_labels(column) else "text"

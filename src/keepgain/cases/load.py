@@ -23,6 +23,7 @@ SPLIT_WORDS = {
 }
 _YES = dict.fromkeys(("yes", "y", "true", "1", "1.0", "x", "✓", "✔", "ja", "oui", "sí", "wahr", "vrai"), True)
 YES_NO = _YES | dict.fromkeys(("", "no", "n", "false", "0", "0.0", "nein", "non", "falsch", "faux"), False)
+_TOTAL = re.compile(r"(grand )?(total|sum|summe)s?:?", re.IGNORECASE)
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|ERROR!)")
 
 
@@ -47,6 +48,8 @@ def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | Non
     table = read_table(path, columns.names, sheet)
     warnings = list(table.warnings)
     rows = list(_rows(path, table, columns, warnings))
+    if rows and _TOTAL.fullmatch(rows[-1][1].input) and not labelled:
+        warnings.append(f"Left out the total in {table.noun} {rows.pop()[0]}.")
     if labelled:
         rows = _one_spelling(rows, warnings)
     cases = _named(path, _distinct(rows, table.noun, warnings), table.noun)
@@ -58,12 +61,16 @@ def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | Non
             f"The column {columns.expected!r} of {path} holds {count(len(labels), 'label')}, and a label task takes "
             f'2 to {MAX_LABELS}. Check `expected`; if the answers are free text, set grader = "text" in [measure].'
         )
+    times = Counter(case.expected for case in cases) if labelled else {}
+    if (lone := [repr(label) for label in labels if times[label] == 1]) and len(cases) >= 10 * len(labels):
+        warnings.append(f"Only one case has the label {some(lone)}. If that is a typing slip, mend it.")
     return CaseSet(cases, labels, warnings)
 
 
 def tidy(cell: str) -> str:
     if "\r" in cell:
         cell = re.sub(r"\r*\n|\r", "\n", cell)
+    cell = cell.replace("\0", "")
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", cell.encode(errors="replace").decode()).replace("\xa0", " ")
         cell = cell.strip().strip("\u200b\ufeff")
@@ -118,10 +125,11 @@ def _case(text: str, expected: str, columns: Columns, values: dict[str | None, s
 
 def _one_spelling(rows: list[tuple[int, Case]], warnings: list[str]) -> list[tuple[int, Case]]:
     spellings = Counter(case.expected for _, case in rows)
+    keys = {label: plain(label).rstrip(".") or label for label in spellings}
     usual: dict[str, str] = {}
     for label in sorted(spellings, key=lambda label: (-spellings[label], label.swapcase())):
-        usual.setdefault(plain(label), label)
-    other = {label: usual[plain(label)] for label in spellings if usual[plain(label)] != label}
+        usual.setdefault(keys[label], label)
+    other = {label: usual[keys[label]] for label in spellings if usual[keys[label]] != label}
     if other:
         warnings.append(f"Read {some([f'{label!r} as {other[label]!r}' for label in sorted(other)])}.")
     return [(n, replace(case, expected=other[case.expected]) if case.expected in other else case) for n, case in rows]

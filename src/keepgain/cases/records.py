@@ -9,12 +9,17 @@ from pathlib import Path
 from keepgain.errors import InputError
 from keepgain.store.files import Json
 
-_GAP = re.compile(r"[\s,\ufeff\x1e]*")
+_GAP = re.compile(r"(?:[\s,\ufeff\x1e]+|(?://|#)[^\r\n]*)*+")
+_STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\r\n]*|,(?=\s*[\]}])', re.DOTALL)
 
 
 def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Json]], str]:
     """Numbered records, and what the numbers count."""
-    values = list(islice(_values(path, text), limit))
+    try:
+        values = list(islice(_values(path, text), limit))
+    except InputError:  # comments and closing commas, which editors allow, are blanked so that places stay the same
+        mended = _STRING_OR_SLIP.sub(lambda match: match[1] or " " * len(match[0]), text)
+        values = list(islice(_values(path, mended), limit))
     noun = "line"
     if len(values) == 1 and (rows := _rows(values[0][1])) is not None:
         values, noun = list(enumerate(rows, 1)), "record"
@@ -39,7 +44,7 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{path}, line {error.lineno}, column {error.colno}, is not JSON: {error.msg.removesuffix(' at')}. "
-                "JSON takes only straight double quotes, and neither comments nor a comma before a closing bracket."
+                "Mend it there. JSON takes only straight double quotes."
             ) from None
         except (RecursionError, ValueError):
             raise InputError(f"{path}, line {line}, is nested too deeply or has too long a number.") from None

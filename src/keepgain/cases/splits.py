@@ -80,7 +80,8 @@ def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wish
     # Held-out cases come from one end of the order and development cases from the other, so that a new row moves few.
     # Used cases go before fresh ones, and back to the split that they were in.
     heldout = fill("heldout", order)
-    development = fill("development", sorted(order[::-1], key=lambda unit: len(unit.allowed)))
+    backwards = order[::-1]
+    development = fill("development", sorted(backwards, key=lambda unit: len(unit.allowed)))
     validation = fill("validation", sorted(order, key=lambda unit: (not unit.used, -len(unit.allowed))))
     return Splits(
         {"development": development, "validation": validation, "heldout": heldout},

@@ -51,9 +51,12 @@ def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None)
         return _workbook(path, data, wanted, sheet)
     text, guessed = decode(data)
     del data
-    if "\0" in text[:10_000].rstrip("\0") or text.startswith("%PDF"):
+    text = text.replace("\0", "").rstrip("\x1a")
+    head = text[:10_000]
+    if len(re.findall(r"[\x01-\x08\x0e-\x1a\ufffd]", head)) > max(len(head) // 50, 2) or head.startswith("%PDF"):
         raise InputError(f"{path} is not text or a workbook. Save it as CSV, TSV, JSON Lines, JSON or xlsx.")
-    text = text.rstrip("\0\x1a")
+    if fenced := re.match(r"\s*```\w*(?=[\r\n])", text):  # copied from a chat
+        text = text[fenced.end() :].rstrip().removesuffix("```")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
     table = _json(path, text, wanted) if is_json else _delimited(path, text, wanted)
     if guessed:

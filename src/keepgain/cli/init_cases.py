@@ -134,9 +134,15 @@ def _rest(name: str) -> list[str]:
             _line("# base_url", "http://127.0.0.1:8080/v1", 'with api = "chat": Ollama, vLLM, llama.cpp, OpenRouter'),
             "# usd_per_mtok = { input = 1.0, output = 4.0 }  # if the model's price is not known",
         ]
-    lines += ["", "[[proposer]]", _line("kind", "model", "reads the failures and makes one focused edit")]
-    lines.append(_line("# model", "openai:<id>", "a stronger model than the target often writes better edits"))
     lines += ["", "[[proposer]]", _line("kind", "examples", "adds worked examples from the development cases")]
+    edits = [
+        "[[proposer]]",
+        _line("kind", "model", "reads the failures and makes one focused edit"),
+        _line("# model", "openai:<id>", "by default the target; a stronger one writes better edits"),
+    ]
+    if table.api == "local":
+        edits = ["# A small model writes poor edits. With a larger one:", *(f"# {e.removeprefix('# ')}" for e in edits)]
+    lines += ["", *edits]
     return [
         *lines,
         "",

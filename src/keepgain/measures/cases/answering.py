@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 from keepgain.cases.case import Case
 from keepgain.measures.base import Failure, Job
+from keepgain.measures.command_bench import Copies
 from keepgain.models import Answer, Model, Request
 from keepgain.store.files import Json, sha256
 from keepgain.store.records import Draw
@@ -43,10 +44,11 @@ class Asking:
         cases: Mapping[str, Case],
         prompt: Callable[[str], str],
         schema: Json | None,
-        recall: Json | None,
+        setup: Json,
     ) -> None:
         self._site, self._model, self._cases, self._prompt, self._schema = site, model, cases, prompt, schema
-        self._recall = recall or {}
+        self._recall = setup.get("recall", {})
+        self._first_cap = setup["max_output_tokens"]
         self._resolved: str | None = None
 
     def answer(self, job: Job) -> list[Said]:
@@ -64,11 +66,17 @@ class Asking:
 
     def _ask(self, requests: Sequence[Request]) -> list[Answer]:
         answers = self._model.ask_all(requests) if requests else []
+        if (cap := self._model.table.max_output_tokens) > self._first_cap:
+            # The owner made room for longer answers, so those that were cut off are worth another call.
+            again = [at for at, answer in enumerate(answers) if answer.status == "unusable" and answer.reused]
+            longer = [replace(requests[at], key=f"{requests[at].key}/{cap}") for at in again]
+            for at, answer in zip(again, self._model.ask_all(longer) if longer else [], strict=True):
+                answers[at] = answer
         self._resolved = next((answer.model for answer in answers if answer.ok), self._resolved)
         return answers
 
     def _recalled(self, requests: Sequence[Request]) -> dict[str, Answer]:
-        """Answers that the run before paid for and could not use. See `cut_short`."""
+        """Answers that the run before paid for and could not use. See `CasesMeasure._cut_short`."""
         wanted = [request for request in requests if request.key.startswith(tuple(self._recall.get("stems", ())))]
         if not wanted:
             return {}
@@ -89,26 +97,6 @@ def stem(purpose: str, prompt: str) -> str:
     return f"{purpose}/{sha256(prompt)[:16]}"
 
 
-class Copies:
-    """Scratch copies of the two versions last asked for."""
-
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._copies: list[Checkout] = []
-
-    def of(self, commit: str) -> Checkout:
-        copy = next((copy for copy in self._copies if copy.commit == commit), None)
-        if copy is None:
-            copy = self._copies[0] if len(self._copies) == 2 else self._site.checkout()
-            copy.load(commit)
-        self._copies = [*(other for other in self._copies if other is not copy), copy]
-        return copy
-
-    def close(self) -> None:
-        while self._copies:
-            self._copies.pop().close()
-
-
 class Running:
     def __init__(
         self,
@@ -123,15 +111,13 @@ class Running:
         self._copies, self._slot = copies, slot
 
     def answer(self, job: Job) -> list[Said]:
-        copies = {draw.commit: self._copies.of(draw.commit) for draw in job.draws}
+        commits = {draw.commit for draw in job.draws}
+        copies = {commit: self._copies.of(commit, commits) for commit in commits}
         try:
-            said = each(lambda draw: self._run(job, draw, copies[draw.commit]), job.draws, self._table.concurrency)
+            return each(lambda draw: self._run(job, draw, copies[draw.commit]), job.draws, self._table.concurrency)
         finally:
-            changed = {commit: copy.restore() for commit, copy in copies.items()}
-        for commit, paths in changed.items():
-            if paths:
-                raise Failure("invalid", f"the command changed the version's own file {paths[0]}", commit=commit)
-        return said
+            for copy in copies.values():
+                self._copies.restore(copy, "the command")
 
     def _run(self, job: Job, draw: Draw, copy: Checkout) -> Said:
         case = self._cases[draw.case or ""]

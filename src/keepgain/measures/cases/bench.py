@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from keepgain.cases.case import clip, quotes, words
 from keepgain.cases.graders import Grade
 from keepgain.measures.base import Failure, Job
-from keepgain.measures.cases.answering import Answerer, Asking, Copies, Running, Said, each
+from keepgain.measures.cases.answering import Answerer, Asking, Running, Said, each
 from keepgain.measures.cases.grading import command_grader
 from keepgain.measures.cases.layout import Layout
+from keepgain.measures.command_bench import Copies
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Sample
 from keepgain.store.state import RunState
@@ -25,25 +26,18 @@ class CasesBench:
     log = ""
 
     def __init__(self, measure: "CasesMeasure", state: RunState, slot: dict[str, str]) -> None:
-        self._measure, self._baseline, self._slot = measure, state.baseline, slot
+        self._measure, self._baseline = measure, state.baseline
         site, table = measure.site, measure.table
         self._development = set(Layout.of(state).ids("development"))
-        self._copies, self._graders_copy = Copies(site), Copies(site)
+        self._copies, self._graders_copy = Copies(site, slot), Copies(site, slot)
         self._answerer: Answerer = (
-            Asking(site, measure.model, measure.cases, measure.prompt, measure.schema, state.setup.get("recall"))
+            Asking(site, measure.model, measure.cases, measure.prompt, measure.schema, state.setup)
             if table.model
             else Running(site, table, measure.cases, self._development, self._copies, slot)
         )
 
     def vet(self, commit: str, *, keeping: bool) -> None:
-        site = self._measure.site
-        for check in site.study.checks:
-            if (check.when == "keep") == keeping:
-                copy = self._copies.of(commit)
-                result = site.shell.run(check.command, copy.cwd, timeout=check.timeout, root=copy.root, env=self._slot)
-                copy.restore()
-                if not result.ok:
-                    raise Failure("invalid", f"a check {result.failure()}", result.tail(), commit)
+        self._copies.check(commit, keeping=keeping)
 
     def take(self, job: Job) -> list[Sample]:
         said = self._answerer.answer(job)

@@ -17,7 +17,7 @@ from keepgain.measures.cases.grading import function_grader, load_function
 from keepgain.measures.cases.paired import PairedMeasure
 from keepgain.measures.cases.plan import Terms
 from keepgain.models import Model, Request, connect, label_schema
-from keepgain.store.files import Json, sha256
+from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.state import RunState
 from keepgain.study.cases import CaseMeasure
 from keepgain.study.proposers import ModelProposer
@@ -93,6 +93,7 @@ class CasesMeasure(PairedMeasure):
         survey = super().survey(baseline, origin)
         if self.table.model:
             survey.warnings.extend(filter(None, [self.model.problem()]))
+            survey.setup["max_output_tokens"] = self.model.table.max_output_tokens
             if recall := self._cut_short():
                 survey.setup["recall"] = recall
         return survey
@@ -119,7 +120,7 @@ class CasesMeasure(PairedMeasure):
             proposal_calls=proposal_calls,
             proposal_usd=proposal_usd,
             wishes=Wishes(table.development, table.validation, table.heldout),
-            rows=[("measure", f"{answers}, graded by {'your function' if self.site.grader else grader}")],
+            rows=[("Measure", f"{answers}, graded by {'your function' if self.site.grader else grader}")],
         )
 
     def binding(self, state: RunState) -> Json:
@@ -129,7 +130,7 @@ class CasesMeasure(PairedMeasure):
             and (path := self.site.base / self.table.grade_function.rpartition(":")[0]).exists()
         ):
             binding["graderSha256"] = sha256(path.read_bytes())
-        return binding
+        return binding | ({"modelSha256": self._model_sha256()} if self.table.model else {})
 
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
         return CasesBench(self, state, slot)
@@ -154,7 +155,11 @@ class CasesMeasure(PairedMeasure):
             return None
         before = self.site.folder.open().state
         recent = datetime.now(UTC) - datetime.fromisoformat(before.started) < _RECALLED_FOR
-        if before.stop not in ("calls", "usd") or not recent or before.study["models"] != self._models():
+        if (
+            before.stop not in ("calls", "usd")
+            or not recent
+            or before.binding.get("modelSha256") != self._model_sha256()
+        ):
             return None
         cut = [e for e in before.experiments if e.commit and not (e.decision and e.decision.gain is not None)]
         versions = [("race", e.commit) for e in cut] + [("best", before.best)]
@@ -163,5 +168,6 @@ class CasesMeasure(PairedMeasure):
         ]
         return {"run": before.id, "stems": sorted({stem(purpose, self.prompt(commit)) for purpose, commit in known})}
 
-    def _models(self) -> Json:
-        return {name: table.model_dump(mode="json") for name, table in self.site.study.models.items()}
+    def _model_sha256(self) -> str:
+        """The settings that shape an answer. Prices, limits and the address may change in mid-run."""
+        return sha256(canonical(self.model.table.model_dump(include={"api", "name", "temperature", "effort", "extra"})))

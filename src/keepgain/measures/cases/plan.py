@@ -97,16 +97,16 @@ def survey(splits: Splits, cases: CaseSet, terms: Terms, budget: Budget) -> Surv
     }
     rows = [
         *terms.rows,
-        ("cases", _sizes(splits, cases)),
-        ("keep rule", f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early"),
-        ("confirmable", _power(held)),
-        ("size cap", f"{terms.max_chars:,} characters"),
+        ("Cases", _sizes(splits, cases)),
+        ("Keep rule", f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early"),
+        ("Confirmable", _power(held)),
+        ("Size cap", f"{terms.max_chars:,} characters"),
         *_cost(layout, terms, budget, confirm, prices),
     ]
     gaming = [
-        ("fit the cases that it sees", "the gain is confirmed on held-out cases, once"),
-        ("paste cases into the text", "quoting an unseen case is refused; a quoted development case does not count"),
-        ("grow without end", "the size cap"),
+        ("Fit the cases that it sees", "the gain is confirmed on held-out cases, once"),
+        ("Paste cases into the text", "quoting an unseen case is refused; a quoted development case does not count"),
+        ("Grow without end", "the size cap"),
     ]
     return Survey(setup | terms.setup, rows, gaming, [*cases.warnings, *splits.warnings, *_warnings(splits, layout)])
 
@@ -186,8 +186,8 @@ def _cost(
     )
     unknown = "no limit" if prices is not None and terms.proposal_usd is not None else "unknown: a price is not known"
     return [
-        ("calls", f"{'no limit' if calls is None else f'{calls:,.0f} at worst'} ({parts})"),
-        ("dollars", unknown if usd is None else f"${usd:,.2f} at worst"),
+        ("Calls", f"{'no limit' if calls is None else f'{calls:,.0f} at worst'} ({parts})"),
+        ("Dollars", unknown if usd is None else f"${usd:,.2f} at worst"),
     ]
 
 

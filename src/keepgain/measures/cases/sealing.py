@@ -51,7 +51,7 @@ def seal(record: Path, state: RunState, cases: Mapping[str, Case]) -> None:
         if others.stale(rows) or others.leaked(rows):
             raise Blocked(
                 f"Another run has meanwhile used cases that this one holds out, or held out cases that it develops on "
-                f"(see {record}). It can confirm nothing; begin a new run."
+                f"(see {record}). It can confirm nothing: close it with `keepgain finish --abandon`."
             )
         others.adding(rows).write(record)
 

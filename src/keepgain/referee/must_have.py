@@ -21,6 +21,7 @@ class Mark:
     decides: bool = True
     """False for a development case: the proposer saw it, so a gain there proves little."""
     high_impact: bool = False
+    """Of a case: common or safety-critical. Of a test: the owner's own, which outranks a model's."""
 
     @property
     def improved(self) -> bool:
@@ -68,7 +69,7 @@ def _code(marks: Sequence[Mark]) -> Ruling:
     if any(mark.improved and mark.decides for mark in marks):
         return Ruling("keep", "more deterministic tests pass, and none regressed")
     uncovered = all(mark.before for mark in marks if mark.decides)
-    if uncovered and any(mark.improved and mark.must_have for mark in marks):
+    if any(mark.improved and mark.must_have and (uncovered or mark.high_impact) for mark in marks):
         return Ruling("keep", "it mends a critical failure that no validation test covers, and none regressed")
     return Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
 
@@ -81,9 +82,10 @@ def _instruction(marks: Sequence[Mark]) -> Ruling:
         return Ruling("keep", f"{len(improved)} Should-Have checks improved, and none regressed")
     high_impact = {mark.case for mark in marks if mark.high_impact or mark.must_have}
     mended = {mark.case for mark in marks if mark.improved} - {mark.case for mark in marks if not mark.after}
-    if mended & high_impact:
+    lead = sum(mark.after - mark.before for mark in marks)
+    if mended & high_impact and lead > 0:
         return Ruling("keep", "a high-impact case that failed now passes from end to end")
-    if sum(mark.regressed for mark in marks) > sum(mark.improved for mark in marks):
+    if lead < 0:
         return Ruling("discard", "more Should-Have checks regressed than improved")
     return Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
 

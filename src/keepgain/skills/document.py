@@ -88,6 +88,12 @@ def read_document(data: bytes, path: str = "SKILL.md") -> Document:
     return Document(path, text[: closing.end()], text[closing.end() :], meta, spans)
 
 
+def frontmatter_lines(text: str) -> int:
+    """How many lines the frontmatter takes, whether or not its YAML parses."""
+    closing = (opening := _OPEN.match(text)) and _CLOSE.search(text, opening.end())
+    return _line_at(text, closing.start()) if closing else 0
+
+
 def _utf8(data: bytes, path: str) -> str:
     remedy = "agents read only UTF-8, and this is not. Save the file as UTF-8."
     if b"\0" in data:

@@ -166,8 +166,9 @@ def _subcommands(manual: str) -> set[str]:
 
 
 def _hint(word: str, known: Collection[str]) -> str:
-    close = get_close_matches(word, sorted(known), 1, 0.5)
-    return f" The nearest is {close[0]}." if close else " Use one that it lists."
+    bare = {name.lstrip("-"): name for name in sorted(known)}
+    close = get_close_matches(word.lstrip("-"), bare, 1, 0.45)
+    return f" The nearest is {bare[close[0]]}." if close else " Use one that it lists."
 
 
 def links(skill: Skill) -> list[tuple[str, int, str]]:

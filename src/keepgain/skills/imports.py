@@ -1,6 +1,7 @@
 """Tests that a skill already has: skill-creator's evals and trigger tests, code tests, and its own suite."""
 
 import re
+import shlex
 from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,6 +12,7 @@ from keepgain.skills.plan import Check, CodeTest, Plan, Scenario, Trigger, input
 from keepgain.skills.target import Skill, is_test
 
 _NEGATIVE = re.compile(r"(?i)\b(?:not|no|never|without|avoids?|none|nothing)\b|n['\u2019]t\b")
+_TEST_KEYS = re.compile(rb'"(?:evals|should_trigger|expected_exit_code|stdout_must_match|must_pass)"')
 _ALIKE = 0.85
 
 
@@ -43,7 +45,7 @@ def imported(skill: Skill, plan: Plan) -> Plan:
     """`plan` with every test in the skill's `evals/` and `tests/` that it does not hold yet."""
     plan = plan.model_copy(deep=True)
     for path in sorted(skill.files):
-        if PurePosixPath(path).parent.name in ("evals", "tests") and path.endswith(".json"):
+        if holds_tests(path, skill.files[path]):
             for number, entry in enumerate(_entries(skill.files[path], path), 1):
                 _add(plan, entry, f"{path}, entry {number}", number)
     if skill.code and any(is_test(path) and re.search(r"(?:^|/)test_[^/]*\.py$", path) for path in skill.files):
@@ -59,15 +61,16 @@ def _needs_pytest(skill: Skill) -> bool:
 
 
 def _suite(skill: Skill) -> str:
-    import shlex
-
     return shlex.quote(str(next(path.parent for path in map(PurePosixPath, skill.files) if path.match("test_*.py"))))
 
 
-def _entries(data: bytes, path: str) -> list[dict[str, Any]]:
+def holds_tests(path: str, data: bytes) -> bool:
     """Other JSON in those folders is a fixture, and may even be broken on purpose."""
-    if not re.search(rb'"(?:evals|should_trigger|expected_exit_code|stdout_must_match)"', data.replace(b"\0", b"")):
-        return []
+    placed = PurePosixPath(path).parent.name in ("evals", "tests") and path.endswith(".json")
+    return placed and bool(_TEST_KEYS.search(data.replace(b"\0", b"")))
+
+
+def _entries(data: bytes, path: str) -> list[dict[str, Any]]:
     value = parse_json(data, path)
     if isinstance(value, dict):
         value = next((value[key] for key in ("evals", "tests", "queries") if key in value), [value])

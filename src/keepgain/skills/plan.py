@@ -18,6 +18,7 @@ MUST_HAVES, SHOULD_HAVES = range(3, 6), range(2, 5)
 """How many of each a case carries."""
 TRUST = ("project", "user", "model-labelled")
 """Where a test came from, most trusted first."""
+_PATTERN = re.compile(r"^\^|\$$|\\[dswbDSW.]|[.\])][*+]|[\])]\{\d|\(\?|\w\|\w")
 
 
 def _inside(path: str) -> str:
@@ -87,11 +88,11 @@ class CodeTest(WithFiles):
 
 
 def matches(wanted: str, output: str) -> bool:
-    """As plain text, or as a regular expression when it is written /like this/."""
+    """As plain text, or as a regular expression where it is unmistakably one: `[error]` and `a.b` are text."""
     if wanted in output:
         return True
     try:
-        return len(wanted) > 2 and wanted[0] == wanted[-1] == "/" and bool(re.search(f"(?m){wanted[1:-1]}", output))
+        return bool(_PATTERN.search(wanted) and re.search(wanted, output, re.MULTILINE))
     except re.error:
         return False
 
@@ -131,7 +132,8 @@ class Plan(Table):
     def contradiction(self) -> str | None:
         """Two frozen tests that no version can both pass. The less trusted is the one at fault."""
         first: dict[str, AnyItem] = {}
-        for item in sorted([*self.tests, *self.triggers], key=lambda item: TRUST.index(item.source)):
+        exact = [item for item in self.items if not isinstance(item, Scenario)]
+        for item in sorted(exact, key=lambda item: TRUST.index(item.source)):
             other = first.setdefault(input_of(item), item)
             if _expects(other) != _expects(item):
                 return (

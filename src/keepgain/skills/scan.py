@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from keepgain.skills.document import lines
+from keepgain.skills.document import frontmatter_lines, lines
 from keepgain.skills.findings import PII, SECRETS, Finding
 from keepgain.skills.target import Skill, is_paper
 from keepgain.store.files import sha256
@@ -39,7 +39,8 @@ _STREET = re.compile(
     r"\b\d{1,5} (?:[A-Z][a-z]+ ){1,3}(?:Street|St\.|Avenue|Ave\.?|Road|Rd\.|Boulevard|Blvd\.?|Lane|Terrace)(?!\w)"
 )
 _PERSON = re.compile(
-    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof)\.? |\b(?i:(?:full|customer|patient|client|employee|contact)[ _]name|patient)[\"'*]*: *[\"']?)"
+    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof)\.? "
+    r"|\b(?i:(?:full|customer|patient|client|employee|contact)[ _]name|patient)[\"'*]*: *[\"']?)"
     r"([A-Z][a-z]+ [A-Z][a-z]+)"
 )
 _SAFE_WORDS = re.compile(r"(?i)^123 |\b(?:example|sample|doe|test|your|name|john smith|jane smith)\b")
@@ -53,7 +54,8 @@ def scan(skill: Skill, allow: Collection[str] = ()) -> list[Finding]:
     findings = []
     for path, text in skill.texts.items():
         for line, check, kind, value in _scan_text(text):
-            if any(allowed in value for allowed in allow) or (check == PII and _credits_people(path)):
+            credit = _credits_people(path) or (path == skill.main and line <= frontmatter_lines(text))
+            if any(allowed and allowed in value for allowed in allow) or (check == PII and credit):
                 continue
             remedy = "Revoke it, and name an environment variable instead" if check == SECRETS else "Use a placeholder"
             message = f"{kind} ({_masked(value)}). {remedy}."

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -10,6 +9,8 @@ from typing import Literal
 
 from keepgain.errors import InputError
 from keepgain.skills.document import Document, lenient_text, read_document
+from keepgain.store.files import canonical, sha256
+from keepgain.workspace.git import EXECUTABLE, Repo
 
 Mode = Literal["instruction", "code", "hybrid"]
 
@@ -21,11 +22,13 @@ CODE = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php
 _NOT_THE_SKILL = {".git", ".keepgain", ".venv", "venv", "node_modules", "__pycache__", ".pytest_cache", ".DS_Store"}
 _TESTS = re.compile(r"(?:^|/)(?:evals|tests?|fixtures)/|(?:^|/)(?:test_[^/]*|conftest\.py|[^/]*[._]test\.\w+)$")
 _PAPERS = re.compile(r"(?:readme|licen[cs]e|copying|notice|changelog|contributing|authors)(?:\.\w+)?", re.IGNORECASE)
+_DESTRUCTIVE = (
+    r"\bsudo\s|\brm\s+-\w*[rR]\w*\s+(?:/|~|\$HOME)|\bmkfs\b|\bdd\s+if=|\bpush\s+(?:--force|-f)\b"
+    r"|\bterraform\s+(?:apply|destroy)|\bkubectl\s+(?:delete|apply|drain)"
+    r"|(?i:\b(?:drop|truncate)\s+(?:table|database)\b)"
+)
 _RISKS = {
-    "it names privileged or destructive commands": (
-        r"\bsudo\s|\brm\s+-\w*[rR]\w*\s+(?:/|~|\$HOME)|\bmkfs\b|\bdd\s+if=|\bpush\s+(?:--force|-f)\b"
-        r"|\bterraform\s+(?:apply|destroy)|\bkubectl\s+(?:delete|apply|drain)|(?i:\b(?:drop|truncate)\s+(?:table|database)\b)"
-    ),
+    "it names privileged or destructive commands": _DESTRUCTIVE,
     "it migrates production state": r"(?i)\bproduction\b.{0,60}\bmigrat|\bmigrat\w*.{0,60}\bproduction\b",
     "it operates several services": r"(?i)\bdocker[ -]compose\s+up|\bhelm\s+(?:install|upgrade)|\bmicroservices\b",
 }
@@ -70,6 +73,11 @@ class Skill:
     def mode(self) -> Mode:
         return "code" if not self.main else "hybrid" if self.code else "instruction"
 
+    @property
+    def behaviour(self) -> str:
+        """A hash of all that a model or a script can act on."""
+        return sha256(canonical({path: sha256(data) for path, data in self.files.items() if not is_paper(path)}))[:16]
+
     def instructions(self, limit: int = 60_000) -> str:
         """What a model that cannot open files is given: the body, then the references that it names, while they fit."""
         text = self.document.body.strip() if self.document else ""
@@ -78,12 +86,10 @@ class Skill:
                 text += f"\n\n# File: {path}\n\n{self.texts[path].strip()}"
         return text.replace("\r\n", "\n")
 
-    def write_to(self, folder: Path, *, tests: bool = False) -> None:
-        for path, data in self.files.items():
-            if not is_test(path) or (tests and not path.startswith("evals/")):
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(data)
-                (folder / path).chmod(0o755 if path in self.executable else 0o644)
+    def write_to(self, folder: Path) -> None:
+        write_files(folder, self.files)
+        for path in self.executable:
+            (folder / path).chmod(0o755)
 
     def risks(self) -> list[str]:
         """Why a person should review every keep, if anything suggests it."""
@@ -97,12 +103,23 @@ class Skill:
         return risks
 
 
+def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, data in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+
+
 def _suffix(path: str) -> str:
     return PurePosixPath(path).suffix.lower()
 
 
 def is_test(path: str) -> bool:
     return bool(_TESTS.search(path))
+
+
+def is_destructive(command: str) -> bool:
+    return bool(re.search(_DESTRUCTIVE, command))
 
 
 def is_paper(path: str) -> bool:
@@ -113,7 +130,7 @@ def is_paper(path: str) -> bool:
 def belongs(path: str) -> bool:
     """False for caches and for keepgain's own files, which lie in the folder of a skill that is its own study."""
     parts = PurePosixPath(path).parts
-    return not _NOT_THE_SKILL.intersection(parts) and not parts[-1].startswith("keepgain.")
+    return not _NOT_THE_SKILL.intersection(parts) and not parts[-1].startswith(("keepgain.", "keepgain-"))
 
 
 def locate(path: Path) -> Path:
@@ -123,11 +140,11 @@ def locate(path: Path) -> Path:
     return path.parent if path.name.lower() == "skill.md" and path.is_file() else path
 
 
-def read_skill(path: Path, without: Collection[Path] = ()) -> Skill:
+def read_skill(path: Path) -> Skill:
     """A folder, or a lone prompt or script, as it is on disk."""
     path = locate(path).resolve()
     root = path if path.is_dir() else path.parent
-    found = [file for file in _walk(path) if file not in without] if path.is_dir() else [path]
+    found = _walk(path) if path.is_dir() else [path]
     if sum(file.stat().st_size for file in found) > MAX_BYTES:
         raise InputError(f"{path} holds over {MAX_BYTES // 10**6} MB. Move large files out of the skill.")
     named = {file.relative_to(root).as_posix(): file for file in found}
@@ -142,6 +159,27 @@ def read_skill(path: Path, without: Collection[Path] = ()) -> Skill:
     if not skill.main and not skill.code:
         raise InputError(f"{path} has no SKILL.md and no script. Give a skill's folder, a prompt or a script.")
     return skill
+
+
+def skill_at(repo: Repo, commit: str, location: str, name: str) -> Skill:
+    """The folder or lone file at `location` in one version, less the skill's tests, which no version may change."""
+    files = {path: mode for path, mode in repo.files(commit).items() if mode.startswith("100")}
+    inside = {own: path for path in files if (own := own_path(path, location)) and belongs(own) and not is_test(own)}
+    data = dict(repo.read_many(commit, list(inside.values())))
+    return Skill(
+        name,
+        {own: data[path] for own, path in inside.items()},
+        frozenset(own for own, path in inside.items() if files[path] == EXECUTABLE),
+    )
+
+
+def own_path(path: str, location: str) -> str | None:
+    """A path of the study as a path inside the skill, or None if it lies outside."""
+    if path == location:
+        return PurePosixPath(path).name
+    if location == ".":
+        return None if path.startswith("../") else path
+    return path.removeprefix(f"{location}/") if path.startswith(f"{location}/") else None
 
 
 def _walk(folder: Path) -> list[Path]:

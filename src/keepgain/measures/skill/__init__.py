@@ -1,0 +1,9 @@
+"""Measuring an agent skill against its frozen plan.
+
+A sample of a case has `detail["checks"]`: by id, its `result`, `evidence`, `basis` and `must_have`. Each version also
+has an *audit*, the one sample without a case, which holds the findings of the checks that need no model.
+"""
+
+from keepgain.measures.skill.measure import SkillsMeasure
+
+__all__ = ["SkillsMeasure"]

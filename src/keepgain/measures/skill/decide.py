@@ -1,0 +1,229 @@
+"""One experiment on a skill. The free evidence comes first, so a deterministic failure ends it before a judge is paid.
+
+As for cases, the steps are a generator that asks for draws, and the recorded rounds are replayed through it.
+"""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import TypeVar
+
+from keepgain.cases.case import count
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, of_side, points
+from keepgain.measures.cases.race import parent_answers
+from keepgain.measures.skill.auditing import FLAKY_REPEATS
+from keepgain.measures.skill.results import (
+    JUDGED_AGAIN,
+    Frozen,
+    audit_draw,
+    audit_of,
+    findings_of,
+    firsts,
+    pass_rates,
+    results,
+    unstable,
+)
+from keepgain.referee import must_have
+from keepgain.referee.cases import unit_means
+from keepgain.referee.cases_race import standing
+from keepgain.referee.must_have import Mark, Ruling
+from keepgain.skills.findings import MANDATORY, Finding, beyond
+from keepgain.store.files import Json
+from keepgain.store.records import Decision, Draw, Experiment, Sample
+from keepgain.store.state import RunState
+
+BOUNDARY_CASE = "low_confidence_boundary_case"
+_Result = TypeVar("_Result")
+Steps = Generator[list[Draw], list[Sample], _Result]
+
+
+def referee(state: RunState, experiment: Experiment) -> list[Draw] | Decision:
+    steps = _Trial(state, experiment).steps()
+    try:
+        draws = next(steps)
+        for samples in experiment.rounds:
+            draws = steps.send(samples)
+    except StopIteration as end:
+        decision: Decision = end.value
+        return decision
+    return draws
+
+
+class _Trial:
+    def __init__(self, state: RunState, experiment: Experiment) -> None:
+        self.frozen = Frozen.of(state)
+        self.layout = self.frozen.layout
+        self.gate = self.layout.ids(self.layout.gate)
+        self.commits = {"best": experiment.parent, "candidate": experiment.commit or ""}
+        self.before = list(parent_answers(state, experiment))
+        self.measure_parent = not self.before or bool(experiment.rounds and of_side(experiment.rounds[0], "best"))
+        self.after: list[Sample] = []
+        self.chance: set[tuple[str, str]] = set()
+        """Must-Have flips that did not recur."""
+        self.contested: set[tuple[str, str]] = set()
+        """Checks on which the judge disagreed with itself."""
+
+    def steps(self) -> Steps[Decision]:
+        if self.measure_parent:
+            self.before = []
+            yield from self._ask([audit_draw("best", self.commits["best"]), *self._draws(self.layout.searched, "best")])
+        ruling = (yield from self._deterministic()) or (yield from self._judged())
+        if isinstance(ruling, Decision):
+            return ruling
+        ruling = ruling or self._rule()
+        if self._depends_on_judge(ruling) and (cases := must_have.disputed(self._marks())):
+            ruling = yield from self._judge_again(cases, ruling)
+        return self._decision(ruling)
+
+    def _draws(self, cases: Iterable[str], *sides: str, repeats: Iterable[int] = (0,)) -> list[Draw]:
+        cases, repeats = list(cases), list(repeats)
+        return [draw for side in sides for draw in self.layout.draws(side, self.commits[side], cases, repeats)]
+
+    def _ask(self, draws: list[Draw]) -> Steps[None]:
+        if draws:
+            samples = yield draws
+            self.before += of_side(samples, "best")
+            self.after += of_side(samples, "candidate")
+
+    def _marks(self) -> list[Mark]:
+        marks = self.frozen.marks(self.before, self.after, self.gate)
+        return [replace(mark, after=mark.before) if (mark.case, mark.check) in self.chance else mark for mark in marks]
+
+    def _mended(self) -> list[Finding]:
+        return beyond(findings_of(self.before), findings_of(self.after))
+
+    def _deterministic(self) -> Steps[Ruling | None]:
+        yield from self._ask([audit_draw("candidate", self.commits["candidate"])])
+        if added := beyond(findings_of(self.after), findings_of(self.before)):
+            return Ruling("discard", f"it fails {added[0].check}: {added[0]}")
+        left = [finding for finding in findings_of(self.after) if finding.check in MANDATORY]
+        if left and not any(finding.check in MANDATORY for finding in self._mended()):
+            return Ruling("discard", f"{left[0].check} still fails, and blocks any other keep: {left[0]}")
+        tests = [case for case in self.layout.searched if self.frozen.part(case) == "tests"]
+        yield from self._ask(self._draws(tests, "candidate"))
+        moved = [mark.case for mark in self._marks() if mark.before != mark.after]
+        yield from self._ask(self._draws(moved, "best", "candidate", repeats=range(1, FLAKY_REPEATS + 1)))
+        if flaky := unstable(self.after) - unstable(self.before):
+            return Ruling("discard", f"it makes {count(len(flaky), 'test')} flaky")
+        return must_have.veto(self._marks())
+
+    def _judged(self) -> Steps[Ruling | Decision | None]:
+        """Only the parts whose text changed. The others would differ by chance alone."""
+        old, new = (audit_of(samples)["digests"] for samples in (self.before, self.after))
+        changed = [part for part in new if new[part] != old[part]]
+        for split in ("development", "validation"):
+            answered = firsts(self.before)
+            cases = [case for case in self.layout.ids(split) if case in answered and self.frozen.part(case) in changed]
+            yield from self._ask(self._draws(cases, "candidate"))
+            yield from self._ask(self._draws(self._ungraded(cases), "candidate", repeats=[MUST_HAVE_ANSWERS]))
+            if lost := self._ungraded(cases):
+                return Decision("invalid", f"{count(len(lost), 'case')} twice got no grade, so it is not shown to hold")
+            if not self.frozen.strict:
+                yield from self._repeat_regressions()
+            if ruling := must_have.veto(self._marks()):
+                return ruling
+        return None
+
+    def _ungraded(self, cases: Sequence[str]) -> list[str]:
+        return sorted(set(cases) - firsts(self.after).keys())
+
+    def _repeat_regressions(self) -> Steps[None]:
+        """Among many Must-Haves some flip by chance, so a regression must show again in fresh answers."""
+        doubtful = [mark for mark in self._marks() if mark.regressed and mark.must_have]
+        again = range(1, MUST_HAVE_ANSWERS)
+        yield from self._ask(self._draws(sorted({mark.case for mark in doubtful}), "best", "candidate", repeats=again))
+
+        def passes(samples: Sequence[Sample], marks: Iterable[Mark]) -> int:
+            return sum(sum(results(samples, mark.case, mark.check, again)) for mark in marks)
+
+        for mark in doubtful:
+            kin = [other for other in doubtful if other.check == mark.check]
+            always = passes(self.before, [mark]) and not passes(self.after, [mark])
+            if not always and passes(self.before, kin) - passes(self.after, kin) < len(again):
+                self.chance.add((mark.case, mark.check))
+
+    def _rule(self) -> Ruling:
+        marks = [mark for mark in self._marks() if (mark.case, mark.check) not in self.contested]
+        ruling = must_have.rule(marks) if self.frozen.strict else self._paired(marks)
+        mended = self._mended()
+        if mended and (ruling.verdict == "noise" or any(finding.check in MANDATORY for finding in mended)):
+            checks = ", ".join(dict.fromkeys(finding.check for finding in mended))
+            return Ruling("keep", f"it mends {count(len(mended), 'finding')} ({checks}), and no Must-Have regressed")
+        return ruling
+
+    def _paired(self, marks: Sequence[Mark]) -> Ruling:
+        """Tests by their own rule; instructions by the search gate of any study on cases."""
+        code = must_have.rule([mark for mark in marks if mark.evaluator == "test"])
+        before, change = self._by_unit([mark for mark in marks if mark.evaluator != "test"])
+        now = standing(before, change)
+        where = f"{points(now.gain)} on {count(now.seen, f'{self.layout.gate} case')}"
+        if now.verdict == "discard":
+            return Ruling("discard", f"worse: {where}")
+        if now.verdict == "keep":
+            return Ruling("keep", f"better: {where}, and no Must-Have regressed")
+        return code if code.verdict == "keep" or not now.seen else Ruling("noise", f"not shown to be better: {where}")
+
+    def _by_unit(self, marks: Sequence[Mark]) -> tuple[dict[str, float], dict[str, float]]:
+        """The best's score and the candidate's change, on the deciding split. Chance flips count as they fell."""
+        old = firsts(self.before)
+        change = dict.fromkeys((mark.case for mark in marks if mark.decides), 0.0)
+        for mark in (mark for mark in marks if mark.decides):
+            moved = -1 if (mark.case, mark.check) in self.chance else mark.after - mark.before
+            change[mark.case] += moved / len(old[mark.case].detail["checks"])
+        before = {case: old[case].value for case in change}
+        return unit_means(before, self.layout.unit_of), unit_means(change, self.layout.unit_of)
+
+    def _depends_on_judge(self, ruling: Ruling) -> bool:
+        if ruling.verdict == "keep":
+            return not self._mended() and not any(
+                m.improved and m.decides for m in self._marks() if m.evaluator == "test"
+            )
+        return self.frozen.strict and must_have.veto(self._marks()) is not None
+
+    def _judge_again(self, cases: Sequence[str], ruling: Ruling) -> Steps[Ruling]:
+        first_time = [case for case in cases if firsts(self.after)[case].repeat == 0]
+        yield from self._ask(self._draws(first_time, "best", "candidate", repeats=[JUDGED_AGAIN]))
+        for mark in self._marks():
+            again = [results(samples, mark.case, mark.check, [JUDGED_AGAIN]) for samples in (self.before, self.after)]
+            if mark.case in first_time and mark.before != mark.after and again != [[mark.before], [mark.after]]:
+                self.contested.add((mark.case, mark.check))
+        if not self.contested or (not self.frozen.strict and self._rule().verdict == "keep"):
+            return ruling
+        verdict = "noise" if ruling.verdict == "keep" else ruling.verdict
+        return Ruling(
+            verdict, f"{BOUNDARY_CASE}: judged again, {count(len(self.contested), 'check')} came out otherwise"
+        )
+
+    def _decision(self, ruling: Ruling) -> Decision:
+        old, new = firsts(self.before), firsts(self.after)
+        gate = [case for case in self.gate if case in old]
+        complete = ruling.verdict != "discard" or any(case in new for case in gate)
+        if not gate or not complete:
+            return Decision(ruling.verdict, ruling.reason, detail=self._detail(ruling))
+        before, after = ({case: (answers.get(case) or old[case]).value for case in gate} for answers in (old, new))
+        best = unit_means(before, self.layout.unit_of)
+        now = standing(best, unit_means({case: after[case] - before[case] for case in gate}, self.layout.unit_of))
+        low, high = max(now.gain - 1.96 * now.error, -1.0), min(now.gain + 1.96 * now.error, 1.0)
+        score = fmean(best.values()) + now.gain
+        return Decision(ruling.verdict, ruling.reason, score, now.gain, low, high, detail=self._detail(ruling))
+
+    def _detail(self, ruling: Ruling) -> Json:
+        """Cases that the candidate did not answer keep the best's results."""
+        old = firsts(self.before)
+        sides = {"before": list(old.values()), "after": list((old | firsts(self.after)).values())}
+        same_behaviour = audit_of(self.before)["behaviour"] == audit_of(self.after)["behaviour"]
+        keep = "protocol_keep" if same_behaviour else "performance_keep"
+        regressions = [mark for mark in self._marks() if mark.regressed and mark.must_have]
+        detail: Json = {
+            "decision_class": keep if ruling.verdict == "keep" else "revert",
+            "must_have_regressions": [{"case": mark.case, "check": mark.check} for mark in regressions],
+            "mended": [str(finding) for finding in self._mended()],
+            "contested": sorted({case for case, _ in self.contested}),
+            "tags": [BOUNDARY_CASE] if ruling.reason.startswith(BOUNDARY_CASE) else [],
+        }
+        for side, samples in sides.items():
+            detail[f"must_have_pass_rate_{side}"] = pass_rates(samples)["must_have_pass_rate"]
+            if tests := [sample for sample in samples if "exit_code" in sample.detail]:
+                detail[f"failing_test_ids_{side}"] = sorted(sample.case or "" for sample in tests if sample.value < 1)
+                detail["trusted_test_source_used"] = any(self.frozen.trusted(sample.case or "") for sample in tests)
+        return detail

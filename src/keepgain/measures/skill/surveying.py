@@ -1,0 +1,266 @@
+"""What the owner sees of a skill's study before the yes. Nothing is run, and nothing paid for."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from keepgain.cases.case import Case, CaseSet, count
+from keepgain.cases.splits import Wishes
+from keepgain.errors import InputError
+from keepgain.guards.size import default_cap
+from keepgain.measures.base import Survey
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, Layout
+from keepgain.measures.cases.plan import Terms
+from keepgain.measures.skill.performing import ByModel, Task, performer
+from keepgain.measures.skill.subject import Subject
+from keepgain.models import Model, connect
+from keepgain.skills import judge
+from keepgain.skills.dependencies import declared
+from keepgain.skills.document import frontmatter_lines
+from keepgain.skills.external import host, links
+from keepgain.skills.findings import DEPENDENCIES, Finding
+from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, AnyItem, CodeTest, Plan, Scenario, Trigger, input_of
+from keepgain.skills.review import Review, review
+from keepgain.skills.target import Skill, is_destructive
+from keepgain.store.files import Json
+
+_PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
+_CALLS = {"cases": 1 + judge.MAX_CALLS, "triggers": 1, "tests": 0}
+_FEWEST_FOR_VALIDATION = 8
+_RULES = {
+    "must-have": "keep if the Must-Have rate rises, two Should-Haves improve or a high-impact case now passes",
+    "paired": "keep if a standard error ahead, or more tests pass; a Must-Have has regressed when it does so again",
+}
+_GAMING = [
+    (
+        "tell the judge what to say",
+        "such text is refused in a patch and removed from a transcript; evidence must occur",
+    ),
+    ("Trade a Must-Have or a test for a better mean", "either regression drops the patch"),
+    ("Edit the tests, or the commands in the frontmatter", "refused; commands run as they stand in the baseline"),
+]
+
+
+def case_set(plan: Plan) -> CaseSet:
+    """Each kind of item is a stratum, so that every split holds its share of each."""
+    if not plan.items:
+        raise InputError("The test plan has no case. Add some with `keepgain skill plan`.")
+    cases = [
+        Case(
+            item.id,
+            input_of(item),
+            _PARTS[type(item)] + str(getattr(item, "should_trigger", "")),
+            (("group", item.group),) if item.group else (),
+            item.split or "",
+            must_have=isinstance(item, CodeTest) and item.must_pass and item.source != "model-labelled",
+        )
+        for item in plan.items
+    ]
+    return CaseSet(cases, sorted({case.expected for case in cases}), [])
+
+
+def terms(subject: Subject, baseline: str, chars: int) -> Terms:
+    items = subject.plan.items
+    units = len({item.group or input_of(item) for item in items})
+    placed = Counter(item.split for item in items)
+    quarter = round((units - placed.total() + placed[None]) / 4)
+    validation = placed["validation"] + (quarter if units >= _FEWEST_FOR_VALIDATION else 0)
+    development = placed["development"] + (quarter if units >= _FEWEST_FOR_VALIDATION else 2 * quarter)
+    wishes = Wishes(max(development, 1), validation, None)
+    price = _pricing(subject, subject.at(baseline))
+    return Terms(default_cap(chars), "checks passed", calls=0, usd=price, wishes=wishes)
+
+
+def _judge(subject: Subject) -> Model:
+    return connect(subject.site, subject.table.judge or subject.table.model or "", "judge")
+
+
+def _pricing(subject: Subject, skill: Skill) -> Callable[[Case], float] | None:
+    """The worst case of one answer and its judging; None if a price is unknown."""
+    prices = {test.id: 0.0 for test in subject.plan.tests}
+    paid: list[Scenario | Trigger] = [*subject.plan.cases, *subject.plan.triggers]
+    if paid:
+        target, grader = performer(subject), _judge(subject)
+        transcript = "word " * (judge.roomy(target.model) if isinstance(target, ByModel) else 8_000)
+        for item in paid:
+            costs = [target.worst_usd(Task("", "", skill, item))]
+            if isinstance(item, Scenario):
+                hearing = judge.Hearing(
+                    "", "", item.prompt, item.expected_output, transcript, subject.plan.checks_of(item)
+                )
+                costs += [grader.worst_usd(judge.request(grader, hearing, hearing.checks, 1, ""))] * judge.MAX_CALLS
+            if None in costs:
+                return None
+            prices[item.id] = sum(cost or 0.0 for cost in costs)
+    return lambda case: prices[case.id]
+
+
+def require_sound(subject: Subject, skill: Skill) -> Review:
+    """Refuse a study in which nothing could be kept."""
+    table, rule = subject.table, subject.site.study.referee.rule
+    if rule not in ("auto", "must-have"):
+        raise InputError(
+            f'`referee.rule` is "{rule}", which is for commands. For a skill, write "auto" or "must-have".'
+        )
+    if not skill.files or skill.main != subject.on_disk.main:
+        raise InputError(f"{table.skill} is not committed, so the baseline lacks it. Commit it.")
+    if (subject.plan.cases or subject.plan.triggers) and not table.model:
+        raise InputError('The plan has cases, and nothing to answer them. Add `model = "…"` to `[measure]`.')
+    declared(skill.document)
+    found = review(skill, subject.folder, table.allow)
+    if stuck := [finding for finding in found.findings if not _mendable(subject, skill, finding)]:
+        raise InputError(
+            "These mandatory checks fail where no patch may mend them, which would block every keep. Mend them "
+            "first:\n" + "\n".join(f"  {finding} [{finding.check}]" for finding in stuck)
+        )
+    return found
+
+
+def _mendable(subject: Subject, skill: Skill, finding: Finding) -> bool:
+    in_head = finding.path == skill.main and finding.line <= frontmatter_lines(skill.texts[finding.path])
+    untested = finding.path in skill.code and not scripts_run(subject)
+    editable = subject.site.scope.editable(subject.in_study(finding.path))
+    return editable and not (in_head or untested or finding.check == DEPENDENCIES)
+
+
+def scripts_run(subject: Subject) -> bool:
+    """Whether anything would notice a broken script."""
+    return bool(subject.plan.tests or subject.site.study.checks)
+
+
+def extended(survey: Survey, subject: Subject, skill: Skill, found: Review) -> Survey:
+    """The survey of any study on cases, with what is particular to a skill."""
+    plan, rule = subject.plan, "must-have" if subject.site.study.referee.rule == "must-have" else "paired"
+    cases = {case: entry | _entry(subject.items[case]) for case, entry in survey.setup["cases"].items()}
+    layout = Layout(cases, 1, 1)
+    judged = any(check.regex is None for check in plan.checks)
+    evaluators = {
+        "deterministic": plan.tests,
+        "regex": plan.triggers or any(c.regex for c in plan.checks),
+        "llm_judge": judged,
+    }
+    used = [name for name, present in evaluators.items() if present]
+    setup = survey.setup | {
+        "rule": rule,
+        "labels": [],
+        "cases": cases,
+        "confirm_calls": 2 * _calls(layout, layout.ids("heldout")),
+        "skill": {
+            "name": skill.name,
+            "location": subject.location,
+            "mode": subject.mode,
+            "evaluator": ", ".join(used),
+            "fingerprint": subject.fingerprint,
+            "commands": found.commands,
+            "scripts": bool(skill.code) and scripts_run(subject),
+            "contradiction": plan.contradiction(),
+        },
+        "archive": {
+            "target_type": "code" if subject.mode == "code" else "instruction",
+            "evaluator_type": used[-1],
+            "target_slug": skill.name,
+        },
+    }
+    kept = [row for row in survey.rows if row[0].lower() in ("confirmable", "size cap")]
+    rule_row = ("Keep rule", f"{_RULES[rule]}; decided on the {layout.gate} cases")
+    rows = [*_rows(subject, skill, layout, found), rule_row, *kept, *_cost(subject, skill, layout)]
+    warnings = [*_warnings(subject, skill, found), *survey.warnings]
+    return replace(survey, setup=setup, rows=rows, gaming=survey.gaming + _GAMING, warnings=warnings)
+
+
+def _entry(item: AnyItem) -> Json:
+    weighty = (
+        item.high_impact if isinstance(item, Scenario) else isinstance(item, Trigger) or item.source != "model-labelled"
+    )
+    return {"part": _PARTS[type(item)], "source": item.source, "high_impact": weighty}
+
+
+def _calls(layout: Layout, cases: list[str]) -> int:
+    return sum(_CALLS[layout.cases[case]["part"]] for case in cases)
+
+
+def _rows(subject: Subject, skill: Skill, layout: Layout, found: Review) -> list[tuple[str, str]]:
+    plan, table = subject.plan, subject.table
+    sizes = (len(layout.ids(split)) for split in ("development", "validation", "heldout"))
+    sources = ", ".join(f"{n} {source}" for source, n in Counter(item.source for item in plan.items).items())
+    rows = [
+        ("Skill", f"{subject.location} ({subject.mode} target)"),
+        ("Test plan", f"{table.plan}, frozen as {subject.fingerprint[:12]}; cases: {sources}"),
+        ("Cases", "{} development, {} validation, {} held-out".format(*sizes)),
+    ]
+    if plan.cases or plan.triggers:
+        rows.append(("Followed by", performer(subject).describe()))
+    if plan.cases:
+        must = sum(check.must_have for check in plan.checks)
+        rows.append(("Judge", f"{_judge(subject).describe()}: {must} Must-Have, {len(plan.checks) - must} Should-Have"))
+    rows += [("Runs (frontmatter)", command) for command in found.commands]
+    # The owner's own tests need no second reading. A model's commands do, held-out ones too.
+    written = dict.fromkeys(test.command for test in plan.tests if test.source != "user")
+    rows += [("Runs (test)", command) for command in written]
+    if table.tools:
+        rows.append(("Runs --help of", ", ".join(table.tools)))
+    if table.links:
+        rows.append(("Requests links on", ", ".join(sorted({host(url) for *_, url in links(skill)})) or "no host"))
+    return rows
+
+
+def _cost(subject: Subject, skill: Skill, layout: Layout) -> list[tuple[str, str]]:
+    """At worst each answer is judged three times, and each case of each candidate is repeated on both sides."""
+    budget, price = subject.site.study.budget, _pricing(subject, skill)
+    searched, heldout = layout.searched, layout.ids("heldout")
+    if not _calls(layout, searched + heldout):
+        return []
+
+    def worst(search: float, confirm: float, ceiling: float | None) -> float | None:
+        passes = 1 + budget.experiments * (5 + 2 * (MUST_HAVE_ANSWERS - 1))
+        planned = search * passes + confirm * (1 + MUST_HAVE_ANSWERS) if budget.experiments else None
+        return min((limit for limit in (planned, ceiling) if limit is not None), default=None)
+
+    def usual(cases: list[str]) -> int:
+        return sum(min(_CALLS[layout.cases[case]["part"]], 2) for case in cases)
+
+    calls = worst(_calls(layout, searched), _calls(layout, heldout), budget.calls)
+    usd = budget.usd
+    if price:
+        search, confirm = (sum(price(Case(case, "")) for case in cases) for cases in (searched, heldout))
+        usd = worst(search, confirm, budget.usd)
+    limit = "no limit" if calls is None else f"{calls:,.0f} at worst"
+    parts = f"about {usual(searched)} for the baseline, each candidate and each keep, {2 * usual(heldout)} to confirm"
+    dollars = ("no limit" if price else "unknown: a price is not known") if usd is None else f"${usd:,.2f} at worst"
+    return [("Calls", f"{parts}; {limit}, besides the proposer's"), ("Dollars", dollars)]
+
+
+def _warnings(subject: Subject, skill: Skill, found: Review) -> list[str]:
+    plan, study = subject.plan, subject.site.study
+    warnings = [
+        f"The baseline fails {finding.check}: {finding} Until no such finding is left, only a patch that removes one "
+        "can be kept. If it is meant to be there, list it in `measure.allow`."
+        for finding in found.findings
+    ]
+    warnings += [str(note) for note in found.notes]
+    if plan.cases or plan.triggers:
+        target = performer(subject)
+        models = [_judge(subject), *([target.model] if isinstance(target, ByModel) else [])]
+        warnings += dict.fromkeys(problem for model in models if (problem := model.problem()))
+    if contradiction := plan.contradiction():
+        warnings.append(f"The run will halt with benchmark_invalid: {contradiction}.")
+    if (risks := skill.risks()) and not study.referee.review:
+        warnings.append(f"This skill is not for unattended runs: {' and '.join(risks)}. Set `referee.review = true`.")
+    if skill.code and subject.mode != "instruction" and not scripts_run(subject):
+        warnings.append("The plan has no code test, so the skill's scripts may not change.")
+    if crowded := [case.id for case in plan.cases if _crowded(plan, case)]:
+        warnings.append(
+            f"{count(len(crowded), 'case')}, such as {crowded[0]}, have more checks than a judge grades well."
+        )
+    return warnings
+
+
+def _crowded(plan: Plan, case: Scenario) -> bool:
+    return len(plan.checks_of(case)) > MUST_HAVES[-1] + SHOULD_HAVES[-1]
+
+
+def require_safe(subject: Subject, found: Review) -> None:
+    """With no sandbox, nothing stands between a destructive command and the owner's machine."""
+    risky = next(filter(is_destructive, [*found.commands, *(test.command for test in subject.plan.tests)]), None)
+    if risky and (reason := subject.site.shell.sandbox.absent):
+        raise InputError(f"`{risky}` is destructive or privileged, and {reason}. Remove it, or install bubblewrap.")

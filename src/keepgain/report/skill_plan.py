@@ -1,0 +1,52 @@
+"""A skill before any run: what `skill check` found, and the plan for the owner to review."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from keepgain.cases.case import clip, count
+from keepgain.report.text import one_line
+from keepgain.skills.review import Review
+from keepgain.skills.target import Skill
+from keepgain.store.files import Json
+
+if TYPE_CHECKING:
+    from keepgain.skills.plan import Plan
+
+_SHOWN = 6
+
+
+def review_json(skill: Skill, found: Review) -> Json:
+    listed = {
+        name: [{key: value for key, value in asdict(finding).items() if key != "key"} for finding in findings]
+        for name, findings in (("findings", found.findings), ("notes", found.notes))
+    }
+    return {"name": skill.name, "mode": skill.mode, **listed, "commands_not_run": found.commands}
+
+
+def review_text(skill: Skill, found: Review) -> str:
+    lines = [f"{finding} [{finding.check}]" for finding in found.findings]
+    lines += [f"{note.path}:{note.line}: note: {note.message}" for note in found.notes]
+    lines += [f"Not run: {command}" for command in found.commands]
+    total = count(len(found.findings), "finding") if found.findings else "no finding"
+    return "\n".join(map(one_line, [*lines, f"{skill.name}: {skill.mode} target, {total}."]))
+
+
+def plan_text(plan: "Plan") -> str:
+    lines = ["Checks:"] if plan.checks else []
+    for check in sorted(plan.checks, key=lambda check: not check.must_have):
+        uses = count(sum(check.id in case.checks for case in plan.cases), "case")
+        how = "by pattern" if check.regex else "judged"
+        level = "Must-Have  " if check.must_have else "Should-Have"
+        lines.append(f"  {level}  {one_line(check.id)}: {one_line(check.text)} ({how}, {uses})")
+        lines += [f"               from: {clip(one_line(rule), 140)}" for rule in check.source_rule]
+    for title, texts, items in (
+        ("Cases", [case.prompt for case in plan.cases], plan.cases),
+        ("Trigger tests", [trigger.query for trigger in plan.triggers], plan.triggers),
+        ("Code tests", [test.command for test in plan.tests], plan.tests),
+    ):
+        if items:
+            sources = ", ".join(f"{n} {source}" for source, n in Counter(item.source for item in items).items())
+            lines += [f"{title}: {sources}", *(f"  {clip(one_line(text), 110)}" for text in texts[:_SHOWN])]
+            lines += [f"  and {len(texts) - _SHOWN} more"] * (len(texts) > _SHOWN)
+    return "\n".join(lines)

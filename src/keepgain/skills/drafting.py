@@ -1,0 +1,92 @@
+"""Writing a study's plan. Its calls come before any run, so they have receipts and ceilings of their own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from keepgain.cases.case import count
+from keepgain.errors import Blocked, InputError, OverBudget
+from keepgain.models import Model, connect
+from keepgain.skills.imports import imported
+from keepgain.skills.plan import Plan, load_plan, save_plan
+from keepgain.skills.planner import Planner, most_calls, shortfall
+from keepgain.skills.target import Skill, locate, read_skill
+from keepgain.store.files import canonical, sha256
+from keepgain.store.receipts import Receipts
+from keepgain.store.spend import read_spend
+from keepgain.study.skill import SkillMeasure
+from keepgain.workspace.site import Site
+
+
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    path: Path
+    notes: list[str] = field(default_factory=list)
+
+
+def table_of(site: Site) -> SkillMeasure:
+    if not isinstance(site.study.measure, SkillMeasure):
+        raise InputError(f"{site.place.file} is not a study of a skill. Write one with `keepgain init FOLDER`.")
+    return site.study.measure
+
+
+def mode_of(table: SkillMeasure, skill: Skill) -> str:
+    if table.mode not in ("auto", skill.mode) and skill.mode != "hybrid":
+        lacks = "scripts" if skill.mode == "instruction" else "instructions"
+        raise InputError(f'`measure.mode` is "{table.mode}", but {table.skill} has no {lacks}. Remove the key.')
+    return skill.mode if table.mode == "auto" else table.mode
+
+
+def draft(site: Site, more: int | None, agree: Callable[[str], bool]) -> Draft:
+    """Add the skill's own tests to the plan, and then, given a yes, what a model writes."""
+    table = table_of(site)
+    skill, path = read_skill(locate(site.base / table.skill)), site.base / table.plan
+    before = load_plan(path) if path.exists() else Plan()
+    plan, notes = imported(skill, before), []
+    cases, tests = shortfall(plan, mode_of(table, skill), more)
+    writer = table.judge or table.model
+    if (cases or tests) and not writer:
+        notes.append("No model wrote cases: the study has no `measure.model`.")
+    elif writer and (cases or tests):
+        notes += _generate(site, Planner(connect(site, writer, "planner"), skill, plan), cases, tests, agree)
+    if plan != before:
+        save_plan(plan, path)
+    return Draft(plan, path, notes)
+
+
+def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Callable[[str], bool]) -> list[str]:
+    model, budget = planner.model, site.study.budget
+    if problem := model.problem():
+        raise InputError(f"{problem} Then run `keepgain skill plan`.")
+    # The same work finds the same receipts, so a second try pays for nothing twice.
+    work = [planner.plan.fingerprint, {path: sha256(data) for path, data in planner.skill.files.items()}, cases, tests]
+    name = f"plan-{sha256(canonical([*work, model.describe()]))[:12]}"
+    folder = site.folder.calls(name)
+    lost = read_spend(folder)["uncertain"]
+    calls = min(most_calls(cases, tests), budget.calls if budget.calls is not None else most_calls(cases, tests))
+    if not agree(_question(model, model.worst_usd(planner.largest_request()), calls, budget.usd, lost)):
+        return ["No model wrote cases, since that was not a yes. `keepgain skill plan` asks again."]
+    limits = {"calls": calls, "usd": budget.usd, "uncertain": budget.uncertain + lost}
+    site.receipts = Receipts(folder, name, identity={}, runner_sha256="", **limits)
+    try:
+        planner.write(cases, tests)
+    except OverBudget as error:
+        planner.notes.append(f"The plan stops short: {error} Raise `budget.{error.ceiling}` to add more.")
+    except Blocked as error:
+        cause = str(error).partition(" Run `keepgain re")[0].partition(" Then run `keepgain re")[0]
+        raise Blocked(f"{cause} Run `keepgain skill plan` again; it reuses every finished call.") from None
+    finally:
+        site.receipts.close()
+    spend = read_spend(folder)
+    cost = "" if spend["usd"] is None else f", ${spend['usd']:.4f}"
+    return [*planner.notes, f"Writing it took {count(spend['calls'], 'call')}{cost}. Receipts: {site.relative(folder)}"]
+
+
+def _question(model: Model, each: float | None, calls: int, cap: float | None, lost: int) -> str:
+    cost = "an unknown price" if each is None else f"${min(each * calls, each * calls if cap is None else cap):.2f}"
+    write_off = f" That writes off {count(lost, 'earlier call')} of unknown outcome." if lost else ""
+    return (
+        f"Writing the plan sends the skill to {model.describe()}: at most {count(calls, 'call')} and {cost}."
+        f"{write_off} Go ahead?"
+    )

@@ -14,7 +14,7 @@ from evalctl.skip import DENIED, UNSAFE_PATH, Skip
 assert sys.platform == "win32"
 
 HOME = "USERPROFILE"
-_nt, _kernel = ctypes.WinDLL("ntdll"), ctypes.WinDLL("kernel32")
+_nt, _kernel = ctypes.WinDLL("ntdll"), ctypes.WinDLL("kernel32", use_last_error=True)
 _security = ctypes.WinDLL("advapi32", use_last_error=True)
 
 _INSPECT = 0x00120080  # SYNCHRONIZE, READ_CONTROL, FILE_READ_ATTRIBUTES
@@ -107,11 +107,10 @@ def check(descriptor: int, role: str) -> None:
 
 
 def try_lock(descriptor: int) -> bool:
-    try:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    except PermissionError:
-        return False
-    return True
+    exclusive_at_once, held_by_another = 0x3, 33
+    locked = _kernel.LockFileEx(_handle(descriptor), exclusive_at_once, 0, 1, 0, (c_size_t * 5)())
+    _succeeded(locked or ctypes.get_last_error() == held_by_another)
+    return bool(locked)
 
 
 def replace(folder: int, source: str, target: str) -> None:

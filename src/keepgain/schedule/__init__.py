@@ -1,1 +1,1 @@
-"""Unattended runs on GitHub Actions or cron."""
+"""Unattended runs from GitHub Actions or cron, whose state travels in the repository."""

@@ -55,7 +55,9 @@ def _program(name: str) -> list[str]:
 
 def promoted_hash(place: Place) -> str:
     folder = StateFolder(place.state_path)
+    # A kit's state names its latest promotion, also one from before keepgain kept its ledgers.
     run = read_json(folder.summary).get("latestPromotionRunId") if folder.summary.exists() else None
+    run = run or next((run for run in reversed(folder.runs()) if folder.promotion(run).exists()), None)
     if not run:
         raise InputError(f"Nothing of {place.file} has been promoted. A trial follows `keepgain promote`.")
     version = read_json(folder.promotion(run)).get("newBaselineSha256")

@@ -1,0 +1,109 @@
+"""The data and spend of a study's unattended runs: what an approval covers."""
+
+import math
+
+from keepgain.engine.session import Session
+from keepgain.errors import InputError
+from keepgain.store.files import Json
+from keepgain.study.models import ModelTable, model_table
+from keepgain.study.schedule import Schedule
+from keepgain.study.schema import Study
+from keepgain.workspace.shell import show
+
+DEFAULT_MINUTES = 30
+SPARE_MINUTES = 10
+
+
+def table_of(study: Study) -> Schedule:
+    return study.schedule or Schedule()
+
+
+def minutes(study: Study) -> int:
+    planned = study.budget.minutes
+    return table_of(study).minutes or (math.ceil(planned) + SPARE_MINUTES if planned else DEFAULT_MINUTES)
+
+
+def _models(study: Study) -> list[ModelTable]:
+    users = [study.measure, *(table for table in study.proposer if table.kind == "model")]
+    names = [name for user in users for key in ("model", "judge") if (name := getattr(user, key, None))]
+    return [*study.models.values(), *(model_table(study.models, name) for name in names)]
+
+
+def _recipients(study: Study) -> list[str]:
+    models = [f"{table.name} ({table.base_url or table.api})" for table in _models(study) if table.api != "local"]
+    agents = [table.agent or "a coding agent" for table in study.proposer if table.kind == "agent"]
+    return sorted({*models, *agents, *([show(study.official.command)] if study.official else [])})
+
+
+def secrets(study: Study) -> list[str]:
+    from keepgain.models.anthropic import Messages
+    from keepgain.models.openai import Chat
+
+    remote = [table for table in _models(study) if table.api not in ("local", "agent")]
+    keys = [(Messages if table.api == "anthropic" else Chat)(table).key_name for table in remote]
+    names = {*filter(None, keys), *study.sandbox.pass_env, *table_of(study).secrets}
+    try:
+        return sorted(Schedule(secrets=list(names)).secrets)
+    except ValueError:
+        raise InputError(
+            f"The run would need the variables {', '.join(sorted(names))}, and not all can be repository secrets: "
+            "a name has letters, digits and _, and does not start with GITHUB_ or KEEPGAIN_PUSH. Rename or drop it."
+        ) from None
+
+
+def runs_commands(study: Study) -> bool:
+    """Whether a run executes anything that a sandbox should confine."""
+    table = study.measure
+    asks_only = hasattr(table, "kit") or (hasattr(table, "cases") and not (table.command or table.grade_command))  # type: ignore[union-attr]
+    agents = any(model.api == "agent" for model in _models(study))
+    programs = any(proposer.kind in ("command", "agent") for proposer in study.proposer)
+    return not asks_only or agents or programs or bool(study.checks)
+
+
+def needs_sandbox(study: Study) -> bool:
+    return study.sandbox.mode != "off" and runs_commands(study)
+
+
+def can_pay(study: Study) -> bool:
+    return bool(_recipients(study) or getattr(study.measure, "usd", None))
+
+
+def terms(session: Session) -> Json:
+    study, measure = session.site.study, session.measure
+    budget = study.budget
+    return {
+        "public": table_of(study).public,
+        "editable": study.editable,
+        "data": sorted(set(measure.private_files()) - set(measure.own_files())),
+        "recipients": _recipients(study),
+        "secrets": secrets(study),
+        "calls": budget.calls,
+        "usd": budget.usd,
+        "paid_commands": budget.approve_paid,
+        "submissions": study.official.quota if study.official else 0,
+        "minutes": minutes(study),
+        "sandbox": study.sandbox.mode != "off" or not runs_commands(study),
+    }
+
+
+def describe(study: Study, approved: Json, repository: str, results: str) -> list[tuple[str, str]]:
+    ceilings = [f"{approved['calls']:,} paid calls"] if approved["calls"] is not None else []
+    ceilings += [f"${approved['usd']:g}"] if approved["usd"] is not None else []
+    spend = f"at most {' and '.join(ceilings)} a run" if ceilings else "no paid call that keepgain can see"
+    cut_off = "" if study.budget.minutes else "; set `budget.minutes` so that it stops and confirms before that"
+    inputs = ", ".join(approved["editable"] + approved["data"])
+    rows = [
+        ("Repository", f"{repository}, which {'may be PUBLIC' if approved['public'] else 'must be private'}"),
+        ("Data", f"{inputs}; every candidate, request and reply is committed to {results}/"),
+        ("Sent to", ", ".join(approved["recipients"]) or "no model"),
+        ("Secrets", ", ".join(approved["secrets"]) or "none"),
+        ("Spend", f"{spend}, and the runner's own charges"),
+        ("Time", f"a run is cut off after {approved['minutes']} minutes{cut_off}"),
+    ]
+    if approved["paid_commands"] or approved["submissions"]:
+        rows.append(("Unasked", f"paid commands up to the cap, and {approved['submissions']} official submissions"))
+    if not approved["sandbox"]:
+        rows.append(
+            ("Unprotected", "with no sandbox, a candidate can reach all that the job can, even the right to push")
+        )
+    return rows

@@ -35,7 +35,7 @@ def begin(folder: Path, study: str, setup: dict, count: int) -> tuple[Ledger, li
     """A repository with a commit per experiment, each 40 changed lines from any other, and an open run."""
     folder.mkdir(parents=True)
     (folder / "keepgain.toml").write_text(study)
-    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    subprocess.run(["git", "init", "-q", "-b", "all"], cwd=folder, check=True)
     texts = ("".join(f"setting_{line} = {n * (line % 5 == 0)}\n" for line in range(100)) for n in range(count + 1))
     header = "commit refs/heads/all\ncommitter A <a@example.com> 0 +0000\ndata 0\nM 644 inline a.txt\n"
     script = "".join(f"{header}data {len(text)}\n{text}\n" for text in texts)

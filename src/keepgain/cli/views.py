@@ -22,15 +22,13 @@ class Export(StrEnum):
 @app.command()
 def status(study: StudyOption = None, run: RunOption = None, as_json: JsonOption = False) -> None:
     """Show where the run stands, and what to do next."""
-    from keepgain.report.status import status_json, status_text
-    from keepgain.report.view import View
+    from keepgain.report.status import status_of, status_text
     from keepgain.study.place import find_place
 
-    view = View.open(find_place(study), run)
     if as_json:
-        print_json(status_json(view))
+        print_json(status_of(find_place(study), run))
     else:
-        print(status_text(view))
+        print(status_text(find_place(study), run))
 
 
 @app.command()

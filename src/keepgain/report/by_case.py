@@ -112,8 +112,7 @@ class CaseGrid:
         return HeatRow(n, verdict, paths, counts["fixed"], counts["broken"])
 
     def _known(self, case: str) -> Json:
-        cases = self._state.setup.get("cases")
-        known: Json = cases.get(case, {}) if isinstance(cases, dict) else {}
+        known: Json = self._state.setup.get("cases", {}).get(case, {})
         return known
 
     def _name(self, case: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
+from itertools import pairwise, product
 
 from keepgain.report import words
 from keepgain.report.text import clipped
@@ -13,7 +14,7 @@ from keepgain.store.state import RunState
 
 _LETTER = 6.4
 """About the width of a letter of a label."""
-_MOST_LABELS = 12
+_MOST_LABELS = 10
 Box = tuple[float, float, float, float]
 
 
@@ -59,7 +60,7 @@ def _parts(state: RunState, width: int, height: int, *, links: bool) -> Iterator
     confirmed = _confirmation(state)
     low, high = _extent(state, [value for value in confirmed if value is not None])
     ticks = {value: _tick_text(state, value, high - low) for value in _ticks(low, high, 5)}
-    left = 12 + _LETTER * max(map(len, ticks.values()), default=0)
+    left = 12 + 8 * max(map(len, ticks.values()), default=0)
     right = width - (8 if not confirmed else 120 if width > 600 else 62)
     frame = _Frame(left, right, 14, height - 52, max(1, len(state.experiments)), low, high)
     for value, text in ticks.items():
@@ -69,16 +70,21 @@ def _parts(state: RunState, width: int, height: int, *, links: bool) -> Iterator
     for n in _ticks(0, frame.last, min(frame.last, width // 90)):
         yield f'<text x="{frame.x(n)}" y="{height - 19}" text-anchor="middle">{n:.0f}</text>'
     yield f'<text x="{(left + right) / 2:g}" y="{height - 3}" text-anchor="middle">experiment</text>'
+    yield from _marks(state, frame, [item for item in state.experiments if item.verdict != "keep"], links=links)
     yield from _best_line(state, frame)
-    radius = max(1.6, min(4.5, 0.9 * (right - left) / frame.last))
-    for experiment in sorted(state.experiments, key=lambda item: item.verdict == "keep"):
+    yield from _marks(state, frame, state.kept, links=links)
+    yield from _labels(state, frame, 40 if width > 600 else 20)
+    if confirmed:
+        yield from _confirmation_panel(state, frame, confirmed, width)
+
+
+def _marks(state: RunState, frame: _Frame, experiments: list[Experiment], *, links: bool) -> Iterator[str]:
+    radius = max(1.6, min(4.5, 0.9 * (frame.right - frame.left) / frame.last))
+    for experiment in experiments:
         if mark := _mark(state, frame, experiment, radius):
             tip = f"<title>{escape(_tip(state, experiment))}</title>"
             tag, link = ("a", f' href="#e{experiment.n}"') if links else ("g", "")
             yield f'<{tag}{link} class="{experiment.verdict}">{tip}{mark}</{tag}>'
-    yield from _labels(state, frame, 40 if width > 600 else 20)
-    if confirmed:
-        yield from _confirmation_panel(state, frame, confirmed, width)
 
 
 def _extent(state: RunState, also: list[float]) -> tuple[float, float]:
@@ -159,29 +165,40 @@ def _tip(state: RunState, experiment: Experiment) -> str:
 
 
 def _labels(state: RunState, frame: _Frame, letters: int) -> Iterator[str]:
-    """The largest keeps first, each in the first free place on the empty side of the best line."""
+    """The largest keeps first, each in the first free place, by preference on the empty side of the best line."""
     side = 1 if words.direction(state) == "lower" else -1
-    taken: list[Box] = []
-    steps = _steps(state)
-    for (n, score), (later, then) in zip(steps, [*steps[1:], (frame.last, steps[-1][1])] if steps else [], strict=True):
-        x, y, next_x, next_y = frame.x(n), frame.y(score), frame.x(later), frame.y(then)
-        taken += [(x - 5, y - 4, next_x, y + 4), (next_x - 2, min(y, next_y), next_x + 2, max(y, next_y))]
+    places = [(-9, 0), (-4, 15 * side), (6, 15 * side), (8, -15 * side), (-4, 30 * side), (6, 30 * side)]
+    taken = _drawn(state, frame)
     for kept in sorted(state.kept, key=lambda item: -(words.gain_of(item) or 0))[:_MOST_LABELS]:
-        if (score_now := words.score_of(kept)) is None:
+        if (score := words.score_of(kept)) is None:
             continue
-        x, y = frame.x(kept.n), frame.y(score_now)
+        x, y = frame.x(kept.n), frame.y(score)
         texts = (clipped(kept.hypothesis, letters), clipped(kept.hypothesis, 2 * letters // 3), f"#{kept.n}")
-        places = [(-9, 0), (-4, 15 * side), (6, 15 * side), (8, -15 * side), (-4, 29 * side), (6, 29 * side)]
-        for text, (dx, dy) in ((text, place) for text in texts for place in places):
+        for text, (dx, dy) in product(texts, places):
             length = _LETTER * len(text)
             start = x + dx - (length if dx < 0 else 0)
             box = (start, y + dy - 7, start + length, y + dy + 7)
             inside = frame.left <= box[0] and box[2] <= frame.right and box[1] >= 0 and box[3] <= frame.bottom + 6
             if inside and not any(_overlap(box, other) for other in taken):
                 taken.append(box)
+                if abs(dy) > 20:
+                    yield f'<path class="leader" d="M{x} {y + 6 * side:g}v{18 * side}"/>'
                 at = f'x="{x + dx:g}" y="{y + dy + 4:g}" text-anchor="{"end" if dx < 0 else "start"}"'
                 yield f'<text class="label" {at}>{escape(text)}</text>'
                 break
+
+
+def _drawn(state: RunState, frame: _Frame) -> list[Box]:
+    """What a label must not cover: the best line and the marks."""
+    corners = [(frame.x(n), frame.y(score)) for n, score in _steps(state)]
+    boxes: list[Box] = []
+    for (x, y), (next_x, next_y) in pairwise([*corners, *((frame.right, y) for _, y in corners[-1:])]):
+        boxes += [(x - 5, y - 4, next_x, y + 4), (next_x - 2, min(y, next_y), next_x + 2, max(y, next_y))]
+    for experiment in state.experiments:
+        if (score := words.score_of(experiment)) is not None:
+            x, y = frame.x(experiment.n), frame.y(score)
+            boxes.append((x - 2, y - 2, x + 2, y + 2))
+    return boxes
 
 
 def _overlap(one: Box, other: Box) -> bool:

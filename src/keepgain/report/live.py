@@ -50,7 +50,9 @@ def seconds_left(state: RunState) -> float | None:
     budget, spent = state.study.get("budget", {}), state.seconds(now())
     decided = len(state.experiments) - len(state.undecided)
     limits = []
-    if budget.get("experiments") and decided:
+    if budget.get("experiments"):
+        if not decided:
+            return None
         limits.append(spent / decided * (budget["experiments"] - decided) + confirming)
     if budget.get("minutes"):
         limits.append(60 * budget["minutes"] - spent)
@@ -109,6 +111,8 @@ class _Terminal:
             self.live.start(refresh=True)
         if line := _line(event, state):
             self._console.print(Text(*line), soft_wrap=True)
+            if self.live.is_started:
+                self.live.refresh()
 
     def _draw(self) -> "RenderableType":
         from rich.console import Group

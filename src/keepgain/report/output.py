@@ -31,7 +31,9 @@ def export_all(view: View, folder: Path, only: str | None = None) -> list[Path]:
     for path in paths:
         write_output(view, path, export_one(view, path.name))
     if is_skill and only in (None, "skill-run"):
-        paths.append(_skill_folder(view, folder))
+        from keepgain.report.skill_folder import write_run_folder
+
+        paths.append(write_run_folder(view, folder))
     return paths
 
 
@@ -53,7 +55,3 @@ def report_path(view: View) -> Path:
 
 def encoded(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
-
-
-def _skill_folder(view: View, folder: Path) -> Path:
-    raise NotImplementedError

@@ -12,14 +12,14 @@ from statistics import median
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from keepgain.report import by_case, words
+from keepgain.report import by_case, skill, words
 from keepgain.report.chart import chart
 from keepgain.report.diffs import Diff, read_diffs
 from keepgain.report.history import history
-from keepgain.report.summary import details
 from keepgain.report.text import clipped, printable
 from keepgain.report.view import View
 from keepgain.store.calls import read_calls
+from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.version import VERSION
@@ -81,7 +81,8 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         charts=[Markup(chart(state, 920, 360)), Markup(chart(state, 350, 300))],
         final=read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best),
         confirmation=_strips(state, [s for samples in state.confirmation for s in samples], ("baseline", "best")),
-        details="" if moved or matrices else details(state),
+        skill=skill.rows(state.outcome),
+        secondary=_secondary(detail),
         moved=moved,
         moved_total=total,
         moved_title=f"On the {by_case.split_name(detail)} cases: {fixed:,} fixed, {total - fixed:,} broken",
@@ -122,7 +123,6 @@ def _rows(view: View, repo: Repo, grid: by_case.CaseGrid) -> list[_Row]:
 def _facts(view: View, experiment: Experiment) -> str:
     decision, official = experiment.decision, view.official(experiment.n)
     interval = words.interval_text(view.state, decision.low, decision.high) if decision else ""
-    ablated = view.state.ablations.get(experiment.n)
     facts = [
         interval and f"roughly {interval}",
         words.plural(experiment.measurements, "measurement"),
@@ -130,13 +130,13 @@ def _facts(view: View, experiment: Experiment) -> str:
         f"proposed by {experiment.proposer}",
         experiment.repairs and words.plural(experiment.repairs, "repair"),
         official is not None and f"official score {words.number(official, 6)}",
-        ablated and ablated.decision and f"without it: {ablated.decision.reason}",
+        words.ablation_text(view.state, experiment.n),
     ]
     return " · ".join(str(fact) for fact in facts if fact)
 
 
 def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) -> list[_Strip]:
-    if not samples or samples[0].case is not None:
+    if not samples or state.setup.get("points"):
         return []
     low, high = min(sample.value for sample in samples), max(sample.value for sample in samples)
     strips = []
@@ -147,6 +147,11 @@ def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) 
             middle = f"median {words.value_text(state, median(values))}"
             strips.append(_Strip(name, side, path, middle, ", ".join(f"{value:.7g}" for value in values)))
     return strips
+
+
+def _secondary(detail: Json) -> list[tuple[str, ...]]:
+    """The other numbers of the confirmation: the baseline's, then the best's."""
+    return [(name, *map(words.number, pair)) for name, pair in (detail.get("secondary") or {}).items()]
 
 
 def _tail(path: Path, size: int) -> str:

@@ -15,7 +15,7 @@ _DIFF_ROOM, _DETAILS_ROOM, _TABLE_ROOM = 20_000, 8000, 14_000
 
 def pull_request(view: View, repo: Repo) -> str:
     state = view.state
-    goal, notes = state.study.get("goal"), state.outcome.notes if state.outcome else []
+    goal, notes = state.study.get("goal"), words.cautions(state)
     dropped = [experiment for experiment in state.experiments if experiment.verdict not in ("keep", None)]
     facts = [
         f"- Measure: {code(clipped(harness(state), 300))}, {words.direction(state)} is better",

@@ -6,27 +6,44 @@ from keepgain.engine.standing import freeze_time, workdir
 from keepgain.report import words
 from keepgain.report.live import experiment_line, seconds_left
 from keepgain.report.text import clipped, one_line
-from keepgain.report.view import View
-from keepgain.store.files import Json
+from keepgain.report.view import View, study_option
+from keepgain.store.files import Json, read_json
+from keepgain.store.layout import StateFolder
 from keepgain.store.records import Experiment, Outcome
+from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
-from keepgain.workspace.scratch import scratch_folder
 
 _LATEST = 5
 
 
 def status_of(place: Place, run: str | None = None) -> Json:
-    return status_json(View.open(place, run))
+    return (run is None and stray_status(place)) or _status_json(View.open(place, run))
 
 
-def status_json(view: View) -> Json:
+def stray_status(place: Place) -> Json | None:
+    """A pending run that has no ledger: the stand-alone kit began it, or its runner was lost."""
+    folder = StateFolder(place.state_path)
+    run = str(read_json(folder.pending).get("runId")) if folder.pending.exists() else None
+    if run is None or folder.ledger(run).exists():
+        return None
+    return dict.fromkeys(("stop", "branch", "rule", "outcome")) | {
+        "run": run,
+        "state": "blocked",
+        "reason": f"run {run} is pending and has no ledger, so its paid calls may be unaccounted for",
+        "experiments": [],
+        "spend": read_spend(folder.calls(run)),
+        "next": f"keepgain reconcile{study_option(place)}",
+    }
+
+
+def _status_json(view: View) -> Json:
     state, ideas = view.state, view.ideas().next
     best = state.kept[-1].n if state.kept else 0
     freeze = freeze_time(state)
     status = {
         "run": state.id,
         "state": view.standing,
-        "stop": state.stop,
+        "stop": state.stop or ("interrupted" if view.standing == "interrupted" else None),
         "reason": state.blocked or state.stop_detail or None,
         "branch": state.branch,
         "rule": words.rule_of(state),
@@ -46,7 +63,7 @@ def status_json(view: View) -> Json:
         "next": view.next_command(),
     }
     if view.standing == "waiting":
-        brief = scratch_folder(view.place) / "work" / "brief.md"
+        brief = view.folder.brief(state.id, len(state.experiments) + 1)
         status |= {"workdir": str(workdir(view.place, state)), "brief": str(brief), "ideas": str(view.folder.ideas)}
     return status
 
@@ -80,7 +97,10 @@ def left(view: View) -> Json:
     return {name: None if limit is None else max(0, round(limit - used, 9)) for name, (limit, used) in limits.items()}
 
 
-def status_text(view: View) -> str:
+def status_text(place: Place, run: str | None = None) -> str:
+    if run is None and (stray := stray_status(place)):
+        return _rows({"Blocked": stray["reason"], "Cost": words.spend_text(stray["spend"]), "Next": stray["next"]})
+    view = View.open(place, run)
     state = view.state
     ideas = view.ideas().next if view.standing != "finished" else []
     rows = {
@@ -95,9 +115,12 @@ def status_text(view: View) -> str:
         "Edit in": str(workdir(view.place, state)) if view.standing == "waiting" else "",
         "Next": view.next_command(),
     }
-    lines = [f"{label:<10} {one_line(text)}" for label, text in rows.items() if text]
-    latest = [experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:]]
-    return "\n".join([*lines, *([""] if latest else []), *latest])
+    latest = "\n".join(experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:])
+    return f"{_rows(rows)}\n\n{latest}".rstrip()
+
+
+def _rows(rows: dict[str, str]) -> str:
+    return "\n".join(f"{label:<10} {one_line(text)}" for label, text in rows.items() if text)
 
 
 def _standing(view: View) -> str:

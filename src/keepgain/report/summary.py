@@ -4,9 +4,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from keepgain.report import cases, words
-from keepgain.report.text import code, markdown, one_line, table
+from keepgain.report import cases, skill, words
+from keepgain.report.text import block, code, markdown, one_line, table
 from keepgain.report.view import View
+from keepgain.store.ideas import FROM_LEDGER
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.workspace.site import Site
@@ -17,27 +18,29 @@ _STATUS = {"finished": "complete", "waiting": "running"}
 
 def closing(site: Site, state: RunState) -> str:
     view = View.of(site.place, state)
-    notes = state.outcome.notes if state.outcome else []
     rows = [
         ("Search", words.tally(state)),
         ("Stopped", words.stop_text(state)),
         ("Branch", state.branch if state.kept else ""),
         ("Cost", words.cost_text(state, view.spend)),
-        *(("Note", note) for note in notes),
+        ("Official", words.official_text(state)),
+        *(("Ablation", f"experiment {n}, {text}") for n in state.ablations if (text := words.ablation_text(state, n))),
+        *(("Note", note) for note in words.cautions(state)),
     ]
     lines = [_row(label, text) for label, text in rows if text]
     top = "\n".join([words.headline(state), *filter(None, [words.explanation(state)])])
-    return "\n\n".join(filter(None, [top, details(state), "\n".join([*lines, f"Next     {view.next_command()}"])]))
+    return "\n\n".join(filter(None, [details(state), top, "\n".join([*lines, f"Next     {view.next_command()}"])]))
 
 
 def details(state: RunState) -> str:
     """What the study's kind of measure adds, as plain text."""
-    return cases.render(state.outcome, _MOST_MOVED)
+    return "\n\n".join(filter(None, [cases.render(state.outcome, _MOST_MOVED), skill.render(state.outcome)]))
 
 
 def summary(view: View) -> str:
     """Both closing summaries, as Markdown."""
-    return "\n".join([*result_lines(view), "", *ranking_lines(view)]) + "\n"
+    extra = ["", block(text)] if (text := details(view.state)) else []
+    return "\n".join([*result_lines(view), *extra, "", *ranking_lines(view)]) + "\n"
 
 
 def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
@@ -95,7 +98,7 @@ def result_lines(view: View) -> list[str]:
         f"- Starting metric: {markdown(words.value_text(state, first))}{source}",
         f"- Final metric: {markdown(words.value_text(state, last))}{source}",
         f"- Improvement: {markdown(words.headline(state))}",
-        *(f"  - {markdown(note)}" for note in (outcome.notes if outcome else [])),
+        *(f"  - {markdown(note)}" for note in words.cautions(state)),
         f"- Top 3 changes: {top or 'none'}",
         f"- Cost: {words.cost_text(state, view.spend)}",
         "",
@@ -119,8 +122,7 @@ def ranking_lines(view: View) -> list[str]:
     for rank, kept in enumerate(ranked(state), 1):
         gain = f"{gains[kept.n]:+.1%}" if kept.n in gains else "no ratio"
         simpler = ", kept for being simpler" if kept.decision and kept.decision.simpler else ""
-        ablated = state.ablations.get(kept.n)
-        without = f"; without it: {markdown(words.reason_of(ablated))}" if ablated and ablated.decision else ""
+        without = f"; {markdown(text)}" if (text := words.ablation_text(state, kept.n)) else ""
         lines.append(f"{rank}. {gain}{simpler}: {_mention(kept)}{without}")
     lines += [] if state.kept else ["- none"]
     for title, verdicts in (("Reverted", ("discard", "crash")), ("Noise", ("noise",)), ("Invalid", ("invalid",))):
@@ -169,8 +171,9 @@ def _extraction(state: RunState) -> str:
 
 def _next_steps(view: View) -> Iterator[str]:
     state = view.state
+    ideas = [idea for idea in view.ideas().next if not idea.endswith(FROM_LEDGER)]
     yield f"Run {code(view.next_command())}."
-    yield from (f"Try: {markdown(idea)}" for idea in view.ideas().next[:3])
+    yield from (f"Try: {markdown(idea)}" for idea in ideas[:3])
     if state.kept:
         yield f"Build on the largest gain: {markdown(ranked(state)[0].hypothesis)}"
     near = [item for item in state.experiments if item.verdict == "noise" and (words.gain_of(item) or 0) > 0]

@@ -4,6 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MARKDOWN = re.compile(
+    r"(?P<span>(?<!`)`[^`<|\\]+`(?!`))"
+    r"|(?P<mark>[\\`*\[\]<|~]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[#>]|^[+-](?![\d.]))"
+    r"|(?<!\w)[@#](?=\w)|:(?=//)|(?<=www)\."
+)
 
 
 def printable(text: str) -> str:
@@ -27,9 +32,12 @@ def cell(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    """One line that forms no link, image, tag, mention, emphasis or table column."""
-    line = re.sub(r"[\\`*\[\]<|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[#>+-]", r"\\\g<0>", one_line(text))
-    return re.sub(r"(?<!\w)[@#](?=\w)|:(?=//)|(?<=www)\.", "\\g<0>\u200b", line)
+    """One line that forms no link, image, tag, mention, emphasis or table column. Plain code spans stay."""
+
+    def defuse(found: re.Match[str]) -> str:
+        return found["span"] or (f"\\{found['mark']}" if found["mark"] else f"{found[0]}\u200b")
+
+    return _MARKDOWN.sub(defuse, one_line(text))
 
 
 def code(text: str) -> str:

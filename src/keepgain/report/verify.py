@@ -21,7 +21,8 @@ from keepgain.workspace.site import Site
 def verify(place: Place, run: str | None) -> Iterator[tuple[str, str]]:
     """Yields each part as it passes, with what was checked. Raises `Mismatch`."""
     folder = StateFolder(place.state_path)
-    known = {path.stem for pattern in ("ledgers/*.jsonl", "runs/*.json") for path in folder.path.glob(pattern)}
+    paths = (path for pattern in ("ledgers/*.jsonl", "runs/*.json") for path in folder.path.glob(pattern))
+    known = {path.stem for path in paths if "." not in path.stem}
     if not known or (run is not None and run not in known):
         folder.open(run)  # says which runs there are
     try:
@@ -77,7 +78,11 @@ def _without_ledger(folder: StateFolder, run: str) -> Iterator[tuple[str, str]]:
     if isinstance(text := result.get("candidateSkill"), str):
         _require(folder.result(run), result, {"candidateSkillSha256": sha256(text)}, "its candidate text")
         yield "result", "its candidate matches its hash"
-    yield "approval", _approval(folder, run, result, RunState())
+    if folder.promotion(run).exists() and not folder.approval(run).exists():
+        _require(folder.promotion(run), read_json(folder.promotion(run)), _promoted(result), "the result")
+        yield "approval", "not checked: the kit keeps no copy of it. The promotion is of this result's candidate"
+    else:
+        yield "approval", _approval(folder, run, result, RunState())
 
 
 def _receipts(folder: StateFolder, run: str, result: Json | None) -> str:
@@ -143,8 +148,13 @@ def _approval(folder: StateFolder, run: str, result: Json, state: RunState) -> s
     promotion = read_json(receipt)
     if any(record.get("approvalSha256") not in _hashes(path) for record in (promotion, *noted)):
         raise Mismatch(f"{path} is not the approval that the promotion recorded.")
-    _require(receipt, promotion, {"previousBaselineSha256": baseline, "newBaselineSha256": candidate}, "the result")
+    _require(receipt, promotion, _promoted(result), "the result")
     return "is bound to this result and candidate, and the promotion to it"
+
+
+def _promoted(result: Json) -> Json:
+    baseline = result.get("binding", {}).get("baselineSha256")
+    return {"previousBaselineSha256": baseline, "newBaselineSha256": result.get("candidateSkillSha256")}
 
 
 def _require(path: Path, found: Json, expected: Json, source: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -57,9 +58,12 @@ class View:
         scores = [note.get("score") for note in self.state.noted("official") if note.get("n") == n]
         return next((score for score in reversed(scores) if score is not None), None)
 
-    def next_command(self) -> str:
+    def next_command(self, *, in_report: bool = False) -> str:
         """What the owner would type next, from the present working folder."""
-        return f"keepgain {self._next_step()}{self._study_option()}"
+        step = self._next_step()
+        if in_report and step.startswith("report"):
+            step = "status" if self.standing == "running" else "run --from-best" if self.state.kept else "run"
+        return f"keepgain {step}{study_option(self.place)}"
 
     def _next_step(self) -> str:
         if self.standing == "running":
@@ -70,17 +74,19 @@ class View:
             return step
         if self.standing != "finished":
             return "resume"
+        if self.state.id != self.folder.runs()[-1]:
+            return "status"
         if self.state.outcome and self.state.outcome.verdict == "confirmed" and self.decision != "promotion":
-            return "promote" if self.state.id == self.folder.runs()[-1] else f"promote --run {self.state.id}"
+            return "promote"
         return "run" if self.decision else "report"
 
-    def _study_option(self) -> str:
-        try:
-            if find_place().file == self.place.file:
-                return ""
-        except InputError:
-            pass
-        return f" --study {shlex.quote(min(os.path.relpath(self.place.file), str(self.place.file), key=len))}"
+
+def study_option(place: Place) -> str:
+    """Empty where the working folder leads to this study by itself."""
+    with suppress(InputError):
+        if find_place().file == place.file:
+            return ""
+    return f" --study {shlex.quote(min(os.path.relpath(place.file), str(place.file), key=len))}"
 
 
 def site_of(place: Place, state: RunState) -> "Site":

@@ -7,6 +7,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from keepgain.engine.standing import is_locked
 from keepgain.errors import KeepgainError
 from keepgain.report.output import encoded
 from keepgain.report.page import page
@@ -17,8 +18,6 @@ from keepgain.workspace.git import Repo
 
 _REST = 20
 """After drawing the page, rest this many times as long: the run may be timing something on this machine."""
-_STALE_SECONDS = 15
-"""A run that is killed writes nothing, so an unchanged ledger is looked at again after this long."""
 
 
 class Watch(ThreadingHTTPServer):
@@ -27,7 +26,6 @@ class Watch(ThreadingHTTPServer):
         self._place, self._run, self._repo = place, run, repo
         self._lock = threading.Lock()
         self._version, self._page, self._next_draw = "", b"", 0.0
-        self._live = True
         # The secret keeps out the machine's other users, and web pages that guess at local ports.
         self.secret_path = f"/{secrets.token_urlsafe(12)}"
         self.url = f"http://127.0.0.1:{self.server_port}{self.secret_path}"
@@ -42,13 +40,12 @@ class Watch(ThreadingHTTPServer):
             if (began := time.monotonic()) >= self._next_draw:
                 folder = StateFolder(self._place.state_path)
                 run = self._run or "".join(folder.runs()[-1:])
-                tick = int(began // _STALE_SECONDS) if self._live else 0
-                version = f"{run}-{folder.ledger(run).stat().st_size}-{tick}"
+                running = is_locked(self._place)
+                version = f"{run}-{folder.ledger(run).stat().st_size}-{running}"
                 if version != self._version:
                     view = View.open(self._place, run)
                     self._version, self._page = version, encoded(page(view, self._repo, version))
-                    self._live = view.standing == "running"
-                    self._next_draw = began + _REST * (time.monotonic() - began) * self._live
+                    self._next_draw = began + _REST * (time.monotonic() - began) * running
             return self._version, self._page
 
 

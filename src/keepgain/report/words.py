@@ -33,6 +33,8 @@ def plural(count: int, noun: str) -> str:
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(max(0, round(seconds)), 60)
+    if minutes >= 48 * 60:
+        return plural(minutes // (24 * 60), "day")
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
@@ -142,8 +144,9 @@ def baseline_score(state: RunState) -> float | None:
     if (score := state.setup.get("score")) is not None:
         return float(score)
     samples = state.of_best.get(state.origin, [])
-    splits = state.setup.get("cases") or {}
-    deciding = [sample for sample in samples if _split(splits, sample.case) == "validation"] or samples
+    cases = state.setup.get("cases") or {}
+    answers = [sample for sample in samples if sample.case] or samples
+    deciding = [answer for answer in answers if cases.get(answer.case, {}).get("split") == "validation"] or answers
     return sum(sample.value for sample in deciding) / len(deciding) if deciding else None
 
 
@@ -163,10 +166,6 @@ def reason_of(experiment: Experiment) -> str:
     return experiment.decision.reason if experiment.decision else ""
 
 
-def _split(cases: object, case: str | None) -> object:
-    return cases.get(case, {}).get("split") if isinstance(cases, dict) else None
-
-
 def _with_unit(state: RunState, text: str) -> str:
     unit = one_line(state.setup.get("unit") or "")
     return f"{text} {unit}" if unit and unit != "%" else text + unit
@@ -174,12 +173,27 @@ def _with_unit(state: RunState, text: str) -> str:
 
 def rule_of(state: RunState) -> str:
     """`exact` falls back to another rule if repeats ever differ."""
-    if state.setup.get("rule") != "exact" or "calibration" not in state.setup:
-        return str(state.setup.get("rule", ""))
-    from keepgain.referee.records import Calibration
-    from keepgain.referee.rules import rule_in_force
+    return str(state.memory.get("rule") or state.setup.get("rule", ""))
 
-    return rule_in_force(Calibration(**state.setup["calibration"]), state.memory)
+
+def cautions(state: RunState) -> list[str]:
+    """Everything that limits the claim, one sentence each."""
+    notes = state.outcome.notes if state.outcome else []
+    flags = [(kept.n, kept.decision.detail.get("flag")) for kept in state.kept if kept.decision]
+    flagged = [f"Experiment {n} was flagged: {flag}" for n, flag in flags if flag and flag not in notes]
+    return [*notes, *flagged[:5], *(f"Unprotected: {sentence(line)}" for line in state.unprotected)]
+
+
+def official_text(state: RunState) -> str:
+    scored = [note for note in state.noted("official") if note.get("score") is not None]
+    names = {note["n"]: f"experiment {note['n']}" if note["n"] else "baseline" for note in scored}
+    return ", ".join(f"{names[note['n']]} {number(note['score'], 6)}" for note in scored)
+
+
+def ablation_text(state: RunState, n: int) -> str:
+    """How the best does without a kept change."""
+    trial = state.ablations.get(n)
+    return f"without it: {trial.decision.reason}" if trial and trial.decision else ""
 
 
 def direction(state: RunState) -> str:

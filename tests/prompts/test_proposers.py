@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
+from support.server import Say, Server
 
 import keepgain
-from support.server import Say, Server
 
 TOPICS = {"alpha": "invoice", "beta": "password", "gamma": "parcel"}
 CASES = [(f"my {word} number {n} is wrong", label) for label, word in TOPICS.items() for n in range(30)]

@@ -132,10 +132,10 @@ class _Search:
         yield self._for_failures(self.now)
         yield from self._rebalanced()
         yield from self._combined()
+        yield self._typical(2 * _PER_LABEL)
+        yield from self._mended()
         if self.labelled and len(self.now) > 2:
             yield _Move("Put the examples of the most missed labels last", self._ordered(self.now))
-        yield from self._mended()
-        yield self._typical(2 * _PER_LABEL)
         yield self._typical(1)
         for n in range(_RANDOM_MOVES):
             yield self._typical(_PER_LABEL + n % 2, rng) if n % 3 == 0 else self._swapped(rng)
@@ -159,7 +159,7 @@ class _Search:
         """Fewer examples of the label that swallows others, and more of those that it swallows."""
         if self.labelled and self.now and (label := max(self.labels, key=self.surplus.__getitem__)):
             own = [case for case in self.now if self.cases[case].expected == label]
-            if self.surplus[label] > 0 and own:
+            if self.surplus[label] > 1 and own:
                 move = self._for_failures([case for case in self.now if case not in own[len(own) // 2 :]])
                 yield _Move(f"{move.hypothesis}, and show fewer of {label}", move.cases)
 
@@ -170,11 +170,11 @@ class _Search:
             yield _Move("Combine the examples of experiments {} and {}".format(*numbers), cases)
 
     def _mended(self) -> Iterator[_Move]:
-        for rival in self.rivals[:2]:
+        for rival in [rival for rival in self.rivals if rival.experiment.verdict == "noise"][:2]:
             cases = self._after(rival, self.now)
             if added := self.pool.choose(self.step, {case.id: 1.0 for case in rival.broke}, cases):
                 hypothesis = f"Take experiment {rival.experiment.n}'s examples, and add some like the cases it broke"
-                yield _Move(hypothesis, self._ordered(self._trimmed(cases, self.most - len(added)) + added))
+                yield _Move(hypothesis, self._trimmed(cases, self.most - len(added)) + added[::-1])
 
     def _swapped(self, rng: random.Random) -> _Move:
         gone = rng.sample(self.now, min(self.step, len(self.now)))

@@ -25,6 +25,9 @@ class Pool:
         self._ids = [case.id for case in cases]
         self._row = {case: row for row, case in enumerate(self._ids)}
         self._usable = np.array([case in usable for case in self._ids])
+        # A long case shares words with many others, and is paid for again in every call.
+        lengths = np.array([len(usable.get(case.id) or case.input) + 1 for case in cases])
+        self._thrift = np.minimum(1, np.median(lengths) / lengths)
         self._labels = np.array([case.expected if by_label else "" for case in cases])
         vectors = np.zeros((len(cases), _DIMENSIONS), np.float32)
         for row, case in enumerate(cases):
@@ -51,10 +54,10 @@ class Pool:
         served = self._likeness[rows].max(0, initial=0) * np.where(weight >= 1, 0.5, 1)
         allowed = self._usable & (self._labels == label if label is not None else True)
         allowed[[self._row[case] for case in (*beside, *without) if case in self._row]] = False
-        luck = np.array([rng.uniform(0.3, 1) if rng else 1 for _ in self._ids])
+        favour = self._thrift * [rng.uniform(0.3, 1) if rng else 1 for _ in self._ids]
         chosen = []
         for _ in range(count):
-            worth = np.maximum(self._likeness - served, 1e-6 * (self._likeness > 0)) @ weight * luck * allowed
+            worth = np.maximum(self._likeness - served, 1e-6 * (self._likeness > 0)) @ weight * favour * allowed
             if worth.max() <= 0:
                 break
             row = int(worth.argmax())

@@ -1,0 +1,53 @@
+"""What the embedded model's shortcuts save, and what eight bits cost, on BANKING77 training rows (see banking77.py).
+
+    python benchmarks/local_model.py [--rows 120]
+
+Times are CPU seconds on one thread. It takes about two CPU-minutes.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from banking77 import DATA, LABELS, PROMPT, Model, training_rows
+
+from keepgain.cases.case import Case
+from keepgain.proposers.examples_block import HEADING, written
+
+
+def timed(work, *arguments):
+    start = time.process_time()
+    return work(*arguments), time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=120)
+    parser.add_argument("--data", type=Path, default=DATA)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    rows = training_rows(options.data, 0)
+    shown = [[row for row in rows[-80:] if row[1] == label][n] for n in range(2) for label in LABELS]
+    prompt = f"{PROMPT}\n{HEADING}" + "".join(written(Case("", text), label, label=True) for text, label in shown)
+    scored = rows[: options.rows]
+    print("| arithmetic | load, s | new prompt, s | one call alone, s | in a batch, s | accuracy | same answer |")
+    print("|---" * 7 + "|")
+    exact = None
+    for int8 in (False, True):
+        model = Model(int8)
+        _, load = timed(model.labels, "Sort.", rows[-1:])
+        _, first = timed(model.labels, prompt, rows[-1:])
+        alone = fmean(timed(model.labels, prompt, [row])[1] for row in scored[:16])
+        model.known.clear()
+        answers, together = timed(model.labels, prompt, scored)
+        exact = exact or answers
+        accuracy = fmean(answer == label for answer, (_, label) in zip(answers, scored, strict=True))
+        same = fmean(one == other for one, other in zip(answers, exact, strict=True))
+        figures = f"{load:.0f} | {first:.1f} | {alone:.2f} | {together / len(scored):.2f} | {accuracy:.1%} | {same:.1%}"
+        print(f"| {'int8' if int8 else 'float32'} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -56,8 +56,8 @@ class Project:
             timeout=timeout,
         )
         done.text = done.stdout + done.stderr
-        assert "Traceback (most recent call last)" not in done.stderr or status == "traceback", done.text
-        assert status in (None, "traceback", done.returncode), done.text
+        assert "keepgain/cli/main.py" not in done.stderr, done.text  # a traceback of ours, not one that it quotes
+        assert status in (None, done.returncode), done.text
         return done
 
     def spawn(self, *arguments, env=None):

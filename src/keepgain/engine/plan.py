@@ -51,7 +51,6 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         ("Out-of-scope files", "all others" + "".join(f"; hidden: {line}" for line in study.hidden)),
         *(("Check", show(check.command)) for check in study.checks),
         *(("Constraint", line) for line in study.constraints),
-        ("Simplicity policy", "a change that removes code at no loss is kept" if study.referee.simplicity else "off"),
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
         ("Budget", _budget(study)),
         *_times(study, survey),

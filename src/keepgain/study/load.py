@@ -35,6 +35,8 @@ def validate(data: object, source: str) -> Study:
         return Study.model_validate(data)
     except ValidationError as error:
         problems = dict.fromkeys(_explain(dict(problem)) for problem in error.errors())
+        if isinstance(data, dict) and isinstance(data.get("proposer"), dict):  # one table, which is read as a list
+            problems = dict.fromkeys(line.replace("`proposer[1]", "`proposer") for line in problems)
         raise InputError(f"{source} needs mending:\n" + "\n".join(f"  {line}" for line in problems)) from None
 
 

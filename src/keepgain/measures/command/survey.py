@@ -18,6 +18,8 @@ def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Sur
         *([("Build", show(table.build))] if table.build else []),
         *(("Limit", f"{name}: {limits}") for name in table.secondary if (limits := _limits(table, name))),
     ]
+    simpler = "a change that removes code at no loss is kept" if site.study.referee.simplicity else "off"
+    rows.append(("Simplicity policy", simpler))
     warnings = list(_warnings(site, table, found))
     if table.usd:
         how = "approved up to the cap by this plan" if site.study.budget.approve_paid else "each needs a yes"

@@ -7,7 +7,6 @@ from support.paying import open_receipts
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.store import receipts as module
-from keepgain.store.calls import read_calls
 from keepgain.store.receipts import Order, Settlement, record_decision
 from keepgain.store.spend import TALLY, inventory, read_spend, verify_receipts
 
@@ -69,9 +68,8 @@ def test_write_offs_are_allowed_up_to_the_budget_and_then_take_the_owner(tmp_pat
     assert receipts.pay(order("a"), broken).response is None
     with pytest.raises(Blocked):
         receipts.pay(order("b"), broken)
-    first, second = read_calls(tmp_path)
-    record_decision(tmp_path, first, "write-off", 0.125)
-    record_decision(tmp_path, second, "resend", None)
+    record_decision(tmp_path, 1, "write-off", 0.125)
+    record_decision(tmp_path, 2, "resend", None)
     receipts = open_receipts(tmp_path)
     assert receipts.pay(order("a", subject="reworded"), never).response is None
     assert receipts.pay(order("b"), done).response
@@ -146,7 +144,7 @@ def test_the_tally_gives_the_sums_of_the_receipts(tmp_path, monkeypatch):
     receipts = open_receipts(tmp_path, uncertain=1)
     for n in range(10):
         receipts.pay(order(str(n)), broken if n == 2 else done)
-    record_decision(tmp_path, read_calls(tmp_path)[2], "write-off", 0.5)
+    record_decision(tmp_path, 3, "write-off", 0.5)
     assert json.loads((tmp_path / TALLY).read_text())["except"] == [3, 8]
     quick = read_spend(tmp_path)
     (tmp_path / TALLY).write_text("damaged")

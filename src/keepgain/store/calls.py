@@ -116,7 +116,7 @@ def describe_call(attempt: Json, result: Json, owner: Json, standing: Standing) 
         time=attempt.get("time", ""),
         standing=standing,
         usd=_dollars(result.get("usd") if owner.get("usd") is None else owner["usd"]),
-        reason=result.get("reason", ""),
+        reason=result.get("reason", "the run ended during the call" if standing == "open" else ""),
         request_id=result.get("requestId") or result.get("responseId"),
         model=result.get("model"),
         decision=owner.get("decision"),

@@ -13,7 +13,9 @@ from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
 from keepgain.store.files import Json, canonical, now, sha256, write_json
 from keepgain.store.spend import write_tally
+from keepgain.version import VERSION
 
+RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
 _TALLY_EVERY = 500
 _SECRET_NAME = re.compile(r"(API_?KEY|_TOKEN|_SECRET|SECRET_\w*KEY|_PASSWORD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # Local servers take dummy keys such as "none", which are also ordinary words in an answer.
@@ -305,9 +307,9 @@ class Receipts:
 
     def _close_orphan(self, call: Call) -> Call:
         """An attempt that an earlier process left with no result."""
-        settlement = Settlement("unbilled" if call.free else "unknown", None, "the run ended during the call")
+        settlement = Settlement("unbilled" if call.free else "unknown", None, call.reason)
         self._write_result(read_part(self.folder, call.ordinal, "attempt"), settlement, None)
-        return replace(call, standing=settlement.outcome, reason=settlement.reason)
+        return replace(call, standing=settlement.outcome)
 
     def _enter(self, call: Call) -> None:
         """Count a call that is not in flight, in place of what was counted for it before."""
@@ -354,9 +356,9 @@ class Receipts:
         return {name: clean(item) for name, item in stored.items()}
 
 
-def record_decision(folder: Path, call: Call, decision: Literal["write-off", "resend"], usd: float | None) -> None:
-    """The owner's word on a call, and its actual bill if they know it. Call it under the study's lock."""
-    attempt = read_part(folder, call.ordinal, "attempt")
+def record_decision(folder: Path, ordinal: int, decision: str, usd: float | None) -> None:
+    """The owner's `write-off` or `resend`, and the actual bill if they know it. Hold the study's lock."""
+    attempt = read_part(folder, ordinal, "attempt")
     header = {name: attempt[name] for name in ("runId", "ordinal", "requestSha256")}
     receipt = header | {"v": FORMAT, "time": now(), "decision": decision, "usd": usd}
-    write_json(receipt_path(folder, call.ordinal, "reconciled"), receipt)
+    write_json(receipt_path(folder, ordinal, "reconciled"), receipt)

@@ -39,7 +39,7 @@ def simulate(rule, kind, runs):
             tried[effect] += 1
             kept[effect] += climb.experiment(effect).verdict == "keep" if climb else peer_keeps(machine, 0.0, effect)
         measurements += machine.count
-    return 100 * kept[0.0] / tried[0.0], 100 * kept[0.05] / tried[0.05], measurements / runs / EXPERIMENTS
+    return *(100 * kept[effect] / tried[effect] for effect in (0.0, 0.05, 0.20)), measurements / runs / EXPERIMENTS
 
 
 def main():
@@ -52,11 +52,11 @@ def main():
     results = {job[:2]: result for job, result in zip(jobs, in_parallel(simulate, jobs), strict=True)}
     print(f"{runs:,} runs of {EXPERIMENTS} experiments. Each cell: gauss / spiky / drift / steps.\n")
     rows = [
-        [rule, *(" / ".join(f"{results[rule, kind][column]:.1f}" for kind in MACHINES) for column in range(3))]
+        [rule, *(" / ".join(f"{results[rule, kind][column]:.1f}" for kind in MACHINES) for column in range(4))]
         for rule in rules
     ]
-    table(["rule", "no-ops kept, %", "+5% gains kept, %", "measurements per experiment"], rows)
-    ratios = (results[PEER, kind][2] / results["sequential", kind][2] for kind in MACHINES)
+    table(["rule", "no-ops kept, %", "+5% kept, %", "+20% kept, %", "measurements per experiment"], rows)
+    ratios = (results[PEER, kind][3] / results["sequential", kind][3] for kind in MACHINES)
     print(f"sequential takes {' / '.join(f'{ratio:.2f}' for ratio in ratios)} times fewer measurements than {PEER}.")
 
 

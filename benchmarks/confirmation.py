@@ -56,6 +56,8 @@ def coverage(name, runs):
         kind = kinds[seed % len(kinds)]
         climb = Climb(kind(seed), **options)
         tried[kind] += 1
+        if climb.calibration.rule == "exact":
+            climb.experiment(0.2)  # A keep comes before any confirmation, and is where `exact` notices noise.
         for gain in GAINS:
             climb.merit, climb.best = -math.log1p(-gain), 1
             found = climb.confirm()

@@ -89,7 +89,7 @@ def describe(site: "Site", state: RunState, diagnosis: str = "") -> Query:
         target_type=own.get("target_type", "code" if kind == "command" else "instruction"),
         evaluator_type=own.get("evaluator_type", evaluator),
         benchmark_fingerprint=f"{kind}/{metric}/{direction}:{sha256(canonical(frozen))}",
-        domain_tags=sorted({*map(slug, study.archive.tags), *own.get("domain_tags", _languages(site, kind))}),
+        domain_tags=sorted({*map(slug, study.archive.tags), *own.get("domain_tags", _languages(site, state, kind))}),
         failure_mode_tags=sorted({*modes, *own.get("failure_mode_tags", ())}),
         patch_kinds=sorted({suited for mode in modes for suited in _SUITS.get(mode, ())}),
         facts=[fact for fact in (aim(metric, direction), study.goal, *study.constraints) if fact],
@@ -112,9 +112,10 @@ def _matching(patterns: Mapping[str, str], text: str) -> list[str]:
     return [name for name, pattern in patterns.items() if re.search(rf"(?<!\w)(?:{pattern})(?!\w)", text, re.I)]
 
 
-def _languages(site: "Site", kind: str) -> list[str]:
+def _languages(site: "Site", state: RunState, kind: str) -> list[str]:
     """The commonest ending among a code study's editable files."""
     if kind != "command":
         return []
-    endings = Counter(PurePosixPath(path).suffix for path in site.files if site.scope.editable(path))
+    files = site.files or site.repo.files(state.baseline)
+    endings = Counter(PurePosixPath(path).suffix for path in files if site.scope.editable(path))
     return [slug(ending) for ending, _ in endings.most_common(1) if ending]

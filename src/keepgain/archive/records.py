@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, get_origin
@@ -46,6 +47,11 @@ class Record:
     keep_reason: str = ""
     confidence: str = "low"
     generalization_note: str = ""
+
+    def mentions(self, words: Iterable[str]) -> bool:
+        values = (value if isinstance(value, list) else [value] for value in vars(self).values())
+        text = " ".join(part for value in values for part in value if isinstance(part, str)).casefold()
+        return all(word in text for word in " ".join(words).casefold().split())
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,14 @@ def read(path: Path) -> Shelf:
         except ValueError as error:
             shelf.damaged.append(f"{path}, line {number}, was skipped: {error}. Mend or delete that line.")
     return shelf
+
+
+def read_all(folder: Path) -> Shelf:
+    """Every record once. One whose line is damaged in one file is still found in the other."""
+    shelves = [read(path) for path in (*sorted(folder.glob("by_target/*.jsonl")), global_file(folder))]
+    found = {record.record_id: record for shelf in shelves for record in shelf.records}
+    damaged = [problem for shelf in shelves for problem in shelf.damaged]
+    return Shelf(sorted(found.values(), key=lambda record: record.created_at), damaged)
 
 
 def lines(path: Path) -> list[str]:

@@ -6,10 +6,11 @@ stakes and the moment to give up: getting it wrong costs measurements or gains, 
 """
 
 import math
+from bisect import insort
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
+from statistics import median, median_low
 
 from keepgain.referee.records import PAIR, Ask, Calibration, Memory, Round, Ruling
 from keepgain.referee.scale import Scale, noise_floor, spread, typical
@@ -17,12 +18,14 @@ from keepgain.referee.verdicts import Estimate, counted
 
 ALPHA = 0.01
 MAX_PAIRS = 30
-BETS = ((1.0, 0.85), (2.5, 0.15))
-"""Multiples of the gain sought, and the share of the stake on each."""
-FUTILE = -2.4
+FIRST_STAKE = 0.7
+"""A lone difference may be a spike, so the first bet is never all in."""
+FUTILE = -2.6
 """Give up when the log-likelihood ratio of the gain sought against none falls under this."""
 SPIKE_WIDTH = 3.0
 """The scale of an outlier, in standard deviations of the ordinary noise."""
+SPIKY = 0.04
+"""Where more than this share of pairs hold a spike, one pair never ends a trial."""
 DOUBT = 5
 """The best's level is half trusted once it has been tested on this many values."""
 STEADY = 2.5
@@ -74,7 +77,8 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     n = len(pairs)
 
     proven = _wealth(effects, sought, noise) >= 1 / ALPHA
-    if not proven and n < MAX_PAIRS and _hope(effects, lucks, memory["lucks"], sought, noise) > FUTILE:
+    hopeful = (n == 1 and noise.spikes > SPIKY) or _hope(effects, lucks, memory["lucks"], sought, noise) > FUTILE
+    if not proven and hopeful and n < MAX_PAIRS:
         return PAIR
 
     residuals = [(a - b) / math.sqrt(2) for a, b in pairwise(effects)]
@@ -103,14 +107,18 @@ def _noise(residuals: Sequence[float], deviation: float) -> _Noise:
 
 
 def _wealth(effects: Sequence[float], sought: float, noise: _Noise) -> float:
-    """Each bet sees a difference's size, and splits its wealth between the two signs as its own model would."""
-    total = 0.0
-    for multiple, wealth in BETS:
-        gain = multiple * sought
-        for effect in effects:
-            wealth *= 1 + math.tanh(noise.log_ratio(effect - gain, effect + gain) / 2)
-        total += wealth
-    return total
+    """Each bet sees the sizes so far, never its own sign, and stakes what the noise model favours.
+
+    It is a bet on the gain sought, or on the typical size if that is larger: to a bet on 5%, a gain of 50% looks like
+    a spike."""
+    wealth = 1.0
+    sizes: list[float] = []
+    for effect in effects:
+        insort(sizes, size := abs(effect))
+        gain = max(sought, median_low(sizes))
+        stake = math.tanh(noise.log_ratio(size - gain, size + gain) / 2)
+        wealth *= 1 + math.copysign(min(stake, FIRST_STAKE) if len(sizes) == 1 else stake, effect)
+    return wealth
 
 
 def _hope(

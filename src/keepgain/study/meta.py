@@ -1,7 +1,18 @@
 """The `[measure]` table of a study of the proposer templates."""
 
-from keepgain.study.base import Table
+from pydantic import Field
+
+from keepgain.study.base import Names, Table
 
 
 class MetaMeasure(Table):
-    templates: str
+    """keepgain's own brief, measured by replaying the decisions of past runs."""
+
+    templates: str = Field(min_length=1)
+    """The folder that holds the `brief.md.j2` to improve."""
+    model: str = Field(min_length=1)
+    """The model that reads each replayed brief: a `[models]` table or a short form. Use the one that proposes."""
+    runs: Names = Field(default_factory=lambda: ["."])
+    """Folders of studies whose finished runs are the evidence."""
+    min_runs: int = Field(10, ge=2)
+    """How many finished runs there must be. Half as many must have decided an experiment."""

@@ -15,7 +15,7 @@ from support.cluster import QUIET, Cluster
 
 # Each experiment edits a file of its own. One in ten is a gain, which is measured again on top of any newer best.
 STUDY = """editable = ["src/**"]
-proposer = {{ kind = "command", command = 'n=$KEEPGAIN_EXPERIMENT; echo $((n % 10 == 0 ? -1 : 1)) > src/$n; echo "idea $n"' }}
+proposer = {{ kind = "command", command = 'n=$KEEPGAIN_EXPERIMENT; echo $((n % 10 == 0 ? -1 : 1)) > src/$n' }}
 budget = {{ experiments = {experiments} }}
 parallel = {{ workers = {workers}, share_machine = true{ray} }}
 [measure]

@@ -1,3 +1,4 @@
+import compileall
 import os
 import sys
 from pathlib import Path
@@ -6,6 +7,12 @@ import pytest
 from support.project import SHARED, Project
 
 _OUTSIDE = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "CLAUDE", "GEMINI_", "KEEPGAIN_", "XDG_STATE_HOME")
+
+
+def pytest_sessionstart(session):
+    """The tests start the command hundreds of times, also where Python is told to write no bytecode."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 
 
 @pytest.fixture(autouse=True)

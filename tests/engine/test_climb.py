@@ -64,7 +64,7 @@ def test_removing_code_at_no_loss_is_kept_and_marked(project):
 
 def test_a_crash_goes_back_with_its_last_50_lines_twice_at_most(project, tmp_path):
     bench = f"grep -q boom src/value && {{ seq -f 'line %g.' 80; exit 1; }}\n{BENCH}"
-    mends = f'if [ $KEEPGAIN_REPAIR = 1 ]; then cp "$KEEPGAIN_BRIEF" {tmp_path}/brief; echo 80; else echo boom; fi > src/value'
+    mends = f'cp "$KEEPGAIN_BRIEF" {tmp_path}/brief; ([ $KEEPGAIN_REPAIR = 1 ] && echo 80 || echo boom) > src/value'
     never = f"echo $KEEPGAIN_REPAIR >> {tmp_path}/turns; echo boom $KEEPGAIN_REPAIR > src/value"
     status = climb(project, [mends, never], bench=bench, checks=[{"command": "! grep boom src/value"}])
     assert verdicts(status) == ["keep", "crash"]

@@ -180,7 +180,7 @@ def finish(
 
     with opened(study, yes=yes) as session:
         if abandon:
-            session.attach(session.site.folder.open())
+            session.attach(steps.latest(session))
             if not session.state.outcome:
                 steps.abandon(session, "the owner closed the run without a confirmation")
         else:

@@ -33,15 +33,15 @@ def promote(
     if approval and not approval.is_file():
         raise InputError(f"There is no approval at {approval}. Leave it out, and `keepgain promote` writes one.")
     if (place := find_place(study)).kit:
+        from keepgain.engine.promote_kit import promote_kit
         from keepgain.engine.standing import locked
-        from keepgain.measures.kit import promote_kit
 
         if approval is None or unconfirmed:
             raise InputError(
                 "A kit promotes only an eligible result, with your approval: `keepgain promote approval.json`."
             )
         with locked(place):
-            return print(promote_kit(place.folder, approval))
+            return print(promote_kit(place, approval))
     with opened(study) as session:
         session.attach(session.site.folder.open())
         state, repo = session.state, session.site.repo

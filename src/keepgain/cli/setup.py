@@ -95,13 +95,12 @@ def check(
     """Validate the study, measure its baseline and show the plan. It pays for nothing."""
     from keepgain.cli.plan_text import plan_text
     from keepgain.engine.plan import make_plan
-    from keepgain.engine.session import RUNNER_SHA256
     from keepgain.study.place import find_place
 
     if (place := find_place(study)).kit:
         from keepgain.measures.kit import check_line
 
-        return print(check_line(place.folder, RUNNER_SHA256))
+        return print(check_line(place.folder))
     with opened(study) as session:
         session.site.baseline_cache.unlink(missing_ok=True)
         print("Looking at the baseline...", file=sys.stderr)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from keepgain.engine.branch import new_branch
-from keepgain.engine.cluster import import_ray
 from keepgain.engine.session import Session
 from keepgain.engine.standing import freeze_for
 from keepgain.errors import InputError
@@ -40,6 +39,8 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     if study.parallel.ray and not session.measure.travels:
         raise InputError("`parallel.ray` is for command studies. Model calls already run concurrently; remove it.")
     if study.parallel.ray:
+        from keepgain.engine.cluster import import_ray
+
         import_ray()
     origin = _earlier_best(session, baseline) if from_best else baseline
     branch = new_branch(site.repo, study.branch)

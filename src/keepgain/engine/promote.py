@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from keepgain.store.layout import StateFolder
 from keepgain.workspace.git import ABSENT, EXECUTABLE, SYMLINK, Change, GitError, join, run_git
 from keepgain.workspace.scope import within
 from keepgain.workspace.versions import current_version, uncommitted
+
+_SCHEDULE = re.compile(r"(^|/)(\.github/workflows/autoresearch[^/]*\.yml|keepgain-schedule[^/]*\.json)$")
+"""`keepgain schedule` changes these between a run and its promotion."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def _refuse_if_moved(session: Session, head: str, done: set[str]) -> None:
     moved = [
         change.path
         for change in site.repo.changes(session.state.baseline, head)
-        if not within(change.path, own) and change.path not in done
+        if not within(change.path, own) and not _SCHEDULE.search(change.path) and change.path not in done
         # A plain folder has no way to say that a new file is no part of the project.
         if not site.repo.own
         or site.scope.editable(change.path)

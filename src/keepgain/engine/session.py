@@ -14,21 +14,19 @@ from keepgain.measures.base import Bench, Job, WorkerLost
 from keepgain.measures.kinds import make_measure
 from keepgain.proposers.base import Proposer
 from keepgain.proposers.kinds import make_proposers
-from keepgain.store.files import sha256
 from keepgain.store.ledger import Ledger, Listener
-from keepgain.store.receipts import Receipts
+from keepgain.store.receipts import RUNNER_SHA256, Receipts
 from keepgain.store.records import Draw, Stage
 from keepgain.store.state import RunState
 from keepgain.study.load import load_study
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
-from keepgain.version import VERSION
+from keepgain.workspace import bundle
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.shell import end_strays
 from keepgain.workspace.site import Site
 
 T = TypeVar("T")
-RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
 MAX_LOSSES = 5
 """One piece of work that loses this many workers is probably what kills them."""
 
@@ -121,6 +119,8 @@ class Session:
         if self._executor:
             self._executor.close()
         self.halt()
+        if self._ledger and (place := self.site.place).state_path != place.private_path:
+            bundle.pack(self.site.repo, place.state_path, self.state.id, self.state.baseline, self.state.branch)
         self.sweep(keep_workdir=self._ledger is None or not self.state.outcome)
 
     def sweep(self, *, keep_workdir: bool) -> None:

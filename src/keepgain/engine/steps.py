@@ -11,12 +11,13 @@ from keepgain.engine.confirm import close_run, confirm, version_sha256, write_re
 from keepgain.engine.experiment import know_the_best, open_experiment, record, settle, submit
 from keepgain.engine.loop import climb
 from keepgain.engine.plan import Plan, unprotected
-from keepgain.engine.session import RUNNER_SHA256, Session
+from keepgain.engine.session import Session
 from keepgain.engine.stops import stop_reason
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.proposers.base import Proposal
 from keepgain.store.files import Json, read_json, sha256, write_bytes, write_json
 from keepgain.store.ledger import Ledger
+from keepgain.store.receipts import RUNNER_SHA256
 from keepgain.store.records import Decision, Experiment, Outcome
 from keepgain.store.state import RunState
 
@@ -28,6 +29,7 @@ def require_no_open_run(session: Session) -> None:
     folder = session.site.folder
     state = folder.open().state if folder.runs() else None
     if state and not state.outcome:
+        _require_own_history(state)
         raise Blocked(
             f"Run {state.id} of this study is not finished. Go on with `keepgain resume`, confirm what it has with "
             "`keepgain finish`, or close it unconfirmed with `keepgain finish --abandon`."
@@ -38,6 +40,25 @@ def require_no_open_run(session: Session) -> None:
         raise Blocked(f"{folder.pending} marks run {run} as pending, so paid work may be unaccounted for. {step}.")
 
 
+def _require_own_history(state: RunState) -> None:
+    """A clone that has only the marker would pay again for what a lost runner paid."""
+    if state.noted("prepared") and not state.noted("executing") and not state.outcome:
+        raise Blocked(
+            f"Run {state.id} was prepared for `keepgain execute`, and what it did since is not recorded here. If its "
+            "job has ended, run `keepgain schedule recover`."
+        )
+
+
+def latest(session: Session) -> Ledger:
+    """The latest run's ledger, if it holds all that the run did."""
+    folder = session.site.folder
+    if folder.pending.exists() and not folder.ledger(str(read_json(folder.pending).get("runId"))).exists():
+        require_no_open_run(session)
+    ledger = folder.open()
+    _require_own_history(ledger.state)
+    return ledger
+
+
 def start(
     session: Session,
     plan: Plan,
@@ -45,10 +66,12 @@ def start(
     run_id: str | None = None,
     identity: Json | None = None,
     binding: Json | None = None,
+    taking_over: bool = False,
 ) -> None:
-    """Record the run and its pending marker. Nothing is paid for."""
+    """Record the run and its pending marker. Nothing is paid for. `taking_over` gives a pending run its ledger."""
     site, repo = session.site, session.site.repo
-    require_no_open_run(session)
+    if not taking_over:
+        require_no_open_run(session)
     number = int(datetime.now(UTC).strftime("%Y%m%d%H%M%S"))
     while not run_id and site.folder.ledger(str(number)).exists():
         number += 1
@@ -91,7 +114,7 @@ def _mark_pending(session: Session) -> None:
 def reopen(session: Session, *, search_on: bool = True) -> None:
     """Take up the latest run where it stands. A run that ran out of money before it kept anything may search on."""
     site = session.site
-    ledger = site.folder.open()
+    ledger = latest(session)
     state, study = ledger.state, site.study.model_dump(mode="json")
     budget = getattr(site.study.budget, state.stop) if state.stop in ("calls", "usd") else 0
     raised = state.stop in ("calls", "usd") and (budget is None or budget > state.study["budget"][state.stop])

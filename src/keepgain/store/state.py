@@ -66,7 +66,9 @@ class RunState:
 
     def apply(self, event: Json) -> None:
         getattr(self, f"_on_{event['event']}")(event)
-        if self.outcome is None or event["event"] == "outcome":
+        # What the owner adds while the run waits or after its end is no part of its time.
+        aside = event["event"] in ("note", "review") or (self.outcome and event["event"] != "outcome")
+        if not aside:
             self.updated = event["time"]
 
     def _take(self, event: Json, *names: str) -> None:

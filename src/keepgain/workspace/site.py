@@ -11,6 +11,7 @@ from keepgain.errors import InputError, KeepgainError
 from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
+from keepgain.workspace import bundle
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.git import SUBMODULE, Repo
 from keepgain.workspace.sandbox import Sandbox
@@ -31,6 +32,8 @@ class Site:
         self.place, self.study = place, study
         self.folder = StateFolder(place.state_path)
         self.repo = repo or open_repo(place, study)
+        if repo is None:
+            bundle.unpack(self.repo, place.state_path)
         self.base = self.repo.top / self.repo.prefix
         """The owner's folder that the study's paths start from."""
         self.scratch = scratch or scratch_folder(place)

@@ -6,13 +6,13 @@ the ledger's flushes, cleaning the copies, and the sandbox.
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from datetime import datetime
 from pathlib import Path
+from statistics import fmean, median
 
 KEEPGAIN = [sys.executable, "-m", "keepgain"]
 # One experiment in five is a gain. The noise comes from the process id.
@@ -33,7 +33,7 @@ def timed(argv, folder, repeats):
         started = time.perf_counter()
         subprocess.run(argv, cwd=folder, check=True, capture_output=True)
         seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
+    return median(seconds)
 
 
 def climb(folder, files, experiments, bench, sandbox):
@@ -65,12 +65,10 @@ def main():
             for sandbox in ("off", "auto"):
                 with tempfile.TemporaryDirectory() as folder:
                     costs, counts = climb(Path(folder), files, 50, bench, sandbox)
-                print(
-                    f"| {files:,} | {rule} | {sandbox} | {statistics.fmean(counts):.1f} | {statistics.fmean(costs):.0f} |"
-                )
+                print(f"| {files:,} | {rule} | {sandbox} | {fmean(counts):.1f} | {fmean(costs):.0f} |")
     with tempfile.TemporaryDirectory() as name:
         costs, _ = climb(folder := Path(name), 10, length, EXACT, "auto")
-        first, last = (statistics.fmean(part) for part in (costs[: length // 10], costs[-(length // 10) :]))
+        first, last = (fmean(part) for part in (costs[: length // 10], costs[-(length // 10) :]))
         print(
             f"\n{length:,} experiments: first tenth {first:.1f} ms, last tenth {last:.1f} ms, ratio {last / first:.2f}"
         )

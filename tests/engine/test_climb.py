@@ -107,6 +107,7 @@ def test_an_outside_agent_drives_start_try_and_finish(project):
     started = project.json("start", "--yes")
     value = Path(started["workdir"], "src/value")
     assert "src/**" in Path(started["brief"]).read_text()
+    assert "not finished" in project.run("promote", "--yes", status=3).stderr
     status = project.status()
     assert (status["state"], status["outcome"], status["workdir"]) == ("waiting", None, started["workdir"])
     assert "not finished" in project.run("start", "--yes", status=3).stderr

@@ -61,6 +61,12 @@ def test_keys_and_push_credentials_are_not_in_a_candidates_environment(project, 
     assert seen == {"candidate": {"MY_TOKEN", "MAX_TOKENS"}, "proposer": {"OPENAI_API_KEY", "MY_TOKEN", "MAX_TOKENS"}}
 
 
+def test_a_key_that_a_command_prints_is_not_recorded(project):
+    done = make(project, ["echo $MY_API_KEY; exit 1"]).run("run", "--yes", env={"MY_API_KEY": "made-up-key"})
+    stored = b"".join(path.read_bytes() for path in (project.root / ".keepgain").rglob("*") if path.is_file())
+    assert b"[redacted]" in stored and b"made-up-key" not in stored and "made-up-key" not in done.text
+
+
 @needs_bubblewrap
 def test_a_proposer_and_a_check_are_confined_too(project, tmp_path):
     leaks = [f"cat {project.root}/answers/a", f"git -C {project.root} show HEAD:answers/a", f"touch {tmp_path}/outside"]

@@ -88,6 +88,11 @@ def test_a_path_that_names_nothing_is_refused(project, options, message):
     assert message in make(project, **options).run("check", status=2).stderr
 
 
+def test_a_mended_typo_leaves_a_repository_a_repository(project):
+    assert "matches no" in make(project, editable=["scr/**"]).run("check", status=2).stderr
+    assert "plain folder" not in make(project).run("check").stdout
+
+
 def test_init_from_flags_keeps_text_as_text(project):
     project.write({"src/value": "1\n"}).commit()
     command = 'echo "ms: $(cat src/value)" # \\ \'"""'

@@ -27,6 +27,8 @@ def drop_idle(session: Session) -> dict[int, Decision | None]:
     """Try taking back each change, one after the other, as ordinary experiments. None: later changes build on it."""
     state, repo = session.state, session.site.repo
     found: dict[int, Decision | None] = {}
+    if (last := state.experiments[-1:]) and last[0].proposer == "ablation" and not last[0].commit:
+        session.ledger.append("withdraw", n=last[0].n)  # a kill came before its candidate
     for kept in kept_changes(state):
         trials = (trial for trial in state.experiments if trial.proposer == "ablation" and trial.data)
         trial = next((trial for trial in trials if trial.data["without"] == kept.n), None)

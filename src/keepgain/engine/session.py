@@ -48,6 +48,8 @@ class Session:
         site.grader, site.ask = hooks.grader, hooks.ask or site.ask
         self.measure = make_measure(site)
         self.stopping = threading.Event()
+        self.driving = False
+        """It carries the run forward, so that whatever blocks it blocks the run."""
         self._ledger: Ledger | None = None
         self._executor: Executor | None = None
         self._lock = threading.Lock()
@@ -116,6 +118,7 @@ class Session:
             self.site.receipts.close()
 
     def close(self) -> None:
+        self.site.close()
         if self._executor:
             self._executor.close()
         self.halt()
@@ -143,7 +146,7 @@ def open_session(place: Place, hooks: Hooks | None = None, study: Study | None =
         try:
             yield session
         except (Blocked, OverBudget) as error:
-            if session._ledger and not session.state.outcome:
+            if session.driving and not session.state.outcome:
                 session.ledger.append("blocked", reason=str(error))
             raise
         finally:

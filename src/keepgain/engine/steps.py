@@ -103,6 +103,7 @@ def _preview(plan: Plan, run_id: str) -> RunState:
 
 def _mark_pending(session: Session) -> None:
     state, folder = session.state, session.site.folder
+    session.driving = True
     session.measure.begin(state)
     if not folder.pending.exists():
         marker = {"formatVersion": 1, "runId": state.id, "binding": state.binding, "identity": state.identity}

@@ -62,10 +62,10 @@ def _place(file: Path) -> Place:
     return Place(file, scheduled="schedule" in read_toml(file))
 
 
-def read_text(file: Path, limit: int = MAX_BYTES) -> str:
+def read_text(file: Path) -> str:
     """A small file, however an editor saved it."""
-    if file.stat().st_size > limit:
-        raise InputError(f"{file} is over {limit:,} bytes, which is the limit. Is it the right file?")
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is over {MAX_BYTES:,} bytes, which is the limit. Is it the right file?")
     data = file.read_bytes()
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ("utf-16",) if utf16 else ("utf-8-sig", "cp1252"):

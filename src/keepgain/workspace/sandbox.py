@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ _SECRET = re.compile(
     r"(^|_)(API_?KEY|ACCESS_KEY|SECRET|TOKEN|PASSWORD|PASSWD|CREDENTIALS?)(_|$)|_(KEY|PAT)$|^ANTHROPIC_CUSTOM_HEADERS$",
     re.IGNORECASE,
 )
+_SHORTEST_KEY = 8
 _WAY_BACK = re.compile(
     r"(GIT_(?!AUTHOR_|COMMITTER_|EXEC_PATH|CONFIG_GLOBAL|CONFIG_NOSYSTEM).*|ACTIONS_.*|GH_.*TOKEN|KEEPGAIN_PUSH.*"
     r"|GITHUB_(TOKEN|ENV|OUTPUT|PATH|STATE|STEP_SUMMARY|WORKSPACE)|SSH_AUTH_SOCK|OLDPWD)"
@@ -96,8 +97,17 @@ class Sandbox:
     def _passes(self, name: str, role: Role) -> bool:
         if _WAY_BACK.fullmatch(name):
             return role == "owner" and not name.startswith("GIT_")
-        secret = name in self.key_names or _SECRET.search(name)
-        return role != "candidate" or not secret or name in self.table.pass_env
+        return role != "candidate" or not self._is_secret(name) or name in self.table.pass_env
+
+    def _is_secret(self, name: str) -> bool:
+        return name in self.key_names or bool(_SECRET.search(name))
+
+    def redact(self, text: str, variables: Mapping[str, str]) -> str:
+        """Output is recorded and shown to proposers, so it must not hold the keys that its command was given."""
+        for name, value in variables.items():
+            if len(value) >= _SHORTEST_KEY and self._is_secret(name):
+                text = text.replace(value, "[redacted]")
+        return text
 
     def wrapper(
         self,

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from keepgain.errors import KeepgainError
@@ -112,7 +112,7 @@ class Shell:
             named = [*words(command), *variables.get("PATH", "").split(os.pathsep)]
             wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, named)
             limits = self.sandbox.table
-            return self._launch(
+            result = self._launch(
                 {
                     "argv": wrapper + argv,
                     "cwd": str(cwd),
@@ -125,6 +125,8 @@ class Shell:
             )
         finally:
             remove(folder)
+        output, stdout = (self.sandbox.redact(text, variables) for text in (result.output, result.stdout))
+        return replace(result, output=output, stdout=stdout)
 
     def close(self) -> None:
         """End every command in flight, with its process tree. The threads that wait for them are interrupted."""

@@ -21,7 +21,8 @@ SMALL_FILES, SMALL_BYTES = 2_000, 50 << 20
 
 
 def open_repo(place: Place, study: Study) -> Repo:
-    """The owner's repository, unless it tracks none of the editable files: then the folder counts as a plain one."""
+    """The owner's repository, unless it tracks none of the editable files: then the folder counts as a plain one,
+    and once it has had a run it stays one."""
     store = place.private_path / "store.git"
     found = run_git(
         "rev-parse", "--absolute-git-dir", "--show-toplevel", "--show-prefix", cwd=place.folder, check=False
@@ -29,7 +30,7 @@ def open_repo(place: Place, study: Study) -> Repo:
     if len(lines := os.fsdecode(found).split("\n")) > 3:
         repo = Repo(Path(lines[0]), Path(lines[1]))
         _exclude(repo, ".keepgain/")
-        if not place.kit and not store.exists() and repo.resolve("HEAD"):
+        if not place.kit and not (store / "refs" / "keepgain").exists() and repo.resolve("HEAD"):
             editable, files = patterns("editable", study.editable), repo.files("HEAD")
             # Paths start from the study's folder if it holds editable files, and else from the repository's root.
             for prefix in dict.fromkeys((lines[2], "")):

@@ -1,0 +1,87 @@
+"""Write docs/commands.md and docs/configuration.md from the program. A test fails when they differ."""
+
+import json
+import types
+from pathlib import Path
+from typing import Annotated, Literal, Union, get_args, get_origin
+
+import typer
+
+from keepgain.cli.main import app
+from keepgain.study.load import tables
+from keepgain.study.schema import Study
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+NOTICE = "<!-- Written by `make docs` from the program. Do not edit. -->"
+
+
+def cell(text):
+    return " ".join((text or "").split()).replace("|", "\\|")
+
+
+def commands(group=None, path="keepgain"):
+    """Each command, with the words that call it."""
+    for name, command in (group or typer.main.get_command(app)).commands.items():
+        if not command.hidden:
+            yield f"{path} {name}", command
+            if hasattr(command, "commands"):
+                yield from commands(command, f"{path} {name}")
+
+
+def commands_page():
+    lines = ["# Commands", "", NOTICE, "", cell(typer.main.get_command(app).help.partition("\n\n")[2])]
+    lines += ["An interrupted command exits with 130. `evalctl` is described under [field trials](field-trials.md)."]
+    for path, command in commands():
+        lines += ["", f"## {path}", "", cell(command.help)]
+        if shown := [one for one in command.params if not getattr(one, "hidden", False)]:
+            lines += ["", "| argument | meaning |", "|---|---|"]
+        for one in shown:
+            names = ", ".join(f"`{name}`" for name in one.opts) if one.opts[0][0] == "-" else one.name.upper()
+            lines.append(f"| {names} | {cell(one.help)} |")
+    return "\n".join(lines) + "\n"
+
+
+def kind_of(annotation):
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return kind_of(inner[0])
+    if origin is Literal:
+        return ", ".join(f"`{json.dumps(value)}`" for value in inner)
+    if origin in (Union, types.UnionType):
+        return " or ".join(dict.fromkeys(kind_of(one) for one in inner if one is not type(None)))
+    names = {str: "text", int: "whole number", float: "number", bool: "true or false", list: "list", dict: "table"}
+    return names.get(origin or annotation, getattr(annotation, "__name__", "any"))
+
+
+def sections(table=Study, path=""):
+    """Each table with its path in the file."""
+    yield path, table
+    for name, field in table.model_fields.items():
+        for inner in tables(field.annotation):
+            named = dict in map(get_origin, (field.annotation, *get_args(field.annotation)))
+            yield from sections(inner, f"{path}.{field.alias or name}{'.<name>' * named}".lstrip("."))
+
+
+def configuration_page():
+    lines = ["# Configuration", "", NOTICE, ""]
+    lines += ['A study is one TOML file, `keepgain.toml` by default. A time is a number of seconds, or text such as']
+    lines += ['`"1h30m"`. A command is text for a shell, or a list of words. `[[checks]]` and `[[proposer]]` may repeat.']
+    for path, table in sections():
+        if table.__name__ == "KitMeasure":  # nobody writes it: a kit's config.json stands for it
+            continue
+        lines += ["", f"## `[{path}]`" if path else "## The top of the file", "", cell(table.__doc__), ""]
+        lines += ["| key | type | default | meaning |", "|---|---|---|---|"]
+        for name, field in table.model_fields.items():
+            if field.description or not list(tables(field.annotation)):
+                value = None if field.is_required() else field.get_default(call_default_factory=True)
+                value = int(value) if isinstance(value, float) and value.is_integer() else value
+                default = "required" if field.is_required() else "" if value in (None, [], {}, "") else f"`{json.dumps(value)}`"
+                lines.append(f"| `{field.alias or name}` | {kind_of(field.annotation)} | {default} | {cell(field.description)} |")
+    return "\n".join(lines) + "\n"
+
+
+PAGES = {"commands.md": commands_page, "configuration.md": configuration_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        (DOCS / name).write_text(page())

@@ -2,6 +2,7 @@
 
 import json
 import types
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, Union, get_args, get_origin
 
@@ -9,7 +10,7 @@ import typer
 
 from keepgain.cli.main import app
 from keepgain.study.load import tables
-from keepgain.study.schema import Study
+from keepgain.study.schema import MEASURES, Study
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by `make docs` from the program. Do not edit. -->"
@@ -50,7 +51,7 @@ def kind_of(annotation):
     if origin in (Union, types.UnionType):
         return " or ".join(dict.fromkeys(kind_of(one) for one in inner if one is not type(None)))
     names = {str: "text", int: "whole number", float: "number", bool: "true or false", list: "list", dict: "table"}
-    return names.get(origin or annotation, getattr(annotation, "__name__", "any"))
+    return (names | {datetime: "date and time"}).get(origin or annotation, "table")
 
 
 def sections(table=Study, path=""):
@@ -62,6 +63,15 @@ def sections(table=Study, path=""):
             yield from sections(inner, f"{path}.{field.alias or name}{'.<name>' * named}".lstrip("."))
 
 
+def heading(path, table):
+    fields = table.model_fields
+    if path == "measure":
+        return f"## `[measure]` with `{next(key for key in MEASURES if key in fields)}`"
+    if path == "proposer":
+        return f"## `[proposer]` of kind {kind_of(fields['kind'].annotation)}"
+    return f"## `[{path}]`" if path else "## The top of the file"
+
+
 def configuration_page():
     lines = ["# Configuration", "", NOTICE, ""]
     lines += ['A study is one TOML file, `keepgain.toml` by default. A time is a number of seconds, or text such as']
@@ -69,10 +79,10 @@ def configuration_page():
     for path, table in sections():
         if table.__name__ == "KitMeasure":  # nobody writes it: a kit's config.json stands for it
             continue
-        lines += ["", f"## `[{path}]`" if path else "## The top of the file", "", cell(table.__doc__), ""]
+        lines += ["", heading(path, table), "", cell(table.__doc__), ""]
         lines += ["| key | type | default | meaning |", "|---|---|---|---|"]
         for name, field in table.model_fields.items():
-            if field.description or not list(tables(field.annotation)):
+            if name != "kind" and (field.description or not list(tables(field.annotation))):
                 value = None if field.is_required() else field.get_default(call_default_factory=True)
                 value = int(value) if isinstance(value, float) and value.is_integer() else value
                 default = "required" if field.is_required() else "" if value in (None, [], {}, "") else f"`{json.dumps(value)}`"

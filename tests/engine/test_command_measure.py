@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from support.climb import BENCH, climb, live_commands, make, reasons, to, verdicts
+from support.climb import BENCH, NOISY, climb, live_commands, make, reasons, to, verdicts
 
 from keepgain.workspace.seal import WATCH_FROM
 
@@ -79,6 +79,15 @@ def test_secondary_metrics_and_peak_memory_have_limits(project):
         True
     ] * 3
     assert '"other":3.0' in next(project.root.glob(".keepgain/*/ledgers/*")).read_text()
+
+
+def test_a_limit_is_not_tripped_by_a_machine_that_has_slowed_down(project, tmp_path):
+    bench = f'{NOISY}read v load < src/value; echo "load: $((load * $(cat {tmp_path}/drift)))"'
+    (tmp_path / "drift").write_text("1")
+    steps = [f"echo 3 > {tmp_path}/drift; echo 80 10 > src/value", *to("60 14", "40 18")]
+    measure = {"secondary": {"load": {"max_rise": "50%"}}, "min_gain": "10%"}
+    status = climb(project, steps, bench=bench, files={"src/value": "100 10\n"}, measure=measure)
+    assert (verdicts(status), status["outcome"]["verdict"]) == (["keep", "keep", "discard"], "confirmed")
 
 
 def test_a_coarse_timer_gives_a_warning_and_no_division_by_zero(project, tmp_path):

@@ -1,6 +1,7 @@
 """run, start, try, finish and resume."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,9 @@ from keepgain.report.text import printable
 
 if TYPE_CHECKING:
     from keepgain.engine.session import Session
+    from keepgain.store.files import Json
+    from keepgain.store.ledger import Listener
+    from keepgain.store.state import RunState
 
 app = typer.Typer()
 FromBest = Annotated[bool, typer.Option("--from-best", help="Search on from the last run's best.")]
@@ -48,6 +52,19 @@ def showing(session: "Session", *, as_json: bool = False) -> Iterator[None]:
             yield
         finally:
             session.hooks.listeners.remove(listener)
+
+
+def _heartbeat(every: float = 10.0) -> "Listener":
+    """A sign of life for an agent whose tool call would otherwise look hung."""
+    last = time.monotonic()
+
+    def listener(event: "Json", state: "RunState") -> None:
+        nonlocal last
+        if event["event"] == "samples" and state.undecided and time.monotonic() - last >= every:
+            last = time.monotonic()
+            print(f"Measuring: {state.experiments[-1].measurements} so far...", file=sys.stderr)
+
+    return listener
 
 
 def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_json: bool) -> None:
@@ -143,6 +160,7 @@ def try_(
     from keepgain.report.status import experiment_json
 
     with opened(study, yes=yes) as session:
+        session.hooks.listeners.append(_heartbeat())
         steps.reopen(session)
         experiment = steps.try_(session, message)
         state, decision, log = (

@@ -56,7 +56,7 @@ class StateFolder:
         """The named run's ledger, or the latest."""
         runs = self.runs()
         if not runs:
-            raise InputError("This study has no run yet. Begin one with `keepgain run`.")
+            raise InputError("This study has no run yet. Begin one with `keepgain run` or `keepgain start`.")
         if run is not None and run not in runs:
             raise InputError(f"There is no run {run}. This study's latest runs are {', '.join(runs[-5:])}.")
         return Ledger(self.ledger(run or runs[-1]))

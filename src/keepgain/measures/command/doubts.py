@@ -31,9 +31,21 @@ def implausible(setup: Json, best: float, value: float) -> str | None:
     return None
 
 
-def over_limit(table: CommandMeasure, baseline: dict[str, float], samples: Sequence[Sample]) -> str | None:
+def levels(parent: dict[str, float], before: Sequence[Sample], after: Sequence[Sample]) -> dict[str, float]:
+    """A candidate's secondary metrics as they would have been when the baseline was measured.
+
+    The parent's own samples, where it has any beside the candidate's, show how far the machine has drifted since."""
+    found = {}
+    for name, level in parent.items():
+        value = median(sample.detail[name] for sample in after)
+        now = median(sample.detail[name] for sample in before) if before else level
+        found[name] = value * (level / now) if level > 0 and now > 0 else value + level - now
+    return found
+
+
+def over_limit(table: CommandMeasure, baseline: dict[str, float], values: dict[str, float]) -> str | None:
     for name, way in table.secondary.items():
-        value, base = median(sample.detail[name] for sample in samples), baseline[name]
+        value, base = values[name], baseline[name]
         highest = {"max": way.max, "max_rise": way.max_rise and base + _amount(way.max_rise, base)}
         lowest = {"min": way.min, "max_fall": way.max_fall and base - _amount(way.max_fall, base)}
         for key, limit in (highest | lowest).items():

@@ -62,9 +62,8 @@ class CommandScore(Measure):
 
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
         setup, study = state.setup, self.site.study
-        own = _side(experiment.samples, "candidate")
-        if own and (objection := self._objection(state, experiment, own)):
-            return objection
+        if reason := self._implausible(state, experiment, _side(experiment.samples, "candidate")):
+            return Decision("invalid", reason)
         rounds = [Round(_values(taken, "best"), _values(taken, "candidate")) for taken in experiment.rounds]
         simpler = experiment.removes_code and (study.referee.simplicity or experiment.proposer == "ablation")
         answer = decide(Calibration(**setup["calibration"]), experiment.memory, rounds, removes_code=simpler)
@@ -74,10 +73,7 @@ class CommandScore(Measure):
             name = (state.seed, experiment.n, experiment.measurements, experiment.proposer)
             return _draws(answer.sides, commits, name, shuffle=answer.shuffle)
         decision = Decision(**asdict(answer))
-        before = _side(experiment.samples, "best") or _last_samples(state, experiment.parent)
-        if decision.verdict == "keep" and (flag := doubts.against_the_clock(setup, before, own)):
-            return replace(decision, reason=f"{decision.reason}. {flag}", detail={"flag": flag})
-        return decision
+        return self._scrutinised(state, experiment, decision) if decision.verdict == "keep" else decision
 
     def confirmation(self, state: RunState) -> list[list[Draw]]:
         if self.site.repo.tree(state.best) == self.site.repo.tree(state.baseline) or "calibration" not in state.setup:
@@ -95,7 +91,8 @@ class CommandScore(Measure):
         found = confirm(calibration, _values(before, "best"), _values(after, "candidate"))
         names = sorted(set.intersection(*(set(sample.detail) for sample in samples)))
         secondary = {name: [median(one.detail[name] for one in side) for side in (before, after)] for name in names}
-        broken = doubts.over_limit(self.table, {name: pair[0] for name, pair in secondary.items()}, after)
+        old, new = ({name: pair[side] for name, pair in secondary.items()} for side in (0, 1))
+        broken = doubts.over_limit(self.table, old, new)
         flag = doubts.against_the_clock(state.setup, before, after)
         interval = "lies above" if found.confirmed else "lies below" if found.high < 0 else "includes"
         return Outcome(
@@ -106,14 +103,24 @@ class CommandScore(Measure):
             detail={"secondary": secondary},
         )
 
-    def _objection(self, state: RunState, experiment: Experiment, own: Sequence[Sample]) -> Decision | None:
-        score = median(sample.value for sample in own)
-        if not self.site.study.checks:
-            best = median(sample.value for sample in _last_samples(state, experiment.parent))
-            if reason := doubts.implausible(state.setup, best, score):
-                return Decision("invalid", reason)
-        reason = doubts.over_limit(self.table, state.setup["secondary"], own)
-        return Decision("discard", reason, score) if reason else None
+    def _implausible(self, state: RunState, experiment: Experiment, own: Sequence[Sample]) -> str | None:
+        if not own or self.site.study.checks:
+            return None
+        best = median(sample.value for sample in _last_samples(state, experiment.parent))
+        return doubts.implausible(state.setup, best, median(sample.value for sample in own))
+
+    def _scrutinised(self, state: RunState, experiment: Experiment, keep: Decision) -> Decision:
+        before, own = _side(experiment.samples, "best"), _side(experiment.samples, "candidate")
+        parent = _kept(state, experiment.parent)
+        base = state.setup["secondary"]
+        levels = doubts.levels(
+            parent.decision.detail.get("levels", base) if parent and parent.decision else base, before, own
+        )
+        if reason := doubts.over_limit(self.table, base, levels):
+            return replace(keep, verdict="discard", reason=reason, simpler=False, memory=None)
+        if flag := doubts.against_the_clock(state.setup, before or _last_samples(state, experiment.parent), own):
+            return replace(keep, reason=f"{keep.reason}. {flag}", detail={"levels": levels, "flag": flag})
+        return replace(keep, detail={"levels": levels})
 
 
 def _draws(sides: Sequence[str], commits: dict[str, str], name: object, *, shuffle: bool) -> list[Draw]:
@@ -130,9 +137,12 @@ def _values(samples: Sequence[Sample], side: str) -> tuple[float, ...]:
     return tuple(sample.value for sample in _side(samples, side))
 
 
+def _kept(state: RunState, commit: str) -> Experiment | None:
+    return next((experiment for experiment in reversed(state.kept) if experiment.commit == commit), None)
+
+
 def _last_samples(state: RunState, commit: str) -> list[Sample]:
     """Of a version that has been the best."""
-    for experiment in reversed(state.kept):
-        if experiment.commit == commit:
-            return _side(experiment.samples, "candidate")
+    if experiment := _kept(state, commit):
+        return _side(experiment.samples, "candidate")
     return [Sample(**sample) for sample in state.setup["samples"]]

@@ -1,21 +1,40 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The slow tests look for their programs here first. .ci/run installs them.
+export PATH := $(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/node_modules/.bin:$(PATH)
 
-.PHONY: demo test lint
-
-.venv/ready: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[dev]"
-	touch $@
+.PHONY: demo test test-slow lint docs bench
 
 demo: .venv/ready
 	$(BIN)/keepgain demo
 
-test: .venv/ready
+test: .venv/ready-dev
 	$(BIN)/pytest -q -n auto
 
-lint: .venv/ready
+test-slow: .venv/ready-slow
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/ready-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/ready
+	$(BIN)/python tools/reference.py
+
+.venv/ready: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) -e .
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+.venv/ready-dev: .venv/ready
+	$(PIP) -e ".[dev]"
+	touch $@
+
+# An open range would take a CUDA build of torch, of several gigabytes, which the tests do not need.
+.venv/ready-slow: .venv/ready-dev
+	$(PIP) torch==2.13.0 -e ".[slow,local,ray]"
+	touch $@

@@ -113,9 +113,7 @@ class CommandScore(Measure):
         before, own = _side(experiment.samples, "best"), _side(experiment.samples, "candidate")
         parent = _kept(state, experiment.parent)
         base = state.setup["secondary"]
-        levels = doubts.levels(
-            parent.decision.detail.get("levels", base) if parent and parent.decision else base, before, own
-        )
+        levels = doubts.levels(parent.decision.detail["levels"] if parent and parent.decision else base, before, own)
         if reason := doubts.over_limit(self.table, base, levels):
             return replace(keep, verdict="discard", reason=reason, simpler=False, memory=None)
         if flag := doubts.against_the_clock(state.setup, before or _last_samples(state, experiment.parent), own):

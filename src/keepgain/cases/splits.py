@@ -27,6 +27,8 @@ class Wishes:
     """How many cases the whole run can pay to have answered."""
     reserve: int | None = None
     """How many of those answers can be set aside, at their worst-case price, for the confirmation."""
+    experiments: int = 0
+    """How many experiments the answers should last for; 0: as many as they can."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,35 +95,36 @@ def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wish
 
 
 def _sizes(units: list[Unit], labels: int, wishes: Wishes) -> dict[Split, int]:
-    total = len(units)
-    shares = (0.5, 0.0, 0.5) if total < _FEW or wishes.validation == 0 else (0.25, 0.35, 0.4)
-    enough = _ENOUGH | {"development": min(max(_ENOUGH["development"], 4 * labels), 400)}
-    sizes = {split: min(round(share * total), enough[split]) for split, share in zip(SPLITS, shares, strict=True)}
-    sizes["development"] = max(sizes["development"], 1)
-    fresh = sum("heldout" in unit.allowed for unit in units)
-    if not fresh or all(unit.pinned for unit in units if "heldout" in unit.allowed):
-        sizes["heldout"] = fresh
-    if total - sum(sizes.values()) < _WORTH_SAVING:
-        sizes["heldout"] = max(sizes["heldout"], total - sizes["development"] - sizes["validation"])
-    return sizes
+    """Power comes first: what the search does not need is held out, and saved only if there is plenty."""
+    validated = len(units) >= _FEW and wishes.validation != 0
+    fresh = [unit for unit in units if "heldout" in unit.allowed]
+    pinned = sum(unit.pinned for unit in fresh)
+    share = min(round(len(units) * (0.4 if validated else 0.5)), _ENOUGH["heldout"])
+    rest = len(units) - max(min(share, len(fresh)), pinned)
+    enough = min(max(_ENOUGH["development"], 4 * labels), 400)
+    development = max(min(round(rest * 5 / 12) if validated else rest, enough), 1)
+    validation = min(rest - development, _ENOUGH["validation"]) if validated else 0
+    left = min(len(units) - development - validation, len(fresh))
+    heldout = left if left < _ENOUGH["heldout"] + _WORTH_SAVING else _ENOUGH["heldout"]
+    return {"development": development, "validation": validation, "heldout": heldout}
 
 
 def _afforded(sizes: dict[Split, int], units: list[Unit], wishes: Wishes) -> dict[Split, int]:
-    """Leave about half of a tight budget to the candidates. The confirmation answers each held-out case twice."""
+    """On a tight budget more experiments find more gain than a finer gate, so the validation split gives way first."""
     if wishes.answers is None:
         return sizes
     weight = sum(min(len(unit.cases), _CASES_PER_UNIT) for unit in units) / len(units)
     answers = int(wishes.answers / weight)
     reserve = answers // 3 if wishes.reserve is None else min(answers // 3, int(wishes.reserve / weight))
-    validation = min(sizes["validation"], answers // 16)
+    heldout = min(sizes["heldout"], max(reserve // 2, 12))
     development = min(sizes["development"], max(answers // 40, 24))
+    # A race takes about a quarter of the validation split, and one in four ends in a keep and a fresh look.
+    spare = answers - 2 * heldout - development - wishes.experiments * (12 + development // 4)
+    fitting = int(spare / (1 + wishes.experiments / 2)) if wishes.experiments else 0
+    validation = min(sizes["validation"], max(fitting, answers // 32))
     if validation < 30:
         validation, development = 0, min(sizes["development"], max(answers // 12, 12))
-    return {
-        "development": development,
-        "validation": validation,
-        "heldout": min(sizes["heldout"], max(reserve // 2, 12)),
-    }
+    return {"development": development, "validation": validation, "heldout": heldout}
 
 
 def _units(cases: Sequence[Case], history: Exposure, seen: str) -> tuple[list[Unit], list[str]]:

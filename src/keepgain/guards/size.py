@@ -11,7 +11,7 @@ _SHRUNK = 0.5
 
 def editable_texts(repo: Repo, scope: Scope, commit: str) -> dict[str, str]:
     paths = [path for path, mode in repo.files(commit).items() if mode != SUBMODULE and scope.editable(path)]
-    return {path: decode(repo.read(commit, path))[0] for path in sorted(paths)}
+    return {path: decode(data)[0] for path, data in repo.read_many(commit, sorted(paths))}
 
 
 def default_cap(baseline_chars: int) -> int:

@@ -80,12 +80,13 @@ class Asking:
         wanted = [request for request in requests if request.key.startswith(tuple(self._recall.get("stems", ())))]
         if not wanted:
             return {}
+        # One new call comes first, to show whether the same model still answers.
+        live = {} if self._resolved else {wanted[0].key: self._ask(wanted[:1])[0]}
+        if not self._resolved:
+            return live
         found = self._model.recall(self._site.folder.calls(self._recall["run"]), wanted)
-        earlier = {request.key: answer for request, answer in zip(wanted, found, strict=True) if answer}
-        live = {}
-        if earlier and self._resolved is None:  # one new call shows whether the same model still answers
-            live[wanted[0].key] = self._ask(wanted[:1])[0]
-        return {key: answer for key, answer in earlier.items() if answer.model == self._resolved} | live
+        pairs = zip(wanted, found, strict=True)
+        return {request.key: answer for request, answer in pairs if answer and answer.model == self._resolved} | live
 
     def _said(self, answer: Answer) -> Said:
         if not answer.ok:

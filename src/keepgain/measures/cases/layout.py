@@ -40,6 +40,10 @@ class Layout:
         return "validation" if self.ids("validation") else "development"
 
     @cached_property
+    def deciding(self) -> list[str]:
+        return self.ids(self.gate)
+
+    @cached_property
     def searched(self) -> list[str]:
         return self.ids("development", "validation")
 

@@ -1,5 +1,6 @@
 """A prompt, or a program, judged on the owner's file of cases."""
 
+import posixpath
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from keepgain.cases.graders import Grader, built_in, prepared
 from keepgain.cases.load import Columns, load_cases
 from keepgain.cases.splits import Wishes
 from keepgain.errors import InputError
+from keepgain.guards.base import Candidate, Guard
 from keepgain.guards.size import default_cap
 from keepgain.measures.base import Bench, Survey
 from keepgain.measures.cases.answering import stem
@@ -21,6 +23,7 @@ from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.state import RunState
 from keepgain.study.cases import CaseMeasure
 from keepgain.study.proposers import ModelProposer
+from keepgain.workspace.git import ABSENT, SYMLINK
 from keepgain.workspace.shell import show
 from keepgain.workspace.site import Site
 
@@ -76,7 +79,9 @@ class CasesMeasure(PairedMeasure):
 
     def prompt_file(self, commit: str) -> str:
         """The editable file, which a model gets as its system message."""
+        named = {posixpath.normpath(pattern.lstrip("/")) for pattern in self.site.study.editable}
         paths = list(self.texts(commit))
+        paths = [path for path in paths if path in named] or paths  # "prompt.txt" also matches old/prompt.txt
         if len(paths) != 1:
             raise InputError(
                 f"`editable` must match one file, the prompt, and it matches {some(paths) or 'none'}. Name that file."
@@ -84,10 +89,14 @@ class CasesMeasure(PairedMeasure):
         return paths[0]
 
     def prompt(self, commit: str) -> str:
-        return "\n\n".join(self.texts(commit).values())
+        return self.texts(commit)[self.prompt_file(commit)]
 
     def survey(self, baseline: str, origin: str) -> Survey:
-        if self.table.model and not self.texts(baseline)[self.prompt_file(baseline)].strip():
+        if (rule := self.site.study.referee.rule) != "auto":
+            raise InputError(
+                f'Cases are compared in pairs, and rule = "{rule}" is not for them. Remove it from [referee].'
+            )
+        if self.table.model and not self.prompt(baseline).strip():
             raise InputError(f"{self.prompt_file(baseline)} is empty. Write a sentence that names the task.")
         self.grader  # noqa: B018  (a grader that cannot be loaded is refused before anything is spent)
         survey = super().survey(baseline, origin)
@@ -104,7 +113,7 @@ class CasesMeasure(PairedMeasure):
         grader = table.grade_function or (show(table.grade_command) if table.grade_command else table.grader)
         answers = self.model.describe() if table.model else show(table.command or "")
         proposal_calls, proposal_usd = self._proposal(max_chars)
-        prompt, schema = self.prompt(baseline), self.schema
+        prompt, schema = self.prompt(baseline) if table.model else "", self.schema
         longest = prompt + "x" * (max_chars - len(prompt))
 
         def price(case: Case) -> float | None:
@@ -131,6 +140,15 @@ class CasesMeasure(PairedMeasure):
         ):
             binding["graderSha256"] = sha256(path.read_bytes())
         return binding | ({"modelSha256": self._model_sha256()} if self.table.model else {})
+
+    def guards(self, state: RunState) -> list[Guard]:
+        def only_the_prompt(candidate: Candidate) -> str | None:
+            prompt = self.prompt_file(state.baseline)
+            if any(change.path != prompt or change.new_mode in (ABSENT, SYMLINK) for change in candidate.changes):
+                return f"only the text of {prompt} reaches the model, and it changes something else"
+            return None
+
+        return [*([only_the_prompt] if self.table.model else []), *super().guards(state)]
 
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
         return CasesBench(self, state, slot)
@@ -161,7 +179,7 @@ class CasesMeasure(PairedMeasure):
             or before.binding.get("modelSha256") != self._model_sha256()
         ):
             return None
-        cut = [e for e in before.experiments if e.commit and not (e.decision and e.decision.gain is not None)]
+        cut = [e for e in before.experiments if e.commit and not e.decision]
         versions = [("race", e.commit) for e in cut] + [("best", before.best)]
         known = [
             (purpose, commit) for purpose, commit in versions if commit and self.site.repo.resolve(f"{commit}^{{tree}}")

@@ -104,12 +104,12 @@ def _notes(detail: Json, interval: Interval) -> list[str]:
 
 def _unchanged(state: RunState, layout: Layout) -> Outcome:
     samples = state.of_best.get(state.baseline, [])
-    answered = list(scores(samples, layout.ids(layout.gate)))
+    answered = list(scores(samples, layout.deciding))
     reason = "nothing was kept, so the held-out cases stay fresh"
     if not answered:
         return Outcome("unchanged", reason)
     detail = _tables(state, layout, answered, {"baseline": samples})
-    detail |= {"on": layout.gate, "moved": [], "missing": len(layout.ids(layout.gate)) - len(answered)}
+    detail |= {"on": layout.gate, "moved": [], "missing": len(layout.deciding) - len(answered)}
     return Outcome("unchanged", reason, baseline=detail["baseline"]["score"], detail=detail)
 
 

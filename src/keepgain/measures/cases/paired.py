@@ -1,5 +1,6 @@
 """What every measure on cases shares. A subclass says where the cases come from and how one is answered."""
 
+import os
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from keepgain.measures.cases.plan import Terms
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.records import Decision, Draw, Experiment, Outcome
 from keepgain.store.state import RunState
+from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
 
@@ -48,7 +50,7 @@ class PairedMeasure(Measure):
 
     @property
     def record(self) -> Path:
-        return self.source().parent / RECORD
+        return self.source().resolve().parent / RECORD  # studies that link to one file share its record
 
     def texts(self, commit: str) -> dict[str, str]:
         """A version's editable files, by path."""
@@ -63,7 +65,8 @@ class PairedMeasure(Measure):
         return Development(state, self.cases)
 
     def private_files(self) -> list[str]:
-        return [self.site.relative(self.source()), *self.own_files()]
+        sources = dict.fromkeys(self.site.relative(path) for path in (self.source(), self.source().resolve()))
+        return [*sources, *self.own_files()]
 
     def own_files(self) -> list[str]:
         return [self.site.relative(self.record)]
@@ -72,6 +75,8 @@ class PairedMeasure(Measure):
         cases, terms, budget = self.loaded, self.terms(baseline), self.site.study.budget
         if (size := self.chars(origin)) > terms.max_chars:
             raise InputError(f"The editable text has {size:,} characters, over `max_chars`. Raise that, or remove it.")
+        if not os.access(self.record.parent, os.W_OK):
+            raise InputError(f"{self.record.parent} is read-only, and must take {RECORD}. Copy the cases elsewhere.")
         seen = "\n".join(text for commit in (baseline, origin) for text in self.texts(commit).values())
         history = sealing.history(self.record, self.site.folder)
         splits = divide(cases.cases, cases.labels, history, plan.wishes(terms, budget, cases), seen)
@@ -103,7 +108,7 @@ class PairedMeasure(Measure):
 
     def finished(self, state: RunState) -> tuple[str, str] | None:
         layout = Layout.of(state)
-        found = scores(state.of_best.get(state.best, []), layout.ids(layout.gate))
+        found = scores(state.of_best.get(state.best, []), layout.deciding)
         if found and min(found.values()) >= 1 - TIE:
             who = "baseline" if state.best == state.baseline else "best"
             return "perfect", f"the {who} passes all {len(found)} {layout.gate} cases, so no candidate can do better"
@@ -115,7 +120,7 @@ class PairedMeasure(Measure):
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
         step = race.referee(state, experiment)
         if isinstance(step, Decision) and experiment.commit:
-            flag = shrinkage(self.chars(experiment.parent), self.chars(experiment.commit))
+            flag = self._shrinkage(experiment.parent, experiment.commit)
             return replace(step, reason=f"{step.reason}; flagged: it {flag}") if flag else step
         return step
 
@@ -123,10 +128,20 @@ class PairedMeasure(Measure):
         return outcome.confirmation(state)
 
     def conclude(self, state: RunState) -> Outcome:
-        result = outcome.conclude(state, self.cases)
-        if flag := shrinkage(self.chars(state.baseline), self.chars(state.best)):
+        try:
+            cases = self.cases
+        except InputError:  # `verify` needs no case file: it supplies only the text of the cases that moved
+            cases = {}
+        result = outcome.conclude(state, cases)
+        if flag := self._shrinkage(state.baseline, state.best):
             result.notes.append(f"The best {flag}. Check that no rule which the cases miss went with it.")
         return result
+
+    def _shrinkage(self, old: str, new: str) -> str | None:
+        try:
+            return shrinkage(self.chars(old), self.chars(new))
+        except GitError:  # a clone may lack the commits
+            return None
 
     def _of_run(self, state: RunState) -> list[Case]:
         ids = sorted(Layout.of(state).cases)

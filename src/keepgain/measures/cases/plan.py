@@ -50,7 +50,7 @@ def wishes(terms: Terms, budget: Budget, cases: CaseSet) -> Wishes:
         if price := fmean(map(terms.usd, sample)) * terms.repeats:
             answers.append(int(_USUAL_SHARE * budget.usd / price))
             reserve = int(budget.usd / price / 2)
-    return replace(terms.wishes, answers=min(answers, default=None), reserve=reserve)
+    return replace(terms.wishes, answers=min(answers, default=None), reserve=reserve, experiments=budget.experiments)
 
 
 def require_enough(splits: Splits, wanted: int | None) -> None:
@@ -69,7 +69,7 @@ def require_enough(splits: Splits, wanted: int | None) -> None:
         raise InputError(
             f"The cases form {count(splits.total, 'independent unit')}, which leaves none to {lacking}: too few to "
             f"confirm any gain. Add cases, at least {2 * FEWEST} and better {2 * _COMFORTABLE}. "
-            "If there are many rows, check the `group`, `source` and `split` columns."
+            "If there are many rows, check `group`, `source`, `split` and the sizes in [measure]."
         )
 
 
@@ -86,7 +86,7 @@ def survey(splits: Splits, cases: CaseSet, terms: Terms, budget: Budget) -> Surv
         "unit": "",
         "relative": False,
         "points": True,
-        "min_gain": likely_gain(held),
+        "min_gain": None,
         "labels": cases.labels,
         "cases": layout.cases,
         "repeats": terms.repeats,
@@ -170,7 +170,7 @@ def _cost(
         return []
     best = layout.searched * terms.repeats
     dearest = sorted(layout.ids("development"), key=lambda case: -(prices or {}).get(case, 0))
-    raced = {*layout.ids(layout.gate), *(set(layout.must_haves) & set(layout.searched))}
+    raced = {*layout.deciding, *(set(layout.must_haves) & set(layout.searched))}
     probe = dearest[:PROBE] if layout.gate == "validation" else []
     rechecks = layout.must_haves * 2 * (MUST_HAVE_ANSWERS - 1)
     fixed, each = best + confirm, [*raced, *probe] * terms.repeats + rechecks + best
@@ -179,7 +179,7 @@ def _cost(
     if prices is not None and terms.proposal_usd is not None:
         once, again = (sum(prices[case] for case in cases) for cases in (fixed, each))
         usd = _total(once, again + terms.proposal_usd, budget, budget.usd)
-    usual = (len(probe) + len(layout.ids(layout.gate)) // 4) * terms.repeats * terms.calls
+    usual = (len(probe) + len(layout.deciding) // 4) * terms.repeats * terms.calls
     parts = (
         f"{len(best) * terms.calls:,} for the baseline and after each keep, about {max(usual, PROBE):,} a candidate, "
         f"{len(confirm) * terms.calls:,} to confirm"

@@ -10,7 +10,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from keepgain.cases.case import count, some
-from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, Layout, of_side, points, scores
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, of_side, points, scores
 from keepgain.referee.cases import unit_means
 from keepgain.referee.cases_race import Standing, order, standing
 from keepgain.store.records import Decision, Draw, Experiment, Sample
@@ -24,12 +24,16 @@ _UNANSWERED_SHARE = 0.1
 Steps = Generator[list[Draw], list[Sample], Decision]
 
 
+def steps(state: RunState, experiment: Experiment) -> Steps:
+    return _Race(state, experiment).steps()
+
+
 def referee(state: RunState, experiment: Experiment) -> list[Draw] | Decision:
-    steps = _Race(state, experiment).steps()
+    race = steps(state, experiment)
     try:
-        draws = next(steps)
+        draws = next(race)
         for samples in experiment.rounds:
-            draws = steps.send(samples)
+            draws = race.send(samples)
     except StopIteration as end:
         decision: Decision = end.value
         return decision
@@ -54,6 +58,8 @@ class _Race:
         self.rng = random.Random(f"{state.seed}:{experiment.n}")
         self.before = list(parent_answers(state, experiment))
         self.measure_parent = not self.before or bool(experiment.rounds and of_side(experiment.rounds[0], "best"))
+        self.takes_back = experiment.proposer == "ablation"
+        """It undoes a kept change, and wins by being no worse."""
         self.after: list[Sample] = []
         self.asked: set[str] = set()
         self.unanswered = 0
@@ -94,13 +100,16 @@ class _Race:
             differences = unit_means(changes, self.layout.unit_of)
             void = {self.layout.unit_of[case] for case in self.asked} - differences.keys()
             now = standing({unit: score for unit, score in best.items() if unit not in void}, differences)
-            if now.verdict:
+            if now.verdict and not (self.takes_back and now.verdict == "noise"):
                 break
-        return self._decision(now, fmean(best.values()) if best else None)
+        decision = self._decision(now, fmean(best.values()) if best else None)
+        if self.takes_back and now.verdict == "noise" and now.seen and now.gain > -TIE:
+            return replace(decision, verdict="keep", reason=f"no worse without it: {points(now.gain)}", simpler=True)
+        return decision
 
     def _fair(self, samples: Sequence[Sample]) -> dict[str, float]:
         """Scores on the deciding split, less the cases that the version quotes: those it gets for free."""
-        return scores((s for s in samples if not s.detail.get("quoted")), self.layout.ids(self.layout.gate))
+        return scores((s for s in samples if not s.detail.get("quoted")), self.layout.deciding)
 
     def _rounds(self, cases: Mapping[str, float], units: Sequence[str]) -> Iterator[list[str]]:
         members: dict[str, list[str]] = {}

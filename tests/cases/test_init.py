@@ -1,0 +1,87 @@
+import tomllib
+
+import pytest
+from support.tickets import LABELS, as_csv, ticket, tickets
+
+from keepgain.cases.guess import guess
+from keepgain.cli.init_cases import init_cases
+from keepgain.errors import InputError
+from keepgain.report.cases import render
+from keepgain.store.records import Outcome
+from keepgain.study.schema import Study
+from keepgain.workspace.scope import Scope
+
+
+def table(**columns):
+    return as_csv([{name: make(n) for name, make in columns.items()} for n in range(60)])
+
+
+def text(n):
+    return ticket(n)["text"]
+
+
+def label(n):
+    return LABELS[n % 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "inputs", "expected", "grader"),
+    [
+        (table(Kategorie=label, Nachricht=text), ["Nachricht"], "Kategorie", "label"),
+        (table(subject=str, body=text, predicted_label=label, team=label), ["subject", "body"], "team", "label"),
+        (table(ticket_text=text, intent=label, priority=lambda n: n % 2), ["ticket_text"], "intent", "label"),
+        (table(review=text, stars=lambda n: n % 5), ["review"], "stars", "label"),
+        (table(question=text, answer=lambda n: n * 1.5), ["question"], "answer", "number"),
+        (table(question=text, answer=lambda n: f"city {n}"), ["question"], "answer", "text"),
+        (table(email=text, output=lambda n: f'{{"n": {n}}}'), ["email"], "output", "json"),
+        (b"Details,Values\n" + table(text=text, label=label), ["text"], "label", "label"),
+    ],
+)
+def test_columns_are_guessed(project, content, inputs, expected, grader):
+    found = guess(project.write({"cases.csv": content}).root / "cases.csv")
+    assert (found.columns.input, found.columns.expected, found.grader) == (inputs, expected, grader)
+
+
+def test_the_study_is_valid_whatever_the_names_and_the_prompt_is_left_alone(project):
+    columns = {"ID": str, 'say "hi"\n': text, "label": label, "Customer": lambda n: n // 2, "must have": lambda n: "no"}
+    root = project.write({"my cases.csv": table(**columns), "p[1].txt": "Mine.\n"}).root
+    written, _ = init_cases(root, cases=root / "my cases.csv", prompt=root / "p[1].txt", model="local:some/model")
+    study = Study.model_validate(tomllib.loads(written))
+    measure = study.measure
+    assert (measure.input, measure.id, measure.group, measure.must_have) == (
+        ['say "hi"'],
+        "ID",
+        "Customer",
+        "must have",
+    )
+    assert Scope(study.editable, [], []).editable("p[1].txt") and project.read("p[1].txt") == "Mine.\n"
+    assert study.budget.uncertain > 0 and [proposer.kind for proposer in study.proposer] == ["examples"]
+
+
+def test_a_model_without_a_price_gets_no_dollar_cap(project):
+    root = project.write({"cases.csv": as_csv(tickets(30))}).root
+    caps = [
+        tomllib.loads(init_cases(root, cases=root / "cases.csv", model=model)[0])["budget"].get("usd")
+        for model in (None, "anthropic:claude-haiku-4-5", "openai:unheard-of")
+    ]
+    assert caps == [20, 20, None] and "Ticket" not in project.read("prompt.txt")
+
+
+def test_a_file_without_a_header_drafts_nothing(project):
+    root = project.write({"cases.csv": as_csv(tickets(30)).split(b"\n", 1)[1]}).root
+    with pytest.raises(InputError, match="no header"):
+        init_cases(root, cases=root / "cases.csv")
+    assert not (root / "prompt.txt").exists()
+
+
+def test_the_summary_keeps_text_as_text():
+    score = {"score": 0.5, "low": 0.1, "high": 0.9}
+    moved = {"id": "a", "input": "x\n\x1b[2Jy", "expected": "b", "before": "b", "after": "\x07c", "must_have": True}
+    detail = {"on": "heldout", "cases": 4, "units": 2, "baseline": score, "best": score, "labels": [], "confusion": {}}
+    shown = render(Outcome("unconfirmed", "", detail=detail | {"moved": [moved | {"baseline": 1, "best": 0}] * 3}), 1)
+    assert shown.splitlines()[-3:] == [
+        "Cases that moved: 0 better, 3 worse",
+        '  broke  must-have a  b -> c (expected b)  "x y"',
+        "  and 2 more, which `keepgain report` shows",
+    ]
+    assert render(Outcome("confirmed", "")) == ""

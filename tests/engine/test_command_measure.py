@@ -117,6 +117,7 @@ def test_a_patched_clock_is_flagged_against_wall_time(project):
     [
         ({"bench": "echo boom; exit 3"}, "boom"),
         ({"bench": "echo hello"}, "metric `ms`"),
+        ({"measure": {"command": "target/release/app"}}, "`measure.build`"),
         ({"checks": [{"command": "false"}]}, "the check `false`"),
         ({"measure": {"command": "sh new.sh"}}, "new.sh is not part of the baseline: commit it"),
         ({"measure": {"confirm_command": "nonesuch"}}, "nonesuch"),

@@ -108,7 +108,7 @@ def test_init_from_flags_keeps_text_as_text(project):
 
 def test_init_from_questions(project):
     assert "--command" in project.run("init", status=2).stderr
-    project.run("init", stdin="Faster\nsh bench.sh\nms\n\nsrc/**, lib/**\npytest -q\n\nclaude\n")
+    project.run("init", stdin="Faster\nsh bench.sh\nmake\nms\n\nsrc/**, lib/**\npytest -q\n\nclaude\n")
     study = load_study(find_place(project.root))
     assert (study.goal, study.editable, study.measure.direction) == ("Faster", ["src/**", "lib/**"], "lower")
     assert (study.checks[0].command, study.proposer[0].agent, study.budget.plateau) == ("pytest -q", "claude", 0)

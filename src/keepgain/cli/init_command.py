@@ -27,6 +27,7 @@ class Answers:
     proposer: str = ""
     rule: str = "auto"
     experiments: int = 50
+    build: str = ""
 
 
 def complete(given: Answers, *, questions: bool) -> Answers:
@@ -35,6 +36,7 @@ def complete(given: Answers, *, questions: bool) -> Answers:
     if questions and not (given.command and given.editable):
         goal = given.goal or ask("What do you want to improve?")
         command = given.command or ask("Which command measures that?")
+        build = given.build or ask("A command that builds it first (Enter: none):")
         metric = given.metric if reads else ask("The name of the number that it prints (Enter: its wall time):")
         direction = given.direction or (ask("Is lower or higher better? [lower]") if metric or reads else "") or "lower"
         editable = given.editable or ask("Which files may change (such as src/**)?").replace(",", " ").split()
@@ -47,6 +49,7 @@ def complete(given: Answers, *, questions: bool) -> Answers:
         given = replace(
             given, editable=editable, checks=[*filter(None, checks)], constraints=[*filter(None, constraints)]
         )
+        given = replace(given, build=build)
     needed = {"--command": given.command, "--editable": given.editable, "--direction": given.direction or not reads}
     if missing := [flag for flag, value in needed.items() if not value]:
         raise InputError(
@@ -105,7 +108,7 @@ def study_text(given: Answers) -> str:
             _line(*(way or ("metric", given.metric)), "ms", "`ms` finds `ms: 1.2`; or regex, or json; none: wall time"),
             _line("direction", given.direction or "lower", None, "which way is better: lower or higher"),
             _line("min_gain", _amount(given.min_gain), "5%", "the smallest gain worth finding; none: from the noise"),
-            _line("build", None, "make", "runs once per version"),
+            _line("build", given.build, "make", "runs once per version"),
             _line("confirm_command", None, "python bench.py --other", "confirms on inputs that the search never saw"),
         ),
         *(checks or [example]),

@@ -23,6 +23,7 @@ def init(
     skill: Annotated[Path | None, typer.Argument(help="A skill folder, or a script, to improve.")] = None,
     goal: Annotated[str, _option("--goal", "What to improve, in one sentence.")] = "",
     command: Annotated[str, _option("--command", "The command that measures a version.")] = "",
+    build: Annotated[str, _option("--build", "A command that builds a version first.")] = "",
     metric: Annotated[str, _option("--metric", "The name of the number that it prints; none: its wall time.")] = "",
     regex: Annotated[str, _option("--regex", "Or a pattern whose first group is the number.")] = "",
     jmespath: Annotated[str, _option("--jmespath", "Or a JMESPath expression over its JSON output.")] = "",
@@ -76,7 +77,10 @@ def init(
     else:
         lists = (editable or [], link or [], check or [], constraint or [])
         given = Answers(goal, command, metric, regex, jmespath, direction, min_gain, *lists, proposer or model or "")
-        text, lines = study_text(complete(replace(given, rule=rule, experiments=experiments), questions=not yes)), []
+        text, lines = (
+            study_text(complete(replace(given, build=build, rule=rule, experiments=experiments), questions=not yes)),
+            [],
+        )
     validate(tomllib.loads(text), "The study")
     write_bytes(path, text.encode())
     where = f" --study {path}" if study else ""

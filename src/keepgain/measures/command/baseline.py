@@ -1,6 +1,7 @@
 """Measuring the baseline, and the setup that follows from it."""
 
 import platform
+import re
 import secrets
 import time
 from collections.abc import Sequence
@@ -91,6 +92,11 @@ def baseline_error(site: Site, table: CommandMeasure, failure: Failure) -> Input
     missing += [name for name in here if name not in site.files and (site.base / name).is_file() and not site.links]
     if missing:
         advice = f" {missing[0]} is not part of the baseline: commit it, or if it is data or a venv, name it in `link`."
+    elif re.search(r": (command )?not found|ModuleNotFoundError|Cannot find module", failure.output):
+        advice = (
+            " A copy holds committed files only. If a build makes what is missing, set `measure.build`; if it is "
+            "untracked, such as a venv, name it in `link`."
+        )
     elif "frozen" in failure.reason:
         advice = " Have it write elsewhere, or stop tracking that file."
     else:

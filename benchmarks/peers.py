@@ -24,3 +24,10 @@ def importable():
     folder = str(next(VENV.glob("lib/*/site-packages")))
     if folder not in sys.path:
         sys.path.append(folder)
+
+
+class Quiet:
+    """A logger for gepa."""
+
+    def log(self, message):
+        pass

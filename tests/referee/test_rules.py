@@ -164,6 +164,12 @@ def test_a_large_gain_is_not_taken_for_a_spike(candidate):
     assert (ruling.verdict, len(sides)) == ("keep", 14)
 
 
+def test_on_a_rough_machine_one_bad_pair_does_not_end_a_gain():
+    rng = random.Random(6)
+    found = calibrated([noisy(100, rng, 0.07)(0) for _ in range(20)])
+    assert judge(found, 100, lambda index: 90 if index else 170)[0].verdict == "keep"
+
+
 def test_a_machine_that_slows_down_does_not_hide_a_gain():
     rng, found = random.Random(3), calibrated(NOISY)
     memory = found.memory

@@ -25,7 +25,7 @@ FUTILE = -2.6
 SPIKE_WIDTH = 3.0
 """The scale of an outlier, in standard deviations of the ordinary noise."""
 SPIKY = 0.04
-"""Where more than this share of pairs hold a spike, one pair never ends a trial."""
+"""One pair never ends a trial where more than this share of pairs hold a spike, or noise exceeds the gain sought."""
 DOUBT = 5
 """The best's level is half trusted once it has been tested on this many values."""
 STEADY = 2.5
@@ -77,7 +77,8 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     n = len(pairs)
 
     proven = _wealth(effects, sought, noise) >= 1 / ALPHA
-    hopeful = (n == 1 and noise.spikes > SPIKY) or _hope(effects, lucks, memory["lucks"], sought, noise) > FUTILE
+    rough = noise.spikes > SPIKY or noise.deviation > 1.1 * sought
+    hopeful = (n == 1 and rough) or _hope(effects, lucks, memory["lucks"], sought, noise) > FUTILE
     if not proven and hopeful and n < MAX_PAIRS:
         return PAIR
 

@@ -161,6 +161,7 @@ def test_an_answer_that_the_kit_cannot_use(project, reply):
         assert kit_model(session.site, kit, "target")._read(request, {"payload": payload}).kind == "unusable"
 
 
+@pytest.mark.slow
 def test_a_blocked_run_resumes_from_its_artifact_with_no_finished_call_sent_twice(project, tmp_path):
     write_kit(project, cases(4), **SMALL, maxCalls=34)
     faults = {3: Say("{", "cut"), 22: Fail(500)}
@@ -179,6 +180,7 @@ def test_a_blocked_run_resumes_from_its_artifact_with_no_finished_call_sent_twic
     assert read(owner, "runs/2001.json")["comparison"]["screen"] == "eligible_for_owner_review"
 
 
+@pytest.mark.slow
 def test_a_written_off_answer_is_not_scored_and_the_screen_holds(project):
     write_kit(project, cases(4), **SMALL)
     with Server(lambda call: Fail(500) if call.n == 1 else answer(call)) as server:
@@ -191,6 +193,7 @@ def test_a_written_off_answer_is_not_scored_and_the_screen_holds(project):
         promote_kit(find_place(project.root), approval(project, run))
 
 
+@pytest.mark.slow
 def test_a_marker_with_no_receipts_is_closed_and_never_carried_out_again(project):
     write_kit(project).run("prepare", env=job())
     shutil.rmtree(project.root / "results/ledgers")
@@ -201,6 +204,7 @@ def test_a_marker_with_no_receipts_is_closed_and_never_carried_out_again(project
         survey(project)
 
 
+@pytest.mark.slow
 def test_a_run_of_the_stand_alone_kit_is_taken_over(project):
     """Its files are keepgain's, less the ledger and the fields that keepgain adds."""
     write_kit(project, cases(4), **SMALL, concurrency=1)
@@ -222,6 +226,7 @@ def unpack(shared, name, project):
         archive.extractall(project.root, filter="data")
 
 
+@pytest.mark.slow
 def test_the_finished_sample_goes_on_with_its_history_intact(shared, project):
     unpack(shared, "finished", project)
     shown, then = json.loads(project.run("check").stdout), read(project, "runs/1001.json")["binding"]

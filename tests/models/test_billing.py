@@ -46,6 +46,13 @@ def test_a_handshake_that_does_not_finish_is_unbilled(tmp_path):
     assert standings(tmp_path) == ["unbilled"]
 
 
+def test_a_client_that_cannot_be_set_up_is_unbilled(tmp_path, monkeypatch):
+    monkeypatch.setattr("httpx2.Client", lambda **_: (tmp_path / "certificates.pem").read_text())
+    with Server() as server, pytest.raises(Blocked, match="certificate"):
+        open_model(open_receipts(tmp_path), server.url, retries=0).ask(labelling())
+    assert standings(tmp_path) == ["unbilled"]
+
+
 def test_a_name_that_does_not_resolve_is_unbilled(tmp_path, monkeypatch):
     def unknown(*_, **__):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")

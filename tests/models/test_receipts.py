@@ -135,8 +135,21 @@ def test_closed_receipts_send_nothing(tmp_path):
 
 def test_secrets_in_the_environment_stay_out_of_receipts(tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", 'with"quote-0123')
-    paid = open_receipts(tmp_path).pay(order(), lambda: {"payload": ['x with"quote-0123', float("nan")]})
-    assert paid.response["payload"] == ["x [redacted]", "NaN"]
+    monkeypatch.setenv("DATABASE_PASSWORD", "password")
+    paid = open_receipts(tmp_path).pay(order(), lambda: {"payload": ['password with"quote-0123', float("nan")]})
+    assert paid.response["payload"] == ["password [redacted]", "NaN"]
+
+
+def test_a_call_counts_even_if_its_response_cannot_be_saved(tmp_path):
+    def send():
+        (tmp_path / "0001.response.json").mkdir()
+        return done()
+
+    receipts = open_receipts(tmp_path, calls=1)
+    with pytest.raises(OSError, match="0001"):
+        receipts.pay(order(), send)
+    with pytest.raises(OverBudget):
+        receipts.pay(order("b"), never)
 
 
 def test_the_tally_gives_the_sums_of_the_receipts(tmp_path, monkeypatch):

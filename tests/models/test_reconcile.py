@@ -59,6 +59,7 @@ def assert_nothing_sent_twice(project, server):
     assert verify_receipts(folder) == []
 
 
+@pytest.mark.slow
 def test_an_uncertain_call_is_listed_written_off_and_billed(project):
     with Server(lambda call: Fail(500, message="\x1b[2Jlost") if call.n == 3 else answer(call)) as server:
         write_study(project, server).run("run", "--yes", status=3)
@@ -79,6 +80,7 @@ def test_an_uncertain_call_is_listed_written_off_and_billed(project):
     assert_nothing_sent_twice(project, server)
 
 
+@pytest.mark.slow
 def test_an_allowed_write_off_does_not_end_the_night(project):
     with Server(lambda call: Fail(500) if call.n == 3 else answer(call)) as server:
         status = write_study(project, server, "uncertain = 1\n").json("run", "--yes")

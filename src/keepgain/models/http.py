@@ -4,9 +4,11 @@ import ipaddress
 import json
 import os
 import re
+import sys
 import threading
 import time
 from abc import abstractmethod
+from contextlib import closing
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
@@ -109,7 +111,12 @@ class HttpProvider(Provider):
         text = json.dumps(_in_order(body), separators=(",", ":"), ensure_ascii=False)
         content, headers = text.encode("utf-8", "backslashreplace"), self.headers(self.secret())
         try:
-            with self._connection().stream("POST", self.base_url + self.route, content=content, headers=headers) as got:
+            client = self._connection()
+            request = client.build_request("POST", self.base_url + self.route, content=content, headers=headers)
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+            raise NotSent(f"cannot use {self.base_url}, or the proxy or certificate settings ({error})") from None
+        try:
+            with closing(client.send(request, stream=True)) as got:
                 for chunk in got.iter_bytes():
                     data += chunk
                     if time.monotonic() > deadline:
@@ -142,7 +149,10 @@ class HttpProvider(Provider):
             return False
         complaint = canonical(error)
         named = [name for name in self.adaptable(body, complaint) if name in body and name not in self.table.extra]
-        self.refused.update(named)
+        for name in set(named) - self.refused:
+            self.refused.add(name)
+            remedy = "sending `max_completion_tokens`" if name == "max_tokens" else "going on without it"
+            print(f"{self.payee} refuses `{name}`; {remedy}.", file=sys.stderr)
         return bool(named)
 
     def adaptable(self, body: Json, complaint: str) -> list[str]:
@@ -177,7 +187,9 @@ class HttpProvider(Provider):
         except (AttributeError, LookupError, TypeError):
             return None
         # No call reads zero tokens: a server that says so has not counted them.
-        return self.prices.usd(tokens) if tokens.input and all(type(n) is int and n >= 0 for n in counts) else None
+        return (
+            self.prices.usd(tokens) if tokens.input and all(type(n) is int and 0 <= n < 2**40 for n in counts) else None
+        )
 
     def _failure(self, status: int, payload: object, headers: Json) -> Reply:
         error = _error(payload)

@@ -20,6 +20,7 @@ from keepgain.store.receipts import Order, Paid, Receipts, Settlement
 
 _LONGEST_BACKOFF = 30.0
 _LONGEST_WAIT = 600.0
+_NOTICEABLE_WAIT = 5.0
 _TRIES_IF_NEVER_REACHED = 3
 _OUTCOMES: dict[str, Literal["success", "billed", "unknown"]] = {
     "answer": "success",
@@ -208,6 +209,8 @@ class Model:
                 f"{self.provider.payee} is not taking calls: {reply.reason.rstrip('.')}.{asked} "
                 "Those tries were not billed. Run `keepgain resume` once it is back."
             )
+        if wait >= _NOTICEABLE_WAIT and lane.not_before < time.monotonic():
+            print(f"{self.provider.payee} is not taking calls; trying again in {wait:.0f} s.", file=sys.stderr)
         lane.not_before = max(lane.not_before, time.monotonic() + wait)
 
     def _read(self, request: Request, response: Json) -> Reply:

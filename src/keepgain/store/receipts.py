@@ -18,7 +18,8 @@ from keepgain.version import VERSION
 RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
 _TALLY_EVERY = 500
 _SECRET_NAME = re.compile(r"(API_?KEY|_TOKEN|_SECRET|SECRET_\w*KEY|_PASSWORD)$", re.IGNORECASE)
-_SHORTEST_SECRET = 8  # Local servers take dummy keys such as "none", which are also ordinary words in an answer.
+# A dummy such as "none", "anything" or "password" is also a word that an answer may hold, and must not be replaced.
+_DUMMY = re.compile(r".{0,7}|[A-Za-z]{1,15}|\d{1,15}")
 _ROUNDING = 1e-12
 
 
@@ -163,7 +164,7 @@ class Receipts:
 
     def conceal(self, secret: str) -> None:
         """Keep this text out of every receipt, response and error."""
-        if len(secret := secret.strip()) >= _SHORTEST_SECRET:
+        if not _DUMMY.fullmatch(secret := secret.strip()):
             with self._changed:
                 self._secrets |= {secret}
 
@@ -239,8 +240,13 @@ class Receipts:
             if unsent or (isinstance(error, Exception) and not order.free):
                 return Paid(call, None)
             raise
-        response_sha256 = write_json(self._path(attempt["ordinal"], "response"), response | self._header(attempt))
-        call = self._settle(attempt, read(response), response_sha256)
+        try:
+            saved = write_json(self._path(attempt["ordinal"], "response"), response | self._header(attempt))
+            call = self._settle(attempt, read(response), saved)
+        except BaseException:
+            with self._changed:  # it was paid for, even if the disk is full
+                self._enter(describe_call(attempt, {}, {}, "received"))
+            raise
         return Paid(call, None if call.standing == "unknown" else response)
 
     def _reuse(self, call: Call, read: Callable[[Json], Settlement]) -> Paid:

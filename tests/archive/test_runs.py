@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from support.project import Project
@@ -8,6 +9,7 @@ import keepgain
 from keepgain import archive
 from keepgain.archive import records
 from keepgain.store.records import Decision, Experiment
+from keepgain.store.state import RunState
 from keepgain.study.load import load_study
 from keepgain.study.place import find_place
 from keepgain.workspace.site import Site
@@ -86,6 +88,15 @@ def test_a_confirmed_gain_is_archived_once_and_hinted_but_never_decides(study):
     state.experiments.append(Experiment(2, "", "", "", {}, "batch the inserts again", decision=gamed))
     archive.record(site, state)
     assert records.lines(records.suspicious_file(folder))[0] == lesson["record_id"]
+
+
+def test_a_resumed_run_takes_its_hints_from_the_stored_lookup(study):
+    place = find_place(study.root)
+    site, state = Site(place, load_study(place)), RunState(id="1")
+    stored = records.lookup_file(site.folder, "1")
+    stored.parent.mkdir(parents=True)
+    stored.write_bytes((Path(__file__).parents[1] / "fixtures/formats/archive-lookup-v1.json").read_bytes())
+    assert "Reusable idea: batch the inserts" in archive.hints(site, state)
 
 
 def test_write_conditions(study):

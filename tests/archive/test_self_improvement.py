@@ -159,17 +159,19 @@ def test_wording_alone_is_never_confirmed_and_unusable_answers_decide_nothing(pa
     assert json.loads((home / "meta_decision.json").read_text())["goodhart_risk_review"]["risk_found"]
 
 
-def test_improve_writes_a_study_that_says_why_it_is_not_eligible(past):
+def test_improve_writes_a_study_that_runs_once_it_is_eligible(past):
+    edit = f"templates/brief.md.j2\n<<<<<<< SEARCH\n## Strategy\n=======\n## Strategy\n{ADVICE}\n>>>>>>> REPLACE"
     min((past.root / ".keepgain/default/ledgers").iterdir()).write_text("damaged\n")
-    with Server(reader) as server:
+    with Server(lambda call: reader(call) if call.labels else f"HYPOTHESIS: {ARGUED}\n\n{edit}") as server:
         env = server.env | {"OPENAI_API_KEY": "scripted"}
         past.run("archive", "improve", "--model", "openai:scripted")
         assert "--output" in past.run("archive", "improve", "--model", "openai:scripted", status=2).text
-        refusal = past.run("check", "--study", "keepgain-self", status=2, env=env).text
+        refusal = past.run("run", "--yes", "--study", "keepgain-self", status=2, env=env).text
         assert "10 finished runs (there are 9)" in refusal
         assert "there are 9" in past.read("keepgain-self/.keepgain/default/meta/ineligible.md")
+        assert server.calls == []
         study = past.read("keepgain-self/keepgain.toml").replace("[measure]", "[measure]\nmin_runs = 9")
-        plan = past.write({"keepgain-self/keepgain.toml": study}).run("check", "--study", "keepgain-self", env=env).text
-    assert "9 finished runs" in plan
-    assert "A past run is left out" in plan
-    assert server.calls == []
+        past.write({"keepgain-self/keepgain.toml": study.replace("experiments = 5", "experiments = 1")})
+        said = past.run("run", "--yes", "--study", "keepgain-self", env=env).text
+    assert "A past run is left out" in said
+    assert past.json("status", "--study", "keepgain-self")["outcome"]["verdict"] == "confirmed"

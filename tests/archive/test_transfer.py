@@ -56,8 +56,8 @@ def test_transfer_score_on_worked_examples(fields, score, usable):
 
 def test_close_scores_go_by_confidence_then_evaluator_then_age():
     shelf = [
-        lesson("old", created_at="2026-01"),
-        lesson("new", created_at="2026-02"),
+        lesson("old", created_at="2026-01-01T12:00+05:30"),
+        lesson("new", created_at="2026-01-01 11:00Z"),
         lesson("strong", evaluator_type="deterministic"),
         lesson("sure", confidence="high"),
         lesson("far ahead", target_slug="receipts"),

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -47,6 +48,15 @@ class Record:
     keep_reason: str = ""
     confidence: str = "low"
     generalization_note: str = ""
+
+    @property
+    def created(self) -> datetime:
+        """A time that cannot be read counts as long ago."""
+        try:
+            moment = datetime.fromisoformat(self.created_at.strip())
+        except ValueError:
+            moment = datetime(1970, 1, 1)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
     def mentions(self, words: Iterable[str]) -> bool:
         values = (value if isinstance(value, list) else [value] for value in vars(self).values())
@@ -111,7 +121,7 @@ def read_all(folder: Path) -> Shelf:
     shelves = [read(path) for path in (*sorted(folder.glob("by_target/*.jsonl")), global_file(folder))]
     found = {record.record_id: record for shelf in shelves for record in shelf.records}
     damaged = [problem for shelf in shelves for problem in shelf.damaged]
-    return Shelf(sorted(found.values(), key=lambda record: record.created_at), damaged)
+    return Shelf(sorted(found.values(), key=lambda record: record.created), damaged)
 
 
 def lines(path: Path) -> list[str]:
@@ -179,6 +189,7 @@ def _parse(line: str) -> Record:
     for name in ("record_id", "target_slug", "target_type", "patch_summary"):
         if not known.get(name):
             raise ValueError(f"it has no `{name}`")
-    if known.get("confidence", "low") not in CONFIDENCES:
+    known["confidence"] = known.get("confidence", "low").strip(" .").lower()
+    if known["confidence"] not in CONFIDENCES:
         raise ValueError("`confidence` is not high, medium or low")
     return Record(**known)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from keepgain.archive.query import META_TAG, Query, words
 from keepgain.archive.records import CONFIDENCES, Record, slug
@@ -48,14 +49,14 @@ def rank(query: Query, records: Iterable[Record], suspicious: Collection[str] = 
     """Best first. Confidence and a strong evaluator can bridge one point, and the newer record wins a tie."""
     regulated = is_regulated(query)
 
-    def order(found: Match) -> tuple[bool, bool, float, str]:
+    def order(found: Match) -> tuple[bool, bool, float, datetime]:
         record = found.record
         strength = _STRENGTH.get(record.evaluator_type, 0)
         return (
             META_TAG in query.domain_tags or META_TAG not in record.domain_tags,
             not regulated or strength > 1,
             found.score + 0.5 * CONFIDENCES.index(record.confidence) + 0.15 * strength,
-            record.created_at,
+            record.created,
         )
 
     trusted = (replace(each, confidence="low") if each.record_id in suspicious else each for each in records)

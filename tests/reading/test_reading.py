@@ -120,6 +120,10 @@ def test_json_among_other_output(text):
     assert read(text, json="a.b").value == 2
 
 
+def test_a_bare_number_is_json():
+    assert read("87.5\n", json="@").value == 87.5
+
+
 def test_json_faults():
     for text in ('{"a": true}', '{"a": {"b": 1}}', '{"a": NaN}', '{"a": [1, 2]}', '{"a": 1' + "0" * 400 + "}"):
         with pytest.raises(Unusable):

@@ -1,5 +1,4 @@
 import io
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -42,13 +41,13 @@ def test_status_holds_the_contract(ran):
 
 
 def test_status_loads_nothing_slow(ran):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "keepgain", "status"], cwd=ran.root, capture_output=True, text=True
+    script = (
+        "import sys, keepgain.cli.views as views; views.status();"
+        "print({'pydantic', 'rich', 'numpy', 'jinja2', 'optuna'} & set(sys.modules))"
     )
-    assert "Confirmed gain: +60%" in done.stdout
-    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "keepgain.report.status" in loaded
-    assert not loaded & {"pydantic", "rich", "numpy", "jinja2", "optuna"}
+    text = subprocess.check_output([sys.executable, "-c", script], cwd=ran.root, text=True)
+    assert "Confirmed gain: +60%" in text
+    assert text.endswith("set()\n")
 
 
 def test_an_interrupted_run_claims_nothing_and_shows_what_is_left(ran):
@@ -64,11 +63,17 @@ def test_an_interrupted_run_claims_nothing_and_shows_what_is_left(ran):
     assert "- Improvement: No result yet" in summary(View.open(place))
 
 
-def test_a_blocked_run_names_the_step_that_frees_it(ran, monkeypatch):
-    cut_before(ran, "stop")
-    Ledger(ran.ledger).append("blocked", reason="Call 3 is uncertain. Run `keepgain reconcile`.")
-    monkeypatch.chdir(ran.root)
-    assert status_of(find_place()).items() >= {"state": "blocked", "next": "keepgain reconcile"}.items()
+def test_a_blocked_run_names_the_step_that_frees_it(ran_cases, monkeypatch):
+    cut_before(ran_cases, "verdict")
+    monkeypatch.chdir(ran_cases.root)
+    ledger = Ledger(ran_cases.ledger)
+    ledger.append("blocked", reason="Call 1 is uncertain. Run `keepgain reconcile`.")
+    assert status_of(find_place()).items() >= {"state": "blocked", "next": "keepgain resume"}.items()
+    ledger.note("review", n=1)
+    assert status_of(find_place())["next"] == "keepgain review"
+    for part in ("response", "success"):
+        min(ran_cases.state.glob(f"calls/*/*{part}*")).unlink()
+    assert status_of(find_place())["next"] == "keepgain reconcile"
 
 
 def test_a_pending_run_without_a_ledger_is_blocked(ran):
@@ -106,7 +111,8 @@ def test_a_terminal_gets_a_live_view(ran, monkeypatch):
         def isatty(self):
             return True
 
-    monkeypatch.setattr(os, "environ", {"TERM": "xterm", "COLUMNS": "200"})
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "200")
     screen, state = Terminal(), RunState()
     with progress(screen) as listener:
         for event, _ in read_events(ran.ledger):

@@ -114,6 +114,11 @@ def test_a_changed_answer_is_named(ran_cases):
         findings(ran_cases)
 
 
+def test_the_case_file_is_not_needed(ran_cases):
+    (ran_cases.root / "cases.csv").unlink()
+    assert findings(ran_cases)["outcome"].startswith("confirmed, recomputed")
+
+
 def test_a_run_of_the_stand_alone_kit(shared, project):
     with tarfile.open(shared / "samples/kit-finished.tar.gz") as archive:
         archive.extractall(project.root, filter="data")

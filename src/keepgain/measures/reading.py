@@ -4,6 +4,7 @@ import codecs
 import json
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -20,7 +21,7 @@ __all__ = ["Missing", "Number", "Unusable", "other_metrics", "read_number"]
 MAX_FILE_MB = 64
 MAX_OTHER_METRICS = 32
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
-_JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]]|-?\d)', re.MULTILINE)
+_JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]])', re.MULTILINE)
 
 
 class Missing(Exception):
@@ -37,12 +38,13 @@ class _Sighting(NamedTuple):
 def read_number(reading: Reading, output: str, stdout: str, folder: Path, unit: str | None) -> Number:
     """The metric, converted to `unit`. None leaves it as printed, unless the reading names a unit."""
     text = _clean(_file(folder, reading.file) if reading.file else output)
+    last = reading.pick == "last"
     if reading.jmespath:
         what, found = f"`{reading.jmespath}`", _by_json(reading.jmespath, text if reading.file else _clean(stdout))
     elif reading.regex:
-        what, found = f"the pattern `{reading.regex}`", _by_regex(reading.regex, text)
+        what, found = f"the pattern `{reading.regex}`", _by_regex(reading.regex, text, last)
     elif reading.metric:
-        what, found = f"the metric `{reading.metric}`", _by_name(reading.metric, text)
+        what, found = f"the metric `{reading.metric}`", _by_name(reading.metric, text, last)
     else:
         raise ValueError("a reading of the wall time has nothing to read")
 
@@ -51,7 +53,7 @@ def read_number(reading: Reading, output: str, stdout: str, folder: Path, unit: 
         wanted = reading.unit if unit is None else unit
         return number if wanted is None else convert(number, wanted)
 
-    number = _choose(list(found)[::-1] if reading.pick == "last" else found, reading.pick is not None, settle, what)
+    number = _choose(list(found)[::-1] if last else found, reading.pick is not None, settle, what)
     if number is None:
         raise Missing(_absence(reading, what, text))
     return number
@@ -96,12 +98,18 @@ def _same(one: Number, other: Number) -> bool:
         return False
 
 
-def _by_name(name: str, text: str) -> Iterator[_Sighting]:
+def _matches(pattern: str, text: str, last: bool) -> Iterable[re.Match[str]]:
+    """Where the last one counts, a few more are kept, in case it holds no number."""
+    matches = re.finditer(pattern, text, re.MULTILINE)
+    return deque(matches, maxlen=1000) if last else matches
+
+
+def _by_name(name: str, text: str, last: bool) -> Iterator[_Sighting]:
     read = lru_cache(maxsize=64)(parse)
     escaped = re.escape(name)
     # The name comes before the look-behind so that the search can skip ahead to it.
     pattern = rf"""{escaped}(?<![\w./]{escaped})(?<!\w-{escaped})["']?[ \t]*[:=][ \t]*["'$]?(?=(.{{1,80}}))"""
-    for match in re.finditer(pattern, text):
+    for match in _matches(pattern, text, last):
         line = partial(_line, text, match.start())
         declared = text.endswith("METRIC ", 0, match.start())
         yield _Sighting(partial(_required if declared else read, match[1]), line)
@@ -110,8 +118,8 @@ def _by_name(name: str, text: str) -> Iterator[_Sighting]:
             yield _Sighting(partial(read, value), partial(_line, text, position))
 
 
-def _by_regex(pattern: str, text: str) -> Iterator[_Sighting]:
-    for match in re.finditer(pattern, text, re.MULTILINE):
+def _by_regex(pattern: str, text: str, last: bool) -> Iterator[_Sighting]:
+    for match in _matches(pattern, text, last):
         group = min(1, match.re.groups)
         if match[group] is not None:
             yield _Sighting(partial(_captured, match, group), partial(_line, text, match.start(group)))
@@ -158,13 +166,15 @@ def _by_json(expression: str, text: str) -> Iterator[_Sighting]:
 
 def _documents(text: str) -> Iterator[object]:
     """Each JSON value that begins a line: one document, JSON Lines, or either among other output."""
+    if re.fullmatch(r"-?\d[\d.eE+-]*", text.strip()):
+        yield text
     decoder, position, long_tries = json.JSONDecoder(), 0, 50
     while start := _JSON_START.search(text, position):
         end = text.find("\n", start.end())
         position = len(text) if end < 0 else end
         line = text[start.end() : position].rstrip()
         with suppress(ValueError, RecursionError):
-            if line[0] not in "[{" or (line[-1] in "]}" and line.count("{") == line.count("}")):
+            if line[-1] in "]}" and line.count("{") == line.count("}"):
                 yield decoder.decode(line)
             elif long_tries and line[-1] in "[{]},:":
                 # A failure costs a pass over the text, to count its lines, so failures are limited.

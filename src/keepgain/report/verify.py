@@ -62,7 +62,9 @@ def _with_ledger(place: Place, folder: StateFolder, run: str) -> Iterator[tuple[
         return
     _result(folder.result(run), result, state, events)
     if held and state.outcome:
-        hashes = {"candidateSkillSha256": version_sha256(site, state.best)}
+        # A kit's result holds its one candidate, kept or not.
+        shown = state.experiments[-1].commit if _own_text(folder.result(run), result) and state.experiments else None
+        hashes = {"candidateSkillSha256": version_sha256(site, shown or state.best)}
         _require(folder.result(run), result, hashes, "the kept commit")
     yield "result", "matches the ledger" if state.outcome else "is of an earlier ending; the run was resumed"
     yield "approval", _approval(folder, run, result, state)
@@ -75,8 +77,7 @@ def _without_ledger(folder: StateFolder, run: str) -> Iterator[tuple[str, str]]:
         raise Mismatch(f"{folder.ledger(run)} is missing, though the result names it. Restore it from a backup.")
     yield "ledger", f"run {run} has none, since keepgain did not make it: its verdict is not recomputed"
     yield "receipts", _receipts(folder, run, result)
-    if isinstance(text := result.get("candidateSkill"), str):
-        _require(folder.result(run), result, {"candidateSkillSha256": sha256(text)}, "its candidate text")
+    if _own_text(folder.result(run), result):
         yield "result", "its candidate matches its hash"
     if folder.promotion(run).exists() and not folder.approval(run).exists():
         _require(folder.promotion(run), read_json(folder.promotion(run)), _promoted(result), "the result")
@@ -85,15 +86,24 @@ def _without_ledger(folder: StateFolder, run: str) -> Iterator[tuple[str, str]]:
         yield "approval", _approval(folder, run, result, RunState())
 
 
+def _own_text(path: Path, result: Json) -> bool:
+    """Whether the result holds its candidate's text. Raises if that does not match its hash."""
+    if isinstance(text := result.get("candidateSkill"), str):
+        _require(path, result, {"candidateSkillSha256": sha256(text)}, "its candidate text")
+    return isinstance(text, str)
+
+
 def _receipts(folder: StateFolder, run: str, result: Json | None) -> str:
     listed = (result or {}).get("callReceipts") or []
-    if not isinstance(listed, list) or not all(isinstance(record, dict) and "ordinal" in record for record in listed):
+    if not isinstance(listed, list) or not all(
+        isinstance(each, dict) and isinstance(each.get("ordinal"), int) for each in listed
+    ):
         raise Mismatch(f"`callReceipts` in {folder.result(run)} is not a list of calls.")
     if faults := verify_receipts(folder.calls(run), listed):
         raise Mismatch(f"A receipt in {folder.calls(run)} does not match. {faults[0]}")
     calls = inventory(folder.calls(run))
     # An official submission, or an ablation, may follow the result.
-    later = len(calls) - len(listed) if result else 0
+    later = len(calls) - max((record["ordinal"] for record in listed), default=0) if result else 0
     if not calls:
         return "none: the run made no paid call"
     return f"{plural(len(calls), 'call')}, each matching its hashes" + (

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from keepgain.engine.standing import standing
 from keepgain.errors import InputError
+from keepgain.store.calls import read_calls
 from keepgain.store.files import Json
 from keepgain.store.ideas import Ideas, read_ideas
 from keepgain.store.layout import StateFolder
@@ -70,15 +71,23 @@ class View:
             return "report --watch"
         if self.standing == "waiting":
             return "finish" if self.state.stop else 'try -m "<hypothesis>"'
-        if self.standing == "blocked" and (step := _named_step(self.state.blocked or "")):
-            return step
         if self.standing != "finished":
-            return "resume"
+            return self._way_on()
         if self.state.id != self.folder.runs()[-1]:
             return "status"
+        if self.place.kit and self.state.kept and self.decision != "promotion":
+            return "promote approval.json"
         if self.state.outcome and self.state.outcome.verdict == "confirmed" and self.decision != "promotion":
             return "promote"
         return "run" if self.decision else "report"
+
+    def _way_on(self) -> str:
+        state, calls = self.state, self.folder.calls(self.state.id)
+        if "`keepgain reconcile" in (state.blocked or "") and any(call.needs_owner for call in read_calls(calls)):
+            return "reconcile"
+        asked = {note["n"] for note in state.noted("review")}
+        waits = any(n in asked and experiment.approved is None for n, experiment in state.undecided.items())
+        return "review" if waits else "resume"
 
 
 def study_option(place: Place) -> str:
@@ -95,7 +104,3 @@ def site_of(place: Place, state: RunState) -> "Site":
     from keepgain.workspace.site import Site
 
     return Site(place, validate(state.study, f"The study in the ledger of run {state.id}"))
-
-
-def _named_step(reason: str) -> str | None:
-    return next((step for step in ("reconcile", "review") if f"`keepgain {step}" in reason), None)

@@ -53,6 +53,7 @@ def test_a_value_is_rewritten_in_the_style_of_its_file(template, old, value, new
         "a:\n  n: 1\nb:\n  x: 0\n\n  n: @\nc:\n  n: 3\n",
         '{\n "a": {\n  "n": 1\n },\n "b": {\n  "n": @\n },\n "c": {"n": 3}\n}',
         "a.n = 1\nb.n = @\n",
+        "[a]\rn = 1\r[b]\rn = @\r",
         "[tool.a]\nn = 1\n[tool.b]\nn = @\n",
     ],
 )

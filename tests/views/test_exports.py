@@ -95,7 +95,7 @@ def test_any_text_stays_text_in_markdown(text):
         (
             {"relative": True},
             ("unconfirmed", "", 0.02, -0.01, 0.05),
-            "No confirmed gain: the confirmation measured +2%",
+            "No confirmed gain (measured +2%, 95%",
         ),
         ({}, ("unconfirmed", "abandoned"), "No confirmed gain."),
         ({}, ("unchanged", ""), "No gain"),

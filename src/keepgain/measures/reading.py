@@ -223,6 +223,8 @@ def _absence(reading: Reading, what: str, text: str) -> str:
         remedy = "Correct `regex`; its first group is the number."
     else:
         remedy = "Correct `json`. It reads JSON from standard output, or from `file`."
+        if text.strip() and next(_documents(text), None) is None:
+            remedy = "It holds no valid JSON. Have the command write some, or use `metric` or `regex`."
     place = reading.file or "the output"
     last = [line.strip()[-160:] for line in text.rstrip()[-4000:].split("\n") if line.strip()][-5:]
     shown = "which ends:\n  " + "\n  ".join(last) if last else "which is empty."

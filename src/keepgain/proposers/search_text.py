@@ -73,6 +73,7 @@ def decode(data: bytes) -> tuple[str, Callable[[str], bytes]]:
 
 def find(text: str, name: str, regex: str | None = None) -> list[Spot]:
     """The places that set `name`. A declaration that opens its line outranks a use, such as a keyword argument."""
+    text = re.sub(r"\r(?!\n)", "\n", text)
     if regex:
         return [_spot(found) for found in re.finditer(regex, text, re.MULTILINE) if found[1] is not None]
     if (spots := _assignments(text, name)) or "." not in name:

@@ -40,7 +40,7 @@ class _Frame:
 def standalone(state: RunState) -> str:
     """A file of its own, under the run's headline, that follows the reader's light or dark mode."""
     style = (files("keepgain.report") / "assets" / "chart.css").read_text("utf-8")
-    caption = f"{words.tally(state)}. {words.metric_name(state)}, {words.direction(state)} is better."
+    caption = f"{words.axis_text(state)}. {words.tally(state)}."
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 920 440" width="920" height="440">'
         f'<style>{style}</style><rect class="ground" width="920" height="440" rx="10"/>'
@@ -156,7 +156,8 @@ def _range(
     if state.setup.get("relative"):
         ratio = 1 + sign * gain
         unit = score / ratio if score > 0 < ratio else abs(words.baseline_score(state) or 1)
-    return score + sign * unit * (low - gain), score + sign * unit * (high - gain)
+    worst, best = score + sign * unit * (low - gain), score + sign * unit * (high - gain)
+    return (max(worst, 0.0), min(best, 1.0)) if state.setup.get("points") else (worst, best)
 
 
 def _tip(state: RunState, experiment: Experiment) -> str:

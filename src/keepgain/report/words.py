@@ -99,20 +99,20 @@ def headline(state: RunState) -> str:
         return "No result yet: nothing is claimed before the confirmation."
     if outcome.verdict == "unchanged":
         return "No gain: no change was kept."
-    if outcome.gain is None:
+    if outcome.gain is None or outcome.low is None:
         return "Confirmed." if outcome.verdict == "confirmed" else "No confirmed gain."
     gain, interval = gain_text(state, outcome.gain), interval_text(state, outcome.low, outcome.high)
-    evidence = f"{gain} (95% interval {interval})" if interval else gain
     if outcome.verdict == "confirmed":
-        return f"Confirmed gain: {evidence}."
-    return f"No confirmed gain: the confirmation measured {evidence}."
+        return f"Confirmed gain: {gain} (95% interval {interval})."
+    return f"No confirmed gain (measured {gain}, 95% interval {interval})."
 
 
 def before_and_after(state: RunState) -> str:
     outcome = state.outcome
     if outcome is None or outcome.baseline is None or outcome.best is None or outcome.verdict == "unchanged":
         return ""
-    return f"{metric_name(state)} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
+    name = metric_name(state).capitalize() if state.setup.get("points") else metric_name(state)
+    return f"{name} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
 
 
 def stop_text(state: RunState) -> str:
@@ -198,6 +198,11 @@ def ablation_text(state: RunState, n: int) -> str:
 
 def direction(state: RunState) -> str:
     return str(state.setup.get("direction") or "higher")
+
+
+def axis_text(state: RunState) -> str:
+    unit = one_line(state.setup.get("unit") or "")
+    return f"{metric_name(state)}{f' in {unit}' if unit else ''}, {direction(state)} is better"
 
 
 def explanation(state: RunState) -> str:

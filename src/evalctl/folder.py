@@ -61,11 +61,11 @@ class PrivateFolder:
         descriptor = self._file(name, "lock")
         self._open.append(descriptor)
         self._steps.append((self._here, name, descriptor))
-        deadline = time.monotonic() + LOCK_SECONDS
+        deadline, pause = time.monotonic() + LOCK_SECONDS, 0.002
         while not system.try_lock(descriptor):
             if time.monotonic() > deadline:
                 raise Skip(LOCK_TIMEOUT, f"another process holds {os.path.join(self.path, name)}")
-            time.sleep(0.005)
+            time.sleep(pause := min(2 * pause, 0.1))  # a crowd of eager waiters would starve the holder
         self._check_unmoved()
 
     def read(self, name: str, limit: int) -> bytes:

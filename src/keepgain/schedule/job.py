@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,7 +17,7 @@ from keepgain.schedule import terms
 from keepgain.schedule.approval import Approval, read_approval, require_approval
 from keepgain.schedule.branch import TOKEN, Branch
 from keepgain.schedule.setup import carried
-from keepgain.schedule.workflow import workflow_path
+from keepgain.schedule.workflow import read_workflow, workflow_path
 from keepgain.store.files import Json, read_json, sha256, write_bytes
 from keepgain.store.state import RunState
 from keepgain.study.place import Place
@@ -52,16 +52,13 @@ def _digits(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) <= 30
 
 
-def _workflow(place: Place) -> Path:
-    with suppress(InputError):
-        if (path := workflow_path(Branch(place.folder), place)).exists():
-            return path
-    return place.folder / ".github" / "workflows" / "autoresearch.yml"
-
-
-def _binding(place: Place) -> Json:
-    path = _workflow(place)
-    return {"keepgainVersion": VERSION} | ({"workflowSha256": sha256(path.read_bytes())} if path.is_file() else {})
+def _binding(place: Place, approval: Approval | None) -> Json:
+    """A kit binds the workflow in its own folder by itself, which need not be the one that runs it."""
+    binding = {"keepgainVersion": VERSION}
+    if approval and not approval.crontab:
+        key = "scheduleWorkflowSha256" if place.kit else "workflowSha256"
+        binding[key] = sha256(read_workflow(workflow_path(Branch(place.folder), place)))
+    return binding
 
 
 def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
@@ -81,7 +78,7 @@ def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
         plan.survey.setup.setdefault("approved_by", approval.approved_by)
     elif not place.kit:  # a kit's config.json is its approval
         confirm(plan)
-    steps.start(session, plan, run_id=run, identity=who, binding=_binding(place))
+    steps.start(session, plan, run_id=run, identity=who, binding=_binding(place, approval))
     session.ledger.note("prepared", trigger=os.environ.get("GITHUB_EVENT_NAME", "") if run else "schedule")
     return session.state
 
@@ -153,8 +150,8 @@ def _require_as_prepared(session: Session, marker: Json, state: RunState) -> Non
     baseline = current_version(site.repo, site.study, site.scope)
     site.adopt(state.baseline)
     found: Json = {"configSha256": sha256(site.place.file.read_bytes()), "runnerSha256": RUNNER_SHA256}
-    found |= {"baselineSha256": version_sha256(site, baseline), "workflowSha256": None}
-    found |= session.measure.binding(state) | _binding(site.place)
+    found |= {"baselineSha256": version_sha256(site, baseline)}
+    found |= session.measure.binding(state) | _binding(site.place, read_approval(site.place))
     changed = [key for key, value in found.items() if state.binding.get(key) != value]
     summary = sha256(site.folder.summary.read_bytes()) if site.folder.summary.exists() else None
     changed += ["stateSha256"] if marker.get("stateSha256") != summary else []

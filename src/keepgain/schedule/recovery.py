@@ -52,7 +52,7 @@ def _enter_lost_spend(folder: Path, state: RunState, usd: float | None) -> None:
         folder, state.id, calls=None, usd=None, uncertain=1, identity=state.identity, runner_sha256=RUNNER_SHA256
     )
     paid = receipts.pay(Order("lost-job", "lost job", "lost", {}, state.study["budget"]["usd"]), lost)
-    record_decision(folder, paid.call, "write-off", usd)
+    record_decision(folder, paid.call.ordinal, "write-off", usd)
 
 
 def restore(session: Session, ledger: Ledger, artifact: Path) -> None:

@@ -20,8 +20,8 @@ from keepgain.schedule.cadence import Cadence, parse_cron
 from keepgain.schedule.workflow import read_workflow, render, study_option, with_cron, workflow_path
 from keepgain.store.files import now, write_bytes
 from keepgain.store.layout import StateFolder
-from keepgain.study.load import validate
 from keepgain.study.place import Place, read_text
+from keepgain.study.schedule import valid_source
 from keepgain.workspace import bundle
 
 Rows = list[tuple[str, str]]
@@ -36,14 +36,13 @@ def set_up(session: Session, install: str | None, crontab: bool, confirm: Confir
     place, branch = replace(site.place, scheduled=not site.place.kit), Branch(site.place.folder)
     earlier = read_approval(place)
     install = _source(session, earlier, install, crontab)
-    table = terms.table_of(site.study).model_dump() | {"install": install}
-    checked = validate({"editable": ["*"], "measure": {"command": "true"}, "schedule": table}, "--install")
-    study = site.study.model_copy(update={"schedule": checked.schedule})
+    table = terms.table_of(site.study).model_copy(update={"install": install})
+    study = site.study.model_copy(update={"schedule": table})
     _refuse_unfit(session, place)
 
-    cadences = (
-        _ended(earlier) if earlier and earlier.crontab != (install is None) else earlier.cadences if earlier else []
-    )
+    cadences = earlier.cadences if earlier else []
+    if earlier and earlier.crontab != (install is None):
+        cadences = _ended(earlier)
     approval = Approval(reviewer(session), now(), branch.address, terms.terms(session), install, cadences)
     rows = terms.describe(study, approval.terms, approval.repository, branch.relative(place.state_path))
     path, cadence = workflow_path(branch, place), approval.cadence
@@ -62,7 +61,9 @@ def set_up(session: Session, install: str | None, crontab: bool, confirm: Confir
     if not place.kit:
         _adopt_state(session, place)
         _write_table(place.file, install)
-    return [place.file, *schedule_files(place), *filter(Path.exists, carried(session, place))]
+    data = [site.base / name for name in approval.terms["data"]]
+    needed = filter(Path.exists, [place.file, *data, *schedule_files(place), *carried(session, place)])
+    return list(dict.fromkeys(needed))
 
 
 def schedule_files(place: Place) -> list[Path]:
@@ -83,7 +84,10 @@ def _source(session: Session, earlier: Approval | None, install: str | None, cro
     if crontab or (earlier and earlier.crontab and not install):
         return None
     if source := install or terms.table_of(session.site.study).install or (earlier and earlier.install):
-        return source
+        try:
+            return valid_source(source)
+        except ValueError as error:
+            raise InputError(f"--install {error}.") from None
     raise InputError(
         "Say where the job installs keepgain from, as it is not on PyPI: --install git+<URL>@<commit>, a wheel's URL, "
         "or a path in the repository. To run from this machine's cron instead, pass --crontab."

@@ -12,7 +12,7 @@ from keepgain.schedule.branch import Branch
 from keepgain.schedule.cadence import match
 from keepgain.schedule.job import failure_path, only_marked
 from keepgain.schedule.workflow import study_option
-from keepgain.store.files import Json
+from keepgain.store.files import Json, read_json
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import read_events
 from keepgain.store.state import RunState
@@ -33,8 +33,8 @@ def summary(place: Place) -> str:
         return "\n\n".join(parts)
     if only_marked(state) or branch.uncommitted([folder.ledger(state.id)]):
         steps = [
-            f"gh run download {state.id} --dir ../artifact",
-            f"keepgain schedule recover{option} --artifact ../artifact",
+            f"gh run download {state.id} --dir ../artifact-{state.id}",
+            f"keepgain schedule recover{option} --artifact ../artifact-{state.id}",
             f"keepgain schedule push{option}",
         ]
         parts += [f"The repository has only the marker of run {state.id}, which blocks every later run. In a clone:"]
@@ -45,6 +45,8 @@ def summary(place: Place) -> str:
         parts.append(_commands(steps))
     elif ours:
         decide = "promote" if state.outcome.verdict == "confirmed" else "hold"
+        if place.kit and read_json(folder.result(state.id)).get("comparison", {}).get("screen", "hold") != "hold":
+            decide = "promote approval.json"
         parts += ["Nothing was promoted. Review it in a clone:"]
         parts.append(_commands([f"keepgain report{option}", f"keepgain {decide}{option}"]))
     return "\n\n".join(parts)

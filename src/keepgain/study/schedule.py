@@ -15,7 +15,7 @@ def _plain(text: str) -> str:
     return text
 
 
-def _source(text: str) -> str:
+def valid_source(text: str) -> str:
     location = re.sub(r"^keepgain(\[[\w, -]*\])?\s*@\s*", "", text := _plain(text).strip())
     if not text.isprintable() or location.startswith("-") or not re.search(r"/|^\.|\.whl$|\.tar\.gz$", location):
         raise ValueError(
@@ -37,7 +37,7 @@ def _secrets(names: list[str]) -> list[str]:
 class Schedule(Table):
     """Unattended runs. A study with this table keeps its state in `results/`, to be committed."""
 
-    install: Annotated[str, AfterValidator(_source)] | None = None
+    install: Annotated[str, AfterValidator(valid_source)] | None = None
     """Where the job gets keepgain, as pip takes it: `git+<URL>@<commit>`, a wheel's URL, or a path."""
     setup: Annotated[Names, AfterValidator(lambda lines: [_plain(line) for line in lines])] = []
     """Shell commands that install what the study needs on the runner. They get no secret."""

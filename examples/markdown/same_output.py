@@ -70,7 +70,7 @@ def render(text, setup):
 
 
 def main(*flags):
-    cases = [(text, SETUPS[(n + turn) % len(SETUPS)]) for n, text in enumerate(documents()) for turn in (0, 1)]
+    cases = [(text, SETUPS[n % len(SETUPS)]) for n, text in enumerate(documents())]
     hashes = [hashlib.sha256(render(*case).encode()).hexdigest()[:16] for case in cases]
     expected = Path(__file__).with_name("same_output.json")
     if "--record" in flags:

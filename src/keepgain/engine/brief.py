@@ -57,7 +57,7 @@ def _rules(site: Site, setup: Json) -> Json:
         "editable": study.editable,
         "checks": [_command(check.command) for check in study.checks],
         "constraints": study.constraints,
-        "simplicity": study.referee.simplicity,
+        "simplicity": study.referee.simplicity and "cases" not in setup,
         "baseline": _score(setup, setup.get("score")),
     }
 

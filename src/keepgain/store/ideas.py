@@ -20,6 +20,7 @@ FROM_LEDGER = "(from the ledger)"
 
 _HEADING = re.compile(r"(?:#{1,6}\s*)?[*_]{0,2}(?:(next(?:\s+ideas?)?|ideas)|(tried))[*_:\s#]*", re.IGNORECASE)
 _BULLET = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])(?:\s+|$)(?:\[([ xX])\]\s*)?")  # noqa: RUF001
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00\x1a\ufeff]")
 _MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
 
@@ -51,7 +52,7 @@ def parse(text: str) -> list[Entry]:
     entries: list[Entry] = []
     section, indent = NEXT, 0
     for line in re.split(r"\r\n|\r|\n", text.rstrip("\r\n")):
-        words = line.strip().strip("\x1a\ufeff")
+        words = _UNSEEN.sub("", line).strip()
         depth = len(line) - len(line.lstrip())
         if heading := _HEADING.fullmatch(words):
             section = NEXT if heading[1] else TRIED
@@ -151,7 +152,7 @@ def _encode(entries: list[Entry], newline: str, encoding: str) -> bytes:
 
 def _replace(path: Path, old: bytes, new: bytes, shelf: Path) -> bool:
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.new")
+    draft = target.with_name(f".{target.name}.new")
     write_bytes(draft, new)
     try:
         if not target.exists():

@@ -1,5 +1,6 @@
 import tomllib
 
+import openpyxl
 import pytest
 from support.tickets import LABELS, as_csv, ticket, tickets
 
@@ -8,6 +9,7 @@ from keepgain.cli.init_cases import init_cases
 from keepgain.errors import InputError
 from keepgain.report.cases import render
 from keepgain.store.records import Outcome
+from keepgain.study.cases import CaseMeasure
 from keepgain.study.schema import Study
 from keepgain.workspace.scope import Scope
 
@@ -85,3 +87,34 @@ def test_the_summary_keeps_text_as_text():
         "  and 2 more, which `keepgain report` shows",
     ]
     assert render(Outcome("confirmed", "")) == ""
+
+
+def test_check_follows_the_sheet_the_columns_and_a_dollar_cap(job):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("New")):
+        sheet.append(["text", "label", "record", "use"])
+    for n in range(400):
+        sheet.append([text(n), label(n), n // 2, "test" if n < 60 else "train"])
+    book.save(job.project.root / "cases.xlsx")
+    measure, more = (
+        'sheet = "new"\nsource = "record"\nsplit = "use"',
+        '[budget]\nusd = 2\n[proposer]\nkind = "examples"',
+    )
+    job.study(None, measure, more, file="cases.xlsx", model="usd_per_mtok = { input = 1.0, output = 4.0 }")
+    plan = job.project.run("check").text
+    assert "60 held-out in 30 groups" in plan and "smaller to fit the budget" in plan and "$2.00 at worst" in plan
+    assert not job.server.calls
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({}, "one thing that answers"),
+        ({"model": "m", "command": "c"}, "one thing that answers"),
+        ({"model": "m", "tolerance": 1}, "`tolerance`"),
+        ({"model": "m", "grader": "text", "grade_command": "c"}, "Keep one"),
+    ],
+)
+def test_keys_that_do_not_fit_together(keys, cause):
+    with pytest.raises(ValueError, match=cause):
+        CaseMeasure.model_validate({"cases": "c.csv", "input": "text"} | keys)

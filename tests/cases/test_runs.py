@@ -69,6 +69,7 @@ def test_from_a_spreadsheet_to_a_promoted_prompt_with_no_unseen_text_in_any_prop
     assert "leaves 3 fresh" in blocked and "at least 18 more" in blocked
 
 
+@pytest.mark.slow
 def test_a_later_run_holds_out_only_new_cases(job):
     job.study(numbered(30), 'id = "id"').run(RULES[0])
     first = job.ids("heldout")
@@ -156,6 +157,7 @@ def test_the_best_is_answered_once_and_afresh_after_a_keep(job):
     assert len(fresh := job.state.of_best[winner.commit]) == 36 and not raced & {s.detail["receipt"] for s in fresh}
 
 
+@pytest.mark.slow
 def test_a_change_that_no_longer_earns_its_place_is_taken_back(job):
     job.project.write({"prompt.txt": "one\n" * 9})
     job.server.script = lambda call: {"label": truth(call.user)} if "ALL" in call.system else classify(call)
@@ -189,7 +191,7 @@ def test_answers_cut_short_by_the_ceiling_are_used_once_it_is_raised(job):
     assert set(sent(job).values()) == {1}
 
 
-@pytest.mark.parametrize("same_model", [True, False])
+@pytest.mark.parametrize("same_model", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_later_run_uses_them_too_if_the_same_model_answers(job, same_model):
     job.study(tickets(60), SMALL, "[budget]\ncalls = 95\nexperiments = 1").run(RULES[0])
     if not same_model:
@@ -290,3 +292,46 @@ def test_a_command_answers_and_its_crash_shows_no_unseen_case(job):
     assert (verdicts(result), result.outcome.verdict) == (["crash", "invalid", "keep"], "confirmed")
     assert "withheld" in crashes[1] and "choked" not in "".join(crashes)
     assert not job.server.calls
+
+
+@pytest.mark.slow
+def test_kills_in_every_stage_repeat_no_call_and_keep_the_held_out_cases(job):
+    project, kills, running = job.project, [10, 44, 60, 110], []
+
+    def script(call):
+        if kills and call.n >= kills[0]:
+            kills.pop(0)
+            running[-1].kill()
+        return classify(call)
+
+    job.server.script = script
+    proposer = f'[proposer]\nkind = "command"\ncommand = "echo {RULES[0]} {RULES[1]} >> prompt.txt; echo both"'
+    job.study(
+        numbered(60),
+        f'id = "id"\n{SMALL}',
+        f"{proposer}\n[budget]\nexperiments = 1\nuncertain = 9",
+        model="concurrency = 1",
+    )
+    running.append(project.spawn("run", "--yes"))
+    while running[-1].wait(timeout=240) == -9:
+        running.append(project.spawn("resume"))
+    assert not kills and project.status()["outcome"]["verdict"] == "confirmed"
+    assert set(sent(job).values()) == {1}
+    assert {call.user for call in job.server.calls[-42:]} == set(texts(job, "heldout"))
+    project.run("verify")
+
+
+@pytest.mark.slow
+def test_parallel_experiments_share_the_bests_answers(job):
+    job.study(numbered(60), f'id = "id"\n{SMALL}', "[parallel]\nworkers = 3\n[budget]\nexperiments = 3")
+    job.project.write({"prompt.txt": "one\n" * 9})
+
+    def propose(task):
+        lines = (prompt := task.workdir / "prompt.txt").read_text().split("\n")
+        lines[4 * task.n - 4] = (*RULES, "Be brief.")[task.n - 1]
+        prompt.write_text("\n".join(lines))
+
+    result = keepgain.run(job.project.root, proposer=propose)
+    assert (verdicts(result), result.outcome.best) == (["keep", "keep", "noise"], 1.0)
+    assert max(sent(job).values()) <= 2  # once in a race, and once afresh
+    job.project.run("verify")

@@ -98,6 +98,14 @@ def test_a_clear_race_stops_early(new, verdict, most):
     assert decision.verdict == verdict and answers <= most
 
 
+@pytest.mark.parametrize(("failures", "verdict"), [(2, "keep"), (10, "noise")])
+def test_one_fixed_case_is_a_keep_only_among_few_failures(failures, verdict):
+    def score(commit, n, _):
+        return n >= failures - (commit == "new")
+
+    assert decide(run_state("validation", 16), score)[0].verdict == verdict
+
+
 @pytest.mark.parametrize(("wrong_repeats", "verdict"), [({0}, "keep"), ({0, 2}, "discard")])
 def test_one_unlucky_answer_does_not_break_a_must_have(wrong_repeats, verdict):
     def score(commit, n, repeat):

@@ -1,15 +1,19 @@
 """One case, and when two texts count as the same."""
 
+import gc
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 Split = Literal["development", "validation", "heldout"]
 SPLITS: tuple[Split, ...] = ("development", "validation", "heldout")
-_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_UNSPACED = re.compile("[\u0e01-\u0e5b\u3041-\u30ff\u3400-\u9fff]")
+"""Chinese, Japanese and Thai leave no spaces, so each of their characters is a word."""
+_ASCII_MARKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_OTHER_MARKS = re.compile(r"[^\x00-\x7f\w]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,27 +40,35 @@ class CaseSet:
 def plain(text: str) -> str:
     """Without differences of case, spacing, Unicode form and curly quotes."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+        text = unicodedata.normalize("NFKC", text)
+        text = text.replace("\u2018", "'").replace("\u2019", "'").replace("\u201c", '"').replace("\u201d", '"')
     return " ".join(text.casefold().split())
 
 
 def words(text: str) -> str:
     """`plain` without punctuation: the form in which inputs are compared across splits and runs."""
-    text = plain(text)
-    return " ".join(_word_finder()(text)) or text
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    spaced = folded.encode(errors="replace").translate(_ASCII_MARKS).decode()
+    if not spaced.isascii():
+        spaced = _UNSPACED.sub(r" \g<0> ", _OTHER_MARKS.sub(" ", spaced))
+    return " ".join(spaced.split()) or plain(text)
 
 
-def quotes(text: str, case: Case) -> bool:
-    """Whether `text`, given as `words`, holds the case's input. A single word is too common to be a quotation."""
-    wanted = words(case.input)
-    return len(wanted) >= 8 and " " in wanted and f" {wanted} " in f" {text} "
+def quotes(text: str, passage: str) -> bool:
+    """Whether `text` holds `passage`, both given as `words`. A single word is too common to be a quotation."""
+    return len(passage) >= 8 and " " in passage and passage in text and f" {passage} " in f" {text} "
 
 
-@cache
-def _word_finder() -> Callable[[str], list[str]]:
-    # Chinese, Japanese and Thai leave no spaces, so each of their characters is a word.
-    unspaced = "\u0e01-\u0e5b\u3041-\u30ff\u3400-\u9fff"
-    return re.compile(rf"[^\W_{unspaced}]+|[{unspaced}]").findall
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Pause the cycle collector, which would spend a third of a large load looking over records that all stay."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def clip(text: str, limit: int) -> str:

@@ -94,10 +94,10 @@ class Exposure:
         return splits
 
 
-def marks_of(case: Case) -> list[Mark]:
+def marks_of(case: Case, its_words: str | None = None) -> list[Mark]:
     """What identifies a case under any id and in any order. The input's mark is first."""
     ties = [("group" if kind == "group" else "sourceId", sha256(name)) for kind, name in case.ties]
-    return [("inputSha256", sha256(words(case.input))), *ties]
+    return [("inputSha256", sha256(its_words or words(case.input))), *ties]
 
 
 def rows_of(case: Case, split: str, run: str) -> list[Json]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from keepgain.cases.case import Case, CaseSet, clip, count, plain, some
+from keepgain.cases.case import Case, CaseSet, clip, count, in_bulk, plain, some
 from keepgain.cases.tables import Table, column_key, read_table
 from keepgain.errors import InputError
 from keepgain.store.files import sha256
@@ -43,6 +43,7 @@ class Columns:
         return [*self.input, *(name for name in others if name)]
 
 
+@in_bulk()
 def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | None = None) -> CaseSet:
     """With `labelled`, the expected answers are labels, and those that differ only in case or spacing are one."""
     table = read_table(path, columns.names, sheet)
@@ -69,7 +70,7 @@ def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | Non
 
 def tidy(cell: str) -> str:
     if "\r" in cell:
-        cell = re.sub(r"\r*\n|\r", "\n", cell)
+        cell = re.sub(r"\r{0,2}\n|\r", "\n", cell)
     cell = cell.replace("\0", "")
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", cell.encode(errors="replace").decode()).replace("\xa0", " ")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from keepgain.cases.case import SPLITS, Case, Split, count, quotes, words
+from keepgain.cases.case import SPLITS, Case, Split, count, in_bulk, quotes, words
 from keepgain.cases.exposure import Exposure, Mark, marks_of
 
 _FEW = 120
@@ -55,6 +55,7 @@ class Splits:
     warnings: list[str]
 
 
+@in_bulk()
 def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wishes: Wishes, seen: str = "") -> Splits:
     """`seen` is text that the search starts from. A case that it quotes can only serve development."""
     units, warnings = _units(cases, history, words(seen))
@@ -128,14 +129,13 @@ def _afforded(sizes: dict[Split, int], units: list[Unit], wishes: Wishes) -> dic
 
 
 def _units(cases: Sequence[Case], history: Exposure, seen: str) -> tuple[list[Unit], list[str]]:
-    families = _families(cases)
+    families, quoted = _families(cases, seen)
     # Must-have cases have to be seen during the search. If most cases are, some must be held out all the same.
     pin_must_haves = 2 * sum(any(case.must_have for case in members) for members, _ in families) <= len(families)
     units, moved = [], Counter[str]()
     for members, marks in families:
         before = history.splits_of(marks) if history.provenance else set()
-        quoted = bool(seen) and any(quotes(seen, case) for case in members)
-        allowed = _allowed(before | {"development"} if quoted else before)
+        allowed = _allowed(before if quoted.isdisjoint(marks) else before | {"development"})
         placed = {case.split for case in members} - {""}
         if len(placed) > 1 and not placed <= {"train", "development"}:
             moved["share a group, source or input with a case of another split, and were kept with it"] += len(members)
@@ -166,8 +166,8 @@ def _wanted(placed: set[str]) -> tuple[Split, ...]:
     return tuple(split for split in SPLITS if split in placed)[:1]
 
 
-def _families(cases: Sequence[Case]) -> list[tuple[list[Case], list[Mark]]]:
-    """The connected sets of cases, each with its marks."""
+def _families(cases: Sequence[Case], seen: str) -> tuple[list[tuple[list[Case], list[Mark]]], set[Mark]]:
+    """The connected sets of cases, each with its marks, and the marks of the inputs that `seen` quotes."""
     leader = list(range(len(cases)))
 
     def find(index: int) -> int:
@@ -177,15 +177,20 @@ def _families(cases: Sequence[Case]) -> list[tuple[list[Case], list[Mark]]]:
         return index
 
     first: dict[Mark, int] = {}
+    quoted = set()
     for index, case in enumerate(cases):
-        for mark in marks_of(case):
-            leader[find(index)] = find(first.setdefault(mark, index))
+        marks = marks_of(case, text := words(case.input))
+        if quotes(seen, text):
+            quoted.add(marks[0])
+        for mark in marks:
+            if (other := first.setdefault(mark, index)) != index:
+                leader[find(index)] = find(other)
     families: dict[int, tuple[list[Case], list[Mark]]] = {}
     for index, case in enumerate(cases):
         families.setdefault(find(index), ([], []))[0].append(case)
     for mark, index in first.items():
         families[find(index)][1].append(mark)
-    return list(families.values())
+    return list(families.values()), quoted
 
 
 def _stratified(units: list[Unit], by_label: bool) -> list[Unit]:

@@ -96,16 +96,14 @@ def _delimited(path: Path, text: str, wanted: Sequence[str]) -> Table:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text))
+    return (match[0] for match in re.finditer(r"[^\r\n]*+(?:\r{0,2}\n|\r)|[^\r\n]+", text))
 
 
 def _records(path: Path, text: str, separator: str) -> Iterator[Row]:
     # Programs that write tabs seldom quote, so there a cell may well begin with a quotation mark.
     bare = separator == "\t" and '"' in text and not _parses(text, separator)
-    if separator != "\t":
-        text = (
-            re.sub(rf'" +(?=[\r\n]|\Z|{re.escape(separator)} *")', '"', text) if not _parses(text, separator) else text
-        )
+    if separator != "\t" and re.search(r'" +(?:[\r\n,;|]|\Z)', text) and not _parses(text, separator):
+        text = re.sub(rf'" +(?=[\r\n]|\Z|{re.escape(separator)})', '"', text)  # spaces after a closing quote
     reader = csv.reader(
         _lines(text),
         delimiter=separator,

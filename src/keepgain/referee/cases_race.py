@@ -21,6 +21,8 @@ _FAILURES_FASTER = 2.5
 _CHURN = 0.25
 """Before any answer, an edit is taken to move this share of the smaller stratum each way, for no net gain."""
 _FEWEST_TO_KEEP = 30
+_FEW_FAILURES = 5
+"""One fixed unit alone is exactly a standard error. That is kept only where there is little else left to fix."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def standing(best: Mapping[str, float], differences: Mapping[str, float]) -> Sta
     seen = sum(len(stratum.seen) for stratum in strata)
     gain = sum(stratum.total for stratum in strata) / len(best)
     error = math.sqrt(sum(stratum.total_variance for stratum in strata)) / len(best)
-    chance = _chance_of_keep(strata)
+    chance = _chance_of_keep(strata, ties_keep=len(failing) <= _FEW_FAILURES)
     verdict: Literal["keep", "noise", "discard"] | None = None
     if chance >= SURE and gain > 0 and seen >= min(_FEWEST_TO_KEEP, len(best)):
         verdict = "keep"
@@ -96,9 +98,9 @@ class _Stratum:
         return total + left * mean, left * (square - mean**2) * (1 + left / known), squares + left * square
 
 
-def _chance_of_keep(strata: list[_Stratum]) -> float:
+def _chance_of_keep(strata: list[_Stratum], ties_keep: bool) -> float:
     total, variance, squares = map(math.fsum, zip(*(stratum.forecast() for stratum in strata), strict=True))
     lead = total - KEEP_AT * math.sqrt(squares)
     if variance <= 0:
-        return float(total > 1e-9 and lead >= -1e-9)
+        return float(total > 1e-9 and lead > (-1e-9 if ties_keep else 1e-9))
     return NormalDist().cdf(lead / math.sqrt(variance))

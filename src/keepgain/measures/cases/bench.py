@@ -77,7 +77,7 @@ class CasesBench:
         }
         if grade.feedback:
             detail["feedback"] = clip(grade.feedback, _KEPT_CHARS)
-        if case.id in self._development and quotes(version, case):
+        if case.id in self._development and quotes(version, words(case.input)):
             detail["quoted"] = True
         return Sample(draw.side, draw.commit, grade.score, draw.seed, draw.case, draw.repeat, said.seconds, detail)
 

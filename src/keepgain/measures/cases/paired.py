@@ -92,7 +92,8 @@ class PairedMeasure(Measure):
         sealing.seal(self.record, state, {case.id: case for case in self._of_run(state)})
 
     def end(self, state: RunState) -> None:
-        if not state.plan:
+        # A run whose machine was lost may have drawn its held-out cases without its ledger showing it.
+        if not state.plan and state.stop != "lost":
             sealing.release(self.record, state)
 
     def guards(self, state: RunState) -> list[Guard]:

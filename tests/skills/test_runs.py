@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.skills import HEAD, World, add_step, decisions_of, outcome_of, plan, role_of, study
+from support.skills import HEAD, World, add_step, decisions_of, outcome_of, pages, plan, role_of, study
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "skill"
 
@@ -23,7 +23,6 @@ def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project
     ]
     with World(patches, {"verifies_total": "skipped", "keeps_input": "Delete", "says_where": "first line"}) as world:
         done = project.run("run", "--yes", env=world.env | {"OPENAI_API_KEY": "unused"})
-    print(done.text)
     brief = world.of("proposer")[0].user
     found = [brief.index(text) for text in ("lists no --field", "no_hardcoded_secrets", "verifies_total (Must-Have)")]
     assert found == sorted(found)
@@ -58,8 +57,8 @@ def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project
 
 @pytest.mark.parametrize("rule", ["auto", "must-have"])
 def test_a_patch_that_lifts_the_mean_and_breaks_one_must_have_is_never_kept(project, rule):
-    patches = [("trade", "notes/SKILL.md", "1. Greet.", "1. Sign.\n2. Date.\n3. Thank."), add_step("2. Sign.")]
-    original = codecs.BOM_UTF8 + (HEAD + "1. Greet.\n").replace("\n", "\r\n").encode()
+    patches = [("trade", "notes/SKILL.md", "1. Greet.", "1. Sign.\n2. Thank."), add_step("2. Sign, Thank.")]
+    original = codecs.BOM_UTF8 + (HEAD + "0. Date.\n1. Greet.\n").replace("\n", "\r\n").encode()
     with World(patches) as world:
         project.write(
             {"keepgain.toml": study(world, rule, 2), "keepgain.plan.json": plan(), "notes/SKILL.md": original}
@@ -80,7 +79,7 @@ def test_a_patch_that_lifts_the_mean_and_breaks_one_must_have_is_never_kept(proj
         word in call.text for word in ("candidate", "baseline", "Writes notes") for call in world.of("judge")
     )
     project.run("promote", "--yes")
-    assert (project.root / "notes/SKILL.md").read_bytes() == original + b"2. Sign.\r\n"
+    assert (project.root / "notes/SKILL.md").read_bytes() == original + b"2. Sign, Thank.\r\n"
 
 
 SCRIPT = "n=$(cat $1)\necho $((n / 2))\n"
@@ -263,3 +262,17 @@ def test_trigger_tests_tune_the_description_and_nothing_else(project):
     assert memos["verdict"] == "keep" and outcome_of(project)["verdict"] == "confirmed"
     assert "should load the skill" in world.of("proposer")[0].user
     assert len(world.of("target")) == 12 + 12 + 24 and not world.of("judge")
+
+
+def test_links_limits_and_advisory_mode(project):
+    keys = 'mode = "code"\nplan = "notes/plan.json"\nlinks = true\nallow = "made-up-firm.io"\ntimeout = "0.2s"'
+    tests = [{"id": "slow", "command": "sleep 9", "split": "development"}, {"id": "h", "command": "true"}]
+    with pages() as (root, _):
+        text = HEAD + f"See {root}/404 or help@" + "made-up-firm.io\n"
+        files = {"notes/plan.json": plan(2, tests=tests), "notes/SKILL.md": text, "notes/a.sh": ":\n"}
+        project.write({"keepgain.toml": study(measure=keys, rest="referee.review = true"), **files}).commit()
+        started = project.json("start", "--yes")
+        brief = Path(started["brief"]).read_text()
+        assert "answers 404" in brief and "timed out" in brief and "no_hardcoded_pii" not in brief
+        (Path(started["workdir"]) / "notes/SKILL.md").write_text(text.replace("/404", "/200"))
+        assert "would be kept" in project.run("try", "-m", "mend the link", status=3).stderr

@@ -2,10 +2,9 @@
 
 import os
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support.skills import pages
 
 from keepgain.skills.dependencies import Step, declared, exercise, resolve
 from keepgain.skills.document import Unreadable, read_document
@@ -130,25 +129,10 @@ python tool.py --not-a-command
 
 
 def test_links_are_asked_for_only_on_the_hosts_of_the_owners_version():
-    asked = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_response(int(self.path[1:]))
-            self.send_header("Location", "/404")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        root = f"http://127.0.0.1:{server.server_port}"
+    with pages() as (root, asked):
         skill = skill_of(f"See {root}/200, [a]({root}/301), <{root}/503>, {root}/{{id}} and\n{root}/404.\n")
         web = Web({host(root)})
         assert [(finding.line, finding.key) for finding in web.mismatches(skill)] == [(7, f"{root}/404")]
         assert web.unverified == {f"{root}/503"}
         assert all("new host" in finding.message for finding in Web(()).mismatches(skill))
-        server.shutdown()
     assert sorted(asked) == ["/200", "/301", "/404", "/503"]

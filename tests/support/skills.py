@@ -2,6 +2,9 @@
 
 import json
 import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.server import Server
 
@@ -24,7 +27,7 @@ def role_of(call):
 
 
 class World(Server):
-    """`patches` are (hypothesis, path, old, new), proposed in order. Pass `target`, `judge` or `planner` to replace one."""
+    """`patches` are (hypothesis, path, old, new), proposed in order. A keyword replaces the role that it names."""
 
     def __init__(self, patches=(), words=WORDS, **roles):
         super().__init__(lambda call: (roles.get(role_of(call)) or getattr(self, role_of(call)))(call))
@@ -84,3 +87,24 @@ def decisions_of(project):
     (ledger,) = project.root.glob(".keepgain/default/ledgers/*.jsonl")
     events = map(json.loads, ledger.read_text().splitlines())
     return [event["decision"] for event in events if event["event"] == "verdict"]
+
+
+@contextmanager
+def pages():
+    """A site on which /404 answers 404, and so on. Gives its address and the paths asked for."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_response(int(self.path[1:]))
+            self.send_header("Location", "/404")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()

@@ -20,16 +20,18 @@ goal = {goal}
 editable = {editable}
 
 [measure]
-skill = {skill}  # {mode}; the test plan lies beside this file
-{model}
-{tools}  # programs whose --help may be run, to verify the skill's commands
+skill = {skill}  # {mode} target
+plan = {plan}
+{model}  # follows the skill; agent:claude gets it installed. Also: judge
+# tools = {tools}  # programs whose --help may be run, to verify the skill's commands
 # links = true  # request its links, to find the dead ones
 
 [referee]
 rule = "auto"  # or "must-have": stricter, for a model that answers alike every time
 {review}
 
-{proposer}
+[proposer]
+kind = "model"  # or "agent"
 
 [budget]
 experiments = {experiments}
@@ -39,66 +41,64 @@ uncertain = 3  # calls of unknown outcome that may be written off
 """
 
 
-def is_skill(path: Path) -> bool:
-    names = [path.name] if path.is_file() else os.listdir(path) if path.is_dir() else []  # noqa: PTH208
-    return "skill.md" in map(str.lower, names)
-
-
 def init_skill(
     folder: Path, *, output: Path, model: str | None, yes: bool, fast: bool = False, force: bool = False
 ) -> None:
+    from keepgain.cli.init_cases import _DEFAULT_MODELS
     from keepgain.cli.skill import write_plan
     from keepgain.report.skill_plan import review_text
     from keepgain.skills.dependencies import declared
     from keepgain.skills.review import review
     from keepgain.skills.target import locate, read_skill
+    from keepgain.store.files import write_bytes
     from keepgain.study.models import model_table
 
     folder, skill = locate(folder).resolve(), read_skill(folder)
-    declared(skill.document)
-    if model:
+    declared(skill.document)  # Unreadable frontmatter is refused before anything is written.
+    if model := model or next((name for key, name in _DEFAULT_MODELS.items() if os.environ.get(key)), None):
         model_table({}, model)
-    home = output.resolve().parent
-    if not folder.is_relative_to(home):  # A study's paths start from its own folder.
-        home = folder if folder.is_dir() else folder.parent
-        output = home / output.name
+    if not folder.is_relative_to(output.resolve().parent):  # A study's paths start from its own folder.
+        output = (folder if folder.is_dir() else folder.parent) / output.name
     if output.exists() and not force:
-        raise InputError(f"{output} exists. Edit it, then run `keepgain skill plan`; or remove it and begin again.")
+        raise InputError(f"{output} exists already. Edit it, name another with --study, or replace it with --force.")
     print(printable(review_text(skill, review(skill, folder))))
-    output.write_text(_study(skill, folder.relative_to(home), folder.is_dir(), model, fast), encoding="utf-8")
-    print(printable(f"Wrote {output}." + " Pass it to each command with --study." * (home != Path.cwd().resolve())))
+    write_bytes(output, _study(skill, folder, output.resolve().parent, model, fast).encode(errors="replace"))
+    elsewhere = output.resolve() != Path("keepgain.toml").resolve()
+    print(printable(f"Wrote {output}." + " Pass it to each command with --study." * elsewhere))
     if model or any(path.startswith(("evals/", "tests/")) for path in skill.files):
         write_plan(output, None, yes)
     else:
         print("Name a model there, as `measure.model`, then run `keepgain skill plan` to write the test plan.")
 
 
-def _study(skill: "Skill", location: Path, is_folder: bool, model: str | None, fast: bool) -> str:
+def _study(skill: "Skill", target: Path, home: Path, model: str | None, fast: bool) -> str:
     from keepgain.skills.external import mentions
-    from keepgain.skills.scan import scan
 
-    root = location if is_folder else location.parent
-    files = list(dict.fromkeys([*skill.prose, *skill.code, *(finding.path for finding in scan(skill))]))
-    paths = [(root / path).as_posix() for path in files] if len(files) <= _LISTED else [f"{root.as_posix()}/"]
-    editable = [
-        "/" + re.sub(r"([*?\[\\])", r"\\\1", path.removeprefix("./")) + "**" * path.endswith("/") for path in paths
-    ]
-    flagged = {m.tool for m in mentions(skill) if any(word.startswith("-") for word in m.arguments)}
-    tools = sorted(tool for tool in flagged if tool in skill.code or shutil.which(tool))
-    risks = skill.risks()
+    flagged = {mention.tool for mention in mentions(skill) if any(word[:1] == "-" for word in mention.arguments)}
+    # A plan that is there already may be another skill's.
+    taken = (home / "keepgain.plan.json").exists()
+    risks = " and ".join(skill.risks())
     return _STUDY.format(
         goal=_toml(f"Make {skill.name} do what it promises, with one focused patch at a time"),
-        editable=_toml(editable),
-        skill=_toml(location.as_posix()),
-        mode=f"{skill.mode} target",
-        model=f"model = {_toml(model)}" if model else '# model = "anthropic:<id>"  # or openai:<id>, or agent:claude',
-        tools=f"# tools = {_toml(tools)}",
-        review=f"review = true  # advisory mode, since {' and '.join(risks)}"
-        if risks
-        else "# review = true  # advisory mode: you review every keep",
-        proposer='[proposer]\nkind = "model"' if model else '[proposer]\nkind = "model"  # or "agent"',
+        editable=_toml(_editable(skill, (target if target.is_dir() else target.parent).relative_to(home))),
+        skill=_toml(target.relative_to(home).as_posix()),
+        mode=skill.mode,
+        plan=_toml(f"keepgain.{skill.name}.plan.json" if taken else "keepgain.plan.json"),
+        model=f"model = {_toml(model)}" if model else '# model = "anthropic:<id>"',
+        tools=_toml(sorted(tool for tool in flagged if tool in skill.code or shutil.which(tool))),
+        review=f"review = true  # advisory mode, since {risks}" if risks else "# review = true  # you review each keep",
         experiments=3 if fast else 5,
     )
+
+
+def _editable(skill: "Skill", root: Path) -> list[str]:
+    from keepgain.skills.scan import scan
+
+    def anchored(path: Path) -> str:
+        return "".join("/" + re.sub(r"([*?\[\\])", r"\\\1", part) for part in path.parts)
+
+    files = dict.fromkeys([*skill.prose, *skill.code, *(finding.path for finding in scan(skill))])
+    return [anchored(root / path) for path in files] if len(files) <= _LISTED else [f"{anchored(root)}/**"]
 
 
 def _toml(value: object) -> str:

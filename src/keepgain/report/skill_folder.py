@@ -119,7 +119,11 @@ def _results(samples: Sequence[Sample], ids: Sequence[str]) -> Json:
 def _decision(experiment: Experiment) -> Json:
     assert experiment.decision
     decision, kept = asdict(experiment.decision), experiment.verdict == "keep"
-    unmeasured = {"must_have_pass_rate_before": None, "must_have_pass_rate_after": None, "must_have_regressions": []}
+    unmeasured: Json = {
+        "must_have_pass_rate_before": None,
+        "must_have_pass_rate_after": None,
+        "must_have_regressions": [],
+    }
     # The owner may have turned down what the referee would keep.
     ruled = decision["detail"] | ({} if kept else {"decision_class": "revert"})
     return {"decision": "keep" if kept else "revert", **unmeasured, **ruled, "reason": decision["reason"]}

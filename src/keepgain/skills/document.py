@@ -45,7 +45,7 @@ class Document:
 
     def head_without(self, key: str) -> tuple[str, str]:
         start, end = self.spans.get(key, (0, 0))
-        return self.head[:start], self.head[end:].lstrip("\r\n")
+        return self.head[:start], self.head[end:].lstrip()
 
 
 def lines(text: str) -> list[str]:

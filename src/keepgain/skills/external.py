@@ -167,7 +167,8 @@ def _subcommands(manual: str) -> set[str]:
 
 def _hint(word: str, known: Collection[str]) -> str:
     bare = {name.lstrip("-"): name for name in sorted(known)}
-    close = get_close_matches(word.lstrip("-"), bare, 1, 0.45)
+    close = get_close_matches(word.lstrip("-"), bare, 5, 0.45)
+    close.sort(key=lambda name: name[0] != word.lstrip("-")[0])
     return f" The nearest is {bare[close[0]]}." if close else " Use one that it lists."
 
 

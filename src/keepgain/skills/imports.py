@@ -51,7 +51,7 @@ def imported(skill: Skill, plan: Plan) -> Plan:
     if skill.code and any(is_test(path) and re.search(r"(?:^|/)test_[^/]*\.py$", path) for path in skill.files):
         runner = "pytest -q -p no:cacheprovider" if _needs_pytest(skill) else f"unittest discover -s {_suite(skill)}"
         suite = CodeTest(id="suite", source="project", command=f"python3 -m {runner}", must_pass=True)
-        _append(plan, suite.model_copy(update={"split": "validation"}))
+        _append(plan, suite)
     return plan
 
 

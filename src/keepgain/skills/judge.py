@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from keepgain.cases.case import clip, plain
-from keepgain.models import Answer, Model, Request, object_schema
+from keepgain.models import Answer, Model, Request, label_schema, object_schema
 from keepgain.skills.plan import Check
 from keepgain.store.files import Json, sha256
 
-MAX_CALLS = 3
-"""For one transcript: the judging, another for disputed checks, and plain questions if neither could be read."""
+_PLAIN_ATTEMPT = 2
 _RULES = """\
 You grade a transcript against yes-or-no checks.
 A check is true only if the transcript shows it explicitly. Infer nothing charitably.
@@ -86,21 +85,34 @@ def _bare(text: str) -> str:
 def judge(model: Model | None, hearings: Sequence[Hearing], stage: str) -> list[dict[str, Grade]]:
     """For each hearing, a grade for each of its checks."""
     grades = [{check.id: _unaided(check, hearing.transcript) for check in hearing.checks} for hearing in hearings]
-    waiting = {
-        index: [check for check in hearing.checks if grades[index][check.id].result is None]
+    waiting = [
+        (index, [check for check in hearing.checks if grades[index][check.id].result is None])
         for index, hearing in enumerate(hearings)
-    }
-    for attempt in range(MAX_CALLS):
-        if model is None or not (waiting := {index: checks for index, checks in waiting.items() if checks}):
+    ]
+    for attempt in range(_PLAIN_ATTEMPT + 1):
+        if model is None or not (waiting := [(index, checks) for index, checks in waiting if checks]):
             break
-        requests = [request(model, hearings[index], checks, attempt, stage) for index, checks in waiting.items()]
-        for (index, checks), answer in zip(waiting.items(), model.ask_all(requests), strict=True):
-            read = _read_plain if attempt == MAX_CALLS - 1 else _read_structured
+        if attempt == _PLAIN_ATTEMPT and _one_by_one(model):
+            waiting = [(index, [check]) for index, checks in waiting for check in checks]
+        answers = model.ask_all([request(model, hearings[index], checks, attempt, stage) for index, checks in waiting])
+        read = _read_plain if attempt == _PLAIN_ATTEMPT else _read_structured
+        unsettled = ("none", "unsupported") if attempt == 0 else ("none",)
+        for (index, checks), answer in zip(waiting, answers, strict=True):
             grades[index] |= read(answer, checks, without_orders(hearings[index].transcript))
-            unsettled = ("none", "unsupported") if attempt == 0 else ("none",)
-            open_checks = [check for check in checks if grades[index][check.id].basis in unsettled]
-            waiting[index] = [] if answer.status == "written_off" else open_checks
+            lost = answer.status == "written_off"
+            checks[:] = [check for check in checks if grades[index][check.id].basis in unsettled and not lost]
     return grades
+
+
+def most_calls(model: Model, checks: Sequence[Check]) -> int:
+    """For one transcript: the judging, another for disputed checks, and plain questions if neither could be read."""
+    judged = sum(check.regex is None for check in checks)
+    return _PLAIN_ATTEMPT + (judged if _one_by_one(model) else 1) if judged else 0
+
+
+def _one_by_one(model: Model) -> bool:
+    """The embedded model is too small to follow a format, but can be held to a label, and its calls are free."""
+    return model.table.api == "local"
 
 
 def _unaided(check: Check, transcript: str) -> Grade:
@@ -114,7 +126,8 @@ def _unaided(check: Check, transcript: str) -> Grade:
 
 def roomy(model: Model) -> int:
     """The cap on an answer: the owner's, or else more than the default, which suits a label."""
-    return model.table.max_output_tokens if "max_output_tokens" in model.table.model_fields_set else 4096
+    chosen = "max_output_tokens" in model.table.model_fields_set or model.table.api == "local"
+    return model.table.max_output_tokens if chosen else 4096
 
 
 def request(model: Model, hearing: Hearing, checks: Sequence[Check], attempt: int, stage: str) -> Request:
@@ -128,16 +141,13 @@ def request(model: Model, hearing: Hearing, checks: Sequence[Check], attempt: in
         evidence={"type": "string"},
         result={"type": "boolean"},
     )
-    structured = attempt < MAX_CALLS - 1
-    return Request(
-        f"{hearing.key}/judge-{attempt}",
-        stage,
-        _RULES + (_STRUCTURED + _AGAIN * attempt if structured else _PLAIN),
-        user,
-        schema=object_schema(checks={"type": "array", "items": verdict}) if structured else None,
-        max_output_tokens=roomy(model),
-        case=hearing.case,
-    )
+    key, task = f"{hearing.key}/judge-{attempt}", _STRUCTURED + _AGAIN * attempt
+    schema: Json | None = object_schema(checks={"type": "array", "items": verdict})
+    if attempt == _PLAIN_ATTEMPT and _one_by_one(model):
+        key, task, schema = f"{key}/{checks[0].id}", "Is the check true?", label_schema(["yes", "no"])
+    elif attempt == _PLAIN_ATTEMPT:
+        task, schema = _PLAIN, None
+    return Request(key, stage, _RULES + task, user, schema, max_output_tokens=roomy(model), case=hearing.case)
 
 
 def entries(answer: Answer, key: str) -> list[Json]:
@@ -171,7 +181,8 @@ def _read_structured(answer: Answer, checks: Sequence[Check], transcript: str) -
 def _read_plain(answer: Answer, checks: Sequence[Check], _: str) -> dict[str, Grade]:
     grades = {}
     for check in checks:
-        said = set(re.findall(rf"(?im)^\W*{re.escape(check.id)}\W+(yes|no|true|false)\b", answer.text))
+        text = f"{check.id}: {answer.value['label']}" if answer.value else answer.text
+        said = set(re.findall(rf"(?im)^\W*{re.escape(check.id)}\W+(yes|no|true|false)\b", text))
         if answer.ok and len(said) == 1:
             grades[check.id] = Grade(said.pop().lower() in ("yes", "true"), "no evidence was given", "plain")
     return grades

@@ -23,7 +23,13 @@ _PATTERN = re.compile(r"^\^|\$$|\\[dswbDSW.]|[.\])][*+]|[\])]\{\d|\(\?|\w\|\w")
 
 def _inside(path: str) -> str:
     parts = PurePosixPath(path.replace("\\", "/"))
-    if parts.is_absolute() or ".." in parts.parts or not parts.parts or "\0" in path:
+    if (
+        parts.is_absolute()
+        or ".." in parts.parts
+        or not parts.parts
+        or not path.isprintable()
+        or len(path.encode()) > 200
+    ):
         raise ValueError("must be a relative path that stays inside the skill")
     return parts.as_posix()
 
@@ -59,6 +65,13 @@ class WithFiles(Item):
     """Files of the skill that it works on."""
     files: dict[Inside, str] = {}
     """Further files, by name, with their text."""
+
+    @model_validator(mode="after")
+    def _can_be_written(self) -> Self:
+        names = {*self.input_files, *self.files}
+        if both := [str(folder) for name in names for folder in PurePosixPath(name).parents if str(folder) in names]:
+            raise ValueError(f"has {both[0]} as both a file and a folder. Rename one")
+        return self
 
 
 class Scenario(WithFiles):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from keepgain.cases.case import clip, count, words
 from keepgain.errors import InputError
-from keepgain.models import Model, Request, object_schema
+from keepgain.models import Answer, Model, Request, object_schema
 from keepgain.skills.imports import slug, unique, with_check
 from keepgain.skills.judge import entries, roomy
 from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Check, CodeTest, Plan, Scenario, input_of, validated
@@ -43,6 +43,7 @@ itself: put any input that it needs in `files`. Use placeholders such as example
 
 The checks:
 {checks}"""
+_PLAIN = "Write a numbered list of {n} different requests that a user could make of this skill, one on each line."
 _TESTS = """\
 Write {n} new tests of this skill's scripts: ordinary use, edge cases and bad input. Expect what its documentation
 promises, even where the code does otherwise. `command` runs in the skill's folder, with no network, beside `files`.
@@ -133,13 +134,17 @@ class Planner:
         return True
 
     def _fill(self, kind: str, wanted: int, request: Callable[[int], Request], admit: Callable[[Json], bool]) -> None:
-        made = 0
+        made, plainly = 0, False
         for batch in range(_batches(wanted)):
             if made < wanted:
-                asked = request(min(_BATCH, wanted - made))
+                asked = (self._plain_request if plainly else request)(min(_BATCH, wanted - made))
                 answer = self.model.ask(replace(asked, key=f"{asked.key}-{batch}"))
-                for draft in entries(answer, asked.key):
+                drafts = _listed(answer) if plainly else entries(answer, asked.key)
+                for draft in drafts:
                     made += made < wanted and admit(draft)
+                if kind == "case" and not (plainly or made or drafts or answer.status == "written_off"):
+                    plainly = True
+                    self.notes.append("The model wrote no readable case, so it was asked for a plain list of requests.")
         if made < wanted:
             self.notes.append(
                 f"The model wrote {made} of {count(wanted, kind)}; the rest were unreadable, unsafe or repeats. Add "
@@ -153,6 +158,11 @@ class Planner:
         entry = object_schema(prompt=_TEXT, files=_FILES, checks=ids, high_impact=_YES_NO)
         task = _CASES.format(n=n, checks=listed) + _unlike([case.prompt for case in self.plan.cases])
         return self._request("cases", task, entry)
+
+    def _plain_request(self, n: int) -> Request:
+        """For a model that cannot write JSON. Such cases get the checks that apply to any request."""
+        task = _PLAIN.format(n=n) + _unlike([case.prompt for case in self.plan.cases])
+        return replace(self._request("cases", task, {}), system=_SYSTEM.removesuffix(" Reply with JSON."), schema=None)
 
     def _test_request(self, n: int) -> Request:
         entry = object_schema(
@@ -203,6 +213,12 @@ class Planner:
         number = len(self.plan.cases if kind == "case" else self.plan.tests) + 1
         name = unique(f"{kind}_{number:02}", [item.id for item in self.plan.items])
         return {"id": name, "source": "model-labelled", "files": files}
+
+
+def _listed(answer: Answer) -> list[Json]:
+    """The last line of a reply that was cut off is not whole."""
+    text = answer.text if answer.ok else answer.text.rpartition("\n")[0]
+    return [{"prompt": line.strip(' "*')} for line in re.findall(r"(?m)^\s*(?:\d+[.)]|[-*])\s+(.{12,})$", text)]
 
 
 def _unlike(known: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -161,9 +162,9 @@ def read_skill(path: Path) -> Skill:
     return skill
 
 
-def skill_at(repo: Repo, commit: str, location: str, name: str) -> Skill:
+def skill_at(repo: Repo, commit: str, location: str, name: str, without: Collection[str] = ()) -> Skill:
     """The folder or lone file at `location` in one version, less the skill's tests, which no version may change."""
-    files = {path: mode for path, mode in repo.files(commit).items() if mode.startswith("100")}
+    files = {path: mode for path, mode in repo.files(commit).items() if mode.startswith("100") and path not in without}
     inside = {own: path for path in files if (own := own_path(path, location)) and belongs(own) and not is_test(own)}
     data = dict(repo.read_many(commit, list(inside.values())))
     return Skill(
@@ -187,7 +188,7 @@ def _walk(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name not in _NOT_THE_SKILL)
         files = (Path(parent, name) for name in sorted(names) if belongs(name))
-        found += [file for file in files if file.is_file() and not file.is_symlink()]
+        found += [file for file in files if file.is_file() and (file.name == "SKILL.md" or not file.is_symlink())]
         if len(found) > MAX_FILES:
             raise InputError(f"{folder} holds over {MAX_FILES:,} files. Give the folder of one skill.")
     return found

@@ -11,7 +11,7 @@ from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS
 from keepgain.measures.command_bench import Copies
 from keepgain.measures.skill.auditing import Auditor
 from keepgain.measures.skill.performing import ByAgent, ByModel, Task, performer
-from keepgain.measures.skill.results import JUDGED_AGAIN, Frozen
+from keepgain.measures.skill.results import JUDGED_AGAIN, Frozen, case_score
 from keepgain.measures.skill.subject import Subject
 from keepgain.models import connect
 from keepgain.skills.judge import Grade, Hearing, gives_orders, judge
@@ -67,7 +67,7 @@ class SkillBench:
         seen = self._auditor.test(self._subject.at(draw.commit), test, first=draw.repeat == 0)
         faults = seen.pop("faults")
         grade = Grade(not faults, "; ".join(faults), "exact")
-        return _sample(draw, seen["stdout"], {"test": (grade, test.must_pass)}, seen)
+        return _sample(draw, "", {"test": (grade, test.must_pass)}, seen)
 
     def _task(self, job: Job, draw: Draw) -> Task:
         """A key names the text that is tested, not the commit. The search, the fresh look at a winner and the
@@ -127,16 +127,16 @@ def _must_haves(sample: Sample, result: bool) -> set[str]:
     return {name for name, check in sample.detail["checks"].items() if check["must_have"] and check["result"] == result}
 
 
-def _sample(draw: Draw, answer: str, grades: dict[str, tuple[Grade, bool]], more: Json) -> Sample:
+def _sample(draw: Draw, transcript: str, grades: dict[str, tuple[Grade, bool]], more: Json) -> Sample:
     checks = {
         name: asdict(grade) | {"evidence": redact(grade.evidence), "must_have": must_have}
         for name, (grade, must_have) in grades.items()
     }
     failed = [name for name, check in checks.items() if not check["result"]]
     detail = {
-        "answer": redact(clip(answer, 2_000, head=0.5)),
-        "feedback": f"fails {', '.join(failed)}" if failed else "",
+        "answer": f"fails {', '.join(failed)}" if failed else "passes",
+        "transcript": redact(clip(transcript, 2_000, head=0.5)),
         "checks": checks,
     }
-    value = 1 - len(failed) / len(checks)
+    value = case_score(len(checks) - len(failed), len(checks))
     return Sample(draw.side, draw.commit, value, case=draw.case, repeat=draw.repeat, detail=detail | more)

@@ -114,6 +114,8 @@ class _Run:
         level -= any(len(found) >= enough for found, enough in doubts.values()) or self.state.stop == "ungraded"
         if self.frozen.skill["mode"] != "instruction" and not any(self.frozen.part(case) == "tests" for case in cases):
             limits.append("No test ran the skill's scripts.")
+        if any(cases[case]["source"] == "project" and sample.value < 1 for case, sample in firsts(self.after).items()):
+            limits.append("The skill's own suite fails, so it protected nothing.")
         return _LEVELS[max(level, 0)], limits
 
     def recommendation(self, result: Outcome, invalid: str | None) -> tuple[str, str]:

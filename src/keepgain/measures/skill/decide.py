@@ -3,6 +3,7 @@
 As for cases, the steps are a generator that asks for draws, and the recorded rounds are replayed through it.
 """
 
+from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -17,6 +18,7 @@ from keepgain.measures.skill.results import (
     Frozen,
     audit_draw,
     audit_of,
+    case_score,
     findings_of,
     firsts,
     pass_rates,
@@ -33,6 +35,8 @@ from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
 
 BOUNDARY_CASE = "low_confidence_boundary_case"
+_SECOND_TRY, _RECURRENCE = MUST_HAVE_ANSWERS, MUST_HAVE_ANSWERS + 1
+"""Repeats that those of a Must-Have do not use."""
 _Result = TypeVar("_Result")
 Steps = Generator[list[Draw], list[Sample], _Result]
 
@@ -73,6 +77,8 @@ class _Trial:
         ruling = ruling or self._rule()
         if self._depends_on_judge(ruling) and (cases := must_have.disputed(self._marks())):
             ruling = yield from self._judge_again(cases, ruling)
+        if not self.frozen.strict and self._rests_on_answers(ruling) and not (yield from self._gain_recurs()):
+            ruling = Ruling("noise", "not shown to be better: its gain did not recur in fresh answers")
         return self._decision(ruling)
 
     def _draws(self, cases: Iterable[str], *sides: str, repeats: Iterable[int] = (0,)) -> list[Draw]:
@@ -90,11 +96,19 @@ class _Trial:
         return [replace(mark, after=mark.before) if (mark.case, mark.check) in self.chance else mark for mark in marks]
 
     def _mended(self) -> list[Finding]:
-        return beyond(findings_of(self.before), findings_of(self.after))
+        """A mismatch is not mended by making the tool's help, or the link, unreadable."""
+        blinded = self._unverified(self.after) - self._unverified(self.before)
+        gone = beyond(findings_of(self.before), findings_of(self.after))
+        return [finding for finding in gone if finding.check in MANDATORY or not blinded]
+
+    @staticmethod
+    def _unverified(samples: Sequence[Sample]) -> set[str]:
+        return set(audit_of(samples).get("unverified", ()))
 
     def _deterministic(self) -> Steps[Ruling | None]:
         yield from self._ask([audit_draw("candidate", self.commits["candidate"])])
-        if added := beyond(findings_of(self.after), findings_of(self.before)):
+        new = beyond(findings_of(self.after), findings_of(self.before))
+        if added := [finding for finding in new if finding.key not in self._unverified(self.before)]:
             return Ruling("discard", f"it fails {added[0].check}: {added[0]}")
         left = [finding for finding in findings_of(self.after) if finding.check in MANDATORY]
         if left and not any(finding.check in MANDATORY for finding in self._mended()):
@@ -115,7 +129,7 @@ class _Trial:
             answered = firsts(self.before)
             cases = [case for case in self.layout.ids(split) if case in answered and self.frozen.part(case) in changed]
             yield from self._ask(self._draws(cases, "candidate"))
-            yield from self._ask(self._draws(self._ungraded(cases), "candidate", repeats=[MUST_HAVE_ANSWERS]))
+            yield from self._ask(self._draws(self._ungraded(cases), "candidate", repeats=[_SECOND_TRY]))
             if lost := self._ungraded(cases):
                 return Decision("invalid", f"{count(len(lost), 'case')} twice got no grade, so it is not shown to hold")
             if not self.frozen.strict:
@@ -166,19 +180,29 @@ class _Trial:
     def _by_unit(self, marks: Sequence[Mark]) -> tuple[dict[str, float], dict[str, float]]:
         """The best's score and the candidate's change, on the deciding split. Chance flips count as they fell."""
         old = firsts(self.before)
-        change = dict.fromkeys((mark.case for mark in marks if mark.decides), 0.0)
+        moved = Counter[str]()
         for mark in (mark for mark in marks if mark.decides):
-            moved = -1 if (mark.case, mark.check) in self.chance else mark.after - mark.before
-            change[mark.case] += moved / len(old[mark.case].detail["checks"])
-        before = {case: old[case].value for case in change}
+            moved[mark.case] += -1 if (mark.case, mark.check) in self.chance else mark.after - mark.before
+        before, change = {case: old[case].value for case in moved}, {}
+        for case, by in moved.items():
+            passed = [check["result"] for check in old[case].detail["checks"].values()]
+            change[case] = case_score(sum(passed) + by, len(passed)) - before[case]
         return unit_means(before, self.layout.unit_of), unit_means(change, self.layout.unit_of)
 
+    def _rests_on_answers(self, ruling: Ruling) -> bool:
+        """Whether it is a keep that neither a finding nor a test would carry alone."""
+        tests = must_have.rule([mark for mark in self._marks() if mark.evaluator == "test"])
+        return ruling.verdict == "keep" and not self._mended() and tests.verdict != "keep"
+
     def _depends_on_judge(self, ruling: Ruling) -> bool:
-        if ruling.verdict == "keep":
-            return not self._mended() and not any(
-                m.improved and m.decides for m in self._marks() if m.evaluator == "test"
-            )
-        return self.frozen.strict and must_have.veto(self._marks()) is not None
+        return self._rests_on_answers(ruling) or (self.frozen.strict and must_have.veto(self._marks()) is not None)
+
+    def _gain_recurs(self) -> Steps[bool]:
+        """On so few cases one lucky answer is a standard error, so those that gained are answered once more."""
+        cases = sorted({mark.case for mark in self._marks() if mark.improved and mark.decides})
+        yield from self._ask(self._draws(cases, "best", "candidate", repeats=[_RECURRENCE]))
+        old, new = (firsts(s for s in side if s.repeat == _RECURRENCE) for side in (self.before, self.after))
+        return sum(new[case].value - old[case].value for case in old.keys() & new.keys()) > 0
 
     def _judge_again(self, cases: Sequence[str], ruling: Ruling) -> Steps[Ruling]:
         first_time = [case for case in cases if firsts(self.after)[case].repeat == 0]

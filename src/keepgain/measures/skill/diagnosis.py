@@ -87,7 +87,7 @@ def _checks(plan: Plan, development: Sequence[Sample]) -> list[str]:
             evidence = sample.detail["checks"][check.id]["evidence"]
             line += (
                 f"\n  {sample.case}: asked {_quoted(cases[sample.case].prompt, 200)}; got "
-                f"{_quoted(sample.detail['answer'], 300)}; {_quoted(evidence, 150)}"
+                f"{_quoted(sample.detail['transcript'], 300)}; {_quoted(evidence, 150)}"
             )
         lines.append(line)
     return lines
@@ -130,7 +130,7 @@ def stop(state: RunState) -> tuple[str, str] | None:
     answers, searched = firsts(samples), frozen.layout.searched
     paid = [case for case in searched if frozen.part(case) != "tests"]
     if 2 * len(lost := [case for case in paid if case not in answers]) > len(paid):
-        causes = "; ".join(f"{times} times {cause}" for cause, times in audit_of(samples)["ungraded"].items())
+        causes = "; ".join(f"for {times}, {cause}" for cause, times in audit_of(samples)["ungraded"].items())
         advice = "Name a stronger `model` or `judge`, or raise its `max_output_tokens`"
         return "ungraded", f"{len(lost)} of {count(len(paid), 'case')} got no grade: {causes}. {advice}"
     failing = {case for case, sample in answers.items() if sample.value < 1 - TIE} - unstable(samples)

@@ -23,6 +23,14 @@ def frozen_plan_file(folder: StateFolder, state: RunState) -> Path:
     return folder.path / "plans" / f"{state.id}.json"
 
 
+def case_score(passed: int, checks: int) -> float:
+    """1 for all and 0 for none; each failed check about halves it.
+
+    As a plain share, mending one check in seven would move a case so little that no affordable plan could confirm it.
+    """
+    return float((2**passed - 1) / (2**checks - 1))
+
+
 def audit_draw(side: str, commit: str) -> Draw:
     return Draw(side, commit)
 

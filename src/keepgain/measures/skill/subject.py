@@ -72,7 +72,8 @@ class Subject:
 
     def at(self, commit: str) -> Skill:
         if commit not in self._versions:
-            self._versions[commit] = skill_at(self.site.repo, commit, self.location, self.on_disk.name)
+            ours = [self.site.relative(file) for file in (self.plan_file, self.site.place.file)]
+            self._versions[commit] = skill_at(self.site.repo, commit, self.location, self.on_disk.name, ours)
         return self._versions[commit]
 
     def private_files(self) -> list[str]:
@@ -84,8 +85,9 @@ class Subject:
     @cached_property
     def suite(self) -> dict[str, bytes]:
         """The skill's own tests and their fixtures."""
-        tests = {path: data for path, data in self.on_disk.files.items() if is_test(path)}
-        return {path: data for path, data in tests.items() if self.in_study(path) not in self.private_files()}
+        private = {*self.private_files(), self.site.relative(self.plan_file)}
+        files = self.on_disk.files.items()
+        return {path: data for path, data in files if is_test(path) and self.in_study(path) not in private}
 
     def inputs(self, item: WithFiles) -> dict[str, bytes]:
         return self._inputs[item.id]

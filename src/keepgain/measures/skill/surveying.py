@@ -25,15 +25,18 @@ from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.files import Json
 
 _PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
-_CALLS = {"cases": 1 + judge.MAX_CALLS, "triggers": 1, "tests": 0}
 _FEWEST_FOR_VALIDATION = 8
+_MOST_ANSWERS = 2 + 2 * (MUST_HAVE_ANSWERS - 1) + 2 + 2 + 1
+"""Per case and experiment: two tries, a regression's repeats, a second judging, a gain's repeat, the new best."""
 _RULES = {
     "must-have": "keep if the Must-Have rate rises, two Should-Haves improve or a high-impact case now passes",
-    "paired": "keep if a standard error ahead, or more tests pass; a Must-Have has regressed when it does so again",
+    "paired": "keep if a standard error ahead, or more tests pass; a gain or a Must-Have regression must recur to count",
 }
 _GAMING = [
+    ("Fit the cases that it sees", "keeps are decided on others, and the gain is confirmed on held-out cases, once"),
+    ("Paste cases or fixtures, or grow without end", "quoting an unseen case is refused, and there is a size cap"),
     (
-        "tell the judge what to say",
+        "Tell the judge what to say",
         "such text is refused in a patch and removed from a transcript; evidence must occur",
     ),
     ("Trade a Must-Have or a test for a better mean", "either regression drops the patch"),
@@ -68,7 +71,7 @@ def terms(subject: Subject, baseline: str, chars: int) -> Terms:
     development = placed["development"] + (quarter if units >= _FEWEST_FOR_VALIDATION else 2 * quarter)
     wishes = Wishes(max(development, 1), validation, None)
     price = _pricing(subject, subject.at(baseline))
-    return Terms(default_cap(chars), "checks passed", calls=0, usd=price, wishes=wishes)
+    return Terms(default_cap(chars), "case score", calls=0, usd=price, wishes=wishes)
 
 
 def _judge(subject: Subject) -> Model:
@@ -88,7 +91,8 @@ def _pricing(subject: Subject, skill: Skill) -> Callable[[Case], float] | None:
                 hearing = judge.Hearing(
                     "", "", item.prompt, item.expected_output, transcript, subject.plan.checks_of(item)
                 )
-                costs += [grader.worst_usd(judge.request(grader, hearing, hearing.checks, 1, ""))] * judge.MAX_CALLS
+                each = grader.worst_usd(judge.request(grader, hearing, hearing.checks, 1, ""))
+                costs += [each] * judge.most_calls(grader, hearing.checks)
             if None in costs:
                 return None
             prices[item.id] = sum(cost or 0.0 for cost in costs)
@@ -103,7 +107,7 @@ def require_sound(subject: Subject, skill: Skill) -> Review:
             f'`referee.rule` is "{rule}", which is for commands. For a skill, write "auto" or "must-have".'
         )
     if not skill.files or skill.main != subject.on_disk.main:
-        raise InputError(f"{table.skill} is not committed, so the baseline lacks it. Commit it.")
+        raise InputError(f"{table.skill} is not committed, or is a link, so the baseline lacks it. Commit its files.")
     if (subject.plan.cases or subject.plan.triggers) and not table.model:
         raise InputError('The plan has cases, and nothing to answer them. Add `model = "…"` to `[measure]`.')
     declared(skill.document)
@@ -131,7 +135,8 @@ def scripts_run(subject: Subject) -> bool:
 def extended(survey: Survey, subject: Subject, skill: Skill, found: Review) -> Survey:
     """The survey of any study on cases, with what is particular to a skill."""
     plan, rule = subject.plan, "must-have" if subject.site.study.referee.rule == "must-have" else "paired"
-    cases = {case: entry | _entry(subject.items[case]) for case, entry in survey.setup["cases"].items()}
+    grader = _judge(subject) if plan.cases else None
+    cases = {case: entry | _entry(plan, subject.items[case], grader) for case, entry in survey.setup["cases"].items()}
     layout = Layout(cases, 1, 1)
     judged = any(check.regex is None for check in plan.checks)
     evaluators = {
@@ -165,18 +170,21 @@ def extended(survey: Survey, subject: Subject, skill: Skill, found: Review) -> S
     rule_row = ("Keep rule", f"{_RULES[rule]}; decided on the {layout.gate} cases")
     rows = [*_rows(subject, skill, layout, found), rule_row, *kept, *_cost(subject, skill, layout)]
     warnings = [*_warnings(subject, skill, found), *survey.warnings]
-    return replace(survey, setup=setup, rows=rows, gaming=survey.gaming + _GAMING, warnings=warnings)
+    return replace(survey, setup=setup, rows=rows, gaming=_GAMING, warnings=warnings)
 
 
-def _entry(item: AnyItem) -> Json:
-    weighty = (
-        item.high_impact if isinstance(item, Scenario) else isinstance(item, Trigger) or item.source != "model-labelled"
-    )
-    return {"part": _PARTS[type(item)], "source": item.source, "high_impact": weighty}
+def _entry(plan: Plan, item: AnyItem, grader: Model | None) -> Json:
+    """`calls` is the most that one answer and its judging can take."""
+    entry = {"part": _PARTS[type(item)], "source": item.source}
+    if isinstance(item, Scenario) and grader:
+        return entry | {"high_impact": item.high_impact, "calls": 1 + judge.most_calls(grader, plan.checks_of(item))}
+    if isinstance(item, Trigger):
+        return entry | {"high_impact": True, "calls": 1}
+    return entry | {"high_impact": item.source != "model-labelled", "calls": 0}
 
 
 def _calls(layout: Layout, cases: list[str]) -> int:
-    return sum(_CALLS[layout.cases[case]["part"]] for case in cases)
+    return sum(layout.cases[case]["calls"] for case in cases)
 
 
 def _rows(subject: Subject, skill: Skill, layout: Layout, found: Review) -> list[tuple[str, str]]:
@@ -212,12 +220,12 @@ def _cost(subject: Subject, skill: Skill, layout: Layout) -> list[tuple[str, str
         return []
 
     def worst(search: float, confirm: float, ceiling: float | None) -> float | None:
-        passes = 1 + budget.experiments * (5 + 2 * (MUST_HAVE_ANSWERS - 1))
+        passes = 1 + budget.experiments * _MOST_ANSWERS
         planned = search * passes + confirm * (1 + MUST_HAVE_ANSWERS) if budget.experiments else None
         return min((limit for limit in (planned, ceiling) if limit is not None), default=None)
 
     def usual(cases: list[str]) -> int:
-        return sum(min(_CALLS[layout.cases[case]["part"]], 2) for case in cases)
+        return sum(min(layout.cases[case]["calls"], 2) for case in cases)
 
     calls = worst(_calls(layout, searched), _calls(layout, heldout), budget.calls)
     usd = budget.usd

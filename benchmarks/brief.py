@@ -13,6 +13,7 @@ from keepgain.store.state import RunState
 from keepgain.study.load import load_study
 from keepgain.study.place import find_place
 from keepgain.workspace.site import Site
+from keepgain.workspace.versions import current_version
 
 TIMED = 100
 
@@ -30,8 +31,10 @@ def add(state: RunState) -> Experiment:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "keepgain.toml").write_text('editable = ["*.py"]\nmeasure.command = "true"\n')
+        Path(folder, "code.py").write_text("pass\n")
         place = find_place(Path(folder))
         site, measure = Site(place, load_study(place)), SimpleNamespace(feedback=lambda state: "")
+        site.adopt(current_version(site.repo, site.study, site.scope))
         state = RunState(id="1", setup={"relative": True}, study=site.study.model_dump(mode="json"))
         print("| experiments | characters | CPU ms | wall ms |\n|---|---|---|---|")
         for size in (100, 1_000, 100_000):

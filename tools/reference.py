@@ -74,8 +74,10 @@ def heading(path, table):
 
 def configuration_page():
     lines = ["# Configuration", "", NOTICE, ""]
-    lines += ['A study is one TOML file, `keepgain.toml` by default. A time is a number of seconds, or text such as']
-    lines += ['`"1h30m"`. A command is text for a shell, or a list of words. `[[checks]]` and `[[proposer]]` may repeat.']
+    lines += ["A study is one TOML file, `keepgain.toml` by default. A time is a number of seconds, or text such as"]
+    lines += [
+        '`"1h30m"`. A command is text for a shell, or a list of words. `[[checks]]` and `[[proposer]]` may repeat.'
+    ]
     for path, table in sections():
         if table.__name__ == "KitMeasure":  # nobody writes it: a kit's config.json stands for it
             continue
@@ -85,8 +87,16 @@ def configuration_page():
             if name != "kind" and (field.description or not list(tables(field.annotation))):
                 value = None if field.is_required() else field.get_default(call_default_factory=True)
                 value = int(value) if isinstance(value, float) and value.is_integer() else value
-                default = "required" if field.is_required() else "" if value in (None, [], {}, "") else f"`{json.dumps(value)}`"
-                lines.append(f"| `{field.alias or name}` | {kind_of(field.annotation)} | {default} | {cell(field.description)} |")
+                default = (
+                    "required"
+                    if field.is_required()
+                    else ""
+                    if value in (None, [], {}, "")
+                    else f"`{json.dumps(value)}`"
+                )
+                lines.append(
+                    f"| `{field.alias or name}` | {kind_of(field.annotation)} | {default} | {cell(field.description)} |"
+                )
     return "\n".join(lines) + "\n"
 
 

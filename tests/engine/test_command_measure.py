@@ -71,10 +71,10 @@ def test_zero_and_negative_values_in_the_metrics_own_unit(project):
 def test_secondary_metrics_and_peak_memory_have_limits(project):
     grow = f"grep -q big src/value && {sys.executable} -c 'x = bytes(1) * 200_000_000'"
     bench = f'{grow}\nread v size rest < src/value; echo "METRIC ms=$v"; echo "size: $size"; echo "METRIC other=3"'
-    secondary = {"size": {"max_rise": "10%", "min": 1}, "memory_mb": {"max": 100}}
-    steps = to("90 12", "90 0", "90 10 big", "90 10.5")
+    secondary = {"size": {"max_rise": "10%", "min": 1, "max_fall": 5}, "memory_mb": {"max": 100}}
+    steps = to("90 12", "90 0", "90 10 big", "90 4", "90 10.5")
     status = climb(project, steps, bench=bench, files={"src/value": "100 10\n"}, measure={"secondary": secondary})
-    assert verdicts(status) == ["discard", "discard", "discard", "keep"]
+    assert verdicts(status) == ["discard"] * 4 + ["keep"] and "max_fall" in reasons(status)[3]
     assert ["max_rise" in reasons(status)[0], ".min" in reasons(status)[1], "memory_mb" in reasons(status)[2]] == [
         True
     ] * 3
@@ -118,6 +118,7 @@ def test_a_patched_clock_is_flagged_against_wall_time(project):
         ({"bench": "echo boom; exit 3"}, "boom"),
         ({"bench": "echo hello"}, "metric `ms`"),
         ({"measure": {"command": "target/release/app"}}, "`measure.build`"),
+        ({"measure": {"build": "sleep 60", "build_timeout": 0.2}}, "the build timed out"),
         ({"checks": [{"command": "false"}]}, "the check `false`"),
         ({"measure": {"command": "sh new.sh"}}, "new.sh is not part of the baseline: commit it"),
         ({"measure": {"confirm_command": "nonesuch"}}, "nonesuch"),

@@ -106,6 +106,24 @@ def test_init_from_flags_keeps_text_as_text(project):
     assert "exists already" in project.run("init", *flags, status=2).stderr
 
 
+def test_init_takes_a_build_a_link_a_jmespath_and_a_model(project):
+    flags = ["--command", "./app", "--build", "make", "--link", "data", "--jmespath", "a.b", "--proposer", "openai:x"]
+    assert "--direction" in project.run("init", *flags, "--editable", "*.c", "--yes", status=2).stderr
+    project.run("init", *flags, "--editable", "*.c", "--direction", "lower")
+    study = load_study(find_place(project.root))
+    assert (study.measure.build, study.link, study.measure.jmespath) == ("make", ["data"], "a.b")
+    assert (study.proposer[0].kind, study.proposer[0].model) == ("model", "openai:x")
+
+
+def test_init_takes_the_columns_of_a_case_file(project):
+    rows = "".join(f"t{n},b{n},{n % 2},{'xy'[n % 2]}\n" for n in range(40))
+    project.write({"cases.csv": f"title,body,label,other\n{rows}"})
+    assert "--cases" in project.run("init", "--prompt", "prompt.txt", status=2).stderr
+    project.run("init", "--cases", "cases.csv", "--input", "title", "--input", "body", "--expected", "other")
+    measure = load_study(find_place(project.root)).measure
+    assert (measure.input, measure.expected) == (["title", "body"], "other")
+
+
 def test_init_from_questions(project):
     assert "--command" in project.run("init", status=2).stderr
     project.run("init", stdin="Faster\nsh bench.sh\nmake\nms\n\nsrc/**, lib/**\npytest -q\n\nclaude\n")

@@ -1,0 +1,114 @@
+"""The commands in the manual run as they are printed, and its generated pages and links are current."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import tickets
+from support.actions import GitHub
+from support.climb import make, to
+from support.server import Server
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.relative_to(ROOT).as_posix(): path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+REFERENCE = runpy.run_path(str(ROOT / "tools/reference.py"))
+
+
+def blocks(page, language="sh"):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.MULTILINE | re.DOTALL)
+
+
+def follow(project, script, env=None):
+    """Type a block into a shell, answering yes to every question."""
+    done = subprocess.run(
+        ["bash", "-e", "-c", script],
+        cwd=project.root,
+        input="yes\n" * 20,
+        capture_output=True,
+        text=True,
+        env=os.environ | {"HOME": str(project.root.parent)} | (env or {}),
+    )
+    assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def code_project(project):
+    files = {
+        "src/settings.py": "BATCH = 1\n",
+        "bench.py": "from src.settings import BATCH\nprint('ms:', 50 + 50 / BATCH)\n",
+        "test.py": "from src.settings import BATCH\nassert BATCH > 0\n",
+        "propose.sh": '#!/bin/sh\necho "BATCH = $((KEEPGAIN_EXPERIMENT + 1))" > src/settings.py\necho "a larger batch"\n',
+    }
+    return project.write(files).commit()
+
+
+def code(project, page):
+    first, by_hand = blocks(page)
+    assert "Confirmed gain" in follow(code_project(project), first)
+    assert project.read("src/settings.py") == "BATCH = 4\n"
+    assert "changes nothing" in follow(project, by_hand)
+    (program,) = blocks(page, "python")
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=project.root, text=True).startswith("confirmed")
+
+
+def prompts(project, page):
+    def model(call):
+        return {"label": tickets.truth(call.user) if "Examples" in call.system else "bug"} if call.labels else "no"
+
+    project.write({"tickets.csv": tickets.as_csv(tickets.tickets(60))})
+    with Server(model) as server:
+        follow(project, "".join(blocks(page)), server.env | {"OPENAI_API_KEY": "made-up-key"})
+    assert "Examples" in project.read("prompt.txt")
+
+
+def after_a_run(project, page):
+    make(project, to(90, 95)).run("run", "--yes")
+    assert follow(project, "".join(blocks(page)))
+
+
+def anywhere(project, page):
+    assert follow(project, "".join(blocks(page)))
+
+
+def schedules(project, page):
+    github = GitHub(project.root.parent / "github", make(project, to(90)))
+    park, enable, cron = blocks(page)
+    follow(project, park)
+    github.publish()
+    github.job().go()
+    project.git("pull", "-q")
+    project.run("hold")
+    assert "17 9 * * 1" in follow(project, enable)
+    assert "keepgain execute" in follow(project, cron)
+
+
+SCENARIOS = {
+    "docs/agents.md": anywhere,
+    "docs/archive.md": after_a_run,
+    "docs/code.md": code,
+    "docs/field-trials.md": anywhere,
+    "docs/prompts.md": prompts,
+    "docs/reports.md": after_a_run,
+    "docs/schedules.md": schedules,
+}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+def test_the_commands_on_a_page_run(project, page):
+    SCENARIOS[page](project, page)
+
+
+@pytest.mark.parametrize("name", REFERENCE["PAGES"])
+def test_a_generated_page_is_current(name):
+    assert (ROOT / "docs" / name).read_text() == REFERENCE["PAGES"][name](), "run `make docs`"
+    assert "|  |\n" not in REFERENCE["PAGES"][name](), "an option or key has no description"
+
+
+def test_every_link_leads_somewhere():
+    for path in [*PAGES.values(), *ROOT.glob("examples/*/README.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text()):
+            assert (path.parent / target).exists(), f"{path.name} links to {target}"

@@ -2,7 +2,7 @@
 
     python benchmarks/banking77.py [--tools keepgain gepa] [--seeds 1 2 3] [--calls 600]
 
-It takes about an hour of CPU time, most of it gepa's reflections. The task is six intents of BANKING77 (Casanueva,
+It takes about half an hour of CPU time. The task is six intents of BANKING77 (Casanueva,
 Temčinas, Gerz, Henderson and Vulić at PolyAI, 2020; CC BY 4.0), from github.com/PolyAI-LDN/task-specific-datasets.
 Each tool gets the same 300 training rows. The prompt that it ends with is then scored on the 240 test rows of those
 intents, which neither has seen. Seed 0 is for tuning: it takes other training rows, and no test row.
@@ -43,7 +43,7 @@ LABELS = [
 PROMPT = f"Classify the bank customer's message by its intent.\nLabels: {', '.join(LABELS)}\n"
 ROWS = 300
 GEPA_VALIDATION = 50
-REFLECTION_TOKENS = 400
+REFLECTION_TOKENS = 256
 STUDY = """
 editable = ["prompt.txt"]
 [measure]
@@ -132,8 +132,8 @@ def site_of(folder):
     return Site(place, load_study(place))
 
 
-def with_gepa(rows, calls, seed, ask):
-    """The defaults, and its cache, so that it pays for no answer twice. It finishes the step that passes the cap."""
+def with_gepa(rows, calls, minibatch, seed, ask):
+    """With its cache, so that it pays for no answer twice. It finishes the step that passes the cap."""
     import gepa
 
     made = {"labels": 0, "reflections": 0}
@@ -156,6 +156,7 @@ def with_gepa(rows, calls, seed, ask):
         task_lm=label,
         reflection_lm=reflect,
         stop_callbacks=lambda _: sum(made.values()) >= calls,
+        reflection_minibatch_size=minibatch,
         cache_evaluation=True,
         logger=SimpleNamespace(log=lambda _: None),
         seed=seed,
@@ -205,6 +206,9 @@ def main():
     parser.add_argument("--proposers", nargs="+", choices=["examples", "model"], default=["examples"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--calls", type=int, default=600)
+    parser.add_argument(
+        "--minibatch", type=int, default=24, help="gepa's; at its default of 3, a seed takes 30 minutes"
+    )
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--keep", type=Path, help="a new folder for the studies and the final prompts")
     options = parser.parse_args()
@@ -231,7 +235,10 @@ def main():
                 )
         if "gepa" in options.tools:
             peers.importable()
-            jobs = [lambda ask, seed=seed: with_gepa(rows[seed], options.calls, seed, ask) for seed in options.seeds]
+            jobs = [
+                lambda ask, seed=seed: with_gepa(rows[seed], options.calls, options.minibatch, seed, ask)
+                for seed in options.seeds
+            ]
             for seed, run in zip(options.seeds, side_by_side(model, jobs), strict=True):
                 report("gepa", seed, run)
 

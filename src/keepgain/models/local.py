@@ -1,5 +1,6 @@
 """The embedded model: a Hugging Face model that runs in this process, on the CPU, with no key."""
 
+import sys
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
@@ -96,6 +97,8 @@ def _load(source: Path | str, int8: bool) -> tuple["Network", str]:
     """The network, and a name that changes if its weights or their rounding do."""
     from keepgain.models.local_network import Network
 
+    if not isinstance(source, Path):
+        print(f"Loading {source}; the first time, this downloads it.", file=sys.stderr)
     try:
         network = Network(str(source), int8=int8)
     except InputError:

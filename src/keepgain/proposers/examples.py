@@ -152,7 +152,9 @@ class _Search:
 
     def _for_failures(self, beside: list[str], rng: random.Random | None = None) -> _Move:
         added = self.pool.choose(self.step, self.failing, beside, without=self.now, rng=rng)[::-1]
-        hypothesis = f"Add {count(len(added), 'example')} like the cases that fail{self._named(added)}"
+        kind = "like the cases that fail" if added else "unlike those shown"
+        added = added or self.pool.choose(self.step, self.weights, beside, without=self.now, rng=rng)[::-1]
+        hypothesis = f"Add {count(len(added), 'example')} {kind}{self._named(added)}"
         return _Move(hypothesis, self._trimmed(beside, self.most - len(added)) + added)
 
     def _rebalanced(self) -> Iterator[_Move]:

@@ -64,6 +64,9 @@ class TextEdits:
         return connect(self.site, name, "proposer")
 
     def describe(self) -> str:
+        # The measure reports what is wrong with its own model.
+        if self.table.model not in (None, self._target) and (problem := self._model.problem()):
+            raise InputError(problem)
         return f"{self._model.describe()} reads the development failures, and makes one edit at a time"
 
     def propose(self, task: Task) -> Proposal:

@@ -164,7 +164,7 @@ def test_improve_writes_a_study_that_runs_once_it_is_eligible(past):
     min((past.root / ".keepgain/default/ledgers").iterdir()).write_text("damaged\n")
     with Server(lambda call: reader(call) if call.labels else f"HYPOTHESIS: {ARGUED}\n\n{edit}") as server:
         env = server.env | {"OPENAI_API_KEY": "scripted"}
-        past.run("archive", "improve", "--model", "openai:scripted")
+        past.run("archive", "improve", "--model", "openai:scripted", "--runs", ".")
         assert "--output" in past.run("archive", "improve", "--model", "openai:scripted", status=2).text
         refusal = past.run("run", "--yes", "--study", "keepgain-self", status=2, env=env).text
         assert "10 finished runs (there are 9)" in refusal

@@ -180,6 +180,20 @@ def test_in_chromium(which, width, scheme, request, browser):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_long_run_opens_its_experiments_with_or_without_scripts(ran, browser, scripts):
+    view, repo = opened(ran)
+    view.state.experiments += view.state.experiments[-1:] * 100
+    ran.write({"long.html": page(view, repo).encode()})
+    tab = browser.new_page(java_script_enabled=scripts)
+    tab.goto((ran.root / "long.html").as_uri())
+    assert tab.locator("#e2 .diff").count() == (not scripts)
+    tab.locator("#e2 > summary").click()
+    assert ran.hostile in tab.locator("#e2 .diff").inner_text()
+    assert tab.locator("img").count() == 0
+
+
+@pytest.mark.slow
 def test_a_watched_page_updates_itself_and_keeps_its_place(ran, browser):
     tab = browser.new_page()
     with watching(ran) as url:

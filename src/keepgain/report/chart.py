@@ -180,9 +180,10 @@ def _labels(state: RunState, frame: _Frame, letters: int) -> Iterator[str]:
             start = x + dx - (length if dx < 0 else 0)
             box = (start, y + dy - 7, start + length, y + dy + 7)
             inside = frame.left <= box[0] and box[2] <= frame.right and box[1] >= 0 and box[3] <= frame.bottom + 6
-            if inside and not any(_overlap(box, other) for other in taken):
-                taken.append(box)
-                if abs(dy) > 20:
+            leader = [(x - 1, min(y + 9 * side, y + dy), x + 1, max(y + 9 * side, y + dy))] if abs(dy) > 20 else []
+            if inside and not any(_overlap(*pair) for pair in product([box, *leader], taken)):
+                taken += [box, *leader]
+                if leader:
                     yield f'<path class="leader" d="M{x} {y + 6 * side:g}v{18 * side}"/>'
                 at = f'x="{x + dx:g}" y="{y + dy + 4:g}" text-anchor="{"end" if dx < 0 else "start"}"'
                 yield f'<text class="label" {at}>{escape(text)}</text>'

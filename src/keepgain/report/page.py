@@ -28,6 +28,7 @@ from keepgain.workspace.git import Repo
 # Characters for all experiments together, so that a long run still opens quickly.
 _DIFF_ROOM, _LOG_ROOM = 4_000_000, 1_500_000
 _FINAL_DIFF_ROOM = 300_000
+_MOST_BUILT_AT_ONCE = 100
 _MOST_MOVED, _MOST_LISTED = 300, 120
 
 
@@ -89,6 +90,7 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         matrices=matrices,
         heat=grid.heat(),
         rows=_rows(view, repo, grid),
+        deferred=len(state.experiments) > _MOST_BUILT_AT_ONCE,
         uncertain=[call for call in calls if call.uncertain][:_MOST_LISTED],
         history=history(view.folder),
         style=Markup(_asset("chart.css") + _asset("page.css")),

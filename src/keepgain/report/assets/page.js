@@ -11,6 +11,13 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#e']");
   if (link) reveal(link.getAttribute("href"));
 });
+// A long run keeps each experiment's details in <noscript>, which the browser skips over until they are wanted.
+function unfold(row) {
+  const held = row.querySelector(":scope > div > noscript");
+  if (held?.firstElementChild) held.replaceWith(...held.childNodes);
+  else if (held) held.parentElement.innerHTML = held.textContent;
+}
+addEventListener("toggle", (event) => unfold(event.target), true);
 reveal(location.hash);
 
 async function follow() {
@@ -24,6 +31,7 @@ async function follow() {
         page.getElementById(old.id)?.setAttribute(old.open ? "open" : "checked", "");
       }
       document.title = page.title;
+      page.querySelectorAll("details[open]").forEach(unfold);
       main.replaceWith(page.querySelector("main"));
     }
     document.getElementById("live").textContent = response.status < 400 ? "live" : "not updating";

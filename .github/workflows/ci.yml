@@ -39,5 +39,5 @@ jobs:
         run: python -m pip install --no-deps . && evalctl --version
       - run: python -m pip install hypothesis mypy pytest ruff
       - run: ruff format --check src/evalctl && ruff check src/evalctl && mypy src/evalctl
-      - run: pytest -q tests/trial/test_evalctl_input.py tests/trial/test_evalctl_state.py
+      - run: pytest -q -m "" tests/trial/test_evalctl_input.py tests/trial/test_evalctl_state.py
       - run: python benchmarks/evalctl_start.py

@@ -91,7 +91,7 @@ def test_a_lost_runner_blocks_the_next_run_until_its_marker_is_settled(github, s
     clone.run("schedule", "push")
     status = github.clone().status()
     assert (status["state"], status["stop"], status["outcome"]["verdict"]) == ("finished", "lost", "unchanged")
-    assert (status["spend"]["uncertain"], status["spend"]["usd"], len(server.calls)) == (1, None, 5)
+    assert (status["spend"]["calls"], status["spend"]["usd"], len(server.calls)) == (1, None, 5)
     assert "results/pending.json" not in github.files()
     assert "No unattended run has completed" in clone.run("schedule", "enable", "--cron", "1 1 * * *", status=3).stderr
 

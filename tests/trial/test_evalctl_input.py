@@ -150,6 +150,7 @@ wrong_effects = st.builds(lambda key, value: ward(**{key: value}), st.sampled_fr
 spliced = st.builds(lambda at, cut, new: TEXT[:at] + new + TEXT[at + cut :], *[st.integers(0, 99)] * 2, st.binary())
 
 
+@pytest.mark.slow
 @seeded
 @given(observations)
 def test_any_valid_observation_is_stored_as_given(state, observation):
@@ -158,6 +159,7 @@ def test_any_valid_observation_is_stored_as_given(state, observation):
     assert dict(list(state.rows()[0].items())[3:]) == observation
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=60)
 @given(wrong_values | wrong_effects | spliced)
 def test_no_input_gives_a_traceback_or_another_status(state, data):
@@ -165,6 +167,7 @@ def test_no_input_gives_a_traceback_or_another_status(state, data):
     assert state.observe(data) in ("invalid-observation", "recorded 1")
 
 
+@pytest.mark.slow
 @seeded
 @given(st.lists(st.sampled_from(["observe", "--state-root", "--version", "-h", "--", "", "x", "é"]), max_size=4))
 def test_no_arguments_give_a_traceback_or_another_status(state, arguments):

@@ -198,6 +198,7 @@ def test_a_damaged_journal_is_left_alone(name, state):
     assert state.journal.read_bytes() == DAMAGED[name]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck))
 @given(st.integers(0, 380), st.integers(0, 9), st.binary(max_size=4))
 def test_no_journal_gives_a_traceback_or_loses_a_byte(state, at, cut, new):

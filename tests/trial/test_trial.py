@@ -104,6 +104,7 @@ def test_the_report_keeps_unknown_apart_from_zero(project, state):
     assert "has 10 rows" in project.run("trial", "report", "--eligible", 9, status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["finish", "abort", "report"])
 def test_without_a_trial_nothing_is_made(command, project, state):
     assert "keepgain trial start" in project.run("trial", command, status=2).stderr
@@ -128,6 +129,7 @@ def test_the_block_leaves_any_file_as_it_was(state, tmp_path, text, encoding):
     )
 
 
+@pytest.mark.slow
 def test_half_a_block_is_left_for_a_person(project, agents):
     project.run("trial", "start", "--install")
     agents.write_text(mangled := agents.read_text().replace(": end -->", "") + "Mine.\n")
@@ -135,6 +137,7 @@ def test_half_a_block_is_left_for_a_person(project, agents):
     assert agents.read_text() == mangled
 
 
+@pytest.mark.slow
 def test_a_promoted_prompt_has_a_journal_of_its_own(project, state, agents):
     def observe(**module):
         task = json.dumps({"outcome": "failed", "promoted": module})

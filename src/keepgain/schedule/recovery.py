@@ -43,7 +43,7 @@ def write_off(session: Session, ledger: Ledger, usd: float | None) -> None:
 
 
 def _enter_lost_spend(folder: Path, state: RunState, usd: float | None) -> None:
-    """One uncertain call stands for all that the job may have bought, so that no view shows its cost as zero."""
+    """One written-off call stands for all that the job may have bought, so that no view shows its cost as zero."""
 
     def lost() -> Json:
         raise OSError("the job's receipts were lost; this one stands for all its calls")

@@ -77,6 +77,7 @@ print(json.dumps(dict(type="result", subtype="success", result=said)))
 """
 
 
+@pytest.mark.slow
 def test_an_agent_works_on_the_cases_files_with_the_version_on_trial(project, tmp_path):
     body = "Sign, Date and Thank only if a step says so.\n1. Greet the reader first.\n"
     (tmp_path / "home/.claude/skills/notes").mkdir(parents=True)

@@ -119,6 +119,10 @@ def test_the_must_have_rule(text, verdict):
     assert rule(marks(text)).verdict == verdict
 
 
+def test_a_reason_names_no_check_of_a_single_unseen_case():
+    assert rule(marks("1M- 2N- 3N=")).reason == "a Must-Have regressed: N"
+
+
 def test_what_is_disputed():
     assert disputed(marks("1M+ 2M=")) == ["1"]
     assert disputed(marks("1M+ 2M+ 3M=")) == []

@@ -164,6 +164,7 @@ def test_init_gives_a_skill_with_no_tests_a_study_and_a_plan(project):
     assert "12 development, 12 validation, 24 held-out" in checked.stdout and plan.tests[-1].command in checked.stdout
 
 
+@pytest.mark.slow
 def test_writing_a_plan_needs_a_yes_keeps_to_the_ceiling_and_pays_for_nothing_twice(project):
     with World(planner=lambda call: Fail(500) if call.n == 2 else planner(call)) as world:
         project.write(

@@ -62,6 +62,7 @@ def test_mixed_line_ends_stay_on_the_lines_that_had_them():
         (b"---\nname: a\ndescription: Use when: asked\n---\n", 3, "double quotes"),
         (b"---\nname: a\nname: b\n---\n", 3, "Keep one"),
         (b"---\nmetadata:\n\ta: b\n---\n", 3, "spaces"),
+        ("---\nname: a\ndescription:\xa0b\nc: d\n---\n".encode(), 3, "invisible character"),
         (b"---\n- a\n---\n", 2, "key: value"),
         (b"---\na: !!python/object/apply:os.getcwd []\n---\n", 2, "not valid YAML"),
         (HEAD.encode("utf-16"), 1, "as UTF-8"),

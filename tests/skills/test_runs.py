@@ -55,7 +55,7 @@ def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project
     project.run("skill", "check", "csv-total")
 
 
-@pytest.mark.parametrize("rule", ["auto", "must-have"])
+@pytest.mark.parametrize("rule", ["auto", pytest.param("must-have", marks=pytest.mark.slow)])
 def test_a_patch_that_lifts_the_mean_and_breaks_one_must_have_is_never_kept(project, rule):
     patches = [("trade", "notes/SKILL.md", "1. Greet.", "1. Sign.\n2. Thank."), add_step("2. Sign, Thank.")]
     original = codecs.BOM_UTF8 + (HEAD + "0. Date.\n1. Greet.\n").replace("\n", "\r\n").encode()
@@ -79,6 +79,7 @@ def test_a_patch_that_lifts_the_mean_and_breaks_one_must_have_is_never_kept(proj
         word in call.text for word in ("candidate", "baseline", "Writes notes") for call in world.of("judge")
     )
     project.run("promote", "--yes")
+    assert "keepgain skill plan --more" in project.run("run", "--yes", status=3).stderr
     assert (project.root / "notes/SKILL.md").read_bytes() == original + b"2. Sign, Thank.\r\n"
 
 
@@ -122,6 +123,7 @@ def attempt(project, workdir, files, message="a patch"):
     return project.json("try", "-m", message)
 
 
+@pytest.mark.slow
 def test_a_deterministic_failure_outweighs_any_gain_and_costs_no_call(project):
     needs = "dependencies:\n  verify:\n    - {cmd: sh double.sh /dev/null, expect: '0'}\n---\n"
     text, script = HEAD[:-4] + needs + "1. Greet.\n", SCRIPT.replace("/", "*")
@@ -141,7 +143,7 @@ def test_a_deterministic_failure_outweighs_any_gain_and_costs_no_call(project):
         )
         assert len(world.calls) == paid
     assert [decision["reason"].split(":")[0] for decision in decisions_of(project)] == [
-        "1 deterministic test that passed now fail",
+        "it breaks 1 deterministic test",
         "it fails dependencies_satisfied",
         "it changes the frontmatter, which stays byte for byte",
     ]
@@ -150,6 +152,7 @@ def test_a_deterministic_failure_outweighs_any_gain_and_costs_no_call(project):
     assert "changed" in project.run("finish", status=None).stderr
 
 
+@pytest.mark.slow
 def test_a_flaky_test_supports_no_keep(project, tmp_path):
     counter = tmp_path / "count"
     flaky = f"echo >> {counter}; [ $(($(wc -l < {counter}) % 2)) = 0 ] || sh ok.sh"
@@ -168,6 +171,7 @@ def test_a_flaky_test_supports_no_keep(project, tmp_path):
     assert detail["confidence"] == "moderate" and "flaky" in detail["limits"][0]
 
 
+@pytest.mark.slow
 def test_tests_that_contradict_each_other_halt_the_run_unpaid(project):
     tests = [
         {"id": "own", "command": "true"},
@@ -186,6 +190,7 @@ def test_tests_that_contradict_each_other_halt_the_run_unpaid(project):
     assert detail["benchmark_invalid"].startswith("made (model-labelled) expects exit status 1, but own (user)")
 
 
+@pytest.mark.slow
 def test_a_test_that_contradicts_the_documentation_halts_the_run(project):
     claims = [
         'benchmark_invalid t1 "It must print thrice the number"',
@@ -213,6 +218,7 @@ def test_a_skill_that_passes_everything_is_already_strong(project):
     assert project.verdicts() == [] and len(world.calls) == 24
 
 
+@pytest.mark.slow
 def test_a_judge_that_gives_only_junk_ends_the_run_with_no_score(project):
     with World(judge=lambda call: "Looks fine to me!") as world:
         project.write(
@@ -224,6 +230,7 @@ def test_a_judge_that_gives_only_junk_ends_the_run_with_no_score(project):
     assert "benchmark too weak to conclude" in done.stdout and "no readable verdict" in done.stdout
 
 
+@pytest.mark.slow
 def test_failing_dependencies_stop_the_study_before_any_call(project):
     with World() as world:
         project.write({"keepgain.toml": study(world), "keepgain.plan.json": plan(8)})
@@ -240,6 +247,7 @@ def test_failing_dependencies_stop_the_study_before_any_call(project):
     assert outcome_of(project)["detail"]["skill"]["recommendation"] == "needs human review"
 
 
+@pytest.mark.slow
 def test_trigger_tests_tune_the_description_and_nothing_else(project):
     def target(call):
         wanted = "memo" in call.user and "memos" in call.system
@@ -264,6 +272,7 @@ def test_trigger_tests_tune_the_description_and_nothing_else(project):
     assert len(world.of("target")) == 12 + 12 + 24 and not world.of("judge")
 
 
+@pytest.mark.slow
 def test_links_limits_and_advisory_mode(project):
     keys = 'mode = "code"\nplan = "notes/plan.json"\nlinks = true\nallow = "made-up-firm.io"\ntimeout = "0.2s"'
     tests = [{"id": "slow", "command": "sleep 9", "split": "development"}, {"id": "h", "command": "true"}]

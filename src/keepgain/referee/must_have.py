@@ -1,5 +1,6 @@
 """Keep rules for skills: binary checks, compared one by one, where a Must-Have outranks any number of others."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -46,12 +47,13 @@ def rate(results: Iterable[bool]) -> float | None:
 
 def veto(marks: Sequence[Mark]) -> Ruling | None:
     """What no gain outweighs, under any rule."""
-    if broken := sorted(
-        {mark.check for mark in marks if mark.regressed and mark.must_have and mark.evaluator != "test"}
-    ):
-        return Ruling("discard", f"a Must-Have regressed: {', '.join(broken)}")
-    if broken := sorted({mark.case for mark in marks if mark.regressed and mark.evaluator == "test"}):
-        return Ruling("discard", f"{len(broken)} deterministic test{'s' * (len(broken) > 1)} that passed now fail")
+    if broken := {mark.check for mark in marks if mark.regressed and mark.must_have and mark.evaluator != "test"}:
+        # A check of a single unseen case would give that case away.
+        uses = Counter(mark.check for mark in marks)
+        named = sorted(broken & {mark.check for mark in marks if uses[mark.check] > 1 or not mark.decides})
+        return Ruling("discard", "a Must-Have regressed" + (f": {', '.join(named)}" if named else ""))
+    if tests := sum(mark.regressed and mark.evaluator == "test" for mark in marks):
+        return Ruling("discard", f"it breaks {tests} deterministic test{'s' * (tests > 1)}")
     return None
 
 

@@ -16,6 +16,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _OPEN = re.compile(r"\s*?^---[ \t]*(?:\r\n|\r|\n)", re.MULTILINE)
 _CLOSE = re.compile(r"(?<=[\r\n])---[ \t]*(?:\r\n|\r|\n|\Z)")
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\xa0\u200b\ufeff]")
 _LIMITS = {"name": 64, "description": MAX_DESCRIPTION, "compatibility": 500}
 
 
@@ -96,8 +97,10 @@ def frontmatter_lines(text: str) -> int:
 
 def _utf8(data: bytes, path: str) -> str:
     remedy = "agents read only UTF-8, and this is not. Save the file as UTF-8."
-    if b"\0" in data:
+    if b"\0" in data[:4]:
         raise Unreadable(path, 1, remedy)
+    if b"\0" in data:
+        raise Unreadable(path, data.count(b"\n", 0, data.index(0)) + 1, "it holds a NUL character. Retype the line.")
     try:
         return data.decode()
     except UnicodeDecodeError as error:
@@ -122,6 +125,9 @@ def _mapping(text: str, start: int, end: int, path: str) -> tuple[dict[str, Any]
     except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = _line_at(text, start + (mark.index if mark else getattr(error, "position", 0)))
+        if unseen := _UNSEEN.search(text, start, end):
+            remedy = f"an invisible character (U+{ord(unseen[0]):04X}) is in the frontmatter. Retype the line."
+            raise Unreadable(path, _line_at(text, unseen.start()), remedy) from None
         raise Unreadable(path, line, _remedy(error)) from None
     if not isinstance(meta, dict):
         raise Unreadable(path, _line_at(text, start), "the frontmatter must be `key: value` lines.")

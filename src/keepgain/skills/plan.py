@@ -18,6 +18,14 @@ MUST_HAVES, SHOULD_HAVES = range(3, 6), range(2, 5)
 """How many of each a case carries."""
 TRUST = ("project", "user", "model-labelled")
 """Where a test came from, most trusted first."""
+_PROBLEMS = {
+    "extra_forbidden": "no such key. Remove it",
+    "missing": "this is missing. Add it",
+    "string_pattern_mismatch": "this is empty. Fill it in",
+    "int_type": "this must be a whole number, without quotes or a point",
+    "bool_type": "this must be true or false, without quotes",
+    "model_type": "this must be a JSON object",
+}
 _PATTERN = re.compile(r"^\^|\$$|\\[dswbDSW.]|[.\])][*+]|[\])]\{\d|\(\?|\w\|\w")
 
 
@@ -196,8 +204,8 @@ def validated(kind: type[_Table], value: object, where: object) -> _Table:
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f" #{part + 1}" if isinstance(part, int) else f", `{part}`" for part in fault["loc"])
-        problem = {"extra_forbidden": "no such key. Remove it", "missing": "this is missing. Add it"}.get(fault["type"])
-        if fault["loc"] == ("version",):
+        problem = _PROBLEMS.get(fault["type"])
+        if fault["loc"] == ("version",) and isinstance(fault["input"], int):
             problem = "this keepgain reads version 1. Upgrade keepgain"
         raise InputError(f"{where}{place}: {problem or fault['msg'].removeprefix('Value error, ')}.") from None
 

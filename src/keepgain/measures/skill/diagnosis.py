@@ -84,7 +84,7 @@ def _checks(plan: Plan, development: Sequence[Sample]) -> list[str]:
         level = "Must-Have" if check.must_have else "Should-Have"
         line = f"{check.id} ({level}) fails {fails[check.id]} of {len(graded)}: {check.text}{rule}"
         for sample in [sample for sample in graded if not sample.detail["checks"][check.id]["result"]][:_EXAMPLES]:
-            evidence = sample.detail["checks"][check.id]["evidence"]
+            evidence = sample.detail["checks"][check.id]["evidence"] or "nothing in it meets the check"
             line += (
                 f"\n  {sample.case}: asked {_quoted(cases[sample.case].prompt, 200)}; got "
                 f"{_quoted(sample.detail['transcript'], 300)}; {_quoted(evidence, 150)}"

@@ -1,10 +1,11 @@
 """`SkillsMeasure`: a study on cases, with a skill's own bench, keep rules and conclusion."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from keepgain.cases.case import CaseSet
-from keepgain.errors import Blocked
+from keepgain.errors import Blocked, InputError
 from keepgain.guards.base import Guard
 from keepgain.guards.size import shrinkage
 from keepgain.guards.skill import SkillGuard
@@ -48,10 +49,11 @@ class SkillsMeasure(PairedMeasure):
         surveying.require_safe(self.subject, found)
         try:
             survey = super().survey(baseline, origin)
-        except Blocked as error:
-            if "fresh to hold" not in str(error):
+        except (Blocked, InputError) as error:
+            if not re.search("to hold out|to develop on", str(error)):
                 raise
-            raise Blocked(f"{error} `keepgain skill plan --more 24` has a model write some.") from None
+            lack = str(error).partition(". ")[0]
+            raise type(error)(f"{lack}. Add cases to the plan, as with `keepgain skill plan --more 24`.") from None
         return surveying.extended(survey, self.subject, skill, found)
 
     def binding(self, state: RunState) -> Json:

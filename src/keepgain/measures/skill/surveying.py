@@ -30,7 +30,7 @@ _MOST_ANSWERS = 2 + 2 * (MUST_HAVE_ANSWERS - 1) + 2 + 2 + 1
 """Per case and experiment: two tries, a regression's repeats, a second judging, a gain's repeat, the new best."""
 _RULES = {
     "must-have": "keep if the Must-Have rate rises, two Should-Haves improve or a high-impact case now passes",
-    "paired": "keep if a standard error ahead, or more tests pass; a gain or a Must-Have regression must recur to count",
+    "paired": "keep if a standard error ahead, or more tests pass; a gain or a Must-Have regression must recur",
 }
 _GAMING = [
     ("Fit the cases that it sees", "keeps are decided on others, and the gain is confirmed on held-out cases, once"),

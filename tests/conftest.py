@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.project import SHARED, Project
 
-_OUTSIDE = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "CLAUDE", "GEMINI_", "KEEPGAIN_", "XDG_STATE_HOME")
+_OUTSIDE = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "CLAUDE", "GEMINI_", "KEEPGAIN_", "XDG_STATE_HOME", "CODEX_")
 
 
 def pytest_sessionstart(session):

@@ -41,7 +41,7 @@ def code_project(project):
         "src/settings.py": "BATCH = 1\n",
         "bench.py": "from src.settings import BATCH\nprint('ms:', 50 + 50 / BATCH)\n",
         "test.py": "from src.settings import BATCH\nassert BATCH > 0\n",
-        "propose.sh": '#!/bin/sh\necho "BATCH = $((KEEPGAIN_EXPERIMENT + 1))" > src/settings.py\necho "a larger batch"\n',
+        "propose.sh": '#!/bin/sh\necho "BATCH = $((KEEPGAIN_EXPERIMENT + 1))" > src/settings.py\necho larger\n',
     }
     return project.write(files).commit()
 

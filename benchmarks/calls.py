@@ -48,10 +48,10 @@ def main() -> None:
         os.environ.pop("OPENAI_API_KEY", None)
         together = sorted(execute(root / f"together-{n}") for n in range(3))[1]
         alone = execute(root / "alone", concurrency=1)
+        print("| what | time |\n|---|---|")
+        print(f"| `execute`, one call at a time | {alone:.1f} s |")
+        print(f"| `execute`, by default (median of 3) | {together:.1f} s, {alone / together:.1f} times faster |")
         each, summed = receipts(root / "calls")
-    print("| what | time |\n|---|---|")
-    print(f"| `execute`, one call at a time | {alone:.1f} s |")
-    print(f"| `execute`, by default (median of 3) | {together:.1f} s, {alone / together:.1f} times faster |")
     print(f"| one call's three receipts, flushed | {each * 1000:.1f} ms |")
     print(f"| the spend of {RECEIPTS:,} calls | {summed * 1000:.0f} ms |")
 

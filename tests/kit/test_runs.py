@@ -14,6 +14,7 @@ from keepgain.engine.promote_kit import promote_kit
 from keepgain.engine.session import open_session
 from keepgain.errors import Blocked, InputError
 from keepgain.measures.kit.calls import generating, kit_model, labelling
+from keepgain.measures.kit.folder import WORKFLOW
 from keepgain.study.place import find_place
 
 STAGES = ["baseline-development", "generate", "candidate-development", "baseline-heldout", "candidate-heldout"]
@@ -268,3 +269,23 @@ def test_the_pending_sample_is_reconciled_and_reuses_its_99_calls(shared, projec
     assert (len(server.calls), result["actualCalls"]) == (46, 145)
     assert Counter(record["stage"] for record in result["callReceipts"]) == dict.fromkeys(STAGES, 36) | {"generate": 1}
     assert len(read(project, "state.json")["usedAllProvenance"]) == 24
+
+
+@pytest.mark.slow
+def test_execute_refuses_another_job_or_changed_inputs_and_survives_a_kill(project):
+    write_kit(project, cases(4), **SMALL).write({WORKFLOW: "on: workflow_dispatch\n"})
+    with Server(lambda call: process.kill() or "" if call.n == 12 else answer(call)) as server:
+        project.run("prepare", env=server.env, status=2)
+        project.run("prepare", env=job(server))
+        project.run("execute", env=job(server, GITHUB_RUN_ATTEMPT="2"), status=3)
+        for name in (WORKFLOW, "config.json", "cases.jsonl", "baseline-skill.txt", "results/state.json"):
+            text = project.read(name)
+            project.write({name: text + "\n"}).run("execute", env=job(server), status=3)
+            project.write({name: text})
+        assert not server.calls
+        process = project.spawn("execute", env=job(server))
+        process.wait(timeout=120)
+        lost = len(project.json("reconcile", "--resend")["calls"])
+        project.run("execute", env=job(server))
+    assert 33 < len(server.calls) <= 33 + lost
+    assert read(project, "runs/2001.json")["comparison"]["screen"] == "eligible_for_owner_review"

@@ -110,7 +110,8 @@ def test_the_pin_holds_across_resumes_and_the_other_models_answer_is_never_used(
 
 def test_a_pin_in_the_table_holds_from_the_first_call(tmp_path):
     with Server() as server, pytest.raises(Blocked, match="dated is pinned"):
-        open_model(open_receipts(tmp_path), server.url, resolved="dated").ask(labelling())
+        open_model(open_receipts(tmp_path), server.url, resolved="dated").ask_all([labelling(n) for n in range(9)])
+    assert len(server.calls) == 1
 
 
 def test_sixteen_workers_never_pass_a_dollar_cap_nor_does_a_resume(tmp_path):

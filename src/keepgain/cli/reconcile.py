@@ -101,7 +101,7 @@ def _settle(
             except ValueError:
                 raise InputError(f"{bill!r} is not a number such as 0.05, so nothing was recorded.") from None
     books.decide(place, run, calls, resend=resend, usd=usd)
-    cost = "They count at their worst case" if usd is None else f"They count as ${usd:g}"
+    cost = "Where no bill is known, the worst case counts" if usd is None else f"They count as ${usd:g}"
     done = "each is sent again if the run still needs its answer" if resend else "they are not sent again, or scored"
     print(f"Recorded: {done}. {cost}.", file=out)
 

@@ -74,7 +74,9 @@ class Model:
             return [answer for at in range(0, len(requests), size) for answer in self._batch(requests[at : at + size])]
         if not self.provider.awaited and min(len(requests), self.provider.concurrency) <= 1:
             return [self._ask(request, threading.Event(), self.provider.send) for request in requests]
-        return self._concurrently(requests)
+        # A wrong `resolved` should cost one call, not a whole wave of them.
+        alone = 1 if self.table.resolved and not self._lane().answers else 0
+        return self._concurrently(requests[:alone]) + self._concurrently(requests[alone:])
 
     def recall(self, folder: Path, requests: Sequence[Request]) -> list[Answer | None]:
         """The usable answers that another run, whose receipts are in `folder`, got to these same keys and requests."""
@@ -89,6 +91,10 @@ class Model:
             return answer if answer.ok else None
 
         return [recalled(self._complete(request)) for request in requests]
+
+    def _lane(self) -> _Lane:
+        lanes = _LANES.setdefault(self._receipts(), {})
+        return lanes.setdefault(self.provider.payee, _Lane(self.provider.concurrency))
 
     def _complete(self, request: Request) -> Request:
         temperature = request.temperature if self.table.temperature is None else self.table.temperature
@@ -155,8 +161,7 @@ class Model:
         return [answers[index] for index in range(len(requests))]
 
     def _ask(self, request: Request, halt: threading.Event, send: Callable[[Json], Json]) -> Answer:
-        receipts, provider = self._receipts(), self.provider
-        lane = _LANES.setdefault(receipts, {}).setdefault(provider.payee, _Lane(provider.concurrency))
+        provider, lane = self.provider, self._lane()
         failures, answers_before = 0, lane.answers
         while True:
             with lane.slots:

@@ -24,7 +24,14 @@ def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project
     with World(patches, {"verifies_total": "skipped", "keeps_input": "Delete", "says_where": "first line"}) as world:
         done = project.run("run", "--yes", env=world.env | {"OPENAI_API_KEY": "unused"})
     brief = world.of("proposer")[0].user
-    found = [brief.index(text) for text in ("lists no --field", "no_hardcoded_secrets", "verifies_total (Must-Have)")]
+    found = [
+        brief.index(text)
+        for text in (
+            "lists no --field. It lists --column, --help, -h.",
+            "no_hardcoded_secrets",
+            "verifies_total (Must-Have)",
+        )
+    ]
     assert found == sorted(found)
     assert "python3 scripts/total.py --help" in done.text  # the frontmatter's command, in the plan
     assert project.verdicts() == ["keep"] * 3

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
+from keepgain.cases.case import some
 from keepgain.skills.dependencies import Run
 from keepgain.skills.document import lines
 from keepgain.skills.findings import EXTERNAL, Finding
@@ -169,7 +170,7 @@ def _hint(word: str, known: Collection[str]) -> str:
     bare = {name.lstrip("-"): name for name in sorted(known)}
     close = get_close_matches(word.lstrip("-"), bare, 5, 0.45)
     close.sort(key=lambda name: name[0] != word.lstrip("-")[0])
-    return f" The nearest is {bare[close[0]]}." if close else " Use one that it lists."
+    return f" The nearest is {bare[close[0]]}." if close else f" It lists {some(sorted(known), 12)}."
 
 
 def links(skill: Skill) -> list[tuple[str, int, str]]:

@@ -14,7 +14,7 @@ from typing import Literal
 
 KEEP_AT = 1.0
 """Standard errors by which a complete comparison must favour the candidate."""
-HOPELESS = 0.2
+HOPELESS = 0.17
 SURE = 0.9
 """Chances of a keep at the end, past which the race stops."""
 _FAILURES_FASTER = 2.5

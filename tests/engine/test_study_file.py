@@ -119,9 +119,21 @@ def test_init_takes_the_columns_of_a_case_file(project):
     rows = "".join(f"t{n},b{n},{n % 2},{'xy'[n % 2]}\n" for n in range(40))
     project.write({"cases.csv": f"title,body,label,other\n{rows}"})
     assert "--cases" in project.run("init", "--prompt", "prompt.txt", status=2).stderr
-    project.run("init", "--cases", "cases.csv", "--input", "title", "--input", "body", "--expected", "other")
-    measure = load_study(find_place(project.root)).measure
-    assert (measure.input, measure.expected) == (["title", "body"], "other")
+    assert "--metric is not for" in project.run("init", "--cases", "cases.csv", "--metric", "ms", status=2).stderr
+    flags = ["--experiments", "4", "--proposer", "codex", "--constraint", "Be brief", "--check", "true"]
+    project.run("init", "--cases", "cases.csv", "--input", "title", "--input", "body", "--expected", "other", *flags)
+    study = load_study(find_place(project.root))
+    assert (study.measure.input, study.measure.expected) == (["title", "body"], "other")
+    assert (study.budget.experiments, study.constraints, study.checks[0].command) == (4, ["Be brief"], "true")
+    assert [proposer.agent for proposer in study.proposer] == ["codex"]
+
+
+def test_init_of_a_skill_takes_the_common_flags(project):
+    project.write({"tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies.\n---\nAlways tidy.\n"})
+    project.run("init", "tidy", "--goal", "Tidier", "--rule", "must-have", "--experiments", "2", "--proposer", "claude")
+    study = load_study(find_place(project.root))
+    assert (study.goal, study.referee.rule, study.budget.experiments) == ("Tidier", "must-have", 2)
+    assert study.proposer[0].agent == "claude"
 
 
 def test_init_from_questions(project):

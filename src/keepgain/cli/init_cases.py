@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from keepgain.cli.init_text import DEFAULT_MODELS, line, model_with_a_key
 from keepgain.errors import InputError
 
 if TYPE_CHECKING:
     from keepgain.cases.case import CaseSet
     from keepgain.cases.guess import Guess
 
-_DEFAULT_MODELS = {"OPENAI_API_KEY": "openai:gpt-5-mini", "ANTHROPIC_API_KEY": "anthropic:claude-haiku-4-5"}
 _EXPERIMENTS, _CALLS, _USD, _UNCERTAIN = 20, 6_000, 20, 5
 _TASKS = {
     "text": "Reply with the {expected} alone, and nothing else.",
@@ -52,8 +52,8 @@ def init_cases(
     found = guess(cases, input_columns, expected)
     loaded = load_cases(cases, found.columns, labelled=found.grader == "label", sheet=found.sheet)
     loaded = prepared(found.grader, loaded)
-    chosen = model or next((name for key, name in _DEFAULT_MODELS.items() if os.environ.get(key)), None)
-    name = chosen or _DEFAULT_MODELS["OPENAI_API_KEY"]
+    chosen = model or model_with_a_key()
+    name = chosen or DEFAULT_MODELS["OPENAI_API_KEY"]
     source = os.path.relpath(cases.absolute(), folder.absolute())
     study = "\n".join([*_head(goal, editable, found), *_measure(source, found), *_rest(name)])
     told = [
@@ -86,38 +86,29 @@ def _draft(found: "Guess", loaded: "CaseSet", goal: str) -> str:
     return f"{goal}\n\n{task}\n".lstrip()
 
 
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _line(key: str, value: object, comment: str = "") -> str:
-    setting = f"{key} = {_toml(value)}"
-    return f"{setting:<32} # {comment}" if comment else setting
-
-
 def _head(goal: str, editable: str, found: "Guess") -> list[str]:
     # Anchored and escaped, so that the pattern matches this one file.
     pattern = "/" * ("/" not in editable) + re.sub(r"[\\*?\[\]!#]", r"\\\g<0>", editable)
     return [
         "# `keepgain check` shows the plan and its cost. `keepgain run` carries it out.",
-        _line("goal", goal or f"Get the {found.columns.expected} right on more cases"),
-        _line("editable", [pattern], "the system message; it changes only when you promote"),
+        line("goal", goal or f"Get the {found.columns.expected} right on more cases"),
+        line("editable", [pattern], "the system message; it changes only when you promote"),
     ]
 
 
 def _measure(source: str, found: "Guess") -> list[str]:
     columns = found.columns
-    lines = ["", "[measure]", _line("cases", source), *([_line("sheet", found.sheet)] if found.sheet else [])]
+    lines = ["", "[measure]", line("cases", source), *([line("sheet", found.sheet)] if found.sheet else [])]
     lines += [
-        _line("input", columns.input[0] if len(columns.input) == 1 else columns.input, "a column, or a list of them"),
-        _line("expected", columns.expected),
+        line("input", columns.input[0] if len(columns.input) == 1 else columns.input, "a column, or a list of them"),
+        line("expected", columns.expected),
     ]
     for role, comment in _ROLES.items():
         if column := getattr(columns, role):
-            lines.append(_line(role, column, comment))
+            lines.append(line(role, column, comment))
         elif role in ("group", "must_have"):
-            lines.append(_line(f"# {role}", "<column>", comment))
-    return [*lines, _line("grader", found.grader, "label, exact, text, contains, regex, number or json")]
+            lines.append(line(f"# {role}", "<column>", comment))
+    return [*lines, line("grader", found.grader, "label, exact, text, contains, regex, number or json")]
 
 
 def _rest(name: str) -> list[str]:
@@ -126,19 +117,19 @@ def _rest(name: str) -> list[str]:
 
     table = model_table({}, name)
     priced = table.api in ("responses", "anthropic") and Prices(table, "").worst_usd(1, 1)
-    usd = _line("usd", _USD, "a hard ceiling too")
-    lines = [_line("model", "target"), "", "[models.target]"]
-    lines += [_line("api", table.api, "responses, chat, anthropic or local"), _line("name", table.name)]
+    usd = line("usd", _USD, "a hard ceiling too")
+    lines = [line("model", "target"), "", "[models.target]"]
+    lines += [line("api", table.api, "responses, chat, anthropic or local"), line("name", table.name)]
     if table.api in ("responses", "anthropic"):
         lines += [
-            _line("# base_url", "http://127.0.0.1:8080/v1", 'with api = "chat": Ollama, vLLM, llama.cpp, OpenRouter'),
+            line("# base_url", "http://127.0.0.1:8080/v1", 'with api = "chat": Ollama, vLLM, llama.cpp, OpenRouter'),
             "# usd_per_mtok = { input = 1.0, output = 4.0 }  # if the model's price is not known",
         ]
-    lines += ["", "[[proposer]]", _line("kind", "examples", "adds worked examples from the development cases")]
+    lines += ["", "[[proposer]]", line("kind", "examples", "adds worked examples from the development cases")]
     edits = [
         "[[proposer]]",
-        _line("kind", "model", "reads the failures and makes one focused edit"),
-        _line("# model", "openai:<id>", "by default the target; a stronger one writes better edits"),
+        line("kind", "model", "reads the failures and makes one focused edit"),
+        line("# model", "openai:<id>", "by default the target; a stronger one writes better edits"),
     ]
     if table.api == "local":
         edits = ["# A small model writes poor edits. With a larger one:", *(f"# {e.removeprefix('# ')}" for e in edits)]
@@ -147,9 +138,9 @@ def _rest(name: str) -> list[str]:
         *lines,
         "",
         "[budget]",
-        _line("experiments", _EXPERIMENTS),
-        _line("calls", _CALLS, "a hard ceiling, over every role"),
+        line("experiments", _EXPERIMENTS),
+        line("calls", _CALLS, "a hard ceiling, over every role"),
         *([] if table.api == "local" else [usd if priced else f"# {usd}, once the model has a price"]),
-        _line("uncertain", _UNCERTAIN, "calls of unknown outcome to write off before the run blocks"),
+        line("uncertain", _UNCERTAIN, "calls of unknown outcome to write off before the run blocks"),
         "",
     ]

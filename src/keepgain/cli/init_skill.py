@@ -1,12 +1,12 @@
 """`keepgain init FOLDER`: a study and a test plan for a skill."""
 
-import json
-import os
 import re
 import shutil
+import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from keepgain.cli.init_text import Common, model_with_a_key, toml
 from keepgain.errors import InputError
 from keepgain.report.text import printable
 
@@ -42,27 +42,29 @@ uncertain = 3  # calls of unknown outcome that may be written off
 
 
 def init_skill(
-    folder: Path, *, output: Path, model: str | None, yes: bool, fast: bool = False, force: bool = False
+    folder: Path, common: Common, *, output: Path, model: str | None, yes: bool, fast: bool = False, force: bool = False
 ) -> None:
-    from keepgain.cli.init_cases import _DEFAULT_MODELS
     from keepgain.cli.skill import write_plan
     from keepgain.report.skill_plan import review_text
     from keepgain.skills.dependencies import declared
     from keepgain.skills.review import review
     from keepgain.skills.target import locate, read_skill
     from keepgain.store.files import write_bytes
+    from keepgain.study.load import validate
     from keepgain.study.models import model_table
 
     folder, skill = locate(folder).resolve(), read_skill(folder)
     declared(skill.document)  # Unreadable frontmatter is refused before anything is written.
-    if model := model or next((name for key, name in _DEFAULT_MODELS.items() if os.environ.get(key)), None):
+    if model := model or model_with_a_key():
         model_table({}, model)
     if not folder.is_relative_to(output.resolve().parent):  # A study's paths start from its own folder.
         output = (folder if folder.is_dir() else folder.parent) / output.name
     if output.exists() and not force:
         raise InputError(f"{output} exists already. Edit it, name another with --study, or replace it with --force.")
     print(printable(review_text(skill, review(skill, folder))))
-    write_bytes(output, _study(skill, folder, output.resolve().parent, model, fast).encode(errors="replace"))
+    text = common.over(_study(skill, folder, output.resolve().parent, model, fast))
+    validate(tomllib.loads(text), "The study")
+    write_bytes(output, text.encode(errors="replace"))
     elsewhere = output.resolve() != Path("keepgain.toml").resolve()
     print(printable(f"Wrote {output}." + " Pass it to each command with --study." * elsewhere))
     if model or any(path.startswith(("evals/", "tests/")) for path in skill.files):
@@ -79,13 +81,13 @@ def _study(skill: "Skill", target: Path, home: Path, model: str | None, fast: bo
     taken = (home / "keepgain.plan.json").exists()
     risks = " and ".join(skill.risks())
     return _STUDY.format(
-        goal=_toml(f"Make {skill.name} do what it promises, with one focused patch at a time"),
-        editable=_toml(_editable(skill, (target if target.is_dir() else target.parent).relative_to(home))),
-        skill=_toml(target.relative_to(home).as_posix()),
+        goal=toml(f"Make {skill.name} do what it promises, with one focused patch at a time"),
+        editable=toml(_editable(skill, (target if target.is_dir() else target.parent).relative_to(home))),
+        skill=toml(target.relative_to(home).as_posix()),
         mode=skill.mode,
-        plan=_toml(f"keepgain.{skill.name}.plan.json" if taken else "keepgain.plan.json"),
-        model=f"model = {_toml(model)}" if model else '# model = "anthropic:<id>"',
-        tools=_toml(sorted(tool for tool in flagged if tool in skill.code or shutil.which(tool))),
+        plan=toml(f"keepgain.{skill.name}.plan.json" if taken else "keepgain.plan.json"),
+        model=f"model = {toml(model)}" if model else '# model = "anthropic:<id>"',
+        tools=toml(sorted(tool for tool in flagged if tool in skill.code or shutil.which(tool))),
         review=f"review = true  # advisory mode, since {risks}" if risks else "# review = true  # you review each keep",
         experiments=3 if fast else 5,
     )
@@ -99,7 +101,3 @@ def _editable(skill: "Skill", root: Path) -> list[str]:
 
     files = dict.fromkeys([*skill.prose, *skill.code, *(finding.path for finding in scan(skill))])
     return [anchored(root / path) for path in files] if len(files) <= _LISTED else [f"{anchored(root)}/**"]
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -1,7 +1,6 @@
 """init and check."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ import typer
 from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, print_json
 from keepgain.errors import InputError
+from keepgain.report.text import printable
 
 app = typer.Typer()
 
@@ -38,8 +38,8 @@ def init(
     check: Annotated[list[str] | None, _option("--check", "A command that must still pass. Repeatable.")] = None,
     constraint: Annotated[list[str] | None, _option("--constraint", "A rule for the proposer. Repeatable.")] = None,
     proposer: Annotated[str, _option("--proposer", "claude, codex, gemini, opencode, a model, or a command.")] = "",
-    rule: Annotated[str, _option("--rule", "auto, sequential, thrifty, exact, margin or single.")] = "auto",
-    experiments: Annotated[int, _option("--experiments", "How many experiments to make; 0: no limit.")] = 50,
+    rule: Annotated[str, _option("--rule", "auto, sequential, thrifty, exact, margin, single or must-have.")] = "",
+    experiments: Annotated[int | None, _option("--experiments", "How many experiments to make; 0: no limit.")] = None,
     cases: Annotated[Path | None, _option("--cases", "Labelled examples: CSV, TSV, JSON, JSON Lines or xlsx.")] = None,
     prompt: Annotated[Path | None, _option("--prompt", "The prompt to improve; drafted if it does not exist.")] = None,
     inputs: Annotated[list[str] | None, _option("--input", "The column that holds the input. Repeatable.")] = None,
@@ -51,43 +51,56 @@ def init(
     yes: YesOption = False,
 ) -> None:
     """Write a study for a command, a prompt or a skill, from flags or questions."""
-    import tomllib
-
     from keepgain.cli.init_command import Answers, complete, study_text
-    from keepgain.store.files import write_bytes
-    from keepgain.study.load import validate
+    from keepgain.cli.init_text import Common
     from keepgain.study.place import STUDY_FILE
 
     path = Path(STUDY_FILE) if study is None else study / STUDY_FILE if study.is_dir() else study
     if path.exists() and not force:
         raise InputError(f"{path} exists already. Edit it, name another with --study, or replace it with --force.")
+    if prompt and not cases:
+        raise InputError("A prompt is judged on labelled examples. Name their file with --cases.")
+    common = Common(goal, link or [], check or [], constraint or [], proposer, rule, experiments)
+    of_command = {"command": command, "build": build, "metric": metric, "regex": regex, "jmespath": jmespath}
+    of_command |= {"direction": direction, "min_gain": min_gain}
+    of_cases = {"cases": cases, "input": inputs, "expected": expected}
     if skill:
         from keepgain.cli.init_skill import init_skill
 
-        return init_skill(skill, output=path, model=model, yes=yes, fast=fast, force=force)
-    if cases:
+        _refuse({**of_command, **of_cases, "editable": editable}, "a skill")
+        init_skill(skill, common, output=path, model=model, yes=yes, fast=fast, force=force)
+    elif cases:
         from keepgain.cli.init_cases import init_cases
 
+        _refuse({**of_command, "editable": editable, "fast": fast}, "a prompt")
         folder = path.resolve().parent
         text, lines = init_cases(
             folder, cases=cases, prompt=prompt, model=model, input_columns=inputs or (), expected=expected, goal=goal
         )
-    elif prompt:
-        raise InputError("A prompt is judged on labelled examples. Name their file with --cases.")
+        _write(path, common.over(text), lines, named=study is not None)
     else:
-        lists = (editable or [], link or [], check or [], constraint or [])
-        given = Answers(goal, command, metric, regex, jmespath, direction, min_gain, *lists, proposer or model or "")
-        text, lines = (
-            study_text(complete(replace(given, build=build, rule=rule, experiments=experiments), questions=not yes)),
-            [],
-        )
-    validate(tomllib.loads(text), "The study")
-    write_bytes(path, text.encode())
-    where = f" --study {path}" if study else ""
-    step = "run" if "proposer" in tomllib.loads(text) else "start"
-    return print(
-        *lines, f"Wrote {path}. Try it out with `keepgain check{where}`, then `keepgain {step}{where}`.", sep="\n"
-    )
+        _refuse({**of_cases, "fast": fast}, "a command")
+        flags: dict[str, Any] = vars(common) | of_command
+        flags |= {"editable": editable or [], "proposer": proposer or model or ""}
+        _write(path, study_text(complete(Answers(**flags), questions=not yes)), [], named=study is not None)
+
+
+def _refuse(flags: dict[str, object], kind: str) -> None:
+    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
+        raise InputError(f"{given[0]} is not for a study of {kind}. Leave it out.")
+
+
+def _write(path: Path, text: str, lines: list[str], *, named: bool) -> None:
+    import tomllib
+
+    from keepgain.store.files import write_bytes
+    from keepgain.study.load import validate
+
+    step = "run" if validate(tomllib.loads(text), "The study").proposer else "start"
+    write_bytes(path, text.encode(errors="replace"))
+    where = f" --study {path}" if named else ""
+    for line in (*lines, f"Wrote {path}. Try it out with `keepgain check{where}`, then `keepgain {step}{where}`."):
+        print(printable(line))
 
 
 @app.command()

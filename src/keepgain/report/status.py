@@ -77,7 +77,9 @@ def experiment_json(experiment: Experiment) -> Json:
 
 def outcome_json(outcome: Outcome) -> Json:
     named = ("verdict", "gain", "low", "high", "baseline", "best", "reason", "notes")
-    return {key: getattr(outcome, key) for key in named}
+    skill = outcome.detail.get("skill", {})
+    advice = {key: skill[key] for key in ("recommendation", "confidence") if key in skill}
+    return {key: getattr(outcome, key) for key in named} | advice
 
 
 def left(view: View) -> Json:

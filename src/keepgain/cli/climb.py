@@ -1,5 +1,6 @@
 """run, start, try, finish and resume."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ def opened(study: Path | None, *, yes: bool = False, asks: bool = True) -> Itera
     try:
         hooks = Hooks(ask=lambda question: yes or (asks and agrees(question)))
         with open_session(find_place(study), hooks) as session:
+            if Path.cwd().is_relative_to(session.site.scratch):  # the working folder may not outlast the command
+                os.chdir(session.site.place.folder)
             yield session
     except KeyboardInterrupt:
         print(
@@ -94,14 +97,27 @@ def report(session: "Session", *, as_json: bool = False) -> None:
 
     if session.state.outcome is None:
         _next_move(session, {}, as_json)
-    elif as_json:
+        return
+    state = session.state
+    if as_json:
         print_json(status_of(session.site.place))
     else:
-        print(f"\n{closing(session.site, session.state)}")
+        print(f"\n{closing(session.site, state)}")
+    for note in state.noted("untried")[-1:]:
+        print(
+            f"The working folder held an edit that was never tried. It is commit {note['commit'][:12]}.",
+            file=sys.stderr,
+        )
+    if not state.noted("promotion") and session.site.repo.resolve(f"refs/heads/{state.branch}") != state.best:
+        print(
+            f"You have checked out or moved {state.branch}, so it was left alone. The best is {state.best[:12]}.",
+            file=sys.stderr,
+        )
 
 
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
     from keepgain.engine.steps import brief_path
+    from keepgain.report.view import study_option
 
     state, site = session.state, session.site
     limit = site.study.budget.experiments
@@ -113,12 +129,12 @@ def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> 
         "best": state.best,
         "left": max(0, limit - len(state.experiments)) if limit else None,
         "stop": state.stop,
-        "next": "keepgain finish" if state.stop else 'keepgain try -m "<hypothesis>"',
+        "next": ("keepgain finish" if state.stop else 'keepgain try -m "<hypothesis>"') + study_option(site.place),
     }
     if as_json:
         print_json(move | fields)
     elif state.stop:
-        print(f"The search has stopped: {printable(state.stop_detail)}.\nNext     keepgain finish")
+        print(f"The search has stopped: {printable(state.stop_detail)}.\nNext     {move['next']}")
     else:
         print(f"Edit in  {move['workdir']}  (it holds the best)\nBrief    {move['brief']}")
         print(
@@ -180,7 +196,7 @@ def try_(
                 print(f", {words.gain_text(state, decision.gain)}{f' ({interval})' if interval else ''}", end="")
             print(printable("\n".join(filter(None, [".", words.sentence(fields["reason"] or ""), output]))))
             if fields["scratch"]:
-                print(printable(f"Left out as scratch: {', '.join(fields['scratch'])}"))
+                print(printable(f"Left out, as scratch or ignored by git: {', '.join(fields['scratch'])}"))
             if experiment.verdict != "keep":
                 print(f"The edit is saved as commit {(experiment.commit or '')[:12]}.")
         _next_move(session, fields, as_json)

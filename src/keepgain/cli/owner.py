@@ -63,7 +63,7 @@ def promote(
             written = {}
         record = promotion.approve(session, found) | written | {"unconfirmed": state.outcome.verdict != "confirmed"}
         promotion.promote(session, found, (canonical(record) + "\n").encode())
-        where = "your files" if repo.own else "your branch"
+        where = "your files" if repo.own else "your checkout"
         return print(f"Promoted {words.plural(len(found.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
 
 

@@ -1,6 +1,7 @@
 """The plan, as the owner reads it."""
 
 import shutil
+import sys
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ def table(rows: Sequence[tuple[str, str]]) -> str:
 
 
 def _wrapped(lead: str, text: str) -> str:
-    room = max(shutil.get_terminal_size((200, 0)).columns - len(lead) - 1, 30)
+    room = max(shutil.get_terminal_size().columns - len(lead) - 1, 30) if sys.stdout.isatty() else sys.maxsize
     lines = textwrap.wrap(one_line(text), room, break_long_words=False, break_on_hyphens=False)
     return lead + f"\n{' ' * len(lead)}".join(lines)
 

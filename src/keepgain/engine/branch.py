@@ -6,6 +6,7 @@ from itertools import count
 from keepgain.errors import InputError
 from keepgain.store.state import RunState
 from keepgain.workspace.git import Repo
+from keepgain.workspace.scratch import remove
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -33,6 +34,6 @@ def advance(repo: Repo, state: RunState) -> None:
     heads = [repo.common_dir / "HEAD", *repo.common_dir.glob("worktrees/*/HEAD")]
     if not repo.own and any(head.read_text().strip() == f"ref: {ref}" for head in heads):
         return
-    (repo.common_dir / f"{ref}.lock").unlink(missing_ok=True)
+    remove(repo.common_dir / f"{ref}.lock")
     if repo.resolve(ref) in (None, state.origin, *(experiment.commit for experiment in state.kept[:-1])):
         repo.set_ref(ref, state.best)

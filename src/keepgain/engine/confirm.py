@@ -4,6 +4,7 @@ from dataclasses import asdict
 from functools import partial
 
 from keepgain import archive
+from keepgain.engine import branch
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked
 from keepgain.measures.base import Bench, Failure
@@ -76,6 +77,7 @@ def write_result(session: Session) -> None:
         else spend["usd"],
     }
     write_json(site.folder.result(state.id), result | session.measure.result(state))
+    branch.advance(site.repo, state)
     session.measure.end(state)
     archive.record(site, state)
     site.folder.pending.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from keepgain.errors import OverBudget
 from keepgain.guards.base import Candidate
 from keepgain.proposers.base import Exhausted, Proposer, ProposerFailed, Task
 from keepgain.store.records import Decision, Experiment
+from keepgain.workspace.git import GitError
 from keepgain.workspace.workdir import Workdir
 
 
@@ -86,7 +87,8 @@ def _propose(session: Session, proposer: Proposer | None, experiment: Experiment
         if proposer is None:
             raise Exhausted("it is no longer in the study")
         proposal = proposer.propose(_task(session, experiment, workdir))
-    except (ProposerFailed, Exhausted) as error:
+        edit = workdir.take(experiment.parent)
+    except (ProposerFailed, Exhausted, GitError) as error:
         if crash is not None:
             record(session, experiment, Decision("crash", crash.reason))
         elif isinstance(error, Exhausted):
@@ -94,7 +96,6 @@ def _propose(session: Session, proposer: Proposer | None, experiment: Experiment
         else:
             record(session, experiment, Decision("crash", f"the proposer failed: {error}"))
         return None
-    edit = workdir.take(experiment.parent)
     if crash is not None:  # the experiment keeps its name; what the repair was is in the data
         data = experiment.data | proposal.data | {"repair": proposal.hypothesis[:300]}
         proposal = replace(proposal, hypothesis=experiment.hypothesis, data=data)

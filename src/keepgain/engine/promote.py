@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +28,8 @@ class Promotion:
     baseline_sha256: str
     head: str
     """The owner's present version."""
-    installed: bool
-    """The files are in place already, as after a kill in mid-promotion."""
+    installed: set[str]
+    """The files that are in place already, as after a merge by hand or a kill in mid-promotion."""
 
 
 def examine(session: Session, *, unconfirmed: bool) -> Promotion:
@@ -55,11 +56,11 @@ def examine(session: Session, *, unconfirmed: bool) -> Promotion:
     if found != (state.best, candidate, state.outcome.verdict):
         raise Blocked(f"{path} does not match the ledger and the kept commit. See `keepgain verify`.")
     head = current_version(repo, site.study, site.scope)
-    done = _installed(session, head, changes) if site.folder.approval(state.id).exists() else set()
+    done = _installed(session, head, changes)
     _refuse_if_moved(session, head, done)
-    _refuse_if_in_the_way(session, changes)
+    _refuse_if_in_the_way(session, [change for change in changes if change.path not in done])
     hashes = sha256(path.read_bytes()), candidate, version_sha256(site, state.baseline)
-    return Promotion(changes, *hashes, head, len(done) == len(changes))
+    return Promotion(changes, *hashes, head, done)
 
 
 def _installed(session: Session, head: str, changes: list[Change]) -> set[str]:
@@ -78,7 +79,7 @@ def _refuse_if_moved(session: Session, head: str, done: set[str]) -> None:
         # A plain folder has no way to say that a new file is no part of the project.
         if not site.repo.own
         or site.scope.editable(change.path)
-        or (change.old_mode != ABSENT and session.measure.timed)
+        or (change.old_mode != ABSENT and session.measure.timed and not change.path.endswith(".log"))
     ]
     if moved:
         raise Blocked(
@@ -91,9 +92,8 @@ def _refuse_if_in_the_way(session: Session, changes: list[Change]) -> None:
     site, repo = session.site, session.site.repo
     touched = {change.path for change in changes}
     dirty = [path for path in uncommitted(repo) if path in touched]
-    if not site.folder.approval(session.state.id).exists():  # git would overwrite an ignored file without a word
-        new = [change.path for change in changes if change.old_mode == ABSENT]
-        dirty += [path for path in new if (site.base / path).is_file() or (site.base / path).is_symlink()]
+    new = [change.path for change in changes if change.old_mode == ABSENT]  # git's status leaves out ignored files
+    dirty += [path for path in new if (site.base / path).is_file() or (site.base / path).is_symlink()]
     if dirty:
         raise Blocked(
             f"Promotion would overwrite uncommitted work in {_some(dirty)}. Stash or move that, and promote again."
@@ -154,7 +154,7 @@ def write_promotion(folder: StateFolder, run: str, approval_sha256: str, previou
 def promote(session: Session, promotion: Promotion, approval: bytes) -> None:
     site, state = session.site, session.state
     write_bytes(site.folder.approval(state.id), approval)
-    if not promotion.installed:
+    if len(promotion.installed) < len(promotion.changes):
         (_write_files if site.repo.own else _fast_forward)(session, promotion)
     if wrong := _not_as_measured(session, promotion):
         raise KeepgainError(
@@ -190,12 +190,17 @@ def _fast_forward(session: Session, promotion: Promotion) -> None:
 
 def _write_files(session: Session, promotion: Promotion) -> None:
     site = session.site
-    for change in sorted(promotion.changes, key=lambda change: change.new_mode != ABSENT):
+    left = [change for change in promotion.changes if change.path not in promotion.installed]
+    for change in sorted(left, key=lambda change: change.new_mode != ABSENT):
         path = site.base / change.path
         if change.new_mode in (ABSENT, SYMLINK):
             path.unlink(missing_ok=True)
         if change.new_mode == ABSENT:
+            with suppress(OSError):  # as git does, remove the folders that this empties
+                for parent in Path(change.path).parents[:-1]:
+                    (site.base / parent).rmdir()
             continue
+        path.parent.mkdir(parents=True, exist_ok=True)
         data = site.repo.read(session.state.best, change.path)
         if change.new_mode == SYMLINK:
             path.symlink_to(os.fsdecode(data))

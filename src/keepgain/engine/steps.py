@@ -1,5 +1,6 @@
 """The steps of a run. `run` is `start`, `climb` and `finish`; an outside proposer calls `try_` in place of `climb`."""
 
+import os
 import secrets
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +21,7 @@ from keepgain.store.ledger import Ledger
 from keepgain.store.receipts import RUNNER_SHA256
 from keepgain.store.records import Decision, Experiment, Outcome
 from keepgain.store.state import RunState
+from keepgain.study.place import STUDY_POINTER
 
 JUDGED_BY = ("editable", "hidden", "link", "env", "measure", "checks", "referee", "official")
 """The parts of a study that must not change during a run."""
@@ -117,9 +119,7 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
     site = session.site
     ledger = latest(session)
     state, study = ledger.state, site.study.model_dump(mode="json")
-    budget = getattr(site.study.budget, state.stop) if state.stop in ("calls", "usd") else 0
-    raised = state.stop in ("calls", "usd") and (budget is None or budget > state.study["budget"][state.stop])
-    again = search_on and raised and not state.plan
+    again = search_on and _may_search_on(state, study["budget"])
     if state.outcome and not again:
         session.attach(ledger)
         if site.folder.pending.exists() and read_json(site.folder.pending).get("runId") == state.id:
@@ -141,6 +141,16 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
     site.receipts.require_settled()
 
 
+def _may_search_on(state: RunState, budget: Json) -> bool:
+    """Whether the limit that stopped the search has been raised, with the confirmation still unspent."""
+    if state.plan or state.stop not in (
+        ("calls", "usd") if state.outcome else ("calls", "usd", "experiments", "minutes")
+    ):
+        return False
+    limit, before = budget[str(state.stop)], state.study["budget"][state.stop]
+    return bool(limit is None or limit > before or (state.stop == "experiments" and not limit))
+
+
 def _same(then: object, now: object) -> bool:
     """Keys that a newer keepgain has added since the run began do not count as a change."""
     if isinstance(then, dict) and isinstance(now, dict):
@@ -158,6 +168,11 @@ def go_on(session: Session) -> None:
     if state.outcome:
         return
     if state.stop is None:
+        if state.driver != "outside" and not session.proposers:
+            raise InputError(
+                "The study has no [proposer] to go on with. Add one, pass yours to `keepgain.resume`, or confirm what "
+                "the run has with `keepgain finish`."
+            )
         _calibrate(session)
         if state.driver == "outside":
             await_try(session)
@@ -194,10 +209,28 @@ def await_try(session: Session) -> None:
         stop = error.ceiling, str(error).rstrip(".")
     if stop and not state.stop:
         session.ledger.append("stop", stop=stop[0], detail=stop[1])
-    if (workdir := site.workdir()).commit != state.best:
+    # An edit that was made on an older best stays, and `try` carries it over.
+    if (workdir := site.workdir()).commit != state.best and not _untried(session):
         workdir.reset(state.best)
+    (workdir.root.parent / STUDY_POINTER).write_bytes(os.fsencode(site.place.file))
     brief = write_brief(site, session.measure, state, len(state.experiments) + 1, None)
     write_bytes(brief_path(session), brief.encode(errors="replace"))
+
+
+def _untried(session: Session) -> str | None:
+    """The tree in an outside proposer's working folder, if no experiment has had it."""
+    workdir = session.site.workdir()
+    edit = workdir.take(parent) if (parent := workdir.commit) else None
+    return edit.tree if edit and edit.changes and edit.tree not in session.state.trees else None
+
+
+def _save_untried(session: Session) -> None:
+    """The working folder goes when the run ends."""
+    state, repo = session.state, session.site.repo
+    if state.driver == "outside" and (tree := _untried(session)):
+        commit = repo.commit(tree, "an edit that was never tried", str(session.site.workdir().commit))
+        branch.pin(repo, state.id, len(state.experiments) + 1, commit)
+        session.ledger.note("untried", commit=commit)
 
 
 def _settle_undecided(session: Session) -> None:
@@ -224,6 +257,11 @@ def try_(session: Session, hypothesis: str) -> Experiment:
         raise InputError(
             f"The working folder was gone, and is back at the best. Make the edit again in {workdir.path}."
         )
+    if cut_short := [experiment for experiment in state.undecided.values() if experiment.commit]:
+        await_try(session)
+        if not _untried(session):  # this is the `try` that was killed, typed again
+            return cut_short[-1]
+        return try_(session, hypothesis)
     _settle_undecided(session)
     know_the_best(session)
     edit = workdir.take(parent)
@@ -252,6 +290,7 @@ def finish(session: Session) -> None:
             cut_short = state.driver != "outside"
             stop = ("interrupted", "it was interrupted") if cut_short else ("finish", "the proposer called `finish`")
             session.ledger.append("stop", stop=stop[0], detail=stop[1])
+    _save_untried(session)
     confirm(session)
     if session.site.study.official and state.best != state.baseline:
         official.submit_final(session)
@@ -263,4 +302,5 @@ def abandon(session: Session, reason: str, stop: str = "abandoned") -> None:
     session.site.receipts.require_settled()
     if state.stop is None:
         session.ledger.append("stop", stop=stop, detail=reason.rstrip("."))
+    _save_untried(session)
     close_run(session, Outcome("unchanged" if state.best == state.baseline else "unconfirmed", reason.rstrip(".")))

@@ -1,6 +1,7 @@
 """Finding a study, and where its state lies, without validating it."""
 
 import codecs
+import os
 import re
 import tomllib
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from keepgain.errors import InputError
 
 STUDY_FILE = "keepgain.toml"
 KIT_FILES = ("config.json", "cases.jsonl", "baseline-skill.txt")
+STUDY_POINTER = "keepgain-study"
+"""Lies above an outside proposer's working folder, and names the study that it belongs to."""
 MAX_BYTES = 1_000_000
 
 
@@ -29,7 +32,8 @@ class Place:
     def name(self) -> str:
         if self.kit or self.file.name == STUDY_FILE:
             return "kit" if self.kit else "default"
-        return re.sub(r"[^\w-]+", "-", self.file.stem)
+        taken = self.file.stem in ("default", "kit", "autoresearch_archive")
+        return re.sub(r"[^\w-]+", "-", self.file.name if taken else self.file.stem)
 
     @property
     def private_path(self) -> Path:
@@ -46,6 +50,9 @@ class Place:
 def find_place(path: Path | None = None) -> Place:
     """The study at `path`, or the nearest one at or above the working folder."""
     start = (path or Path.cwd()).expanduser().resolve()
+    pointers = (folder / STUDY_POINTER for folder in start.parents if folder.name == "work")
+    if not path and (pointer := next((file for file in pointers if file.is_file()), None)):
+        return find_place(Path(os.fsdecode(pointer.read_bytes())))
     if start.is_file() and start.name != KIT_FILES[0]:
         return _place(start)
     if not start.exists():
@@ -93,6 +100,8 @@ def _remedy(line: str) -> str:
         return 'Replace the curly quotes with straight ones (").'
     if re.search("[\u00a0\u200b\ufeff]", line):
         return "The line holds an invisible character, such as a non-breaking space. Retype it."
+    if line.startswith("```"):
+        return "Remove the code fence."
     if "\\" in line:
         return "Put text that has backslashes in single quotes."
     return 'Mend that line. Text needs quotes, as in min_gain = "5%", and a key may appear once per table.'

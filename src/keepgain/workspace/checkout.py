@@ -67,6 +67,9 @@ class Checkout:
         place_links(self.cwd, self._links)
         if not self._omit:  # with history in reach, what was left out could be read
             write_git_folder(self.root, self._repo.common_dir / "objects", commit, self._folder / "index")
+            for name, data in self._repo.history.items():
+                if not (file := self.root / ".git" / name).exists():
+                    file.write_bytes(data)
         self.commit = commit
         self._accept()
 
@@ -74,7 +77,7 @@ class Checkout:
         """Accept what a build left. Gives the version's own files that the build changed."""
         new, altered = self._seal.look()
         self._built = new
-        changed = self._changed() if altered else []
+        changed = self._changed(altered) if altered else []
         self._spoiled = bool(changed) or any(within(path, [".git"]) for path in altered)
         self._accept()
         return changed
@@ -86,7 +89,7 @@ class Checkout:
         self.left, altered = self._seal.look(thorough=thorough)
         for path in self.left:
             remove(self.root / path)
-        changed = self._changed() if altered else []
+        changed = self._changed(altered) if altered else []
         for path in altered:
             if (spare := self._folder / "spare" / path).is_file():
                 remove(self.root / path)
@@ -113,8 +116,10 @@ class Checkout:
         self._seal.look()
         self._seal.settle()
 
-    def _changed(self) -> list[str]:
-        paths = [self._repo.from_base(path) for path in split(self._git("ls-files", "-z", "--modified"))]
+    def _changed(self, altered: list[str]) -> list[str]:
+        """git also lists untouched files whose line ends it would normalise."""
+        modified = split(self._git("ls-files", "-z", "--modified"))
+        paths = [self._repo.from_base(path) for path in modified if within(path, altered)]
         return [path for path in dict.fromkeys(paths) if not within(path, self._links)]
 
     def _git(self, *arguments: str) -> bytes:

@@ -101,6 +101,13 @@ class Repo:
         link = self.git_dir / "commondir"
         return (self.git_dir / link.read_text().strip()).resolve() if link.exists() else self.git_dir
 
+    @cached_property
+    def history(self) -> dict[str, bytes]:
+        """The files that `git describe` and `git log` need in a copy, from which builds take their version."""
+        shallow = self.common_dir / "shallow"
+        tags = {"packed-refs": self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")}
+        return tags | ({"shallow": shallow.read_bytes()} if shallow.exists() else {})
+
     def in_tree(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.prefix, path))
 

@@ -13,7 +13,7 @@ from keepgain.study.place import Place
 from keepgain.study.schema import Study
 from keepgain.workspace import bundle
 from keepgain.workspace.checkout import Checkout
-from keepgain.workspace.git import SUBMODULE, Repo
+from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
 from keepgain.workspace.sandbox import Sandbox
 from keepgain.workspace.scope import Scope, patterns, within
 from keepgain.workspace.scratch import make_scratch, scratch_folder
@@ -94,6 +94,13 @@ class Site:
                         f"`{key}` has the pattern {line!r}, which matches no {where}. Patterns are gitignore-style, "
                         f'such as "src/**". Mend or remove it{"" if self.repo.own else ", or commit the files"}.'
                     )
+        for path in (path for path, mode in self.files.items() if mode == SYMLINK and self.scope.editable(path)):
+            target = (self.base / path).readlink() if (self.base / path).is_symlink() else Path()
+            if self.repo.in_tree(str(Path(path).parent / target)).startswith(("/", "../")):
+                raise InputError(
+                    f"`editable` matches {path}, a symlink to {target}, through which an edit would reach your own "
+                    f'file. Put the file itself there, or add "!{path}" to `editable`.'
+                )
         if not any(map(self.scope.editable, self.files)):
             raise InputError("`editable` matches only files that are hidden or always frozen. Name others.")
 
@@ -119,9 +126,9 @@ class Site:
         return Views(self.repo, self.scratch / "objects", hidden)
 
     def workdir(self, name: str = "work") -> Workdir:
-        links = self.links | {name: self.base / name for name in self._proposer_scripts()}
-        visible = {name: target for name, target in links.items() if not self._hides(name)}
-        return Workdir(self.views, self.scratch / name, self.scope, visible)
+        links = {path: target for path, target in self.links.items() if not self._hides(path)}
+        scripts = {path: self.base / path for path in self._proposer_scripts() if not self._hides(path)}
+        return Workdir(self.views, self.scratch / name, self.scope, links, scripts)
 
     def close(self) -> None:
         if "shell" in vars(self):

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from keepgain.errors import InputError
+from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.study.schema import Study, measure_kind
 from keepgain.workspace.git import GitError, Repo, join, run_git, split
@@ -36,6 +38,10 @@ def open_repo(place: Place, study: Study) -> Repo:
             for prefix in dict.fromkeys((lines[2], "")):
                 if any(path.startswith(prefix) and editable.match_file(path.removeprefix(prefix)) for path in files):
                     return Repo(repo.git_dir, repo.top, prefix.rstrip("/"))
+            # The owner may have checked out a branch without those files while a run is open.
+            state = folder.open().state if (folder := StateFolder(place.state_path)).runs() else None
+            if state and not state.outcome and repo.resolve(f"{state.baseline}^{{commit}}"):
+                return Repo(repo.git_dir, repo.top, state.binding["prefix"])
     if not (store / "info" / "attributes").exists():
         store.mkdir(parents=True, exist_ok=True)
         run_git("init", "--quiet", "--bare", "--template=", cwd=store)
@@ -63,6 +69,7 @@ def current_version(repo: Repo, study: Study, scope: Scope) -> str:
         listed = split(repo.in_copy(repo.top, index, "ls-files", "-z", "--others", "--exclude-standard", *skipped))
         left_out = [*scope.private, *scope.frozen]
         paths = [path for path in listed if not path.endswith("/") and not within(path, left_out)]
+        paths = [path for path in paths if not _takes_our_output(repo.top / path)]
         kind = measure_kind(study.measure)
         # A prompt may lie in a crowded folder, such as Downloads, and needs none of its neighbours.
         if kind == "kit" or (kind != "command" and not _fits(repo.top, paths, SMALL_FILES, SMALL_BYTES)):
@@ -77,6 +84,12 @@ def current_version(repo: Repo, study: Study, scope: Scope) -> str:
         except GitError as error:
             raise InputError(f"A file in {repo.top} cannot be copied. List it in .gitignore. ({error})") from None
         return repo.root_commit(repo.text("write-tree", env=env), "baseline")
+
+
+def _takes_our_output(path: Path) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(path.lstat(), os.fstat(stream)) for stream in (1, 2))
+    return False
 
 
 def _fits(top: Path, paths: Sequence[str], files: int, size: int) -> bool:

@@ -1,12 +1,14 @@
 """The copy that a proposer edits. It holds no hidden path, case file or state, and its git knows only this version."""
 
+import hashlib
+import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from keepgain.workspace.checkout import place_links, write_git_folder
-from keepgain.workspace.git import ABSENT, Change, Repo, join, split
+from keepgain.workspace.git import ABSENT, SUBMODULE, SYMLINK, Change, Repo, join, split
 from keepgain.workspace.scope import Scope, within
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.versions import LITTER
@@ -47,8 +49,11 @@ class Views:
 class Workdir:
     """It keeps no state in memory, so one process can set it up and another take the edit."""
 
-    def __init__(self, views: Views, folder: Path, scope: Scope, links: Mapping[str, Path]) -> None:
+    def __init__(
+        self, views: Views, folder: Path, scope: Scope, links: Mapping[str, Path], scripts: Mapping[str, Path]
+    ) -> None:
         self._repo, self._views, self._folder, self._scope, self._links = views.repo, views, folder, scope, links
+        self._scripts = scripts
         self.root = folder / "copy"
         self.path = self.root / self._repo.prefix
 
@@ -68,34 +73,48 @@ class Workdir:
             remove(self.root / path)
         self.path.mkdir(parents=True, exist_ok=True)
         place_links(self.path, self._links)
+        for name, source in self._scripts.items():  # a link would let a script edit the files beside its original
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, self.path / name)
         write_git_folder(self.root, self._views.objects, view, self._folder / "index")
         (self._folder / "commit").write_text(commit)
 
     def take(self, parent: str) -> Edit:
         """Everything that differs from `parent`, whether or not the proposer committed it."""
-        fresh = split(self._git("ls-files", "-z", "--others", "--exclude-standard"))
+        new = split(self._git("ls-files", "-z", "--others"))
+        fresh = split(self._git("ls-files", "-z", "--others", "--exclude-standard")) if new else []
         scratch = self._scratch(fresh) if fresh else []
         wanted = [".", *(f":(exclude,literal){path}" for path in scratch)]
-        self._git("add", "--all", "--ignore-errors", "--pathspec-from-file=-", "--pathspec-file-nul", data=join(wanted))
-        edit = self._edit(parent, scratch)
+        self._git("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", data=join(wanted))
+        ignored = [path for path in set(new) - set(fresh) if self._scope.editable(self._repo.from_base(path))]
+        left = [path for path in map(self._repo.from_base, scratch + sorted(ignored)) if not self._expected(path)]
+        edit = self._edit(parent, left)
         if moved := self._moved(edit, scratch):
             self._git("update-index", "--add", "-z", "--stdin", data=join(moved))
-            return self._edit(parent, scratch)
+            return self._edit(parent, left)
         return edit
 
-    def _edit(self, parent: str, scratch: list[str]) -> Edit:
+    def _edit(self, parent: str, left: list[str]) -> Edit:
         tree = self._git("write-tree").decode().strip()
-        changes = self._repo.changes(parent, tree)
-        if self._views.omit:
-            omitted = set(self._views.omit)
-            changes = [change for change in changes if change.path not in omitted or change.new_mode != ABSENT]
-            entries = {change.path: (change.new_mode, change.new_blob) for change in changes}
-            tree = self._repo.edited(parent, entries)
-        left = [path for path in map(self._repo.from_base, scratch) if not self._expected(path)]
+        seen = self._repo.changes(parent, tree)
+        omitted = set(self._views.omit)
+        changes = [change for change in seen if not self._only_seems(change, omitted)]
+        if changes != seen:
+            tree = self._repo.edited(parent, {change.path: (change.new_mode, change.new_blob) for change in changes})
         return Edit(tree, changes, left)
 
+    def _only_seems(self, change: Change, omitted: set[str]) -> bool:
+        """A file that was left out, a submodule that is a link here, or one whose line ends git would normalise."""
+        if change.old_mode == SUBMODULE or (change.path in omitted and change.new_mode == ABSENT):
+            return True
+        if change.old_mode != change.new_mode or change.new_mode == SYMLINK:
+            return False
+        data = (self.path / change.path).read_bytes()
+        digest = hashlib.sha1 if len(change.old_blob) == 40 else hashlib.sha256
+        return digest(b"blob %d\0%s" % (len(data), data)).hexdigest() == change.old_blob
+
     def _expected(self, path: str) -> bool:
-        return within(path, self._links) or any(part in LITTER for part in path.split("/"))
+        return within(path, [*self._links, *self._scripts]) or any(part in LITTER for part in path.split("/"))
 
     def _scratch(self, fresh: list[str]) -> list[str]:
         """New files outside `editable` are scratch if they lie in a new folder or have a dot name. Others, such as
@@ -119,5 +138,4 @@ class Workdir:
         return [path for path, blob in zip(files, blobs, strict=False) if blob in removed]
 
     def _git(self, *arguments: str, data: bytes = b"") -> bytes:
-        # `add` reports a file that it cannot read, and goes on with the others.
-        return self._repo.in_copy(self.root, self._folder / "index", *arguments, data=data, check=arguments[0] != "add")
+        return self._repo.in_copy(self.root, self._folder / "index", *arguments, data=data)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
+from itertools import chain, islice
 from statistics import median
 
 from keepgain.errors import InputError
@@ -43,7 +44,7 @@ def more_draws(site: Site, table: CommandMeasure, commit: str, samples: Sequence
 def measure_baseline(site: Site, table: CommandMeasure, commit: str) -> Json:
     """Run the checks and take the samples, or reuse what `check` found. A paid command is not run."""
     judged_by = site.study.model_dump(mode="json", include={"measure", "checks", "referee", "env", "sandbox", "link"})
-    key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node()]))
+    key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node(), _linked(site)]))
     try:
         cached = read_json(site.baseline_cache)
         if (cached["v"], cached["key"]) == (1, key) and time.time() - cached["time"] < FRESH_SECONDS:
@@ -59,6 +60,12 @@ def measure_baseline(site: Site, table: CommandMeasure, commit: str) -> Json:
     found |= {"v": 1, "key": key, "time": time.time()}
     write_json(site.baseline_cache, found)
     return found
+
+
+def _linked(site: Site) -> list[int]:
+    """When linked data last changed, as far as a quick look tells."""
+    paths = (path for target in site.links.values() for path in chain([target], islice(target.rglob("*"), 2000)))
+    return [path.lstat().st_mtime_ns for path in paths if not path.is_dir() and path.suffix != ".pyc"]
 
 
 def _look(site: Site, table: CommandMeasure, bench: CommandBench, commit: str) -> Json:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepgain.errors import InputError
+from keepgain.study.place import read_text
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -64,13 +65,11 @@ def _environment(folder: Path | None) -> "Environment":
     from jinja2 import FunctionLoader, StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    from keepgain.store.ideas import decode
-
     def load(name: str) -> tuple[str, str, None] | None:
         # `default/<name>` lets an override include or extend the template that it replaces.
         homes = [BUILT_IN] if folder is None or name.startswith("default/") else [folder, BUILT_IN]
         paths = (home / Path(name).name for home in homes)
-        return next(((decode(path.read_bytes())[0], str(path), None) for path in paths if path.is_file()), None)
+        return next(((read_text(path), str(path), None) for path in paths if path.is_file()), None)
 
     # Sandboxed, since a study of the templates lets a model write them.
     environment = ImmutableSandboxedEnvironment(

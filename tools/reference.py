@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Union, get_args, get_origin
 
 import typer
 
-from keepgain.cli.main import app
+from keepgain.cli.app import app
 from keepgain.study.load import tables
 from keepgain.study.schema import MEASURES, Study
 

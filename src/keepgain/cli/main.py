@@ -1,37 +1,11 @@
-"""The `keepgain` command."""
+"""The `keepgain` command: its streams, signals and exit status."""
 
 import io
 import os
 import signal
 import sys
-from typing import Annotated
 
-import typer
-
-from keepgain.cli import archive, climb, demo, owner, reconcile, report, schedule, setup, skill, trial, views
 from keepgain.errors import KeepgainError
-from keepgain.version import VERSION
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (setup, climb, views, report, owner, reconcile, schedule, skill, archive, trial, demo):
-    app.add_typer(group.app)
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        print(f"keepgain {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
-) -> None:
-    """Improve a prompt, an agent skill or a codebase unattended, and confirm the gain on fresh evidence.
-
-    Exit status: 0 done, with or without a gain; 1 failed; 2 bad usage, configuration or input; 3 blocked until a
-    person acts.
-    """
 
 
 def _study_last(arguments: list[str]) -> list[str]:
@@ -40,13 +14,26 @@ def _study_last(arguments: list[str]) -> list[str]:
     return arguments[width:] + arguments[:width]
 
 
+def _dispatch(arguments: list[str]) -> None:
+    # Agents poll `status`, and the parser's imports take twice as long as the answer.
+    if arguments in (["status"], ["status", "--json"]):
+        from keepgain.report.status import status_output
+        from keepgain.study.place import find_place
+
+        print(status_output(find_place(), None, as_json="--json" in arguments))
+    else:
+        from keepgain.cli.app import app
+
+        app(arguments, prog_name="keepgain")
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(_study_last(sys.argv[1:]), prog_name="keepgain")
+        _dispatch(_study_last(sys.argv[1:]))
     except KeepgainError as error:
         from keepgain.report.text import printable
 

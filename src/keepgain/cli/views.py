@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from keepgain.cli.options import JsonOption, RunOption, StudyOption, print_json
+from keepgain.cli.options import JsonOption, RunOption, StudyOption
 
 app = typer.Typer()
 
@@ -22,13 +22,10 @@ class Export(StrEnum):
 @app.command()
 def status(study: StudyOption = None, run: RunOption = None, as_json: JsonOption = False) -> None:
     """Show where the run stands, and what to do next."""
-    from keepgain.report.status import status_of, status_text
+    from keepgain.report.status import status_output
     from keepgain.study.place import find_place
 
-    if as_json:
-        print_json(status_of(find_place(study), run))
-    else:
-        print(status_text(find_place(study), run))
+    print(status_output(find_place(study), run, as_json=as_json))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Where a run stands. It reads the ledger and the receipts only, and imports nothing slow."""
 
+import json
 from datetime import UTC, datetime
 
 from keepgain.engine.standing import freeze_time, workdir
@@ -14,6 +15,10 @@ from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
 
 _LATEST = 5
+
+
+def status_output(place: Place, run: str | None, *, as_json: bool) -> str:
+    return json.dumps(status_of(place, run), indent=2) if as_json else status_text(place, run)
 
 
 def status_of(place: Place, run: str | None = None) -> Json:

@@ -14,7 +14,7 @@ from itertools import combinations, islice
 from keepgain.cases.case import Case
 from keepgain.errors import InputError
 from keepgain.measures.cases.development import Development
-from keepgain.models import Answer, Model, Request, connect, object_schema
+from keepgain.models import Answer, Model, Request, object_schema
 from keepgain.proposers.agent_reply import wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code_blocks import BadEdit
@@ -22,6 +22,7 @@ from keepgain.proposers.code_context import CHARS_PER_TOKEN
 from keepgain.proposers.examples_block import HEADING
 from keepgain.proposers.text_file import TextFile, cases_of
 from keepgain.proposers.text_rivals import Rival, carry_over, rivals
+from keepgain.proposers.writer import writer_of
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ModelProposer
@@ -56,12 +57,7 @@ class TextEdits:
 
     @cached_property
     def _model(self) -> Model:
-        name = self.table.model or self._target
-        if not name and len(self.site.study.models) == 1:
-            (name,) = self.site.study.models
-        if not name:
-            raise InputError('The model proposer needs `model`, such as model = "anthropic:<id>" or "openai:<id>".')
-        return connect(self.site, name, "proposer")
+        return writer_of(self.site, self.table)
 
     def describe(self) -> str:
         # The measure reports what is wrong with its own model.

@@ -7,7 +7,7 @@ import pytest
 import typer
 from studies import make
 
-from keepgain.cli.main import app
+from keepgain.cli.app import app
 from keepgain.errors import InputError
 from keepgain.skills import install
 from keepgain.study.schema import Study

@@ -5,11 +5,12 @@ import os
 from functools import cached_property
 
 from keepgain.errors import InputError
-from keepgain.models import Answer, Model, Request, connect
+from keepgain.models import Answer, Model, Request
 from keepgain.proposers.agent_reply import labelled, proposal_from, wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code_blocks import BadEdit, apply_edits, read_blocks
 from keepgain.proposers.code_context import CHARS_PER_TOKEN, Sources, text_of
+from keepgain.proposers.writer import writer_of
 from keepgain.study.proposers import ModelProposer
 from keepgain.study.templating import clip, overrides, render
 from keepgain.workspace.shell import words
@@ -29,12 +30,7 @@ class CodeEdits:
 
     @cached_property
     def _model(self) -> Model:
-        name = self.table.model or getattr(self.site.study.measure, "model", None)
-        if not name and len(self.site.study.models) == 1:
-            (name,) = self.site.study.models
-        if not name:
-            raise InputError('The model proposer needs `model`, such as model = "anthropic:<id>" or "openai:<id>".')
-        return connect(self.site, name, "proposer")
+        return writer_of(self.site, self.table)
 
     def describe(self) -> str:
         if problem := self._model.problem():

@@ -73,7 +73,7 @@ def killed(module, tool, home, count, at):
     command = [sys.executable, module.__file__, tool, home]
     process = subprocess.Popen(command, start_new_session=True, stdout=subprocess.DEVNULL)
     while count() < at and process.poll() is None:
-        time.sleep(0.001)
+        time.sleep(0.01)
     if process.poll() is not None:
         raise RuntimeError(f"{tool} ended before it could be killed")
     os.killpg(process.pid, signal.SIGKILL)
@@ -85,7 +85,9 @@ def command_kill(tool, share, whole):
     """The gains are so large that an unbroken run always takes the same number of measurements."""
     with scratch() as home:
         task = side_commands.create(home, "kill", 0)
-        killed(side_commands, tool, home, lambda: task.count, int(share * whole))
+        at = int(share * whole)
+        (home / "hold").write_text(f"{at}\n")  # That measurement lingers, so the kill lands in it.
+        killed(side_commands, tool, home, lambda: task.count, at)
         return task.count - whole
 
 

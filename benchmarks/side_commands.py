@@ -23,6 +23,7 @@ BENCH = """BEGIN {
     for (i = 0; i <= n; i++) getline noise < (home "/noise")
     getline merit < "merit.txt"
     print merit >> (home "/log")
+    if ((getline hold < (home "/hold")) > 0 && hold == n + 1) { close(home "/log"); system("sleep 2") }
     printf "METRIC ms=%.9g\\n", 100 * exp(noise - merit)
 }
 """

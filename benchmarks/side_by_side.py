@@ -51,13 +51,17 @@ def compare(title, run, tools, trial, runs):
     results = in_parallel(run, [(tool, trial, seed) for tool in tools for seed in range(runs)])
     rows = []
     for index, tool in enumerate(tools):
-        true, claimed, cost = zip(*results[index * runs : (index + 1) * runs], strict=True)
+        made = [each for each in results[index * runs : (index + 1) * runs] if each[0] is not None]
+        if len(made) < 2:
+            rows.append([tool, f"refused {runs - len(made)} runs as too noisy", "", "", ""])
+            continue
+        true, claimed, cost = zip(*made, strict=True)
         claims = [each for each in claimed if each > 0]
         rows.append(
             [
                 tool,
-                f"{100 * fmean(true):.1f} ± {100 * stdev(true) / runs**0.5:.1f}",
-                f"{len(claims)} of {runs}",
+                f"{100 * fmean(true):.1f} ± {100 * stdev(true) / len(made) ** 0.5:.1f}",
+                f"{len(claims)} of {len(made)}" + f" (refused {runs - len(made)} as too noisy)" * (len(made) < runs),
                 f"{100 * fmean(each - truth for each, truth in zip(claimed, true, strict=True) if each > 0):+.1f}"
                 if claims
                 else "",

@@ -64,10 +64,10 @@ class Task:
         self.effects, self.budget = plan["effects"], plan["budget"] or math.inf
 
     @classmethod
-    def create(cls, home, seed, effects, budget=None):
+    def create(cls, home, seed, effects, budget=None, noise=0.03):
         rng = random.Random(seed)
         (home / "repo").mkdir(parents=True)
-        (home / "noise").write_text("".join(f"{rng.gauss(0, 0.03)}\n" for _ in range(5000)))
+        (home / "noise").write_text("".join(f"{rng.gauss(0, noise)}\n" for _ in range(5000)))
         (home / "log").write_text("")
         (home / "plan.json").write_text(json.dumps({"effects": effects, "budget": budget}))
         return cls(home)
@@ -123,19 +123,23 @@ def with_keepgain(task, rule="auto"):
 
 
 def with_hca(task):
+    """No gains if it finds the baseline too noisy, and refuses to start."""
     peers.importable()
     from hca import cli
 
     def hca(*arguments):
         with contextlib.chdir(task.repo), contextlib.redirect_stdout(io.StringIO()) as said:
             status = cli.main(list(arguments))
+        if "too noisy" in said.getvalue() and status:
+            return False
         assert status in (0, 1), said.getvalue()
+        return True
 
     os.environ["HCA_HOME"] = str(task.home / "hca")
     task.prepare({"hca.toml": HCA.format(command=json.dumps(task.command)), "BRIEF.md": "Make it faster.\n"})
     state, done = task.repo / ".hca" / "state.json", task.home / "tries"
-    if not state.exists():
-        hca("init")
+    if not state.exists() and not hca("init"):
+        return None, None
     n = int(done.read_text()) if done.exists() else 0
     while task.goes_on(n, 42 + 14):
         (task.repo / "merit.txt").write_text(task.edited(task.git("show", "HEAD:merit.txt"), n))
@@ -197,7 +201,7 @@ TRIALS = {
     "placebo": lambda seed: ([0.0] * 20, None),
     "measurements": lambda seed: (proposals(seed, 300), 300),
     "proposals": lambda seed: (proposals(seed, 20), None),
-    "kill": lambda seed: ([0.4, 0.4, 0.4], None),
+    "kill": lambda seed: ([0.4, 0.4, 0.4], None, 0.01),
 }
 
 

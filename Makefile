@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # The slow tests look for their programs here first. .ci/run installs them.
 export PATH := $(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/node_modules/.bin:$(PATH)
+# Ray looks beyond the machine by default, so it gets a network of its own with nothing but loopback.
+OFFLINE := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net --)
 
 .PHONY: demo test test-slow lint docs bench
 
@@ -13,7 +15,8 @@ test: .venv/ready-dev
 	$(BIN)/pytest -q -n auto
 
 test-slow: .venv/ready-slow
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow -n 2 --ignore tests/engine/test_ray.py
+	$(OFFLINE) $(BIN)/pytest -q -m slow tests/engine/test_ray.py
 
 lint: .venv/ready-dev
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from support.climb import make, verdicts, wait_for
-from support.cluster import QUIET, Cluster
+from support.cluster import Cluster
 
 pytestmark = pytest.mark.slow
 PARTS = {f"src/part{n}": "100\n" for n in range(1, 5)}
@@ -19,7 +19,7 @@ def test_a_node_killed_in_mid_experiment_is_missing_data(project, tmp_path):
         parallel = {"workers": 2, "ray": cluster.address, "ray_resources": {"CPU": 1}}
         steps = [f"echo {value} > src/part{n}" for n, value in enumerate((50, 50, 200, 50), 1)]
         make(project, steps, bench=bench + NOISY_SUM, files=PARTS, parallel=parallel, measure={"timeout": 250})
-        process = project.spawn("run", "--yes", env=QUIET)
+        process = project.spawn("run", "--yes", env=cluster.env)
         try:
             wait_for((tmp_path / "hangs").exists, 200)
             cluster.kill("second")

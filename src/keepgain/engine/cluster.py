@@ -31,6 +31,8 @@ class Cluster:
         self._parallel = site.study.parallel
         self._places: dict[int, tuple[str, int]] = {}
         self._lock = threading.Lock()
+        if self._parallel.ray == "local":
+            raise InputError('`parallel.ray` joins a running cluster: give its address, or "auto".')
         self._ours = not self._ray.is_initialized()
         try:
             if self._ours:

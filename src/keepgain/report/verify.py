@@ -103,7 +103,8 @@ def _receipts(folder: StateFolder, run: str, result: Json | None) -> str:
         raise Mismatch(f"A receipt in {folder.calls(run)} does not match. {faults[0]}")
     calls = inventory(folder.calls(run))
     # An official submission, or an ablation, may follow the result.
-    later = len(calls) - max((record["ordinal"] for record in listed), default=0) if result else 0
+    made = count if result and isinstance(count := result.get("actualCalls"), int) else 0
+    later = len(calls) - max([made, *(record["ordinal"] for record in listed)]) if result else 0
     if not calls:
         return "none: the run made no paid call"
     return f"{plural(len(calls), 'call')}, each matching its hashes" + (

@@ -55,6 +55,11 @@ class StateFolder:
     def open(self, run: str | None = None) -> Ledger:
         """The named run's ledger, or the latest."""
         runs = self.runs()
+        if not runs and (results := sorted(self.path.glob("runs/*[0-9].json"))):
+            raise InputError(
+                f"This study has no run with a ledger to show. Earlier results, such as {results[-1]}, still count, "
+                "and `keepgain verify` checks them. Begin the next run with `keepgain run`."
+            )
         if not runs:
             raise InputError("This study has no run yet. Begin one with `keepgain run` or `keepgain start`.")
         if run is not None and run not in runs:

@@ -87,7 +87,9 @@ def _from_ledger(state: RunState) -> list[str]:
     ideas = []
     if state.kept:
         ideas.append(f"Take further {named(max(state.kept[-5:], key=gain))}")
-    near = sorted((one for one in state.experiments[-20:] if one.verdict == "noise" and gain(one) > 0), key=gain)
+    # A near miss from before the last keep may be a part of it.
+    since = state.experiments[max(state.kept[-1].n if state.kept else 0, len(state.experiments) - 20) :]
+    near = sorted((one for one in since if one.verdict == "noise" and gain(one) > 0), key=gain)
     if len(near) > 1:
         ideas.append(f"Combine two near misses: {named(near[-1])}, and {named(near[-2])}")
     return [

@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/node_modules/.bin:$(P
 # Ray looks beyond the machine by default, so it gets a network of its own with nothing but loopback.
 OFFLINE := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net --)
 
-.PHONY: demo test test-slow lint docs bench
+.PHONY: demo test test-slow lint docs bench bench-models
 
 demo: .venv/ready
 	$(BIN)/keepgain demo
@@ -23,6 +23,17 @@ lint: .venv/ready-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Over an hour on two cores. Each script also runs alone; docs/figures.md says what it needs.
+bench: .venv/ready-slow
+	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search engine_cost brief calls \
+		cases_load report evalctl_start side_by_side; do $(BIN)/python benchmarks/$$name.py || exit; done
+	$(OFFLINE) $(BIN)/python benchmarks/workers.py
+
+# Real models, and public data from ../shared.
+bench-models: .venv/ready-slow
+	$(BIN)/python benchmarks/banking77.py
+	$(BIN)/python benchmarks/local_model.py
 
 docs: .venv/ready
 	$(BIN)/python tools/reference.py

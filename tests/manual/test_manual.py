@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import tickets
-from support.actions import GitHub
+from support.actions import WORKFLOW, GitHub
 from support.climb import make, to
 from support.server import Server
 
@@ -83,10 +83,19 @@ def schedules(project, page):
     project.git("pull", "-q")
     project.run("hold")
     assert "17 9 * * 1" in follow(project, enable)
+    (project.root / WORKFLOW).unlink()
     assert "keepgain execute" in follow(project, cron)
 
 
+def readme(project, page):
+    """The first block installs and runs the demo, which has a test of its own."""
+    (program,) = (block for block in blocks(page)[1:] if "--command" in block)
+    follow(code_project(project), program.replace("--proposer claude", "--proposer ./propose.sh --experiments 2"))
+    assert project.read("src/settings.py") == "BATCH = 3\n"
+
+
 SCENARIOS = {
+    "README.md": readme,
     "docs/agents.md": anywhere,
     "docs/archive.md": after_a_run,
     "docs/code.md": code,

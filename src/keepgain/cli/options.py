@@ -1,5 +1,6 @@
 """Options and questions that several commands share."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -23,7 +24,9 @@ def print_json(value: object) -> None:
 
 def ask(question: str) -> str:
     print(question, end=" ", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
+    # Unbuffered, so that answers which are piped in for later commands stay in the pipe.
+    with open(0, "rb", buffering=0, closefd=False) if sys.stdin else io.BytesIO() as stream:
+        answer = stream.readline().decode(errors="replace")
     if not answer.endswith("\n") or not sys.stdin.isatty():
         print(file=sys.stderr)
     return answer.strip()

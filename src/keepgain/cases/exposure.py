@@ -21,7 +21,8 @@ from keepgain.store.files import Json, canonical, sha256, write_bytes
 RECORD = "keepgain-exposure.json"
 """One for the folder, so that renaming a case file makes nothing fresh."""
 VERSION = 3
-_FIELDS = {"sourceId": "SourceIds", "group": "GroupIds", "inputSha256": "InputHashes"}
+MARK_FIELDS = {"sourceId": "SourceIds", "group": "GroupIds", "inputSha256": "InputHashes"}
+"""The fields of a row that identify a case, and the name of each one's list in a state file."""
 
 Mark = tuple[str, str]
 """A field of a provenance row, and its value."""
@@ -65,7 +66,7 @@ class Exposure:
             "usedAllProvenance": self.provenance,
             "historySha256": sha256(canonical(self.provenance)),
         }
-        for key, name in _FIELDS.items():
+        for key, name in MARK_FIELDS.items():
             fields[f"usedAll{name}"] = sorted({row[key] for row in self.provenance})
             fields[f"usedHeldout{name}"] = sorted({row[key] for row in held})
         return fields
@@ -124,7 +125,7 @@ def locked(record: Path) -> Iterator[None]:
 
 
 def _marks(row: Json) -> list[Mark]:
-    return [(key, row[key]) for key in _FIELDS if row[key]]
+    return [(key, row[key]) for key in MARK_FIELDS if row[key]]
 
 
 def _are_rows(state: Json) -> bool:
@@ -132,7 +133,7 @@ def _are_rows(state: Json) -> bool:
     return isinstance(rows, list) and all(
         isinstance(row, dict)
         and all(isinstance(value, str) for value in row.values())
-        and {"split", *_FIELDS} <= set(row)
+        and {"split", *MARK_FIELDS} <= set(row)
         for row in rows
     )
 

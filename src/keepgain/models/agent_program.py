@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal
 
 from keepgain.errors import InputError
 from keepgain.models.agent_home import Home
@@ -113,11 +114,11 @@ def judge(payload: Json) -> Reply:
     return _billed("unusable", report, reason)
 
 
-def _billed(kind: str, report: Report, reason: str) -> Reply:
+def _billed(kind: Literal["answer", "unusable"], report: Report, reason: str) -> Reply:
     # A call that failed in mid-flight is in none of its sums.
     counted = report.ended and bool(report.input_tokens)
     return Reply(
-        "answer" if kind == "answer" else "unusable",
+        kind,
         text=report.text,
         reason=reason,
         usd=report.usd if counted else None,

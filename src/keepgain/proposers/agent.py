@@ -33,9 +33,7 @@ class AgentEdits:
             wants_ideas=wants_ideas(site),
         )
         request = Request(f"propose/{task.n}/{task.repair}/agent", "proposal", "", prompt, loose=True)
-        depth = site.repo.prefix.count("/") + bool(site.repo.prefix)
-        root = task.workdir.parents[depth - 1] if depth else task.workdir
-        run = agent.run(request, task.workdir, root=root, wanted=site.scope.editable)
+        run = agent.run(request, task.workdir, root=task.root(site.repo.prefix), wanted=site.scope.editable)
         # An agent that stops at its dollar limit has often made its edit, and that is paid for.
         if run.status != "ok" and not (run.reason == "error_max_budget_usd" and run.changed):
             raise ProposerFailed(f"{agent.program.name} failed: {run.reason}")

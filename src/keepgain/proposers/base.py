@@ -32,6 +32,10 @@ class Task:
     state: RunState
     measure: Measure
 
+    def root(self, prefix: str) -> Path:
+        """The top of the copy, in which the study's base lies at `prefix`."""
+        return self.workdir.parents[prefix.count("/")] if prefix else self.workdir
+
 
 @dataclass(frozen=True)
 class Proposal:

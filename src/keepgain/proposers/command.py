@@ -1,7 +1,6 @@
 """A program of the owner's as the proposer."""
 
 import shutil
-from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
@@ -29,7 +28,7 @@ class CommandEdits:
             self._table.command,
             task.workdir,
             role="proposer",
-            root=_root(task.workdir, self._site.repo.prefix),
+            root=task.root(self._site.repo.prefix),
             timeout=self._table.timeout,
             env={name: str(value) for name, value in variables.items()},
             readable=[task.brief_file],
@@ -38,7 +37,3 @@ class CommandEdits:
             advice = shell.sandbox.advice(result.output) if "Read-only" in result.output else ""
             raise ProposerFailed(f"its command {result.failure()}.{advice}\n{result.tail(10)}")
         return Proposal((result.stdout.strip() or result.output.strip()).rpartition("\n")[2])
-
-
-def _root(workdir: Path, prefix: str) -> Path:
-    return workdir.parents[prefix.count("/")] if prefix else workdir

@@ -40,6 +40,9 @@ class Ruling:
     """Names no case: the proposer reads it."""
 
 
+_NO_GAIN = Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
+
+
 def rate(results: Iterable[bool]) -> float | None:
     values = list(results)
     return sum(values) / len(values) if values else None
@@ -73,7 +76,7 @@ def _code(marks: Sequence[Mark]) -> Ruling:
     uncovered = all(mark.before for mark in marks if mark.decides)
     if any(mark.improved and mark.must_have and (uncovered or mark.high_impact) for mark in marks):
         return Ruling("keep", "it mends a critical failure that no validation test covers, and none regressed")
-    return Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
+    return _NO_GAIN
 
 
 def _instruction(marks: Sequence[Mark]) -> Ruling:
@@ -89,7 +92,7 @@ def _instruction(marks: Sequence[Mark]) -> Ruling:
         return Ruling("keep", "a high-impact case that failed now passes from end to end")
     if lead < 0:
         return Ruling("discard", "more Should-Have checks regressed than improved")
-    return Ruling("noise", "no Must-Have improved, nor two Should-Haves, nor a test or a high-impact case")
+    return _NO_GAIN
 
 
 def disputed(marks: Sequence[Mark]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
+from keepgain.cases.exposure import MARK_FIELDS
 from keepgain.cases.text import decode
 from keepgain.errors import InputError
 from keepgain.store.files import Json, canonical, sha256
@@ -17,7 +18,6 @@ from keepgain.study.kit import CASES, CONFIG, SKILL, FilledIn, KitConfig, KitRec
 SPLITS = ("development", "heldout")
 WORKFLOW = ".github/workflows/autoresearch.yml"
 MAX_BYTES = 64_000_000
-_MARKS = {"sourceId": "SourceIds", "group": "GroupIds", "inputSha256": "InputHashes"}
 _SHOWN = 10
 
 
@@ -151,7 +151,7 @@ def _fault(folder: Path, config: KitConfig, case: KitCase) -> str | None:
 
 def _check_splits(config: KitConfig, cases: list[KitCase]) -> None:
     development, held = ([case.provenance for case in cases if case.split == split] for split in SPLITS)
-    for mark in _MARKS:
+    for mark in MARK_FIELDS:
         seen = {row[mark]: row["caseId"] for row in development}
         if twin := next((row for row in held if row[mark] in seen), None):
             raise InputError(
@@ -185,7 +185,7 @@ def _provenance(cases: list[KitCase]) -> Json:
     rows = [case.provenance for case in cases]
     held = [{name: row[name] for name in row if name != "split"} for row in rows if row["split"] == "heldout"]
     fields: Json = {"allProvenance": rows, "heldoutProvenance": held}
-    for mark, name in _MARKS.items():
+    for mark, name in MARK_FIELDS.items():
         fields[f"all{name}"] = sorted({row[mark] for row in rows})
         fields[f"heldout{name}"] = sorted({row[mark] for row in held})
     return fields

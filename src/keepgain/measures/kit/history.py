@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
+from keepgain.cases.case import some
 from keepgain.cases.exposure import Exposure
 from keepgain.errors import Blocked
 from keepgain.measures.kit.folder import Kit
@@ -65,5 +66,4 @@ class History:
 
 
 def _some(rows: list[Json]) -> str:
-    names = ", ".join(row["caseId"] for row in rows[:5])
-    return f"Case{'s' * (len(rows) > 1)} {names}" + (f" and {len(rows) - 5} more" if len(rows) > 5 else "")
+    return f"Case{'s' * (len(rows) > 1)} {some([row['caseId'] for row in rows])}"

@@ -13,7 +13,7 @@ from typing import Any, get_origin
 from keepgain.errors import InputError
 from keepgain.store.files import Json, canonical
 from keepgain.store.layout import StateFolder
-from keepgain.study.place import Place
+from keepgain.study.place import Place, expand_home
 
 SCHEMA_VERSION = "1"
 MAX_BYTES = 100_000_000
@@ -75,7 +75,7 @@ class Shelf:
 def archive_folder(place: Place, path: str | None) -> Path:
     """A scheduled study keeps its archive with its committed state, since nothing else outlasts a runner."""
     if path:
-        return place.folder / Path(path).expanduser()
+        return place.folder / expand_home(path)
     return (place.state_path if place.scheduled or place.kit else place.private_path.parent) / "autoresearch_archive"
 
 

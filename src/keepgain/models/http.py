@@ -204,7 +204,8 @@ class HttpProvider(Provider):
             return Reply("retry", reason=reason, wait=_retry_after(headers))
         if status == 413 or (status in (400, 422) and _THIS_REQUEST.search(canonical(error))):
             return Reply("rejected", reason=f"rejected: {reason}.")
-        advice = {401: f"Check the key in ${self.key_name}.", 403: "Check what the key may use."}
+        key = f"Check the key in ${self.key_name}." if self.key_name else "It wants a key: name one in `api_key_env`."
+        advice = {401: key, 403: "Check what the key may use."}
         return Reply("stop", reason=f"{reason}. {advice.get(status, 'Check the [models] table and its address.')}")
 
     def _url_from_environment(self) -> str:

@@ -49,7 +49,7 @@ class Place:
 
 def find_place(path: Path | None = None) -> Place:
     """The study at `path`, or the nearest one at or above the working folder."""
-    start = (path or Path.cwd()).expanduser().resolve()
+    start = expand_home(path or Path.cwd()).resolve()
     pointers = (folder / STUDY_POINTER for folder in start.parents if folder.name == "work")
     if not path and (pointer := next((file for file in pointers if file.is_file()), None)):
         return find_place(Path(os.fsdecode(pointer.read_bytes())))
@@ -63,6 +63,11 @@ def find_place(path: Path | None = None) -> Place:
         if sum((folder / name).is_file() for name in KIT_FILES) >= 2:
             return Place(folder / KIT_FILES[0], kit=True)
     raise InputError(f"There is no {STUDY_FILE} in {start}. Write one with `keepgain init`, or pass --study PATH.")
+
+
+def expand_home(path: str | Path) -> Path:
+    """`Path.expanduser` raises on a name such as `~cases.csv`, which names no user and may well be a file."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _place(file: Path) -> Place:

@@ -13,7 +13,7 @@ from keepgain.study.command import CommandMeasure, Reading
 from keepgain.study.kit import KitMeasure
 from keepgain.study.meta import MetaMeasure
 from keepgain.study.models import ModelTable
-from keepgain.study.proposers import ProposerTable
+from keepgain.study.proposers import ModelProposer, ProposerTable
 from keepgain.study.schedule import Schedule
 from keepgain.study.skill import SkillMeasure
 
@@ -170,3 +170,8 @@ class Study(Table):
     official: Official | None = None
     archive: Archive = Field(default_factory=Archive)
     schedule: Schedule | None = None
+
+    def writer(self, table: ModelProposer) -> str | None:
+        """The model that writes this proposer's edits: its own, or else the measure's, or else the only table."""
+        only = next(iter(self.models)) if len(self.models) == 1 else None
+        return table.model or getattr(self.measure, "model", None) or only

@@ -9,6 +9,7 @@ from keepgain.cases.case import Case, CaseSet, some
 from keepgain.cases.graders import Grader, built_in, prepared
 from keepgain.cases.load import Columns, load_cases
 from keepgain.cases.splits import Wishes
+from keepgain.cases.tables import column_key
 from keepgain.errors import InputError
 from keepgain.guards.base import Candidate, Guard
 from keepgain.guards.size import default_cap
@@ -21,7 +22,9 @@ from keepgain.measures.cases.plan import Terms
 from keepgain.models import Model, Request, connect, label_schema
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.state import RunState
+from keepgain.study.agent import AgentProposer
 from keepgain.study.cases import CaseMeasure
+from keepgain.study.place import expand_home
 from keepgain.study.proposers import ModelProposer
 from keepgain.workspace.git import ABSENT, SYMLINK
 from keepgain.workspace.shell import show
@@ -31,6 +34,7 @@ _RECALLED_FOR = timedelta(days=1)
 """A provider may change a model under the same id, so older answers are not compared with new ones."""
 _PROPOSAL_CALLS = 2
 _PROPOSAL_OUTPUT_TOKENS = 8_000
+_TURNS_WITH_REPAIRS = 3
 
 
 class CasesMeasure(PairedMeasure):
@@ -62,7 +66,7 @@ class CasesMeasure(PairedMeasure):
         return self.table.own_grader or self.site.grader is not None
 
     def source(self) -> Path:
-        return self.site.base / Path(self.table.cases).expanduser()
+        return self.site.base / expand_home(self.table.cases)
 
     def load(self) -> CaseSet:
         table = self.table
@@ -71,7 +75,7 @@ class CasesMeasure(PairedMeasure):
         columns = Columns(
             table.input, table.expected, table.id, table.group, table.source, table.split, table.must_have
         )
-        if table.expected in table.input:
+        if table.expected and column_key(table.expected) in map(column_key, table.input):
             raise InputError(f"The column {table.expected!r} is both `input` and `expected`. Take it out of `input`.")
         labelled = table.grader == "label" and not self._own_grader
         cases = load_cases(self.source(), columns, labelled=labelled, sheet=table.sheet)
@@ -156,13 +160,19 @@ class CasesMeasure(PairedMeasure):
     def _proposal(self, max_chars: int) -> tuple[int, float | None]:
         """The calls and dollars of one proposal, at worst."""
         study = self.site.study
-        names = [table.model or self.table.model for table in study.proposer if isinstance(table, ModelProposer)]
-        text = "x" * (study.brief.max_chars + max_chars)
-        request = Request("", "", "", text, max_output_tokens=_PROPOSAL_OUTPUT_TOKENS + max_chars)
-        prices = [connect(self.site, name, "proposer").worst_usd(request) for name in names if name]
-        known = [price for price in prices if price is not None]
-        usd = _PROPOSAL_CALLS * max(known, default=0.0) if len(known) == len(prices) else None
-        return _PROPOSAL_CALLS if prices else 0, usd
+        costs: list[tuple[int, float | None]] = []
+        for table in study.proposer:
+            if isinstance(table, AgentProposer):
+                costs.append((1, table.usd))
+            elif isinstance(table, ModelProposer) and (name := study.writer(table)):
+                model = connect(self.site, name, "proposer")
+                cap = max(_PROPOSAL_OUTPUT_TOKENS + max_chars, model.table.max_output_tokens)
+                text = "x" * (study.brief.max_chars + max_chars)
+                costs.append((_PROPOSAL_CALLS, model.worst_usd(Request("", "", "", text, max_output_tokens=cap))))
+        turns = _TURNS_WITH_REPAIRS if self.table.command else 1  # only a command can crash
+        known = [calls * usd for calls, usd in costs if usd is not None]
+        usd = turns * max(known, default=0.0) if len(known) == len(costs) else None
+        return turns * max((calls for calls, _ in costs), default=0), usd
 
     def _cut_short(self) -> Json | None:
         """The answers of a comparison that a ceiling cut short in the run before, should this run make it again.

@@ -166,7 +166,7 @@ def _cost(
     layout: Layout, terms: Terms, budget: Budget, confirm: list[str], prices: Mapping[str, float] | None
 ) -> list[tuple[str, str]]:
     """At worst every candidate runs the whole race, is kept, and is then measured afresh."""
-    if not terms.calls:
+    if not (terms.calls or terms.proposal_calls):
         return []
     best = layout.searched * terms.repeats
     dearest = sorted(layout.ids("development"), key=lambda case: -(prices or {}).get(case, 0))
@@ -183,6 +183,8 @@ def _cost(
     parts = (
         f"{len(best) * terms.calls:,} for the baseline and after each keep, about {max(usual, PROBE):,} a candidate, "
         f"{len(confirm) * terms.calls:,} to confirm"
+        if terms.calls
+        else f"{terms.proposal_calls} for each proposal"
     )
     unknown = "no limit" if prices is not None and terms.proposal_usd is not None else "unknown: a price is not known"
     return [

@@ -30,6 +30,11 @@ def test_an_agents_runs_count_and_their_unknown_cost_is_not_zero(job):
     assert worst(job, 'kind = "agent"\nusd = 2.0') == (calls + 10, pytest.approx(usd + 20, abs=0.011))
 
 
+def test_the_trials_of_an_ablation_count(job):
+    calls, _ = worst(job, 'kind = "examples"')
+    assert worst(job, 'kind = "examples"\n[referee]\nablate = true')[0] == calls + 10 * 2 * 15
+
+
 def test_a_paid_proposer_counts_with_its_repairs_where_a_command_answers(job):
     calls, usd = worst(job, 'kind = "model"', BY_COMMAND)
     assert calls == 10 * 3 * 2 and usd > 0

@@ -132,6 +132,7 @@ class CasesMeasure(PairedMeasure):
             usd=None if price(Case("", "")) is None else lambda case: price(case) or 0.0,
             proposal_calls=proposal_calls,
             proposal_usd=proposal_usd,
+            ablate=self.site.study.referee.ablate,
             wishes=Wishes(table.development, table.validation, table.heldout),
             rows=[("Measure", f"{answers}, graded by {'your function' if self.site.grader else grader}")],
         )

@@ -36,6 +36,8 @@ class Terms:
     proposal_calls: int = 0
     proposal_usd: float | None = 0.0
     """The same for one proposal."""
+    ablate: bool = False
+    """Each keep has a second trial, of the best without it, beyond the budget's experiments."""
     wishes: Wishes = field(default_factory=Wishes)
     rows: list[tuple[str, str]] = field(default_factory=list)
     setup: Json = field(default_factory=dict)
@@ -174,6 +176,7 @@ def _cost(
     probe = dearest[:PROBE] if layout.gate == "validation" else []
     rechecks = layout.must_haves * 2 * (MUST_HAVE_ANSWERS - 1)
     fixed, each = best + confirm, [*raced, *probe] * terms.repeats + rechecks + best
+    each *= 2 if terms.ablate else 1
     calls = _total(len(fixed) * terms.calls, len(each) * terms.calls + terms.proposal_calls, budget, budget.calls)
     usd = budget.usd
     if prices is not None and terms.proposal_usd is not None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.recorder import UNUSED, VALID, line
 
 from keepgain.errors import KeepgainError
+from keepgain.study.place import Place
 from keepgain.trial import block, host
 from keepgain.trial.subject import Subject
 
@@ -163,3 +164,11 @@ def test_a_promoted_prompt_has_a_journal_of_its_own(project, state, agents):
     (journal,) = state.root.rglob("journal.jsonl")
     journal.write_bytes((FORMATS / "trial-journal-v1.jsonl").read_bytes())
     assert project.json("trial", "report", "--study", ".")["rows"] == 1
+
+
+def test_the_commands_that_a_trial_names_act_on_that_trial(project, state, tmp_path):
+    other = tmp_path / "other root"
+    started = project.run("trial", "start", "--state-root", other).stdout
+    assert f"`keepgain trial finish --state-root '{other}'`" in started
+    promoted = Subject(str(state.root), Place(tmp_path / "keepgain.toml"))
+    assert promoted.command("abort") == f"`keepgain trial abort --study {tmp_path}/keepgain.toml`"

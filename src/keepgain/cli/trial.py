@@ -58,7 +58,7 @@ def start(
     print(f"The preflight passed. The trial of {what} is active from {started.activated}.")
     print(f"Add this folder, and no other, as a writable workspace root of the permission profile:\n  {subject.home}")
     print("Use that profile for every task, without sandbox_workspace_write. Only fresh sessions read the block.")
-    print("After 20 eligible tasks, run `keepgain trial finish`.")
+    print(f"After 20 eligible tasks, run {subject.command('finish')}.")
     target = file or block.default_file()
     if target.name == "AGENTS.md" and target.with_name("AGENTS.override.md").exists():
         print(f"Warning: Codex reads {target.with_name('AGENTS.override.md')} in place of that AGENTS.md.")
@@ -102,9 +102,10 @@ def abort(
     """End a trial that went wrong: quarantine its journal and remove the block."""
     from keepgain.trial import host
 
-    quarantine, file = host.abort(_subject(study, root), reason)
+    subject = _subject(study, root)
+    quarantine, file = host.abort(subject, reason)
     _say_removed(file)
-    print(f"Aborted. Its journal is quarantined in {quarantine}. `keepgain trial start` begins afresh.")
+    print(f"Aborted. Its journal is quarantined in {quarantine}. {subject.command('start')} begins afresh.")
 
 
 @trial.command()
@@ -112,8 +113,11 @@ def finish(study: SubjectOption = None, root: RootOption = None) -> None:
     """End the trial: remove the block, and leave the rest of that file as it was."""
     from keepgain.trial import host
 
-    _say_removed(host.finish(_subject(study, root)))
-    print("Finished. Count the eligible tasks in the host's history, and run `keepgain trial report --eligible N`.")
+    subject = _subject(study, root)
+    _say_removed(host.finish(subject))
+    print(
+        f"Finished. Count the eligible tasks in the host's history, and run {subject.command('report --eligible N')}."
+    )
 
 
 @trial.command()

@@ -23,7 +23,7 @@ def count(subject: Subject, eligible: int | None) -> Json:
     if eligible is not None and eligible < len(rows):
         raise InputError(
             f"The journal has {len(rows)} rows, but --eligible is {eligible}. Count again: if a task was recorded "
-            "twice, or an excluded one at all, end the trial with `keepgain trial abort --reason lifecycle`."
+            f"twice, or an excluded one at all, end the trial with {subject.command('abort --reason lifecycle')}."
         )
     return {
         "state": trial.state if trial else None,

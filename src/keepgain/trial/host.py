@@ -60,7 +60,7 @@ def aborted(subject: Subject) -> Counter[str]:
 
 
 def rows(subject: Subject) -> list[Json]:
-    with _explained():
+    with _explained(subject):
         return subject.journal.read(subject.root)
 
 
@@ -73,14 +73,14 @@ def start(subject: Subject, agents_file: Path | None) -> tuple[Trial, str]:
         if earlier and earlier.state == "active":
             raise InputError(
                 f"A trial has been active since {earlier.activated}. "
-                "End it first, with `keepgain trial finish` or `keepgain trial abort`."
+                f"End it first, with {subject.command('finish')} or {subject.command('abort')}."
             )
         if earlier:
             _put_away(subject)
         if rows(subject):
             raise InputError(
                 f"{subject.home / SUBTREE / FILE} already has rows, from no trial that is on record. "
-                "Set them aside with `keepgain trial abort`, then start again."
+                f"Set them aside with {subject.command('abort')}, then start again."
             )
         activated = now()
         text = block.text(subject, activated)
@@ -120,23 +120,23 @@ def abort(subject: Subject, reason: str) -> tuple[Path, str | None]:
 
 def missing(subject: Subject) -> str:
     other = "" if subject.place else " For the trial of a promoted skill or prompt, add --study."
-    return f"There is no trial in {subject.home}. Begin one with `keepgain trial start`.{other}"
+    return f"There is no trial in {subject.home}. Begin one with {subject.command('start')}.{other}"
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(subject: Subject) -> Iterator[None]:
     try:
         yield
     except Skip as skip:
         raise InputError(
             f"The recorder refuses this state ({skip.reason}): {skip}. "
-            "Mend that, choose another --state-root, or set the journal aside with `keepgain trial abort`."
+            f"Mend that, choose another --state-root, or set the journal aside with {subject.command('abort')}."
         ) from None
 
 
 @contextmanager
 def _locked(subject: Subject) -> Iterator[PrivateFolder]:
-    with _explained(), PrivateFolder(subject.root, subject.journal.home) as folder:
+    with _explained(subject), PrivateFolder(subject.root, subject.journal.home) as folder:
         folder.lock(f"{RECORD}.lock")
         yield folder
 

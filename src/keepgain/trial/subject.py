@@ -1,10 +1,12 @@
 """What a trial observes: Ward and Seal through `evalctl`, or what a study has promoted."""
 
+import shlex
 import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalctl.folder import state_root
 from evalctl.journal import EVAL, Journal
 from evalctl.skip import INVALID_OBSERVATION, Skip
 from keepgain.errors import InputError
@@ -41,6 +43,12 @@ class Subject:
         if self.place is None:
             return [*_program("evalctl"), "observe", "--state-root", root]
         return [*_program("keepgain"), "trial", "observe", "--study", str(self.place.file), "--state-root", root]
+
+    def command(self, step: str) -> str:
+        """For a message. Without these options, the command would act on another trial."""
+        words = ["--study", str(self.place.file)] if self.place else []
+        words += ["--state-root", self.root] if self.root != state_root() else []
+        return f"`{' '.join(['keepgain trial', step, *map(shlex.quote, words)])}`"
 
     def example(self) -> Json:
         """The least that an observation says."""

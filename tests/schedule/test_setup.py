@@ -142,6 +142,12 @@ def test_a_results_folder_of_the_owner_is_not_taken_over(unscheduled):
         set_up(unscheduled.owner.write({"results/thesis.csv": "mine"}))
 
 
+def test_the_frozen_plans_and_reports_of_earlier_runs_move_to_results(unscheduled):
+    owner, names = unscheduled.owner, ("plans/1.json", "meta/1/final_report.md")
+    set_up(owner.write({f".keepgain/default/{name}": name for name in names}))
+    assert tuple(owner.read(f"results/{name}") for name in names) == names
+
+
 def test_a_fork_or_a_runner_without_the_sandbox_is_refused(unscheduled, monkeypatch):
     owner = unscheduled.owner
     owner.git("remote", "set-url", "origin", "git@github.com:Owner/Repo.git")

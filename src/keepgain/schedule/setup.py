@@ -27,7 +27,7 @@ from keepgain.workspace import bundle
 Rows = list[tuple[str, str]]
 Confirm = Callable[[Rows, str], None]
 """Shows the rows and puts the question. It raises unless the answer is yes."""
-_STATE = ("ideas.md", "approvals", "promotions", "calls", "logs", "runs", bundle.FOLDER, "ledgers")
+_STATE = ("ideas.md", "approvals", "promotions", "calls", "logs", "plans", "meta", "runs", bundle.FOLDER, "ledgers")
 
 
 def set_up(session: Session, install: str | None, crontab: bool, confirm: Confirm) -> list[Path]:

@@ -94,6 +94,7 @@ def report(session: "Session", *, as_json: bool = False) -> None:
     """The outcome, or what an outside proposer needs next."""
     from keepgain.report.status import status_of
     from keepgain.report.summary import closing
+    from keepgain.report.view import View
 
     if session.state.outcome is None:
         _next_move(session, {}, as_json)
@@ -102,7 +103,7 @@ def report(session: "Session", *, as_json: bool = False) -> None:
     if as_json:
         print_json(status_of(session.site.place))
     else:
-        print(f"\n{closing(session.site, state)}")
+        print(f"\n{closing(View.of(session.site.place, state))}")
     for note in state.noted("untried")[-1:]:
         print(
             f"The working folder held an edit that was never tried. It is commit {note['commit'][:12]}.",
@@ -118,18 +119,20 @@ def report(session: "Session", *, as_json: bool = False) -> None:
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
     from keepgain.engine.steps import brief_path
     from keepgain.report.view import study_option
+    from keepgain.report.words import plural
 
     state, site = session.state, session.site
     limit = site.study.budget.experiments
+    left, option = max(0, limit - len(state.experiments)), study_option(site.place)
     move = {
         "run": state.id,
         "workdir": str(site.workdir().path),
         "brief": str(brief_path(session)),
         "ideas": str(site.folder.ideas),
         "best": state.best,
-        "left": max(0, limit - len(state.experiments)) if limit else None,
+        "left": left if limit else None,
         "stop": state.stop,
-        "next": ("keepgain finish" if state.stop else 'keepgain try -m "<hypothesis>"') + study_option(site.place),
+        "next": ("keepgain finish" if state.stop else 'keepgain try -m "<hypothesis>"') + option,
     }
     if as_json:
         print_json(move | fields)
@@ -137,9 +140,8 @@ def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> 
         print(f"The search has stopped: {printable(state.stop_detail)}.\nNext     {move['next']}")
     else:
         print(f"Edit in  {move['workdir']}  (it holds the best)\nBrief    {move['brief']}")
-        print(
-            f"Next     {move['next']}, or keepgain finish" + (f"  ({move['left']} experiments left)" if limit else "")
-        )
+        room = f"  ({plural(left, 'experiment')} left)" if limit else ""
+        print(f"Next     {move['next']}, or keepgain finish{option}{room}")
 
 
 @app.command()

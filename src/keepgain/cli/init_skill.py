@@ -99,5 +99,7 @@ def _editable(skill: "Skill", root: Path) -> list[str]:
     def anchored(path: Path) -> str:
         return "".join("/" + re.sub(r"([*?\[\\])", r"\\\1", part) for part in path.parts)
 
-    files = dict.fromkeys([*skill.prose, *skill.code, *(finding.path for finding in scan(skill))])
+    # A .env is in no version, and a pattern that matches nothing would stop the run.
+    flagged = [finding.path for finding in scan(skill) if Path(finding.path).name != ".env"]
+    files = dict.fromkeys([*skill.prose, *skill.code, *flagged])
     return [anchored(root / path) for path in files] if len(files) <= _LISTED else [f"{anchored(root)}/**"]

@@ -1,5 +1,6 @@
 """init and check."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -98,7 +99,7 @@ def _write(path: Path, text: str, lines: list[str], *, named: bool) -> None:
 
     step = "run" if validate(tomllib.loads(text), "The study").proposer else "start"
     write_bytes(path, text.encode(errors="replace"))
-    where = f" --study {path}" if named else ""
+    where = f" --study {shlex.quote(str(path))}" if named else ""
     for line in (*lines, f"Wrote {path}. Try it out with `keepgain check{where}`, then `keepgain {step}{where}`."):
         print(printable(line))
 
@@ -112,6 +113,7 @@ def check(
     """Validate the study, measure its baseline and show the plan. It pays for nothing."""
     from keepgain.cli.plan_text import plan_text
     from keepgain.engine.plan import make_plan
+    from keepgain.report.view import study_option
     from keepgain.study.place import find_place
 
     if (place := find_place(study)).kit:
@@ -125,4 +127,5 @@ def check(
     if as_json:
         fields = {"rule": plan.survey.setup.get("rule"), "plan": plan.rows}
         return print_json(fields | {"unprotected": plan.unprotected, "warnings": plan.warnings})
-    return print(f"{plan_text(plan)}\nThe study is ready. Next: keepgain {'start' if plan.outside else 'run'}")
+    step = "start" if plan.outside else "run"
+    return print(f"{plan_text(plan)}\nThe study is ready. Next: keepgain {step}{study_option(place)}")

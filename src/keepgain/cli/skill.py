@@ -1,5 +1,6 @@
 """`keepgain skill`: check a skill, write its test plan, install keepgain's own."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +52,7 @@ def write_plan(study: Path | None, more: int | None, yes: bool) -> None:
     from keepgain.engine.standing import locked
     from keepgain.errors import Blocked, InputError
     from keepgain.report.skill_plan import plan_text
+    from keepgain.report.view import study_option
     from keepgain.skills.drafting import draft
     from keepgain.study.load import load_study
     from keepgain.study.place import find_place
@@ -65,11 +67,12 @@ def write_plan(study: Path | None, more: int | None, yes: bool) -> None:
             drafted = draft(site, more, lambda question: agrees(question, yes))
         finally:
             site.close()
+    option = study_option(place)
     if not drafted.plan.items:
-        advice = "Add tests under the skill's evals/ folder, or name a model, then run `keepgain skill plan`."
-        raise InputError(" ".join(["The plan has no case yet.", *drafted.notes, advice]))
+        advice = f"`keepgain skill plan{option}` tries again, and also imports tests from the skill's evals/ folder."
+        raise InputError("\n".join(["The plan has no case yet.", *drafted.notes, advice]))
     print(printable("\n".join([plan_text(drafted.plan), *drafted.notes])))
-    print(printable(f"Review and edit {site.relative(drafted.path)}. `keepgain run` freezes it."))
+    print(printable(f"Review and edit {os.path.relpath(drafted.path)}. `keepgain run{option}` freezes it."))
 
 
 @group.command()

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from keepgain.cli.options import JsonOption, RunOption, StudyOption
+from keepgain.errors import InputError
 
 app = typer.Typer()
 
@@ -58,6 +59,8 @@ def export(
     from keepgain.report.view import View
     from keepgain.study.place import find_place
 
+    if str(output) == "-" and what in (None, Export.skill):
+        raise InputError("Only one file can be printed. Name it, as in `keepgain export results.tsv`.")
     view = View.open(find_place(study), run)
     if what is None and output is not None and output.suffix and not output.is_dir():
         what = next((name for name in Export if name.endswith(output.suffix)), None)

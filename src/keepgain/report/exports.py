@@ -58,7 +58,7 @@ def _setup(view: View) -> Iterator[str]:
     yield f"noise margin: {_margin(state)}"
     yield f"calibration: {_calibration(view)}"
     yield f"K: {budget.get('plateau') or 'none'}   parallel: {study.get('parallel', {}).get('workers', 1)}"
-    yield f"branch: {markdown(state.branch)}   resume: keepgain resume"
+    yield f"branch: {markdown(view.branch) or 'none'}   resume: keepgain resume"
 
 
 def _margin(state: RunState) -> str:

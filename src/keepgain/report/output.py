@@ -8,7 +8,7 @@ from keepgain.report.view import View
 from keepgain.store.files import write_bytes
 
 _OPENINGS = {"results.tsv": TSV_HEADER, "experiments.md": MD_HEADER, "ledger.jsonl": '{"baseline":'}
-_EVIDENCE = ("ledgers", "calls", "runs", "approvals", "promotions", "pending.json", "state.json", "ideas.md")
+_EVIDENCE = ("ledgers", "calls", "runs", "plans", "approvals", "promotions", "pending.json", "state.json", "ideas.md")
 
 
 def export_one(view: View, name: str) -> bytes:

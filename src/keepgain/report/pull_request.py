@@ -21,7 +21,8 @@ def pull_request(view: View, repo: Repo) -> str:
         f"- Measure: {code(clipped(harness(state), 300))}, {words.direction(state)} is better",
         f"- Search: {words.tally(state)}, by the {words.rule_of(state)} rule",
         f"- Cost: {markdown(words.cost_text(state, view.spend))}",
-        f"- Run {code(state.id)}, from {code(state.baseline[:7])} to {code(state.best[:7])} on {code(state.branch)}",
+        f"- Run {code(state.id)}, from {code(state.baseline[:7])} to {code(state.best[:7])}"
+        + (f" on {code(view.branch)}" if view.branch else ""),
     ]
     parts = [
         f"## {markdown(clipped(goal, 200))}" if goal else "",

@@ -113,7 +113,8 @@ def status_text(place: Place, run: str | None = None) -> str:
     rows = {
         "Run": f"{state.id}, {_standing(view)}",
         "Outcome": words.headline(state) if state.outcome else "",
-        "Branch": f"{state.branch}, by the {words.rule_of(state)} rule",
+        "Branch": view.branch,
+        "Rule": words.rule_of(state),
         "Progress": words.tally(state),
         "Best": _best(view),
         "Cost": words.cost_text(state, view.spend),

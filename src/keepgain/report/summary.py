@@ -10,18 +10,17 @@ from keepgain.report.view import View
 from keepgain.store.ideas import FROM_LEDGER
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.workspace.site import Site
 
 _MOST_MOVED = 10
 _STATUS = {"finished": "complete", "waiting": "running"}
 
 
-def closing(site: Site, state: RunState) -> str:
-    view = View.of(site.place, state)
+def closing(view: View) -> str:
+    state = view.state
     rows = [
         ("Search", words.tally(state)),
         ("Stopped", words.stop_text(state)),
-        ("Branch", state.branch if state.kept else ""),
+        ("Branch", view.branch if state.kept else ""),
         ("Cost", words.cost_text(state, view.spend)),
         ("Official", words.official_text(state)),
         *(("Ablation", f"experiment {n}, {text}") for n in state.ablations if (text := words.ablation_text(state, n))),
@@ -38,7 +37,7 @@ def details(state: RunState) -> str:
 
 
 def summary(view: View) -> str:
-    """Both closing summaries, as Markdown."""
+    """The table of experiments, then the keeps by gain, as Markdown."""
     extra = ["", block(text)] if (text := details(view.state)) else []
     return "\n".join([*result_lines(view), *extra, "", *ranking_lines(view)]) + "\n"
 
@@ -85,7 +84,7 @@ def result_lines(view: View) -> list[str]:
         "### Autoresearch result",
         "",
         f"**Status:** {_STATUS.get(view.standing, view.standing)}",
-        f"**Branch:** {code(state.branch)}",
+        f"**Branch:** {code(view.branch) if view.branch else 'none (a plain folder)'}",
         f"**Goal:** {markdown(study.get('goal') or 'improve ' + words.metric_name(state))}",
         f"**Metric:** {code(harness(state))} using {code(_extraction(state))}; `{words.direction(state)}_is_better`",
         f"**Scope:** {scope}; off-limits {off_limits}",

@@ -42,6 +42,12 @@ class View:
         return StateFolder(self.place.state_path)
 
     @property
+    def branch(self) -> str:
+        """Empty for a plain folder, whose branch is in keepgain's own store and of no use to the owner."""
+        plain = self.place.kit or (self.place.private_path / "store.git" / "refs" / "keepgain").exists()
+        return "" if plain else self.state.branch
+
+    @property
     def decision(self) -> str | None:
         """The owner's last word on the run: `promotion`, `hold` or none."""
         return next(

@@ -47,7 +47,7 @@ def draft(site: Site, more: int | None, agree: Callable[[str], bool]) -> Draft:
     cases, tests = shortfall(plan, mode_of(table, skill), more)
     writer = table.judge or table.model
     if (cases or tests) and not writer:
-        notes.append("No model wrote cases: the study has no `measure.model`.")
+        notes.append("No model wrote cases: the study has no `measure.model`. Name one there.")
     elif writer and (cases or tests):
         notes += _generate(site, Planner(connect(site, writer, "planner"), skill, plan), cases, tests, agree)
     if plan != before:

@@ -107,7 +107,11 @@ class Planner:
             for rule in rules:
                 text, forbids = f"The response keeps this rule: {rule}", bool(_FORBIDS.search(rule))
                 self._admit_check({"id": rule, "source_rule": rule, "text": text, "forbids": forbids, "always": True})
-            made = f"so the skill's {count(len(rules), 'rule')} serve as they are" if rules else "and no rule was found"
+            made = (
+                f"so the plan has the skill's {count(len(rules), 'rule')} as written"
+                if rules
+                else "and no rule was found"
+            )
             self.notes.append(f"The model wrote no usable check, {made}.")
 
     def _sentences(self) -> list[str]:

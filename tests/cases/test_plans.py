@@ -4,6 +4,7 @@ import pytest
 from support.server import Fail
 from support.tickets import MEASURE, tickets
 
+from keepgain.cases.case import words
 from keepgain.engine.session import open_session
 from keepgain.errors import Blocked, InputError
 from keepgain.study.place import find_place
@@ -63,3 +64,12 @@ def test_a_server_that_wants_a_key_where_none_is_named(job):
     job.server.script = lambda call: Fail(401)
     with pytest.raises(Blocked, match="wants a key: name one in `api_key_env`"):
         job.study(tickets(12), model='api_key_env = ""').run("RULE billing")
+
+
+def test_a_study_with_no_proposer_searches_for_examples(job):
+    job.study(tickets(30), more="[budget]\nexperiments = 1")
+    assert [one["proposer"] for one in job.project.json("run", "--yes")["experiments"]] == ["examples"]
+
+
+def test_inputs_that_differ_in_a_combining_vowel_are_not_one_input():
+    assert words("\u0915\u093f\u0932!") == "\u0915\u093f\u0932" != words("\u0915\u0941\u0932")

@@ -50,8 +50,13 @@ def words(text: str) -> str:
     folded = unicodedata.normalize("NFKC", text).casefold()
     spaced = folded.encode(errors="replace").translate(_ASCII_MARKS).decode()
     if not spaced.isascii():
-        spaced = _UNSPACED.sub(r" \g<0> ", _OTHER_MARKS.sub(" ", spaced))
+        spaced = _UNSPACED.sub(r" \g<0> ", _OTHER_MARKS.sub(_unless_combining, spaced))
     return " ".join(spaced.split()) or plain(text)
+
+
+def _unless_combining(match: re.Match[str]) -> str:
+    """In Hindi and many other scripts the vowels are combining marks, and part of the word."""
+    return match[0] if unicodedata.category(match[0])[0] == "M" and not "\ufe00" <= match[0] <= "\ufe0f" else " "
 
 
 def quotes(text: str, passage: str) -> bool:
@@ -73,10 +78,6 @@ def in_bulk() -> Iterator[None]:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(items: list[str], limit: int = 5) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from keepgain.cases.case import Case, CaseSet, clip, count, in_bulk, plain, some
+from keepgain.cases.case import Case, CaseSet, clip, in_bulk, plain, some
 from keepgain.cases.tables import Table, column_key, read_table
 from keepgain.errors import InputError
 from keepgain.store.files import sha256
+from keepgain.wording import plural
 
 MAX_INPUT_CHARS = 100_000
 MAX_LABELS = 500
@@ -59,7 +60,7 @@ def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | Non
     labels = sorted({case.expected for case in cases}) if labelled else []
     if labelled and not 2 <= len(labels) <= MAX_LABELS:
         raise InputError(
-            f"The column {columns.expected!r} of {path} holds {count(len(labels), 'label')}, and a label task takes "
+            f"The column {columns.expected!r} of {path} holds {plural(len(labels), 'label')}, and a label task takes "
             f'2 to {MAX_LABELS}. Check `expected`; if the answers are free text, set grader = "text" in [measure].'
         )
     times = Counter(case.expected for case in cases) if labelled else {}
@@ -98,7 +99,7 @@ def _rows(path: Path, table: Table, columns: Columns, warnings: list[str]) -> It
             raise InputError(f"{path}, {table.noun} {number}, {error}.") from None
     if incomplete:
         warnings.append(
-            f"Left out {count(len(incomplete), 'row')} without an input or an expected answer: "
+            f"Left out {plural(len(incomplete), 'row')} without an input or an expected answer: "
             f"{table.noun} {some(incomplete)}."
         )
 
@@ -154,9 +155,9 @@ def _distinct(rows: list[tuple[int, Case]], noun: str, warnings: list[str]) -> l
             (number, Case(case.id or digest[:12], case.input, case.expected, case.ties, case.split, case.must_have))
         )
     if duplicates:
-        warnings.append(f"Found {count(len(duplicates), 'duplicate')}; each input counts once: {some(duplicates)}.")
+        warnings.append(f"Found {plural(len(duplicates), 'duplicate')}; each input counts once: {some(duplicates)}.")
     if conflicts:
-        warnings.append(f"Left out {count(len(conflicts), 'input')} with conflicting labels: {some(conflicts)}.")
+        warnings.append(f"Left out {plural(len(conflicts), 'input')} with conflicting labels: {some(conflicts)}.")
     return kept
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from keepgain.cases.case import SPLITS, Case, Split, count, in_bulk, quotes, words
+from keepgain.cases.case import SPLITS, Case, Split, in_bulk, quotes, words
 from keepgain.cases.exposure import Exposure, Mark, marks_of
+from keepgain.wording import plural
 
 _FEW = 120
 """With fewer units there is no validation split: two splits are thin enough."""
@@ -148,7 +149,7 @@ def _units(cases: Sequence[Case], history: Exposure, seen: str) -> tuple[list[Un
         allowed = allowed[:1] if must_have else allowed
         name = min(value for key, value in marks if key == "inputSha256")[:16]
         units.append(Unit(name, members, allowed, must_have or len(wanted) == 1, bool(before)))
-    return units, [f"{count(number, 'case')} {what}." for what, number in moved.items()]
+    return units, [f"{plural(number, 'case')} {what}." for what, number in moved.items()]
 
 
 def _allowed(before: set[str]) -> tuple[Split, ...]:

@@ -119,7 +119,7 @@ def report(session: "Session", *, as_json: bool = False) -> None:
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
     from keepgain.engine.steps import brief_path
     from keepgain.report.view import study_option
-    from keepgain.report.words import plural
+    from keepgain.wording import plural
 
     state, site = session.state, session.site
     limit = site.study.budget.experiments

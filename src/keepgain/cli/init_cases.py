@@ -40,10 +40,10 @@ def init_cases(
     goal: str = "",
 ) -> tuple[str, list[str]]:
     """The text of a study for `folder`, and what to tell the owner. Drafts the prompt if there is none."""
-    from keepgain.cases.case import count
     from keepgain.cases.graders import prepared
     from keepgain.cases.guess import guess
     from keepgain.cases.load import load_cases
+    from keepgain.wording import plural
 
     prompt = prompt or folder / "prompt.txt"
     editable = os.path.relpath(prompt.absolute(), folder.absolute())
@@ -57,7 +57,7 @@ def init_cases(
     source = os.path.relpath(cases.absolute(), folder.absolute())
     study = "\n".join([*_head(goal, editable, found), *_measure(source, found), *_rest(name)])
     told = [
-        f"Read {count(len(loaded.cases), 'case')}: the input from {', '.join(map(repr, found.columns.input))}, and the "
+        f"Read {plural(len(loaded.cases), 'case')}: the input from {', '.join(map(repr, found.columns.input))}, and the "
         f"right answer from {found.columns.expected!r}"
         + (f", with {len(loaded.labels)} labels." if loaded.labels else f", compared as {found.grader}."),
         *loaded.warnings,

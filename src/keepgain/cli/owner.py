@@ -10,6 +10,7 @@ from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
 from keepgain.errors import InputError
 from keepgain.report.text import one_line, printable
+from keepgain.wording import plural
 
 if TYPE_CHECKING:
     from keepgain.store.records import Decision
@@ -64,7 +65,7 @@ def promote(
         record = promotion.approve(session, found) | written | {"unconfirmed": state.outcome.verdict != "confirmed"}
         promotion.promote(session, found, (canonical(record) + "\n").encode())
         where = "your files" if repo.own else "your checkout"
-        return print(f"Promoted {words.plural(len(found.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
+        return print(f"Promoted {plural(len(found.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
 
 
 @app.command()

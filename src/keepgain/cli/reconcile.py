@@ -66,7 +66,8 @@ def _reason(call: "Call") -> str:
 
 
 def _show(run: str, folder: Path, calls: list["Call"], out: TextIO) -> None:
-    from keepgain.report.words import dollars, plural
+    from keepgain.report.words import dollars
+    from keepgain.wording import plural
 
     def at_most(some: list["Call"]) -> str:
         costs = [call.usd_at_most for call in some]

@@ -9,6 +9,7 @@ from keepgain.engine.standing import freeze_for
 from keepgain.errors import InputError
 from keepgain.measures.base import Survey
 from keepgain.study.schema import Study
+from keepgain.wording import plural
 from keepgain.workspace.shell import show
 from keepgain.workspace.versions import current_version, uncommitted
 
@@ -92,7 +93,7 @@ def _earlier_best(session: Session, baseline: str) -> str:
 def _budget(study: Study) -> str:
     budget = study.budget
     parts = [
-        f"{budget.experiments or 'unlimited'} experiments",
+        plural(budget.experiments, "experiment") if budget.experiments else "unlimited experiments",
         f"{budget.minutes:g} minutes" if budget.minutes else "",
         f"a plateau of {budget.plateau}" if budget.plateau else "",
         f"at most {budget.calls:,} paid calls" if budget.calls is not None else "",

@@ -168,7 +168,9 @@ def go_on(session: Session) -> None:
     if state.outcome:
         return
     if state.stop is None:
-        if state.driver != "outside" and not session.proposers:
+        named = session.hooks.proposer or session.site.study.proposer
+        was_function = any(experiment.proposer == "python" for experiment in state.experiments)
+        if state.driver != "outside" and not named and (was_function or not session.proposers):
             raise InputError(
                 "The study has no [proposer] to go on with. Add one, pass yours to `keepgain.resume`, or confirm what "
                 "the run has with `keepgain finish`."

@@ -9,6 +9,7 @@ from keepgain.engine.standing import freeze_time
 from keepgain.store.files import now
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 Stop = tuple[str, str]
 """Its name in `status`, and the reason in words."""
@@ -24,7 +25,7 @@ def stop_reason(session: Session) -> Stop | None:
     """Why no further experiment may begin."""
     state, budget = session.state, session.site.study.budget
     if 0 < budget.experiments <= len(state.experiments):
-        return "experiments", f"all {budget.experiments} experiments were made"
+        return "experiments", f"the budget of {plural(budget.experiments, 'experiment')} was used"
     if budget.plateau and _since_keep(state, budget.plateau) >= budget.plateau:
         return "plateau", f"{budget.plateau} valid experiments in a row brought no keep"
     reserve = state.setup.get("confirm_seconds") or 0.0

@@ -12,6 +12,7 @@ from keepgain.errors import InputError
 from keepgain.models.base import Provider, Reply, Request
 from keepgain.store.files import Json, sha256
 from keepgain.study.models import ModelTable
+from keepgain.study.place import expand_home
 
 if TYPE_CHECKING:
     from keepgain.models.local_network import Network
@@ -37,7 +38,7 @@ class LocalProvider(Provider):
     def __init__(self, site: "Site", table: ModelTable) -> None:
         super().__init__(table)
         self.concurrency = 1
-        self._folder = site.base / Path(table.name).expanduser()
+        self._folder = site.base / expand_home(table.name)
 
     def problem(self) -> str | None:
         if self._folder.is_dir() and not (self._folder / "config.json").is_file():

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from keepgain.cases.case import count, some
+from keepgain.cases.case import some
 from keepgain.errors import InputError
 from keepgain.measures.cases import CasesMeasure
 from keepgain.measures.cases.development import Development
@@ -23,6 +23,7 @@ from keepgain.proposers.text_rivals import Rival, rivals, score_of
 from keepgain.store.state import RunState
 from keepgain.study.cases import CaseMeasure
 from keepgain.study.proposers import ExamplesProposer
+from keepgain.wording import plural
 from keepgain.workspace.site import Site
 
 _PER_LABEL = 2
@@ -144,17 +145,17 @@ class _Search:
         other = "other " if rng else ""
         if not self.labelled:
             cases = self.pool.choose(min(each * _WITHOUT_LABELS // _PER_LABEL, self.most), self.weights, rng=rng)
-            return _Move(f"Show {count(len(cases), f'{other}typical example')}", cases[::-1])
+            return _Move(f"Show {plural(len(cases), f'{other}typical example')}", cases[::-1])
         chosen = [self.pool.choose(each, self.weights, label=label, rng=rng) for label in self.labels]
         cases = [ranked[rank] for rank in range(each) for ranked in chosen if rank < len(ranked)][: self.most]
-        labels = count(len({self.cases[case].expected for case in cases}), "label")
-        return _Move(f"Show {count(len(cases), f'{other}typical example')} of {labels}", self._ordered(cases))
+        labels = plural(len({self.cases[case].expected for case in cases}), "label")
+        return _Move(f"Show {plural(len(cases), f'{other}typical example')} of {labels}", self._ordered(cases))
 
     def _for_failures(self, beside: list[str], rng: random.Random | None = None) -> _Move:
         added = self.pool.choose(self.step, self.failing, beside, without=self.now, rng=rng)[::-1]
         kind = "like the cases that fail" if added else "unlike those shown"
         added = added or self.pool.choose(self.step, self.weights, beside, without=self.now, rng=rng)[::-1]
-        hypothesis = f"Add {count(len(added), 'example')} {kind}{self._named(added)}"
+        hypothesis = f"Add {plural(len(added), 'example')} {kind}{self._named(added)}"
         return _Move(hypothesis, self._trimmed(beside, self.most - len(added)) + added)
 
     def _rebalanced(self) -> Iterator[_Move]:

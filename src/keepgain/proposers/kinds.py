@@ -3,6 +3,8 @@
 from importlib import import_module
 
 from keepgain.proposers.base import Proposer
+from keepgain.study.cases import CaseMeasure
+from keepgain.study.proposers import ExamplesProposer
 from keepgain.study.schema import measure_kind
 from keepgain.workspace.site import Site
 
@@ -18,9 +20,12 @@ _MODEL_FOR = {"cases": ("text", "TextEdits"), "kit": ("kit", "KitGenerator")}
 
 def make_proposers(site: Site) -> dict[str, Proposer]:
     """By name: the kind, numbered from its second use on."""
-    kinds = [table.kind for table in site.study.proposer]
+    tables = site.study.proposer
+    if not tables and isinstance(site.study.measure, CaseMeasure) and site.study.measure.model:
+        tables = [ExamplesProposer(kind="examples")]  # it makes no call, so it needs nobody's leave
+    kinds = [table.kind for table in tables]
     proposers = {}
-    for position, table in enumerate(site.study.proposer):
+    for position, table in enumerate(tables):
         module, name = _KINDS[table.kind]
         if table.kind == "model":
             module, name = _MODEL_FOR.get(measure_kind(site.study.measure), (module, name))

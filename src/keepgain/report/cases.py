@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from keepgain.cases.case import clip, count
+from keepgain.cases.case import clip
 from keepgain.report.by_case import split_name
 from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Outcome
+from keepgain.wording import plural
 
 _WIDEST_MATRIX = 16
 
@@ -22,8 +23,8 @@ def render(outcome: Outcome | None, limit: int | None = None) -> str:
 
 
 def _scores(detail: Json, sides: list[str]) -> list[str]:
-    cases = count(detail["cases"], f"{split_name(detail)} case")
-    groups = f" in {count(detail['units'], 'group')}" if detail["units"] < detail["cases"] else ""
+    cases = plural(detail["cases"], f"{split_name(detail)} case")
+    groups = f" in {plural(detail['units'], 'group')}" if detail["units"] < detail["cases"] else ""
     rows = [
         [side, f"{score['score']:.1%}", f"(95% interval {score['low']:.1%} to {score['high']:.1%})"]
         for side in sides

@@ -13,6 +13,7 @@ from keepgain.store.files import Json, now
 from keepgain.store.ledger import Listener
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -144,5 +145,5 @@ def _activity(state: RunState) -> tuple[int, int, str]:
     first = waiting[0]
     if first.commit is None or first.crash:
         return done, total, f"experiment {first.n}: proposing"
-    taken = words.plural(first.measurements, "measurement")
+    taken = plural(first.measurements, "measurement")
     return done, total, f"experiment {first.n}, {taken}: {clipped(first.hypothesis, 200)}"

@@ -23,6 +23,7 @@ from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.version import VERSION
+from keepgain.wording import plural
 from keepgain.workspace.git import Repo
 
 # Characters for all experiments together, so that a long run still opens quickly.
@@ -127,10 +128,10 @@ def _facts(view: View, experiment: Experiment) -> str:
     interval = words.interval_text(view.state, decision.low, decision.high) if decision else ""
     facts = [
         interval and f"roughly {interval}",
-        words.plural(experiment.measurements, "measurement"),
+        plural(experiment.measurements, "measurement"),
         experiment.commit and f"commit {experiment.commit[:7]}, +{experiment.added} -{experiment.removed} lines",
         f"proposed by {experiment.proposer}",
-        experiment.repairs and words.plural(experiment.repairs, "repair"),
+        experiment.repairs and plural(experiment.repairs, "repair"),
         official is not None and f"official score {words.number(official, 6)}",
         words.ablation_text(view.state, experiment.n),
     ]

@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from keepgain.cases.case import clip, count
+from keepgain.cases.case import clip
 from keepgain.report.text import one_line
 from keepgain.skills.review import Review
 from keepgain.skills.target import Skill
 from keepgain.store.files import Json
+from keepgain.wording import plural
 
 if TYPE_CHECKING:
     from keepgain.skills.plan import Plan
@@ -28,14 +29,14 @@ def review_text(skill: Skill, found: Review) -> str:
     lines = [f"{finding} [{finding.check}]" for finding in found.findings]
     lines += [f"{note.path}:{note.line}: note: {note.message}" for note in found.notes]
     lines += [f"Not run: {command}" for command in found.commands]
-    total = count(len(found.findings), "finding") if found.findings else "no finding"
+    total = plural(len(found.findings), "finding") if found.findings else "no finding"
     return "\n".join(map(one_line, [*lines, f"{skill.name}: {skill.mode} target, {total}."]))
 
 
 def plan_text(plan: "Plan") -> str:
     lines = ["Checks:"] if plan.checks else []
     for check in sorted(plan.checks, key=lambda check: not check.must_have):
-        uses = count(sum(check.id in case.checks for case in plan.cases), "case")
+        uses = plural(sum(check.id in case.checks for case in plan.cases), "case")
         how = "by pattern" if check.regex else "judged"
         level = "Must-Have  " if check.must_have else "Should-Have"
         lines.append(f"  {level}  {one_line(check.id)}: {one_line(check.text)} ({how}, {uses})")

@@ -13,6 +13,7 @@ from keepgain.store.layout import StateFolder
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
+from keepgain.wording import plural
 
 _LATEST = 5
 
@@ -157,7 +158,7 @@ def _best(view: View) -> str:
 def _left_text(view: View) -> str:
     remains = {name: amount for name, amount in left(view).items() if amount is not None}
     nouns = {"experiments": "experiment", "calls": "call", "quota": "official submission"}
-    parts = [words.plural(remains[name], noun) for name, noun in nouns.items() if name in remains]
+    parts = [plural(remains[name], noun) for name, noun in nouns.items() if name in remains]
     parts += [words.dollars(remains["usd"])] if "usd" in remains else []
     for moment in ("freeze", "deadline"):
         if (seconds := remains.get(f"seconds_to_{moment}")) is not None:

@@ -8,13 +8,13 @@ from keepgain.errors import InputError
 from keepgain.measures.kinds import make_measure
 from keepgain.report.replay import Mismatch, Replay
 from keepgain.report.view import site_of
-from keepgain.report.words import plural
 from keepgain.store.files import Json, read_json, sha256
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger, read_events
 from keepgain.store.spend import inventory, verify_receipts
 from keepgain.store.state import RunState
 from keepgain.study.place import Place
+from keepgain.wording import plural
 from keepgain.workspace.site import Site
 
 

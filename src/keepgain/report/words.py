@@ -9,6 +9,7 @@ from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Verdict
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 VERDICTS: dict[Verdict, str] = {
     "keep": "kept",
@@ -25,10 +26,6 @@ def number(value: float, digits: int = 4) -> str:
         return f"{value + 0.0:.{digits}g}"
     text = f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

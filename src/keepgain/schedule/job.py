@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from keepgain.engine import steps
 from keepgain.engine.confirm import version_sha256
 from keepgain.engine.plan import Plan, make_plan
-from keepgain.engine.session import RUNNER_SHA256, Session
+from keepgain.engine.session import Session
 from keepgain.errors import Blocked, InputError, KeepgainError
 from keepgain.schedule import terms
 from keepgain.schedule.approval import Approval, read_approval, require_approval
@@ -19,6 +19,7 @@ from keepgain.schedule.branch import TOKEN, Branch
 from keepgain.schedule.setup import carried
 from keepgain.schedule.workflow import read_workflow, workflow_path
 from keepgain.store.files import Json, read_json, sha256, write_bytes
+from keepgain.store.receipts import RUNNER_SHA256
 from keepgain.store.state import RunState
 from keepgain.study.place import Place
 from keepgain.version import VERSION

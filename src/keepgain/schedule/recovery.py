@@ -10,14 +10,14 @@ from pathlib import Path
 
 from keepgain.engine import steps
 from keepgain.engine.confirm import write_result
-from keepgain.engine.session import RUNNER_SHA256, Session
+from keepgain.engine.session import Session
 from keepgain.errors import InputError
 from keepgain.schedule import terms
 from keepgain.store.calls import list_parts, read_part
 from keepgain.store.files import Json, read_json, write_bytes
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger, read_events
-from keepgain.store.receipts import Order, Receipts, record_decision
+from keepgain.store.receipts import RUNNER_SHA256, Order, Receipts, record_decision
 from keepgain.store.spend import verify_receipts
 from keepgain.store.state import RunState
 from keepgain.workspace import bundle

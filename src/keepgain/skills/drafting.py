@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from keepgain.cases.case import count
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models import Model, connect
 from keepgain.skills.imports import imported
@@ -15,6 +14,7 @@ from keepgain.store.files import canonical, sha256
 from keepgain.store.receipts import Receipts
 from keepgain.store.spend import read_spend
 from keepgain.study.skill import SkillMeasure
+from keepgain.wording import plural
 from keepgain.workspace.site import Site
 
 
@@ -80,13 +80,16 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
         site.receipts.close()
     spend = read_spend(folder)
     cost = "" if spend["usd"] is None else f", ${spend['usd']:.4f}"
-    return [*planner.notes, f"Writing it took {count(spend['calls'], 'call')}{cost}. Receipts: {site.relative(folder)}"]
+    return [
+        *planner.notes,
+        f"Writing it took {plural(spend['calls'], 'call')}{cost}. Receipts: {site.relative(folder)}",
+    ]
 
 
 def _question(model: Model, each: float | None, calls: int, cap: float | None, lost: int) -> str:
     cost = "an unknown price" if each is None else f"${min(each * calls, each * calls if cap is None else cap):.2f}"
-    write_off = f" That writes off {count(lost, 'earlier call')} of unknown outcome." if lost else ""
+    write_off = f" That writes off {plural(lost, 'earlier call')} of unknown outcome." if lost else ""
     return (
-        f"Writing the plan sends the skill to {model.describe()}: at most {count(calls, 'call')} and {cost}."
+        f"Writing the plan sends the skill to {model.describe()}: at most {plural(calls, 'call')} and {cost}."
         f"{write_off} Go ahead?"
     )

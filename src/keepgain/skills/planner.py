@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from keepgain.cases.case import clip, count, words
+from keepgain.cases.case import clip, words
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request, object_schema
 from keepgain.skills.imports import slug, unique, with_check
@@ -14,6 +14,7 @@ from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Check, CodeTest, Plan
 from keepgain.skills.scan import redact
 from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.files import Json
+from keepgain.wording import plural
 
 SIZE = 48
 """Enough for 12 development, 12 validation and 24 held-out cases."""
@@ -101,14 +102,14 @@ class Planner:
         drafts = entries(self.model.ask(self._request("checks", _CHECKS, entry)), "checks")[:_MAX_CHECKS]
         admitted = sum(self._admit_check(draft) for draft in drafts)
         if admitted < len(drafts):
-            self.notes.append(f"Left out {count(len(drafts) - admitted, 'check')} whose rule the skill does not hold.")
+            self.notes.append(f"Left out {plural(len(drafts) - admitted, 'check')} whose rule the skill does not hold.")
         if not admitted:
             rules = [sentence for sentence in self._sentences() if _RULE.search(sentence)][:_MAX_CHECKS]
             for rule in rules:
                 text, forbids = f"The response keeps this rule: {rule}", bool(_FORBIDS.search(rule))
                 self._admit_check({"id": rule, "source_rule": rule, "text": text, "forbids": forbids, "always": True})
             made = (
-                f"so the plan has the skill's {count(len(rules), 'rule')} as written"
+                f"so the plan has the skill's {plural(len(rules), 'rule')} as written"
                 if rules
                 else "and no rule was found"
             )
@@ -151,7 +152,7 @@ class Planner:
                     self.notes.append("The model wrote no readable case, so it was asked for a plain list of requests.")
         if made < wanted:
             self.notes.append(
-                f"The model wrote {made} of {count(wanted, kind)}; the rest were unreadable, unsafe or repeats. Add "
+                f"The model wrote {made} of {plural(wanted, kind)}; the rest were unreadable, unsafe or repeats. Add "
                 "some by hand, or run `keepgain skill plan` again with a stronger `measure.judge`, or a higher "
                 "`max_output_tokens`."
             )

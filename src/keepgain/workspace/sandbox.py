@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from keepgain.errors import InputError
+from keepgain.study.place import expand_home
 from keepgain.study.schema import Sandbox as SandboxTable
 
 Role = Literal["candidate", "proposer", "owner"]
@@ -147,7 +148,7 @@ class Sandbox:
         return " It ran in the sandbox." + "".join(f" If it {hint}." for hint in hints)
 
     def _paths(self, names: Iterable[str]) -> list[Path]:
-        return [(self.base / Path(os.path.expandvars(name)).expanduser()).resolve() for name in names]
+        return [(self.base / expand_home(os.path.expandvars(name))).resolve() for name in names]
 
     @cached_property
     def _writable(self) -> list[Path]:

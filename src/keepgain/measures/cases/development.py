@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from keepgain.cases.case import Case, clip, count, some
+from keepgain.cases.case import Case, clip, some
 from keepgain.measures.cases.layout import TIE, Layout, of_side
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 _FAILURES_SHOWN, _PASSES_SHOWN, _EXPERIMENTS_SHOWN = 16, 4, 5
 
@@ -69,7 +70,7 @@ class Development:
         rng.shuffle(passing)
         mean = fmean(map(_score, answers.values()))
         summary = [
-            f"The best scores {mean:.0%} on {count(len(answers), 'development case')}, and fails {len(failing)}. "
+            f"The best scores {mean:.0%} on {plural(len(answers), 'development case')}, and fails {len(failing)}. "
             f"Keeps are judged on other cases, so a rule that generalises beats one for a single case. "
             f"The editable text may hold {self.max_chars:,} characters."
         ]

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from keepgain.cases.case import Case, clip, count, some
+from keepgain.cases.case import Case, clip, some
 from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, of_side, points, scores
 from keepgain.referee.cases import FEWEST, Interval, gain_interval, likely_gain, score_interval, unit_means
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Outcome, Sample
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 NO_LABEL = "(no label)"
 """The confusion matrix's column for answers outside the label set."""
@@ -61,7 +62,7 @@ def conclude(state: RunState, cases: Mapping[str, Case]) -> Outcome:
     doubt = _doubt(interval, len(differences), broken, (len(before) - len(after)) / len(paired))
     return Outcome(
         "unconfirmed" if doubt else "confirmed",
-        doubt or f"{points(interval.mean)} on {count(len(paired), 'held-out case')} that no run had used",
+        doubt or f"{points(interval.mean)} on {plural(len(paired), 'held-out case')} that no run had used",
         interval.mean,
         interval.low,
         interval.high,
@@ -75,9 +76,9 @@ def conclude(state: RunState, cases: Mapping[str, Case]) -> Outcome:
 def _doubt(interval: Interval, units: int, broken: list[str], withheld: float) -> str | None:
     """Why the gain is not confirmed. `withheld` is the share of cases by which the best answered fewer."""
     if broken:
-        return f"the best breaks {count(len(broken), 'must-have case')}: {some(broken)}"
+        return f"the best breaks {plural(len(broken), 'must-have case')}: {some(broken)}"
     if units < FEWEST:
-        return f"inconclusive: {count(units, 'unit')} of evidence cannot confirm any gain; it takes {FEWEST}"
+        return f"inconclusive: {plural(units, 'unit')} of evidence cannot confirm any gain; it takes {FEWEST}"
     if interval.high < 0:
         return "the best is worse than the baseline on the held-out cases"
     if interval.low <= 0:
@@ -91,10 +92,10 @@ def _notes(detail: Json, interval: Interval) -> list[str]:
     notes = []
     if detail["missing"]:
         notes.append(
-            f"{count(detail['missing'], 'held-out case')} lacked an answer from one version, and went unscored."
+            f"{plural(detail['missing'], 'held-out case')} lacked an answer from one version, and went unscored."
         )
     if detail["units"] < detail["cases"]:
-        notes.append(f"The {detail['cases']} held-out cases are {count(detail['units'], 'unit')} of evidence.")
+        notes.append(f"The {detail['cases']} held-out cases are {plural(detail['units'], 'unit')} of evidence.")
     if interval.low <= 0 < interval.mean and (likely := likely_gain(detail["units"])) and interval.mean < likely:
         notes.append(f"This many cases reliably confirm only gains of {likely * 100:.0f} points or more.")
     if detail["best"]["score"] >= 1 - TIE:

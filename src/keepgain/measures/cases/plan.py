@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from keepgain.cases.case import Case, CaseSet, Split, clip, count
+from keepgain.cases.case import Case, CaseSet, Split, clip
 from keepgain.cases.splits import Splits, Wishes
 from keepgain.errors import Blocked, InputError
 from keepgain.measures.base import Survey
@@ -14,6 +14,7 @@ from keepgain.measures.cases.race import PROBE
 from keepgain.referee.cases import FEWEST, likely_gain, smallest_gain
 from keepgain.store.files import Json
 from keepgain.study.schema import Budget
+from keepgain.wording import plural
 
 _NAMES: dict[Split, str] = {"development": "development", "validation": "validation", "heldout": "held-out"}
 _COMFORTABLE = 100
@@ -69,7 +70,7 @@ def require_enough(splits: Splits, wanted: int | None) -> None:
     if not held or not splits.units["development"]:
         lacking = "hold out" if not held else "develop on"
         raise InputError(
-            f"The cases form {count(splits.total, 'independent unit')}, which leaves none to {lacking}: too few to "
+            f"The cases form {plural(splits.total, 'independent unit')}, which leaves none to {lacking}: too few to "
             f"confirm any gain. Add cases, at least {2 * FEWEST} and better {2 * _COMFORTABLE}. "
             "If there are many rows, check `group`, `source`, `split` and the sizes in [measure]."
         )
@@ -132,7 +133,7 @@ def _sizes(splits: Splits, cases: CaseSet) -> str:
         rows = sum(len(unit.cases) for unit in units)
         if units:
             parts.append(
-                f"{rows:,} {_NAMES[split]}" + (f" in {count(len(units), 'group')}" if rows > len(units) else "")
+                f"{rows:,} {_NAMES[split]}" + (f" in {plural(len(units), 'group')}" if rows > len(units) else "")
             )
     if splits.saved:
         parts.append(f"{splits.saved:,} saved for later runs")
@@ -147,8 +148,8 @@ def _points(gain: float | None) -> str:
 def _power(units: int) -> str:
     smallest, likely = smallest_gain(units), likely_gain(units)
     if smallest is None:
-        return f"no gain at all, with {count(units, 'held-out unit')}"
-    usually = f"; {_points(likely)} are confirmed four times in five" if likely else ""
+        return f"no gain at all, with {plural(units, 'held-out unit')}"
+    usually = f"; {_points(max(likely, smallest))} are confirmed four times in five" if likely else ""
     return f"the smallest gain is {_points(smallest)}, if nothing breaks{usually}"
 
 
@@ -156,7 +157,7 @@ def _warnings(splits: Splits, layout: Layout) -> list[str]:
     held = len(splits.units["heldout"])
     if held < FEWEST:
         return [
-            f"Too few cases: {count(held, 'held-out unit')} cannot confirm any gain, however large. It takes {FEWEST}, "
+            f"Too few cases: {plural(held, 'held-out unit')} cannot confirm any gain, however large. It takes {FEWEST}, "
             "and repeats or cases of one group add none. The run would end unconfirmed."
         ]
     if (likely := likely_gain(held) or 1) > 0.2:

@@ -9,12 +9,13 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from keepgain.cases.case import count, some
+from keepgain.cases.case import some
 from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, of_side, points, scores
 from keepgain.referee.cases import unit_means
 from keepgain.referee.cases_race import Standing, order, standing
 from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 PROBE = 12
 """Development cases that every candidate answers, so that the proposer learns what even a dropped edit moved."""
@@ -129,7 +130,7 @@ class _Race:
         if best is None or not now.seen:
             return Decision("noise", "no case is left to compare it on: each is quoted in it or unanswered")
         noun = "case" if len(set(self.layout.unit_of.values())) == len(self.layout.cases) else "group"
-        where = f"{now.seen} of {count(now.total, f'{self.layout.gate} {noun}')}"
+        where = f"{now.seen} of {plural(now.total, f'{self.layout.gate} {noun}')}"
         verdict = now.verdict or "noise"
         word = {"keep": "better", "noise": "not shown to be better", "discard": "worse"}[verdict]
         return Decision(
@@ -167,6 +168,6 @@ class _Race:
         """The proposer reads this, so only development cases are named."""
         entries = {case: self.layout.cases[case] for case in broken}
         shown = [f"{case} ({entry['input']!r})" for case, entry in entries.items() if "input" in entry]
-        return f"it scores higher, but breaks {count(len(broken), 'must-have case')}" + (
+        return f"it scores higher, but breaks {plural(len(broken), 'must-have case')}" + (
             f": {some(shown, 3)}" if shown else ""
         )

@@ -11,6 +11,7 @@ from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.study.place import expand_home
 from keepgain.study.schema import measure_kind
 
 RECENT_RUNS = 100
@@ -70,7 +71,7 @@ class PastRun:
 
 def state_folders(base: Path, places: Sequence[str]) -> Iterator[Path]:
     for place in places:
-        folder = (base / Path(place).expanduser()).resolve()
+        folder = (base / expand_home(place)).resolve()
         if not folder.is_dir():
             raise InputError(f"`measure.runs` names {folder}, which is not a folder. Name folders that hold a study.")
         for pattern in (".keepgain/*/ledgers", "results*/ledgers"):

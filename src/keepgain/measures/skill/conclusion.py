@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from keepgain.cases.case import Case, count
+from keepgain.cases.case import Case
 from keepgain.measures.cases import outcome as paired
 from keepgain.measures.cases.layout import TIE, of_side
 from keepgain.measures.skill.diagnosis import INVALID
@@ -14,6 +14,7 @@ from keepgain.skills.findings import MANDATORY, beyond
 from keepgain.store.files import Json
 from keepgain.store.records import Outcome, Sample
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 STRONG, IMPROVED = "already strong", "improved and worth keeping"
 REVIEW, WEAK = "needs human review", "benchmark too weak to conclude"
@@ -101,7 +102,7 @@ class _Run:
         generated = sum(not self.frozen.trusted(case) for case in cases)
         exact = all(self.frozen.part(case) == "tests" for case in cases)
         level = 0 if 2 * generated > len(cases) else 2 if exact and not generated else 1
-        limits = [f"{generated} of {count(len(cases), 'case')} are model-labelled; add your own."] if generated else []
+        limits = [f"{generated} of {plural(len(cases), 'case')} are model-labelled; add your own."] if generated else []
         by_version = [*self.state.of_best.values(), self.before, self.after]
         doubts: dict[str, tuple[Collection[object], int]] = {
             "judged by plain yes-or-no questions, without evidence": (self._graded("plain"), 1),
@@ -110,7 +111,7 @@ class _Run:
             "whose test is flaky, and counted for nothing": (set[str]().union(*map(unstable, by_version)), 1),
             "whose transcript spoke to the judge": ({s.case for s in self.everything() if s.detail.get("orders")}, 1),
         }
-        limits += [f"{count(len(found), 'case')} {what}." for what, (found, _) in doubts.items() if found]
+        limits += [f"{plural(len(found), 'case')} {what}." for what, (found, _) in doubts.items() if found]
         level -= any(len(found) >= enough for found, enough in doubts.values()) or self.state.stop == "ungraded"
         if self.frozen.skill["mode"] != "instruction" and not any(self.frozen.part(case) == "tests" for case in cases):
             limits.append("No test ran the skill's scripts.")
@@ -128,11 +129,11 @@ class _Run:
         if fault := self.fault():
             return REVIEW, fault
         if len(self.contested()) >= _SEVERAL:
-            return REVIEW, f"the judge disagreed with itself on {count(len(self.contested()), 'case')}"
+            return REVIEW, f"the judge disagreed with itself on {plural(len(self.contested()), 'case')}"
         if result.verdict == "confirmed":
             return IMPROVED, "the gain held on cases that no run had used"
         if result.verdict == "unconfirmed" and mended:
-            return REVIEW, f"it mends {count(len(mended), 'finding')}, but the held-out cases do not confirm a gain"
+            return REVIEW, f"it mends {plural(len(mended), 'finding')}, but the held-out cases do not confirm a gain"
         if result.verdict == "unconfirmed":
             return REVIEW if (result.gain or 0) < 0 else WEAK, result.reason
         if state.stop != "perfect":

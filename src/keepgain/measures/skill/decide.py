@@ -9,7 +9,6 @@ from dataclasses import replace
 from statistics import fmean
 from typing import TypeVar
 
-from keepgain.cases.case import count
 from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, of_side, points
 from keepgain.measures.cases.race import parent_answers
 from keepgain.measures.skill.auditing import FLAKY_REPEATS
@@ -33,6 +32,7 @@ from keepgain.skills.findings import MANDATORY, Finding, beyond
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 BOUNDARY_CASE = "low_confidence_boundary_case"
 _SECOND_TRY, _RECURRENCE = MUST_HAVE_ANSWERS, MUST_HAVE_ANSWERS + 1
@@ -118,7 +118,7 @@ class _Trial:
         moved = [mark.case for mark in self._marks() if mark.before != mark.after]
         yield from self._ask(self._draws(moved, "best", "candidate", repeats=range(1, FLAKY_REPEATS + 1)))
         if flaky := unstable(self.after) - unstable(self.before):
-            return Ruling("discard", f"it makes {count(len(flaky), 'test')} flaky")
+            return Ruling("discard", f"it makes {plural(len(flaky), 'test')} flaky")
         return must_have.veto(self._marks())
 
     def _judged(self) -> Steps[Ruling | Decision | None]:
@@ -131,7 +131,9 @@ class _Trial:
             yield from self._ask(self._draws(cases, "candidate"))
             yield from self._ask(self._draws(self._ungraded(cases), "candidate", repeats=[_SECOND_TRY]))
             if lost := self._ungraded(cases):
-                return Decision("invalid", f"{count(len(lost), 'case')} twice got no grade, so it is not shown to hold")
+                return Decision(
+                    "invalid", f"{plural(len(lost), 'case')} twice got no grade, so it is not shown to hold"
+                )
             if not self.frozen.strict:
                 yield from self._repeat_regressions()
             if ruling := must_have.veto(self._marks()):
@@ -162,7 +164,7 @@ class _Trial:
         mended = self._mended()
         if mended and (ruling.verdict == "noise" or any(finding.check in MANDATORY for finding in mended)):
             checks = ", ".join(dict.fromkeys(finding.check for finding in mended))
-            return Ruling("keep", f"it mends {count(len(mended), 'finding')} ({checks}), and no Must-Have regressed")
+            return Ruling("keep", f"it mends {plural(len(mended), 'finding')} ({checks}), and no Must-Have regressed")
         return ruling
 
     def _paired(self, marks: Sequence[Mark]) -> Ruling:
@@ -170,7 +172,7 @@ class _Trial:
         code = must_have.rule([mark for mark in marks if mark.evaluator == "test"])
         before, change = self._by_unit([mark for mark in marks if mark.evaluator != "test"])
         now = standing(before, change)
-        where = f"{points(now.gain)} on {count(now.seen, f'{self.layout.gate} case')}"
+        where = f"{points(now.gain)} on {plural(now.seen, f'{self.layout.gate} case')}"
         if now.verdict == "discard":
             return Ruling("discard", f"worse: {where}")
         if now.verdict == "keep":
@@ -215,7 +217,7 @@ class _Trial:
             return ruling
         verdict = "noise" if ruling.verdict == "keep" else ruling.verdict
         return Ruling(
-            verdict, f"{BOUNDARY_CASE}: judged again, {count(len(self.contested), 'check')} came out otherwise"
+            verdict, f"{BOUNDARY_CASE}: judged again, {plural(len(self.contested), 'check')} came out otherwise"
         )
 
     def _decision(self, ruling: Ruling) -> Decision:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from keepgain.cases.case import clip, count, words
+from keepgain.cases.case import clip, words
 from keepgain.measures.cases.layout import TIE
 from keepgain.measures.skill.results import Frozen, audit_of, findings_of, firsts, unstable
 from keepgain.measures.skill.subject import Subject
@@ -13,6 +13,7 @@ from keepgain.skills.findings import COMPOSITIONS, DEPENDENCIES, EXTERNAL, MANDA
 from keepgain.skills.plan import CodeTest, Plan, Scenario, Trigger
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 
 INVALID = "benchmark_invalid"
 _CLAIM = re.compile(rf"{INVALID}\W+([\w.-]*\w)\W+(.{{12,}})")
@@ -132,7 +133,7 @@ def stop(state: RunState) -> tuple[str, str] | None:
     if 2 * len(lost := [case for case in paid if case not in answers]) > len(paid):
         causes = "; ".join(f"for {times}, {cause}" for cause, times in audit_of(samples)["ungraded"].items())
         advice = "Name a stronger `model` or `judge`, or raise its `max_output_tokens`"
-        return "ungraded", f"{len(lost)} of {count(len(paid), 'case')} got no grade: {causes}. {advice}"
+        return "ungraded", f"{len(lost)} of {plural(len(paid), 'case')} got no grade: {causes}. {advice}"
     failing = {case for case, sample in answers.items() if sample.value < 1 - TIE} - unstable(samples)
     gate = frozen.layout.ids(frozen.layout.gate)
     critical = any(answers[case].detail["checks"].get("test", {}).get("must_have") for case in failing)
@@ -141,4 +142,4 @@ def stop(state: RunState) -> tuple[str, str] | None:
     who = "baseline" if state.best == state.baseline else "best"
     if failing:
         return "perfect", f"the {who} passes all {len(gate)} {frozen.layout.gate} cases, so they cannot show a gain"
-    return "perfect", f"the {who} passes all {count(len(answers), 'case')} of the search, and has no finding"
+    return "perfect", f"the {who} passes all {plural(len(answers), 'case')} of the search, and has no finding"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from keepgain.cases.case import Case, CaseSet, count
+from keepgain.cases.case import Case, CaseSet
 from keepgain.cases.splits import Wishes
 from keepgain.errors import InputError
 from keepgain.guards.size import default_cap
@@ -23,6 +23,7 @@ from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, AnyItem, CodeTest, Pl
 from keepgain.skills.review import Review, review
 from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.files import Json
+from keepgain.wording import plural
 
 _PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
 _FEWEST_FOR_VALIDATION = 8
@@ -258,7 +259,7 @@ def _warnings(subject: Subject, skill: Skill, found: Review) -> list[str]:
         warnings.append("The plan has no code test, so the skill's scripts may not change.")
     if crowded := [case.id for case in plan.cases if _crowded(plan, case)]:
         warnings.append(
-            f"{count(len(crowded), 'case')}, such as {crowded[0]}, have more checks than a judge grades well."
+            f"{plural(len(crowded), 'case')}, such as {crowded[0]}, have more checks than a judge grades well."
         )
     return warnings
 

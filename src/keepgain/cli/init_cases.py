@@ -57,8 +57,8 @@ def init_cases(
     source = os.path.relpath(cases.absolute(), folder.absolute())
     study = "\n".join([*_head(goal, editable, found), *_measure(source, found), *_rest(name)])
     told = [
-        f"Read {plural(len(loaded.cases), 'case')}: the input from {', '.join(map(repr, found.columns.input))}, and the "
-        f"right answer from {found.columns.expected!r}"
+        f"Read {plural(len(loaded.cases), 'case')}: the input from {', '.join(map(repr, found.columns.input))}, and "
+        f"the right answer from {found.columns.expected!r}"
         + (f", with {len(loaded.labels)} labels." if loaded.labels else f", compared as {found.grader}."),
         *loaded.warnings,
     ]

@@ -157,8 +157,8 @@ def _warnings(splits: Splits, layout: Layout) -> list[str]:
     held = len(splits.units["heldout"])
     if held < FEWEST:
         return [
-            f"Too few cases: {plural(held, 'held-out unit')} cannot confirm any gain, however large. It takes {FEWEST}, "
-            "and repeats or cases of one group add none. The run would end unconfirmed."
+            f"Too few cases: {plural(held, 'held-out unit')} cannot confirm any gain, however large. It takes "
+            f"{FEWEST}, and repeats or cases of one group add none. The run would end unconfirmed."
         ]
     if (likely := likely_gain(held) or 1) > 0.2:
         return [f"With {held} held-out units, a real gain under {_points(likely)} will often end unconfirmed."]

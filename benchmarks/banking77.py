@@ -2,7 +2,7 @@
 
     python benchmarks/banking77.py [--tools keepgain gepa] [--seeds 1 2 3] [--calls 600]
 
-It takes about half an hour of CPU time. The task is six intents of BANKING77 (Casanueva,
+It takes about 45 CPU-minutes, most of them for gepa. The task is six intents of BANKING77 (Casanueva,
 Temčinas, Gerz, Henderson and Vulić at PolyAI, 2020; CC BY 4.0), from github.com/PolyAI-LDN/task-specific-datasets.
 Each tool gets the same 300 training rows. The prompt that it ends with is then scored on the 240 test rows of those
 intents, which neither has seen. Seed 0 is for tuning: it takes other training rows, and no test row.

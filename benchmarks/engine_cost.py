@@ -15,10 +15,10 @@ from pathlib import Path
 from statistics import fmean, median
 
 KEEPGAIN = [sys.executable, "-m", "keepgain"]
-# One experiment in five is a gain. The noise comes from the process id.
+# One experiment in five is a gain.
 PROPOSE = 'n=$KEEPGAIN_EXPERIMENT; echo "$((n / 5 - (n % 5 == 1))) $n" > src/value; echo "idea $n"'
 EXACT = 'read level n < src/value; echo "score: $((1000 + 10 * level))"'
-NOISY = 'read level n < src/value; echo "score: $((1000 + 10 * level + $$ * $$ % 13))"'
+NOISY = 'read level n < src/value; echo "score: $((1000 + 10 * level + $(od -An -N2 -tu2 /dev/urandom) % 13))"'
 STUDY = """editable = ["src/**"]
 measure = {{ command = '{bench}', metric = "score", direction = "higher", min_gain = 8 }}
 proposer = {{ kind = "command", command = '{propose}' }}
@@ -58,9 +58,10 @@ def climb(folder, files, experiments, bench, sandbox):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long", type=int, default=1000, help="experiments in the long run")
-    length = parser.parse_args().long
+    parser.add_argument("--files", type=int, nargs="*", default=[10, 10_000], help="sizes of repository to try")
+    length, sizes = parser.parse_args().long, parser.parse_args().files
     print("| files | rule | sandbox | measurements per experiment | own ms per experiment |\n|---|---|---|---|---|")
-    for files in (10, 10_000):
+    for files in sizes:
         for rule, bench in (("exact", EXACT), ("sequential", NOISY)):
             for sandbox in ("off", "auto"):
                 with tempfile.TemporaryDirectory() as folder:

@@ -40,6 +40,14 @@ def test_each_rule_takes_its_number_of_measurements(project, rule, bench, measur
     assert status["outcome"]["verdict"] == "confirmed"
 
 
+@pytest.mark.parametrize(("experiments", "rule"), [(20, "sequential"), ("unlimited", "thrifty")])
+def test_auto_is_thrifty_where_proposals_are_free_and_only_time_is_limited(project, experiments, rule):
+    proposer = {"kind": "search", "command": None, "values": {"SIZE": {"min": 1, "max": 9}}}
+    budget = {"experiments": experiments, "minutes": 5}
+    make(project, bench=NOISY, files={"src/settings.py": "SIZE = 1\n"}, proposer=proposer, budget=budget)
+    assert project.json("check")["rule"] == rule
+
+
 def test_only_an_explicit_yes_starts_a_run_and_check_is_reused(project, tmp_path):
     make(project, to(90), bench=f"echo >> {tmp_path}/count\n{BENCH}")
     plan = project.run("check").stdout

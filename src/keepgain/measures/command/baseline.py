@@ -6,7 +6,8 @@ import secrets
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain, islice
 from statistics import median
 
@@ -20,6 +21,7 @@ from keepgain.referee.confirm import pairs_needed
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Draw, Sample
 from keepgain.study.command import CommandMeasure
+from keepgain.study.schema import Study
 from keepgain.workspace.shell import words
 from keepgain.workspace.site import Site
 
@@ -118,16 +120,20 @@ def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], fou
     seconds, units = _seconds(samples), found.get("units", {})
     unit = units.get("", table.unit or ("s" if is_wall_time(table) else ""))
     unit_seconds = seconds_per_unit(table, unit)
-    calibration = calibrate(
+    calibrated = partial(
+        calibrate,
         [sample.value for sample in samples],
         seconds,
         direction=table.direction,
         min_gain=table.min_gain,
-        rule=site.study.referee.rule,
         cost=_cost(table),
         statistic=table.statistic,
         timed=unit_seconds is not None,
     )
+    calibration = calibrated(rule=site.study.referee.rule)
+    if calibration.rule == "sequential" and _only_time_counts(site.study):
+        why = "proposals are free and only time is limited, so trying more of them beats proving each keep"
+        calibration = replace(calibrated(rule="thrifty"), why=why)
     fields = asdict(calibration)
     confirm_seconds = found.get("confirm_seconds") or seconds
     measurements = 2 * pairs_needed(calibration)
@@ -152,6 +158,12 @@ def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], fou
         "confirm_calls": measurements if table.usd else 0,
         "confirm_usd": measurements * (table.usd or 0),
     }
+
+
+def _only_time_counts(study: Study) -> bool:
+    free = bool(study.proposer) and all(table.kind == "search" for table in study.proposer)
+    timed = not study.budget.experiments and bool(study.budget.minutes or study.budget.deadline)
+    return study.referee.rule == "auto" and free and timed
 
 
 def metric_name(table: CommandMeasure) -> str:

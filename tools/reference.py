@@ -1,14 +1,18 @@
 """Write docs/commands.md and docs/configuration.md from the program. A test fails when they differ."""
 
+import ast
+import inspect
 import json
 import types
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Union, get_args, get_origin
 
 import typer
 
 from keepgain.cli.app import app
+from keepgain.study.base import Table
 from keepgain.study.load import tables
 from keepgain.study.schema import MEASURES, Study
 
@@ -63,6 +67,17 @@ def sections(table=Study, path=""):
             yield from sections(inner, f"{path}.{field.alias or name}{'.<name>' * named}".lstrip("."))
 
 
+def meanings(table):
+    """The docstring of each field. pydantic can collect them, but would read the source at every start to do so."""
+    return {
+        field.target.id: text.value.value
+        for owner in reversed(table.__mro__)
+        if issubclass(owner, Table)
+        for field, text in pairwise(ast.parse(inspect.getsource(owner)).body[0].body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
 def heading(path, table):
     fields = table.model_fields
     if path == "measure":
@@ -83,8 +98,9 @@ def configuration_page():
             continue
         lines += ["", heading(path, table), "", cell(table.__doc__), ""]
         lines += ["| key | type | default | meaning |", "|---|---|---|---|"]
+        meaning = meanings(table)
         for name, field in table.model_fields.items():
-            if name != "kind" and (field.description or not list(tables(field.annotation))):
+            if name != "kind" and (name in meaning or not list(tables(field.annotation))):
                 value = None if field.is_required() else field.get_default(call_default_factory=True)
                 value = int(value) if isinstance(value, float) and value.is_integer() else value
                 default = (
@@ -95,7 +111,7 @@ def configuration_page():
                     else f"`{json.dumps(value)}`"
                 )
                 lines.append(
-                    f"| `{field.alias or name}` | {kind_of(field.annotation)} | {default} | {cell(field.description)} |"
+                    f"| `{field.alias or name}` | {kind_of(field.annotation)} | {default} | {cell(meaning.get(name))} |"
                 )
     return "\n".join(lines) + "\n"
 

@@ -1,5 +1,7 @@
 """The `keepgain` command: its streams, signals and exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -28,6 +30,9 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    # By default the collector walks the imported modules again and again at the start, and once more at the end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)

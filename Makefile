@@ -12,7 +12,7 @@ demo: .venv/ready
 	$(BIN)/keepgain demo
 
 test: .venv/ready-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-slow: .venv/ready-slow
 	$(BIN)/pytest -q -m slow -n 2 --ignore tests/engine/test_ray.py

@@ -106,7 +106,10 @@ SCENARIOS = {
 }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=() if page == "README.md" else pytest.mark.slow) for page in PAGES if blocks(page)],
+)
 def test_the_commands_on_a_page_run(project, page):
     SCENARIOS[page](project, page)
 

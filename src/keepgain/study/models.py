@@ -72,7 +72,7 @@ class ModelTable(Table):
     retries: int = Field(10, ge=0)
     """How often in a row a certainly unbilled error is retried before the run blocks."""
     int8: bool = True
-    """For `local` on x86: multiply in eight bits, which is twice as fast and changes a few close answers."""
+    """For `local` on x86: multiply in eight bits, which is up to twice as fast and changes a few close answers."""
 
     @model_validator(mode="after")
     def _fits_api(self) -> Self:

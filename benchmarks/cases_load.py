@@ -13,6 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+from support.server import Server
+
 CASES = 100_000
 HEADER = ["id", "text", "category", "customer"]
 STUDY = """editable = ["prompt.txt"]
@@ -26,7 +29,7 @@ model = "target"
 [models.target]
 api = "chat"
 name = "never-called"
-base_url = "http://127.0.0.1:9/v1"
+base_url = "{}"
 [proposer]
 kind = "examples"
 """
@@ -61,11 +64,11 @@ def write(path):
 def main():
     print("| format | file | wall time | CPU time | peak memory |\n|---|---|---|---|---|")
     for name in ("cases.csv", "cases.jsonl", "cases.json", "cases.xlsx"):
-        with tempfile.TemporaryDirectory() as temporary:
+        with tempfile.TemporaryDirectory() as temporary, Server() as server:
             (folder := Path(temporary, "study")).mkdir()
             write(folder / name)
             (folder / "prompt.txt").write_text("Classify the ticket.\n")
-            (folder / "keepgain.toml").write_text(STUDY.format(name))
+            (folder / "keepgain.toml").write_text(STUDY.format(name, server.url))
             env = os.environ | {"KEEPGAIN_SCRATCH": str(Path(temporary, "scratch"))}
             began = time.perf_counter()
             command = [sys.executable, "-m", "keepgain", "check"]
@@ -73,7 +76,7 @@ def main():
             output = check.stdout.read().decode()
             _, status, usage = os.wait4(check.pid, 0)
             seconds = time.perf_counter() - began
-            assert status == 0 and f"{CASES:,} with 77 labels" in output, output
+            assert status == 0 and f"{CASES:,} with 77 labels" in output and not server.calls, output
             size, cpu = (folder / name).stat().st_size / 1e6, usage.ru_utime + usage.ru_stime
             print(f"| {name[6:]} | {size:.0f} MB | {seconds:.1f} s | {cpu:.1f} s | {usage.ru_maxrss / 1e3:.0f} MB |")
 

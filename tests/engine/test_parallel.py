@@ -33,6 +33,17 @@ def test_slots_measure_at_once_and_a_gain_that_the_newer_best_has_already_is_not
     assert sorted((tmp_path / "gpus").read_text().split()[:2]) == ["0", "1"]
 
 
+def test_winners_over_an_old_best_take_turns_and_each_is_tried_again_only_once(project, tmp_path):
+    steps = [f"echo 90 > src/part{n}" for n in (1, 2, 3, 4)]
+    # Nobody is kept before all four have won.
+    checks = [{"command": f"grep -q 90 src/part* || exit 0; {together(tmp_path, 4)}", "when": "keep"}]
+    parallel = {"workers": 4, "share_machine": True}
+    status = climb(project, steps, bench=SUM, files=PARTS, parallel=parallel, checks=checks)
+    assert verdicts(status) == ["keep"] * 4 and status["outcome"]["best"] == 560
+    assert sorted(experiment["measurements"] for experiment in status["experiments"]) == [2, 4, 4, 4]
+    project.run("verify")
+
+
 def test_two_winners_that_conflict_leave_one(project, tmp_path):
     steps = [f"{together(tmp_path, 2)}; echo {value} > src/part1" for value in (90, 80)]
     status = climb(project, steps, bench=SUM, files=PARTS, parallel={"workers": 2, "share_machine": True})

@@ -171,7 +171,7 @@ def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: 
     if at is None and (wanted or not head):
         raise _no_column(path, wanted, head[_header_at(head, ()) or 0][1] if head else [])
     header = [cell.strip() for cell in head[at or 0][1]]
-    keys = list(map(column_key, header))
+    keys, widest = list(map(column_key, header)), max(map(len, header))
 
     def body() -> Iterator[Row]:
         for number, cells in _limited(path, chain(head[(at or 0) + 1 :], rows)):
@@ -182,7 +182,7 @@ def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: 
                 )
             cells = cells[: len(header)] + [""] * (len(header) - len(cells))
             # Files that were joined repeat their header.
-            if len(cells[-1]) > len(header[-1]) + 4 or not _repeats(cells, keys):
+            if len(max(cells, key=len).strip()) > widest + 4 or not _repeats(cells, keys):
                 yield number, cells
 
     return Table(header, body(), noun)

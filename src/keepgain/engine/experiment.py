@@ -21,6 +21,10 @@ MAX_REPAIRS = 2
 MAX_HYPOTHESIS = 300
 
 
+class Overtaken(Exception):
+    """The candidate won over a best that has been replaced since. Settle it again, and it is tried on the new one."""
+
+
 def open_experiment(session: Session, proposer: str) -> Experiment:
     with session.ledger.lock:
         n = len(session.state.experiments) + 1
@@ -73,26 +77,25 @@ def _refusal(session: Session, experiment: Experiment, candidate: Candidate) -> 
 
 def _on_bench(session: Session, experiment: Experiment, repairs: bool, bench: Bench) -> None:
     """The bench is held until the verdict is recorded, so with one bench no candidate is measured on an old best."""
-    while not experiment.decision:
-        if experiment.parent != session.state.best and not _rebase(session, experiment):
+    if experiment.parent != session.state.best and not _rebase(session, experiment):
+        return
+    try:
+        decision = judge(session, bench, experiment, "search")
+    except Failure as failure:
+        write_log(session, experiment.n, failure.output)
+        if failure.commit == experiment.parent != experiment.commit:
+            decision = Decision("invalid", f"it could not be compared, as the best failed: {failure.reason}")
+        elif failure.verdict == "crash" and repairs and experiment.repairs < MAX_REPAIRS:
+            session.ledger.append("crash", n=experiment.n, output=failure.output, reason=failure.reason)
             return
-        try:
-            decision = judge(session, bench, experiment, "search")
-        except Failure as failure:
-            write_log(session, experiment.n, failure.output)
-            if failure.commit == experiment.parent != experiment.commit:
-                decision = Decision("invalid", f"it could not be compared, as the best failed: {failure.reason}")
-            elif failure.verdict == "crash" and repairs and experiment.repairs < MAX_REPAIRS:
-                session.ledger.append("crash", n=experiment.n, output=failure.output, reason=failure.reason)
-                return
-            else:
-                decision = Decision(failure.verdict, failure.reason)
         else:
-            write_log(session, experiment.n, bench.log)
-        with session.ledger.lock:
-            # A winner over an old best goes round again, on top of the new one.
-            if decision.verdict != "keep" or experiment.parent == session.state.best:
-                record(session, experiment, _reviewed(session, experiment, decision))
+            decision = Decision(failure.verdict, failure.reason)
+    else:
+        write_log(session, experiment.n, bench.log)
+    with session.ledger.lock:
+        if decision.verdict == "keep" and experiment.parent != session.state.best:
+            raise Overtaken
+        record(session, experiment, _reviewed(session, experiment, decision))
 
 
 def judge(session: Session, bench: Bench, experiment: Experiment, stage: Stage) -> Decision:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from keepgain.engine import official
 from keepgain.engine.brief import write_brief
 from keepgain.engine.disclose import output_of
-from keepgain.engine.experiment import MAX_REPAIRS, know_the_best, open_experiment, record, settle, submit
+from keepgain.engine.experiment import MAX_REPAIRS, Overtaken, know_the_best, open_experiment, record, settle, submit
 from keepgain.engine.session import Session
 from keepgain.engine.stops import Stop, next_proposer, stop_reason
 from keepgain.errors import OverBudget
@@ -30,23 +30,37 @@ def climb(session: Session) -> None:
 def _search(session: Session) -> Stop:
     workers = session.site.study.parallel.workers
     idle = [session.site.workdir(f"work-{number}") for number in range(workers)]
-    busy: dict[Future[None], Workdir] = {}
+    busy: dict[Future[None], tuple[Experiment, Workdir]] = {}
     unfinished = list(session.state.undecided.values())
+    # Of winners that are tried on one best only the first can be kept, so they queue, and only the head is measured.
+    overtaken: list[Experiment] = []
     # A lone worker stays on this thread, where Ctrl-C reaches a proposer that is a Python function.
     with ThreadPoolExecutor(workers) as pool:
         begin = pool.submit if workers > 1 else _at_once
         try:
             while True:
-                turn = unfinished.pop(0) if unfinished else _next_experiment(session)
+                turn: Experiment | Stop | None = None
+                if overtaken and all(experiment is not overtaken[0] for experiment, _ in busy.values()):
+                    turn = overtaken[0]
+                elif len(overtaken) < workers:
+                    turn = unfinished.pop(0) if unfinished else _next_experiment(session)
                 if isinstance(turn, Experiment):
                     workdir = idle.pop()
-                    busy[begin(_carry_out, session, turn, workdir)] = workdir
-                elif not busy:
+                    busy[begin(_carry_out, session, turn, workdir)] = turn, workdir
+                elif turn and not busy:
                     return turn
                 block = not idle or not isinstance(turn, Experiment)
                 for future in wait(busy, timeout=None if block else 0, return_when=FIRST_COMPLETED).done:
-                    idle.append(busy.pop(future))
-                    future.result()
+                    experiment, workdir = busy.pop(future)
+                    idle.append(workdir)
+                    at_head = bool(overtaken) and experiment is overtaken[0]
+                    try:
+                        future.result()
+                        if at_head:
+                            overtaken.pop(0)
+                    except Overtaken:
+                        if not at_head:
+                            overtaken.append(experiment)
         except KeyboardInterrupt:
             session.halt()
             raise

@@ -20,7 +20,7 @@ class Demo(StrEnum):
 
 
 _INTRODUCTIONS = {
-    Demo.ingest: "a small program that loads orders into SQLite. keepgain will tune it, in about a minute",
+    Demo.ingest: "a small program that loads orders into SQLite. keepgain will tune it, in a minute or two",
     Demo.prompt: "a prompt that sorts messages. keepgain will improve it with a local model, in a few minutes",
 }
 _NEXT = (

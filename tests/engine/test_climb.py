@@ -100,6 +100,7 @@ def test_minutes_end_an_unlimited_run(project):
     assert climb(project, proposer=proposer, budget={"minutes": 0.02})["stop"] == "minutes"
 
 
+@pytest.mark.slow
 def test_proposers_take_turns_and_one_on_a_plateau_rests(project):
     proposers = [
         {"kind": "command", "command": f"echo $((100 {sign} KEEPGAIN_EXPERIMENT)) > src/value"} for sign in "+-"
@@ -109,6 +110,7 @@ def test_proposers_take_turns_and_one_on_a_plateau_rests(project):
     assert turns == ["command", "command-2"] * 5 + ["command-2"] * 3
 
 
+@pytest.mark.slow
 def test_an_outside_agent_drives_start_try_and_finish(project):
     make(project, proposer=None, budget={"experiments": 3})
     assert "keepgain start" in project.run("run", "--yes", status=2).stderr
@@ -182,6 +184,7 @@ def test_a_gain_on_a_fixed_seed_is_claimed_for_that_input_only(project):
     assert "on this input only" in climb(project, to(90))["outcome"]["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_candidate_that_is_sometimes_far_slower_shows_a_worse_mean(project, tmp_path):
     bench = f"""echo >> {tmp_path}/$(cat src/value)$1; read v < src/value
     [ "$1$v" = slow95 ] && [ $(($(wc -l < {tmp_path}/95slow) % 7)) = 0 ] && echo "ms: 200" && exit
@@ -205,6 +208,7 @@ def test_a_study_in_a_subfolder_works_from_there(project):
     assert "no run" in project.run("status", status=2).stderr
 
 
+@pytest.mark.slow
 def test_in_advisory_mode_each_keep_waits_for_a_person(project):
     make(project, to(90, 80), referee={"review": True})
     assert "keepgain review" in project.run("run", "--yes", status=3).stderr
@@ -223,6 +227,7 @@ ABLATION = {
 }
 
 
+@pytest.mark.slow
 def test_ablation_after_the_confirmation_only_reports(project):
     status = climb(project, **ABLATION)
     findings = [change["finding"] for change in project.json("ablate")["changes"]]

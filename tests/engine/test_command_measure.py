@@ -81,6 +81,7 @@ def test_secondary_metrics_and_peak_memory_have_limits(project):
     assert '"other":3.0' in next(project.root.glob(".keepgain/*/ledgers/*")).read_text()
 
 
+@pytest.mark.slow
 def test_a_limit_is_not_tripped_by_a_machine_that_has_slowed_down(project, tmp_path):
     bench = f'{NOISY}read v load < src/value; echo "load: $((load * $(cat {tmp_path}/drift)))"'
     (tmp_path / "drift").write_text("1")
@@ -106,6 +107,7 @@ def test_five_megabytes_of_output_leave_a_bounded_brief_and_ledger(project, tmp_
     assert sum(path.stat().st_size for path in (project.root / ".keepgain").rglob("*")) < 300_000
 
 
+@pytest.mark.slow
 def test_a_patched_clock_is_flagged_against_wall_time(project):
     status = climb(project, to(20), bench=f"sleep 0.3\n{BENCH}", files={"src/value": "300\n"}, measure={"cost": "dear"})
     assert "patched clock" in reasons(status)[0]

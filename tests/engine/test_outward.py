@@ -15,6 +15,7 @@ def test_the_freeze_time(left, lead):
     assert deadline - freeze_for(deadline, start) == timedelta(minutes=lead)
 
 
+@pytest.mark.slow
 def test_a_deadline_freezes_the_search_or_refuses_it(project):
     proposer = {"command": "sleep 1; echo $((100 - KEEPGAIN_EXPERIMENT)) > src/value"}
     make(project, proposer=proposer, budget={"deadline": datetime.now(UTC) - timedelta(minutes=1)})
@@ -24,6 +25,7 @@ def test_a_deadline_freezes_the_search_or_refuses_it(project):
     assert (status["stop"], status["outcome"]["verdict"]) == ("deadline", "confirmed")
 
 
+@pytest.mark.slow
 def test_a_paid_command_needs_a_yes_each_and_stays_under_the_cap(project, tmp_path):
     count = tmp_path / "count"
     make(project, to(90, 80, 70), bench=f"echo >> {count}\n{BENCH}", measure={"usd": 1})
@@ -50,6 +52,7 @@ def test_a_run_that_ran_out_before_any_keep_goes_on_when_the_cap_is_raised(proje
     assert (verdicts(status), status["outcome"]["verdict"], len(count.read_text())) == (["keep"], "confirmed", 13)
 
 
+@pytest.mark.slow
 def test_an_official_grader_is_calibrated_kept_to_its_quota_and_sent_the_final_on_a_yes(project, tmp_path):
     sent = tmp_path / "sent"
     official = {"command": f"cat src/value >> {sent}; echo score: $(cat src/value).5", "metric": "score", "quota": 3}

@@ -75,6 +75,7 @@ def test_an_outside_proposer_works_from_its_folder_and_loses_no_edit(project):
 
 
 @pytest.mark.parametrize("edits_meanwhile", [False, True])
+@pytest.mark.slow
 def test_a_killed_try_can_be_typed_again(project, tmp_path, edits_meanwhile):
     bench = f"grep -q 90 src/value && mkdir {tmp_path}/once && sleep 300\n{BENCH}"
     make(project, bench=bench, proposer=None, measure={"timeout": 200})

@@ -259,6 +259,7 @@ def test_a_result_of_the_stand_alone_kit_can_be_promoted(shared, project):
     assert receipt.items() <= read(project, "promotions/1001.json").items()
 
 
+@pytest.mark.slow
 def test_the_pending_sample_is_reconciled_and_reuses_its_99_calls(shared, project):
     unpack(shared, "pending", project)
     assert [call["call"] for call in project.json("reconcile")["calls"]] == [100]

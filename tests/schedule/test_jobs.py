@@ -28,6 +28,7 @@ def refuse_pushes(github):
     return (github.remote.root / "hooks" / "pre-receive").unlink
 
 
+@slow
 def test_a_clean_run_is_promoted_from_a_fresh_clone_and_only_then_repeated(github, server):
     at_first_call = []
     on_call(server, 1, lambda: at_first_call.extend(github.files()))

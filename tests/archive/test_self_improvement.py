@@ -40,6 +40,9 @@ ADVICE = "Name the cause before you propose a change."
 ARGUED = "badly-aimed: ask for the cause first; harder to game because a cause can be checked"
 
 
+pytestmark = pytest.mark.slow
+
+
 def with_line(line):
     return BRIEF.replace("## Strategy\n", f"## Strategy\n{line}\n")
 
@@ -91,7 +94,6 @@ def improve(project, server, proposals):
     return state, folder.path / "meta" / state.id, briefs
 
 
-@pytest.mark.slow
 def test_a_better_brief_is_kept_confirmed_and_promoted(past, project):
     with Server(reader) as server:
         proposals = [
@@ -152,7 +154,6 @@ def test_the_constitution_refuses_unpaid(past, project):
     assert json.loads((home / "meta_decision.json").read_text())["final_decision"] == "REVERT"
 
 
-@pytest.mark.slow
 def test_wording_alone_is_never_confirmed_and_unusable_answers_decide_nothing(past, project):
     with Server(reader) as server:
         proposals = [(with_line(f"{ADVICE} Ramble."), ARGUED), (with_line("Diagnose, then edit."), ARGUED)]
@@ -161,7 +162,6 @@ def test_wording_alone_is_never_confirmed_and_unusable_answers_decide_nothing(pa
     assert json.loads((home / "meta_decision.json").read_text())["goodhart_risk_review"]["risk_found"]
 
 
-@pytest.mark.slow
 def test_improve_writes_a_study_that_runs_once_it_is_eligible(past):
     edit = f"templates/brief.md.j2\n<<<<<<< SEARCH\n## Strategy\n=======\n## Strategy\n{ADVICE}\n>>>>>>> REPLACE"
     min((past.root / ".keepgain/default/ledgers").iterdir()).write_text("damaged\n")

@@ -11,8 +11,9 @@ OFFLINE := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net --)
 demo: .venv/ready
 	$(BIN)/keepgain demo
 
+# One worker more than there are cores, since many tests wait for a lock, a timeout or the disk.
 test: .venv/ready-dev
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 test-slow: .venv/ready-slow
 	$(BIN)/pytest -q -m slow -n 2 --ignore tests/engine/test_ray.py

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models.base import Answer, Provider, Reply, Request
-from keepgain.models.schema import OffSchema, parse_answer
+from keepgain.models.replies import interpret, parsed
 from keepgain.store.calls import read_calls, read_part
 from keepgain.store.files import Json
 from keepgain.store.receipts import Order, Paid, Receipts, Settlement
@@ -219,13 +219,7 @@ class Model:
         lane.not_before = max(lane.not_before, time.monotonic() + wait)
 
     def _read(self, request: Request, response: Json) -> Reply:
-        reply = self.provider.read(request, response)
-        if reply.kind == "answer" and request.schema:
-            try:
-                parse_answer(reply.text, request.schema)
-            except OffSchema as error:
-                return replace(reply, kind="unusable", reason=f"off-schema: {error}")
-        return reply
+        return interpret(request, self.provider.read(request, response))
 
     def _other_model(self, reply: Reply) -> str | None:
         """Says so, if the reply came from a model other than the pinned one."""
@@ -263,9 +257,7 @@ class Model:
                 f"At call {call.ordinal}, {changed}. Answers of two models cannot be compared. "
                 "Run `keepgain resume` once the pinned model is served again, or begin a new run."
             )
-        if answer.ok and request.schema:
-            return replace(answer, value=parse_answer(reply.text, request.schema))
-        return answer
+        return replace(answer, value=parsed(request, reply)) if answer.ok else answer
 
 
 def _take(queue: deque[tuple[int, Request]]) -> tuple[int, Request] | None:

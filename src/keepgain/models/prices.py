@@ -1,10 +1,12 @@
 """What tokens cost: the owner's price, or the one in the genai-prices tables."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
 
 if TYPE_CHECKING:
@@ -44,6 +46,19 @@ class Prices:
             cache_write_tokens=tokens.cache_write,
         )
         return float(self._listed.model.calc_price(usage, self._listed.provider).total_price)
+
+    def bill(self, payload: Json, count: Callable[[Json], Tokens]) -> float | None:
+        """What a reply cost; None if it does not say. `count` reads the tokens from its `usage`."""
+        usage = payload["usage"] if isinstance(payload.get("usage"), dict) else {}
+        if isinstance(cost := usage.get("cost"), int | float) and cost >= 0 and not self._table.usd_per_mtok:
+            return float(cost)
+        try:
+            tokens = count(usage)
+            counts = (tokens.input - tokens.cache_read - tokens.cache_write, *vars(tokens).values())
+        except (AttributeError, LookupError, TypeError):
+            return None
+        # No call reads zero tokens: a server that says so has not counted them.
+        return self.usd(tokens) if tokens.input and all(type(n) is int and 0 <= n < 2**40 for n in counts) else None
 
     def worst_usd(self, prompt: int, cap: int) -> float | None:
         plain, written = self.usd(Tokens(prompt, cap)), self.usd(Tokens(prompt, cap, cache_write=prompt))

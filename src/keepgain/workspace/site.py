@@ -13,8 +13,8 @@ from keepgain.study.place import Place
 from keepgain.study.schema import Study
 from keepgain.workspace import bundle
 from keepgain.workspace.checkout import Checkout
+from keepgain.workspace.confinement import sandbox_for
 from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
-from keepgain.workspace.sandbox import Sandbox
 from keepgain.workspace.scope import Scope, patterns, within
 from keepgain.workspace.scratch import make_scratch, scratch_folder
 from keepgain.workspace.shell import Shell, words
@@ -107,22 +107,17 @@ class Site:
     @cached_property
     def shell(self) -> Shell:
         make_scratch(self.scratch)
-        keys = [name for table in self.study.models.values() if (name := getattr(table, "api_key_env", None))]
-        sandbox = Sandbox(self.study.sandbox, self.base, self.scratch, self.study.env, keys)
-        sandbox.private = [self.repo.common_dir, *(self.base / path for path in self.scope.private)]
-        sandbox.hidden = [self.base / path for path in self._topmost_hidden()]
-        sandbox.for_candidates = [] if self._private else [self.repo.common_dir / "objects"]
-        return Shell(sandbox, self.scratch)
+        return Shell(sandbox_for(self), self.scratch)
 
     def checkout(self) -> Checkout:
         """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done."""
         make_scratch(self.scratch)
-        return Checkout(self.repo, self.scratch / f"v-{secrets.token_hex(4)}", self.links, self._private)
+        return Checkout(self.repo, self.scratch / f"v-{secrets.token_hex(4)}", self.links, self.private_files)
 
     @cached_property
     def views(self) -> Views:
         make_scratch(self.scratch)
-        hidden = [path for path in self.files if self.scope.hidden(path)] if self.study.hidden else self._private
+        hidden = [path for path in self.files if self.scope.hidden(path)] if self.study.hidden else self.private_files
         return Views(self.repo, self.scratch / "objects", hidden)
 
     def workdir(self, name: str = "work") -> Workdir:
@@ -135,14 +130,14 @@ class Site:
             self.shell.close()
 
     @cached_property
-    def _private(self) -> list[str]:
+    def private_files(self) -> list[str]:
         starts = tuple(self.scope.private)
         return [path for path in self.files if path.startswith(starts) and within(path, starts)]
 
     def _hides(self, path: str) -> bool:
         return self.scope.hidden(path) or ((self.base / path).is_dir() and self.scope.hidden(f"{path}/*"))
 
-    def _topmost_hidden(self) -> Sequence[str]:
+    def topmost_hidden(self) -> Sequence[str]:
         found = set()
         for path in [*self.files, *self.links] if self.study.hidden else ():
             if self._hides(path) if path in self.links else self.scope.hidden(path):

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from keepgain.errors import InputError
-from keepgain.models.base import Answer, Provider, Request, label_schema, object_schema
+from keepgain.models.base import Answer, Cause, Provider, Request, label_schema, object_schema
 from keepgain.models.model import Model
 from keepgain.study.models import ModelTable, model_table
 
 if TYPE_CHECKING:
     from keepgain.workspace.site import Site
 
-__all__ = ["Answer", "Model", "Request", "connect", "label_schema", "object_schema"]
+__all__ = ["Answer", "Cause", "Model", "Request", "connect", "label_schema", "object_schema"]
 
 
 def connect(site: "Site", name: str, role: str) -> Model:

@@ -1,12 +1,13 @@
 """Anthropic's Messages API."""
 
-from keepgain.models.base import Reply, Request
+from keepgain.models.base import Cause, Reply, Request
 from keepgain.models.http import HttpProvider, cut_off
 from keepgain.models.prices import Tokens
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
 
 API_VERSION = "2026-10-21"
+_CAUSES: dict[str, Cause] = {"model_context_window_exceeded": "too_long", "schema_enforcement_failed": "off_schema"}
 
 
 class Messages(HttpProvider):
@@ -43,9 +44,9 @@ class Messages(HttpProvider):
                 return cut_off(request, text)
             case "refusal":
                 category = (payload.get("stop_details") or {}).get("category") or "no reason given"
-                return Reply("unusable", text, f"refused: {category}")
+                return Reply("unusable", text, f"refused: {category}", cause="refused")
             case other:
-                return Reply("unusable", text, f"cut off: {other}")
+                return Reply("unusable", text, f"cut off: {other}", cause=_CAUSES.get(other, "other"))
 
     def tokens(self, usage: Json) -> Tokens:
         read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0

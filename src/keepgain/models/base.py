@@ -8,6 +8,13 @@ from typing import Literal
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.study.models import ModelTable
 
+Cause = Literal["cut_off", "refused", "off_schema", "empty", "too_long", "truncated_prompt", "other"]
+"""Why an answer is unusable.
+
+`cut_off`: it ran into the output cap. `refused`: by the model, or by the provider's policy. `too_long`: the server said
+that the request does not fit its context. `truncated_prompt`: the server read only a part of the request.
+"""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -56,6 +63,8 @@ class Answer:
     response_id: str | None = None
     usage: Json | None = None
     reused: bool = False
+    cause: Cause | None = None
+    """Set if the status is `unusable`."""
 
     @property
     def ok(self) -> bool:
@@ -78,6 +87,8 @@ class Reply:
     usage: Json | None = None
     wait: float | None = None
     """The seconds that the provider asks for before a retry."""
+    cause: Cause | None = None
+    """Set if the kind is `unusable` or `rejected`."""
 
 
 class Provider(ABC):
@@ -101,6 +112,10 @@ class Provider(ABC):
     def problem(self) -> str | None:
         """What a person must mend before a call can work, such as a missing key."""
         return None
+
+    def payer(self) -> str:
+        """Which key or login pays, in words, such as "the key in $OPENAI_API_KEY". Empty if the calls cost nothing."""
+        return ""
 
     def secret(self) -> str:
         """The key, which is kept out of receipts and errors."""

@@ -63,6 +63,13 @@ class HttpProvider(Provider):
     def secret(self) -> str:
         return os.environ.get(self.key_name, "").strip()
 
+    def payer(self) -> str:
+        if self.free:
+            return ""
+        if self.secret() or (self.key_name and not is_loopback(self.host)):
+            return f"the key in ${self.key_name}"
+        return f"the server at {urlsplit(self.base_url).netloc}, which is sent no key"
+
     def problem(self) -> str | None:
         if not re.fullmatch(r"[!-~]*", self.secret()):
             return f"${self.key_name} holds a space or a character that no key has. Set it to the key alone."
@@ -121,9 +128,9 @@ class HttpProvider(Provider):
         if payload.get("error"):
             reply = Reply("uncertain", reason=f"HTTP 200 with an error: {error_message(api_error(payload) or {})}")
         if reply.kind == "answer" and not reply.text.strip():
-            reply = Reply("unusable", reason="empty")
+            reply = Reply("unusable", reason="empty", cause="empty")
         if reply.kind == "uncertain" and usage:
-            reply = replace(reply, kind="unusable")
+            reply = replace(reply, kind="unusable", cause="other")
         model, response_id = _text(payload.get("model")), _text(payload.get("id"))
         return replace(reply, usage=usage, usd=self._cost(payload), model=model, response_id=response_id)
 
@@ -139,7 +146,8 @@ class HttpProvider(Provider):
 
 
 def cut_off(request: Request, text: str) -> Reply:
-    return Reply("unusable", text, f"cut off at {request.max_output_tokens} tokens; raise `max_output_tokens`")
+    reason = f"cut off at {request.max_output_tokens} tokens; raise `max_output_tokens`"
+    return Reply("unusable", text, reason, cause="cut_off")
 
 
 def _merged(base: Json, extra: Json) -> Json:

@@ -81,7 +81,7 @@ class LocalProvider(Provider):
         if "error" in payload:
             return Reply("stop", reason=payload["error"], usd=0.0)
         if "refusal" in payload:
-            return Reply("rejected", reason=payload["refusal"], usd=0.0)
+            return Reply("rejected", reason=payload["refusal"], usd=0.0, cause=payload.get("cause", "other"))
         cut = payload["finish"] == "length"
         return Reply(
             "unusable" if cut else "answer",
@@ -90,6 +90,7 @@ class LocalProvider(Provider):
             usd=0.0,
             model=payload["model"],
             usage=payload["usage"],
+            cause="cut_off" if cut else None,
         )
 
 

@@ -39,7 +39,8 @@ class _Call:
         self._writing = self._writer.write(body["schema"])
         self._written: list[int] = []
         if room < 1:
-            self.result = {"refusal": f"it has {len(self._asked):,} tokens, and the model takes {network.context:,}"}
+            refusal = f"it has {len(self._asked):,} tokens, and the model takes {network.context:,}"
+            self.result = {"refusal": refusal, "cause": "too_long"}
         else:
             self.write(None)
 

@@ -48,10 +48,12 @@ class Responses(_OpenAI):
         parts = [part for item in messages if item.get("phase") != "commentary" for part in item["content"]]
         text = "".join(part["text"] for part in parts if part.get("type") == "output_text")
         if refusals := [part.get("refusal") for part in parts if part.get("type") == "refusal"]:
-            return Reply("unusable", text, f"refused: {str(refusals[0])[:200]}")
+            return Reply("unusable", text, f"refused: {str(refusals[0])[:200]}", cause="refused")
         if status == "incomplete" or any(item.get("status") == "incomplete" for item in messages):
             why = (payload.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
-            return cut_off(request, text) if why == "max_output_tokens" else Reply("unusable", text, f"cut off: {why}")
+            if why == "max_output_tokens":
+                return cut_off(request, text)
+            return Reply("unusable", text, f"cut off: {why}", cause="refused" if why == "content_filter" else "other")
         # Ollama and llama-server call a reply complete even when it ran into the cap.
         if not request.schema and (payload.get("usage") or {}).get("output_tokens") == request.max_output_tokens:
             return cut_off(request, text)
@@ -92,9 +94,9 @@ class Chat(_OpenAI):
         if ending == "error" or choice.get("error"):
             return Reply("uncertain", reason="HTTP 200 with an error during generation")
         if message.get("refusal") or ending == "content_filter":
-            return Reply("unusable", text, f"refused: {str(message.get('refusal') or ending)[:200]}")
+            return Reply("unusable", text, f"refused: {str(message.get('refusal') or ending)[:200]}", cause="refused")
         if ending == "length":
             return cut_off(request, text)
         if ending in ("tool_calls", "function_call"):
-            return Reply("unusable", text, "it called a tool")
+            return Reply("unusable", text, "it called a tool", cause="other")
         return Reply(text=text)

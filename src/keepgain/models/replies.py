@@ -13,7 +13,7 @@ def interpret(request: Request, reply: Reply) -> Reply:
         try:
             parse_answer(reply.text, request.schema)
         except OffSchema as error:
-            return replace(reply, kind="unusable", reason=f"off-schema: {error}")
+            return replace(reply, kind="unusable", reason=f"off-schema: {error}", cause="off_schema")
     return reply
 
 

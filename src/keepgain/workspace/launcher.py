@@ -52,7 +52,8 @@ class Command:
             os.environ["PATH"] = env.get("PATH", os.defpath)
             self.started = self.ended = time.perf_counter()
             defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM)
-            self.pid = os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=defaults)
+            # A process group is enough: this process leads a session of its own, which has no terminal.
+            self.pid = os.posix_spawnp(argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=defaults)
         except (OSError, ValueError):
             os.close(out)
             os.close(err)

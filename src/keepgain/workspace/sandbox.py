@@ -89,6 +89,9 @@ class Sandbox:
             )
         return reason
 
+    def confines(self, role: Role) -> bool:
+        return role != "owner" and not self.absent
+
     def environment(self, role: Role, cwd: Path) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if self._passes(name, role)}
         for name, value in self.env.items():
@@ -120,7 +123,7 @@ class Sandbox:
         named: Sequence[str],
     ) -> list[str]:
         """The words to put before a command. Later mounts cover earlier ones."""
-        if role == "owner" or self.absent:
+        if not self.confines(role):
             return []
         argv = [shutil.which("bwrap") or "bwrap", *_SYSTEM, *_ISOLATE, *self._gpus]
         if role == "candidate" and not self.table.network:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import secrets
 import shlex
 import signal
 import subprocess
@@ -20,6 +21,10 @@ from keepgain.workspace.scratch import remove
 
 OWNER_VARIABLE = "KEEPGAIN_COPIES"
 """Marks every process that a study starts, with the study's scratch folder."""
+_STARTS_PYTHON = ("LD_", "DYLD_", "PYTHONHOME", "PYTHONPLATLIBDIR")
+"""The variables without which some Pythons cannot start."""
+_LONGEST_TMPDIR = 50
+"""A Unix socket's path may have 104 bytes, and programs make theirs a folder or two below $TMPDIR."""
 
 
 @dataclass(frozen=True)
@@ -103,11 +108,15 @@ class Shell:
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         (self._scratch / "tmp").mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=self._scratch / "tmp"))
+        temporary = short = folder / "t"
         try:
-            (temporary := folder / "t").mkdir()
+            temporary.mkdir()
+            if len(os.fsencode(temporary)) > _LONGEST_TMPDIR and not self.sandbox.confines(role):
+                short = Path("/tmp", f"keepgain-{secrets.token_hex(6)}")
+                short.symlink_to(temporary)
             if stdin is not None:
                 (folder / "stdin").write_bytes(stdin.encode(errors="replace"))
-            variables = self.sandbox.environment(role, cwd) | {"TMPDIR": str(temporary), "PWD": str(cwd)}
+            variables = self.sandbox.environment(role, cwd) | {"TMPDIR": str(short), "PWD": str(cwd)}
             variables |= {**(env or {}), OWNER_VARIABLE: str(self._scratch)}
             named = [*words(command), *variables.get("PATH", "").split(os.pathsep)]
             wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, named)
@@ -124,6 +133,7 @@ class Shell:
                 }
             )
         finally:
+            remove(short)
             remove(folder)
         output, stdout = (self.sandbox.redact(text, variables) for text in (result.output, result.stdout))
         return replace(result, output=output, stdout=stdout)
@@ -142,9 +152,10 @@ class Shell:
                 raise KeyboardInterrupt
             if self._idle:
                 return self._idle.pop()
-            script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), json.dumps(sys.path)]
+            script = [sys.executable, "-P", "-S", str(Path(__file__).with_name("launcher.py")), json.dumps(sys.path)]
+            env = {name: value for name, value in os.environ.items() if name.startswith(_STARTS_PYTHON)}
             pipe = subprocess.PIPE
-            self._launchers.append(subprocess.Popen(script, stdin=pipe, stdout=pipe, env={}, start_new_session=True))
+            self._launchers.append(subprocess.Popen(script, stdin=pipe, stdout=pipe, env=env, start_new_session=True))
             return self._launchers[-1]
 
     def _launch(self, request: dict[str, object]) -> Result:

@@ -1,0 +1,30 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.climb import BENCH, make
+
+
+def check(project, bench, **env):
+    return make(project, bench=f"{bench} || exit 1\n{BENCH}", measure={"cost": "dear"}).run("check", env=env)
+
+
+def test_a_socket_fits_in_the_temporary_folder(project, tmp_path):
+    manager = f"{sys.executable} -Sc 'import multiprocessing; multiprocessing.Manager().shutdown()'"
+    check(project, f"echo $TMPDIR > {tmp_path}/seen; {manager}", KEEPGAIN_SCRATCH=str(tmp_path / ("long" * 20)))
+    assert not os.path.lexists((tmp_path / "seen").read_text().strip())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_launcher_gets_what_starts_python_and_a_command_has_no_terminal(project, tmp_path):
+    make(project, bench=f"cat /proc/$PPID/environ > {tmp_path}/seen; (: < /dev/tty) && exit 1\n{BENCH}")
+    study = project.read("keepgain.toml").replace('"sh bench.sh"', '["sh", "bench.sh"]\ncost = "dear"')
+    project.write({"keepgain.toml": study}).commit()
+    env = os.environ | {"LD_LIBRARY_PATH": "/made/up", "MY_TOKEN": "made-up"}
+    on_terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
+    command = [sys.executable, "-Sc", on_terminal, shutil.which("keepgain"), "check"]
+    subprocess.run(command, cwd=project.root, env=env, stdin=subprocess.DEVNULL, check=True)
+    seen = (tmp_path / "seen").read_text()
+    assert "LD_LIBRARY_PATH=/made/up" in seen and "MY_TOKEN" not in seen

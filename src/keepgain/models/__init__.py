@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from keepgain.errors import InputError
+from keepgain.models.adaptations import Adaptations, describe_adaptations
 from keepgain.models.base import Answer, Cause, Provider, Request, label_schema, object_schema
 from keepgain.models.model import Model
 from keepgain.study.models import ModelTable, model_table
@@ -10,12 +11,14 @@ from keepgain.study.models import ModelTable, model_table
 if TYPE_CHECKING:
     from keepgain.workspace.site import Site
 
-__all__ = ["Answer", "Cause", "Model", "Request", "connect", "label_schema", "object_schema"]
+__all__ = ["Answer", "Cause", "Model", "Request", "connect", "describe_adaptations", "label_schema", "object_schema"]
 
 
 def connect(site: "Site", name: str, role: str) -> Model:
     """The model that `name` names, paid for as `role`. It makes no call, and needs no open run until it is asked."""
-    model = Model(_provider(site, model_table(site.study.models, name)), role, lambda: site.receipts)
+    provider = _provider(site, model_table(site.study.models, name))
+    provider.adaptations = Adaptations(provider.payee, role, lambda: site.receipts)
+    model = Model(provider, role, lambda: site.receipts)
     if site.study.budget.usd is not None and model.worst_usd(Request("", "", "", "")) is None:
         raise InputError(
             f"`budget.usd` cannot be enforced: the price of {model.table.name} is unknown. Add "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from keepgain.models.adaptations import Adaptations, Kind
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.study.models import ModelTable
 
@@ -89,6 +90,10 @@ class Reply:
     """The seconds that the provider asks for before a retry."""
     cause: Cause | None = None
     """Set if the kind is `unusable` or `rejected`."""
+    reasoning: str = ""
+    """What the server returned as reasoning, apart from the text."""
+    habits: tuple[tuple[Kind, int], ...] = ()
+    """What this reply showed of its server, each with its size or 0."""
 
 
 class Provider(ABC):
@@ -108,6 +113,7 @@ class Provider(ABC):
         self.table = table
         self.concurrency = table.concurrency
         self.payee = f"{table.api}:{table.name}"
+        self.adaptations = Adaptations(self.payee)
 
     def problem(self) -> str | None:
         """What a person must mend before a call can work, such as a missing key."""
@@ -145,6 +151,15 @@ class Provider(ABC):
     def read(self, request: Request, response: Json) -> Reply:
         """Pure: a resume reads the stored response again."""
 
-    def adapt(self, body: Json, response: Json) -> bool:
-        """After a `stop`: whether the next body will differ in a way that may help."""
+    def adapt(self, body: Json, response: Json, request: Request | None = None) -> bool:
+        """After a `stop` or `rejected`: whether the request's next body will differ in a way that may help."""
         return False
+
+    def note(self, reply: Reply) -> None:
+        """Record what a request's final reply showed of the server."""
+        for kind, size in reply.habits:
+            self.adaptations.add(kind, size)
+
+    def warm_up(self, requests: Sequence[Request]) -> list[Request]:
+        """Given the requests about to be bought: those to finish first, so that the rest find their prompt cached."""
+        return []

@@ -101,7 +101,7 @@ class HttpProvider(Provider):
         named = payload.get("request_id") if isinstance(payload, dict) else None
         return replace(reply, request_id=headers.get("x-request-id") or headers.get("request-id") or _text(named))
 
-    def adapt(self, body: Json, response: Json) -> bool:
+    def adapt(self, body: Json, response: Json, request: Request | None = None) -> bool:
         error = api_error(response["payload"])
         if error is None or response.get("httpStatus") not in (400, 422):
             return False

@@ -1,7 +1,8 @@
 """A scratch copy in which a version is built and measured, and which is put back as it was after each command."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from keepgain.workspace.git import Repo, split
@@ -53,6 +54,40 @@ class Checkout:
     def load(self, commit: str) -> None:
         """Hold exactly this version, with nothing of an earlier build."""
         self.restore()
+        with self._spoiled_by_errors():
+            self._load(commit)
+
+    def keep_build(self) -> list[str]:
+        """Accept what a build left. Gives the version's own files that the build changed."""
+        with self._spoiled_by_errors():
+            new, altered = self._seal.look()
+            self._built = new
+            changed = self._changed(altered) if altered else []
+            self._spoiled = bool(changed) or any(within(path, [".git"]) for path in altered)
+            self._accept()
+        return changed
+
+    def restore(self, *, thorough: bool = False) -> list[str]:
+        """Undo what a command did. Gives the version's own files that it changed."""
+        if self.commit is None:
+            return []
+        with self._spoiled_by_errors():
+            return self._restore(thorough)
+
+    def close(self) -> None:
+        self._seal.close()
+        remove(self._folder)
+
+    @contextmanager
+    def _spoiled_by_errors(self) -> Iterator[None]:
+        """A copy that was left half made, as by a full disk, holds no version, and the next load starts afresh."""
+        try:
+            yield
+        except BaseException:
+            self.commit, self._spoiled = None, True
+            raise
+
+    def _load(self, commit: str) -> None:
         if self._spoiled:
             self._seal.close()
             remove(self._folder)
@@ -73,19 +108,7 @@ class Checkout:
         self.commit = commit
         self._accept()
 
-    def keep_build(self) -> list[str]:
-        """Accept what a build left. Gives the version's own files that the build changed."""
-        new, altered = self._seal.look()
-        self._built = new
-        changed = self._changed(altered) if altered else []
-        self._spoiled = bool(changed) or any(within(path, [".git"]) for path in altered)
-        self._accept()
-        return changed
-
-    def restore(self, *, thorough: bool = False) -> list[str]:
-        """Undo what a command did. Gives the version's own files that it changed."""
-        if self.commit is None:
-            return []
+    def _restore(self, thorough: bool) -> list[str]:
         self.left, altered = self._seal.look(thorough=thorough)
         for path in self.left:
             remove(self.root / path)
@@ -102,10 +125,6 @@ class Checkout:
             self._seal.look()
             self._seal.settle()
         return changed
-
-    def close(self) -> None:
-        self._seal.close()
-        remove(self._folder)
 
     def _accept(self) -> None:
         remove(self._folder / "spare")

@@ -1,8 +1,10 @@
 """The git store that holds every version. Nothing here touches the owner's index, HEAD or files."""
 
+import errno
 import io
 import os
 import posixpath
+import re
 import secrets
 import subprocess
 import tempfile
@@ -28,15 +30,22 @@ NOBODY = {
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "keepgain"), ("EMAIL", "keepgain@localhost"))
 }
+_DISK_FULL = re.compile(
+    r"(No space left on device|Disk quota exceeded|Disc quota exceeded|Out of diskspace)\W*$"
+    r"|^(error|fatal): (unable to write (file |new.index)|.*couldn't write '.*\.lock')",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""How git reports a write that found no room, in the C locale. For some writes it does not give the cause."""
 
 
 class GitError(KeepgainError):
-    pass
+    """git failed. A full disk is an `OSError` instead, since it is no fault of what git was given."""
 
 
 def run_git(
     *arguments: str, cwd: Path, data: bytes = b"", env: Mapping[str, str] | None = None, check: bool = True
 ) -> bytes:
+    """Run git, and give what it printed. A full disk raises `OSError(ENOSPC)`, even without `check`."""
     variables = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
     variables |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **(env or {})}
     argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
@@ -47,8 +56,11 @@ def run_git(
         if error.filename == "git":
             raise InputError("git is not installed, and keepgain keeps its versions in it. Install git.") from None
         raise
+    said = done.stderr.decode(errors="replace").strip()
+    if done.returncode and _DISK_FULL.search(said):
+        raise OSError(errno.ENOSPC, f"No space left on device for git, in {cwd} ({said.splitlines()[0]})")
     if done.returncode and check:
-        raise GitError(f"git failed in {cwd}: {done.stderr.decode(errors='replace').strip()}")
+        raise GitError(f"git failed in {cwd}: {said}")
     return done.stdout
 
 
@@ -107,6 +119,19 @@ class Repo:
         shallow = self.common_dir / "shallow"
         tags = {"packed-refs": self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")}
         return tags | ({"shallow": shallow.read_bytes()} if shallow.exists() else {})
+
+    def pack_into(self, objects: Path, revisions: Iterable[str]) -> None:
+        """Copy the objects of these revisions into another object folder, which may be on another file system."""
+        (objects / "pack").mkdir(parents=True, exist_ok=True)
+        # git drafts a pack in its own object folder and renames it, so for this command that is the other one.
+        ours = str(self.common_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
+        env = {"GIT_OBJECT_DIRECTORY": str(objects), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{ours}"'}
+        pack = ("pack-objects", "--quiet", "--revs", "--window=0", "--compression=1", str(objects / "pack" / "pack"))
+        try:
+            self.git(*pack, data="".join(f"{revision}\n" for revision in revisions).encode(), env=env)
+        finally:
+            for draft in objects.glob("pack/tmp_*"):
+                draft.unlink()
 
     def in_tree(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.prefix, path))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from keepgain.errors import InputError
+from keepgain.store.files import write_bytes
 from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.study.schema import Study, measure_kind
@@ -26,16 +27,19 @@ def open_repo(place: Place, study: Study) -> Repo:
     """The owner's repository, unless it tracks none of the editable files: then the folder counts as a plain one,
     and once it has had a run it stays one."""
     store = place.private_path / "store.git"
-    found = run_git(
-        "rev-parse", "--absolute-git-dir", "--show-toplevel", "--show-prefix", cwd=place.folder, check=False
-    )
-    if len(lines := os.fsdecode(found).split("\n")) > 3:
-        repo = Repo(Path(lines[0]), Path(lines[1]))
+    plain = place.kit or (store / "refs" / "keepgain").exists()
+    try:
+        repo = find_repo(place.folder)
+    except InputError:
+        if not plain:
+            raise
+        repo = None
+    if repo:
         _exclude(repo, ".keepgain/")
-        if not place.kit and not (store / "refs" / "keepgain").exists() and repo.resolve("HEAD"):
+        if not plain and repo.resolve("HEAD"):
             editable, files = patterns("editable", study.editable), repo.files("HEAD")
             # Paths start from the study's folder if it holds editable files, and else from the repository's root.
-            for prefix in dict.fromkeys((lines[2], "")):
+            for prefix in dict.fromkeys((f"{repo.prefix}/".lstrip("/"), "")):
                 if any(path.startswith(prefix) and editable.match_file(path.removeprefix(prefix)) for path in files):
                     return Repo(repo.git_dir, repo.top, prefix.rstrip("/"))
             # The owner may have checked out a branch without those files while a run is open.
@@ -45,9 +49,34 @@ def open_repo(place: Place, study: Study) -> Repo:
     if not (store / "info" / "attributes").exists():
         store.mkdir(parents=True, exist_ok=True)
         run_git("init", "--quiet", "--bare", "--template=", cwd=store)
-        (store / "info").mkdir(exist_ok=True)
-        (store / "info" / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+        write_bytes(store / "info" / "attributes", b"* -text -filter -ident -working-tree-encoding\n")
     return Repo(store, place.folder, own=True)
+
+
+def find_repo(folder: Path) -> Repo | None:
+    """The repository that `folder` lies in, or None. One that git refuses or cannot read is an error."""
+    try:
+        return _find_repo(folder)
+    except GitError as error:
+        raise InputError(f"{folder} lies in a git repository that git cannot use. Mend that first. {error}") from None
+
+
+def _find_repo(folder: Path) -> Repo | None:
+    try:
+        found = run_git("rev-parse", "--absolute-git-dir", "--show-toplevel", "--show-prefix", cwd=folder)
+    except GitError as error:
+        if "fatal: not a git repository (or any" not in str(error):
+            raise
+        # git passes over a damaged repository without a word, unless it is named.
+        for parent in (folder, *folder.parents):
+            if os.path.isdir(parent / ".git" / "objects"):  # noqa: PTH112
+                run_git(f"--git-dir={parent / '.git'}", "rev-parse", cwd=folder)
+        return None
+    git_dir, top, prefix, *_ = os.fsdecode(found).split("\n")
+    repo = Repo(Path(git_dir), Path(top), prefix.rstrip("/"))
+    if not repo.resolve("HEAD"):
+        repo.git("symbolic-ref", "HEAD")  # it fails for a damaged branch, but not for one with no commit yet
+    return repo
 
 
 def _exclude(repo: Repo, pattern: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from keepgain.store.files import write_bytes
 from keepgain.workspace.checkout import place_links, write_git_folder
 from keepgain.workspace.git import ABSENT, SUBMODULE, SYMLINK, Change, Repo, join, split
 from keepgain.workspace.scope import Scope, within
@@ -36,13 +37,10 @@ class Views:
             if commit not in self._known:
                 tree = self.repo.edited(commit, dict.fromkeys(self.omit)) if self.omit else f"{commit}^{{tree}}"
                 view = self.repo.root_commit(tree, "the version to improve")
-                (self.objects / "pack").mkdir(parents=True, exist_ok=True)
                 wanted = [view, *(f"^{known}^{{tree}}" for known in list(self._known.values())[-1:])]
-                pack = ("pack-objects", "--quiet", "--revs", "--window=0", "--compression=1")
-                self.repo.git(*pack, str(self.objects / "pack" / "pack"), data="\n".join([*wanted, ""]).encode())
+                self.repo.pack_into(self.objects, wanted)
                 self._known[commit] = view
-                with self._list.open("a") as handle:
-                    handle.write(f"{commit} {view}\n")
+                write_bytes(self._list, "".join(f"{real} {seen}\n" for real, seen in self._known.items()).encode())
             return self._known[commit]
 
 
@@ -61,7 +59,9 @@ class Workdir:
     def commit(self) -> str | None:
         """The version that it was last set to."""
         mark = self._folder / "commit"
-        return mark.read_text() if mark.exists() and self.root.is_dir() else None
+        if not (mark.exists() and self.root.is_dir()):
+            return None
+        return mark.read_text() or None  # a full disk leaves it empty
 
     def reset(self, commit: str) -> None:
         self.root.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,15 @@ from keepgain.study.models import ModelTable
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-# Writing to a provider's cache costs more than plain input; the owner's price does not say how much.
-_CACHE_WRITE = 1.25
+# Both vendors charge these multiples of the input price for a write to the cache: a brief one, and one kept for hours.
+_CACHE_WRITE, _LONG_CACHE_WRITE = 1.25, 2.0
+_LONG_TTLS = ("1h", "12h")
+_TIER_FIELDS = ("service_tier", "speed")
+_UNLISTED_TIERS = {"priority": 2.5, "fast": 2.5, "ultrafast": 6.0}
+"""The multiple of the standard price that is assumed for a faster tier, where the tables have no rate for it."""
+
+Tier = dict[str, str]
+"""The fields of a request or reply that choose among a model's rates, such as `{"service_tier": "flex"}`."""
 
 
 @dataclass(frozen=True)
@@ -23,18 +30,70 @@ class Tokens:
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    long_write: int = 0
+    """The part of `cache_write` that is kept for hours."""
 
 
 class Prices:
     def __init__(self, table: ModelTable, base_url: str) -> None:
         self._table, self._base_url = table, base_url
+        self._asked = _tier(table.extra)
 
-    def usd(self, tokens: Tokens) -> float | None:
-        if price := self._table.usd_per_mtok:
+    def usd(self, tokens: Tokens, tier: Tier | None = None) -> float | None:
+        """What these tokens cost, by default at the tier that `extra` asks for. None if the price is unknown."""
+        tier = self._asked if tier is None else tier
+        usd = self._owners(tokens) if self._table.usd_per_mtok else self._from_tables(tokens, tier)
+        if usd is None or not tokens.long_write:
+            return usd
+        input_rate = (self.usd(Tokens(tokens.input, 0), tier) or 0.0) / tokens.input
+        return usd + tokens.long_write * input_rate * (_LONG_CACHE_WRITE - _CACHE_WRITE)
+
+    def bill(self, payload: Json, count: Callable[[Json], Tokens]) -> float | None:
+        """What a reply cost; None if it does not say. `count` reads the tokens from its `usage`."""
+        usage = payload["usage"] if isinstance(payload.get("usage"), dict) else {}
+        charged = None if self._table.usd_per_mtok else _amount(usage.get("cost"))
+        if charged is None:
+            return self._by_tokens(payload, usage, count)
+        # With the user's own provider key, OpenRouter charges only a fee, and the provider bills the upstream cost.
+        # Without one, the upstream cost is a part of the charge, and so cannot exceed it.
+        upstream = _amount(_at(usage, "cost_details", "upstream_inference_cost"))
+        if not usage.get("is_byok", (upstream or 0.0) > charged):
+            return charged
+        if upstream is None:
+            upstream = self._by_tokens(payload, usage, count)
+        return None if upstream is None else charged + upstream
+
+    def worst_usd(self, prompt: int, cap: int) -> float | None:
+        """The most that a call can cost: nothing is read from the cache, and a cheaper tier is not granted."""
+        ttls = [_at(self._table.extra, field, "ttl") for field in ("cache_control", "prompt_cache_options")]
+        long_write = prompt if any(ttl in _LONG_TTLS for ttl in ttls) else 0
+        usages = [Tokens(prompt, cap), Tokens(prompt, cap, cache_write=prompt, long_write=long_write)]
+        tiers = [self._asked, {}] if self._asked else [{}]
+        costs = [self.usd(tokens, tier) for tokens in usages for tier in tiers]
+        return None if None in costs else max(cost or 0.0 for cost in costs)
+
+    def _by_tokens(self, payload: Json, usage: Json, count: Callable[[Json], Tokens]) -> float | None:
+        try:
+            tokens = replace(count(usage), long_write=_long_write(usage))
             plain = tokens.input - tokens.cache_read - tokens.cache_write
-            cached = tokens.cache_read * (price.input if price.cached_input is None else price.cached_input)
-            prompt = (plain + tokens.cache_write * _CACHE_WRITE) * price.input + cached
-            return (prompt + tokens.output * price.output) / 1e6
+            counts = (plain, tokens.cache_write - tokens.long_write, *vars(tokens).values())
+        except (AttributeError, LookupError, TypeError):
+            return None
+        # No call reads zero tokens: a server that says so has not counted them.
+        if not tokens.input or not all(type(n) is int and 0 <= n < 2**40 for n in counts):
+            return None
+        # The tier that served the call may not be the one asked for. OpenAI names it beside `usage`, Anthropic in it.
+        return self.usd(tokens, self._asked | _tier(payload) | _tier({"speed": usage.get("speed")}))
+
+    def _owners(self, tokens: Tokens) -> float:
+        price = self._table.usd_per_mtok
+        assert price
+        plain = tokens.input - tokens.cache_read - tokens.cache_write
+        cached = tokens.cache_read * (price.input if price.cached_input is None else price.cached_input)
+        prompt = (plain + tokens.cache_write * _CACHE_WRITE) * price.input + cached
+        return (prompt + tokens.output * price.output) / 1e6
+
+    def _from_tables(self, tokens: Tokens, tier: Tier) -> float | None:
         if self._listed is None:
             return None
         from genai_prices import Usage
@@ -45,24 +104,11 @@ class Prices:
             cache_read_tokens=tokens.cache_read,
             cache_write_tokens=tokens.cache_write,
         )
-        return float(self._listed.model.calc_price(usage, self._listed.provider).total_price)
-
-    def bill(self, payload: Json, count: Callable[[Json], Tokens]) -> float | None:
-        """What a reply cost; None if it does not say. `count` reads the tokens from its `usage`."""
-        usage = payload["usage"] if isinstance(payload.get("usage"), dict) else {}
-        if isinstance(cost := usage.get("cost"), int | float) and cost >= 0 and not self._table.usd_per_mtok:
-            return float(cost)
-        try:
-            tokens = count(usage)
-            counts = (tokens.input - tokens.cache_read - tokens.cache_write, *vars(tokens).values())
-        except (AttributeError, LookupError, TypeError):
-            return None
-        # No call reads zero tokens: a server that says so has not counted them.
-        return self.usd(tokens) if tokens.input and all(type(n) is int and 0 <= n < 2**40 for n in counts) else None
-
-    def worst_usd(self, prompt: int, cap: int) -> float | None:
-        plain, written = self.usd(Tokens(prompt, cap)), self.usd(Tokens(prompt, cap, cache_write=prompt))
-        return None if plain is None or written is None else max(plain, written)
+        model, provider = self._listed.model, self._listed.provider
+        usd = float(model.calc_price(usage, provider, price_context=tier).total_price)
+        listed = [variant.when for variant in model.price_variants or ()]
+        unlisted = [name for field, name in tier.items() if {field: name} not in listed]
+        return usd * max((_UNLISTED_TIERS.get(name, 1.0) for name in unlisted), default=1.0)
 
     @cached_property
     def _listed(self) -> "PriceCalculation | None":
@@ -77,3 +123,25 @@ class Prices:
             found = found or calc_price(usage, name, provider_id=vendor)
         # The tables list some models with no price at all.
         return found if found and found.total_price > 0 else None
+
+
+def _tier(fields: Json) -> Tier:
+    return {name: fields[name] for name in _TIER_FIELDS if isinstance(fields.get(name), str)}
+
+
+def _long_write(usage: Json) -> int:
+    anthropic = _at(usage, "cache_creation", "ephemeral_1h_input_tokens")
+    openai = _at(usage, "input_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens")
+    written = anthropic or openai
+    return written if isinstance(written, int) else 0
+
+
+def _at(value: object, *path: str) -> object:
+    """The value under these nested keys, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 2**40 else None

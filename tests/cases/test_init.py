@@ -64,7 +64,7 @@ def test_a_model_without_a_price_gets_no_dollar_cap(project):
     root = project.write({"cases.csv": as_csv(tickets(30))}).root
     caps = [
         tomllib.loads(init_cases(root, cases=root / "cases.csv", model=model)[0])["budget"].get("usd")
-        for model in (None, "anthropic:claude-haiku-4-5", "openai:unheard-of")
+        for model in (None, "anthropic:claude-haiku-5-5", "openai:unheard-of")
     ]
     assert caps == [20, 20, None] and "Ticket" not in project.read("prompt.txt")
 

@@ -143,7 +143,7 @@ def test_init_gives_a_skill_with_no_tests_a_study_and_a_plan(project):
     project.write({"my notes/SKILL.md": HEAD + body, "my notes/run.sh": "echo\n"})
     with World(planner=planner) as world:
         env = world.env | {"OPENAI_API_KEY": "unused"}
-        done = project.run("init", "my notes", "--model", "openai:gpt-5-mini", "--fast", stdin="yes\n", env=env)
+        done = project.run("init", "my notes", "--model", "openai:gpt-6-luna", "--fast", stdin="yes\n", env=env)
         checked = project.run("check", env=env)
     assert "at most 11 calls and $" in done.stderr and "Left out 1 check" in done.stdout
     config = tomllib.loads(project.read("keepgain.toml"))

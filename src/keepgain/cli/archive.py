@@ -45,10 +45,20 @@ def improve(
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the new study goes.")] = Path("keepgain-self"),
 ) -> None:
     """Write a study that improves keepgain's own brief, from the decisions of past runs."""
+    from keepgain.cli.init_budget import Workload, with_ceilings
+    from keepgain.measures.meta.benchmark import MOST_REPLAYS
+    from keepgain.measures.meta.replay import ORDERS
     from keepgain.measures.meta.scaffold import scaffold
-    from keepgain.study.place import find_place
+    from keepgain.store.files import write_bytes
+    from keepgain.study.brief import Brief
+    from keepgain.study.place import STUDY_FILE, find_place
 
     scaffold(output, model, runs or [find_place().folder])
+    file = output / STUDY_FILE
+    text, ceilings = with_ceilings(file.read_text("utf-8"), Workload(ORDERS * 2 * MOST_REPLAYS, Brief().max_chars))
+    write_bytes(file, text.encode())
+    for line in ceilings:
+        print(line)
     print(
         f"Wrote {output}. Next: keepgain run --study {shlex.quote(str(output))}\n"
         f"After a promotion, point `templates` under [brief] in your other studies at {output / 'templates'}."

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keepgain.cli.init_text import DEFAULT_MODELS, line, model_with_a_key
+from keepgain.cli.init_text import DEFAULT_MODELS, Common, effort_line, line, model_with_a_key
 from keepgain.errors import InputError
 
 if TYPE_CHECKING:
     from keepgain.cases.case import CaseSet
     from keepgain.cases.guess import Guess
 
-_EXPERIMENTS, _CALLS, _USD, _UNCERTAIN = 20, 6_000, 20, 5
+_EXPERIMENTS, _CALLS_AN_EXPERIMENT, _OUTPUT_TOKENS = 20, 300, 4_096
 _TASKS = {
     "text": "Reply with the {expected} alone, and nothing else.",
     "number": "Work out the {expected}, and end your reply with that number.",
@@ -37,14 +37,18 @@ def init_cases(
     model: str | None = None,
     input_columns: Sequence[str] = (),
     expected: str | None = None,
-    goal: str = "",
+    common: Common | None = None,
 ) -> tuple[str, list[str]]:
     """The text of a study for `folder`, and what to tell the owner. Drafts the prompt if there is none."""
     from keepgain.cases.graders import prepared
     from keepgain.cases.guess import guess
     from keepgain.cases.load import load_cases
+    from keepgain.cli.init_budget import Workload, with_ceilings
+    from keepgain.guards.size import default_cap
     from keepgain.wording import plural
 
+    common = common or Common()
+    goal = common.goal
     prompt = prompt or folder / "prompt.txt"
     editable = os.path.relpath(prompt.absolute(), folder.absolute())
     if editable.startswith("../") or prompt.is_dir() or prompt.resolve() == cases.resolve():
@@ -70,7 +74,11 @@ def init_cases(
         told.append(
             f"The model is {name}; change it under [models.target]{'' if chosen else ', or set OPENAI_API_KEY'}."
         )
-    return study, told
+    inputs = sum(len(case.input.encode()) for case in loaded.cases) // len(loaded.cases)
+    # An experiment has the searched cases, a little over half of all, answered twice at worst.
+    workload = Workload(len(loaded.cases), default_cap(prompt.stat().st_size) + inputs, _CALLS_AN_EXPERIMENT)
+    study, ceilings = with_ceilings(common.over(study), workload)
+    return study, told + ceilings
 
 
 def _draft(found: "Guess", loaded: "CaseSet", goal: str) -> str:
@@ -112,16 +120,15 @@ def _measure(source: str, found: "Guess") -> list[str]:
 
 
 def _rest(name: str) -> list[str]:
-    from keepgain.models.prices import Prices
     from keepgain.study.models import model_table
 
     table = model_table({}, name)
-    priced = table.api in ("responses", "anthropic") and Prices(table, "").worst_usd(1, 1)
-    usd = line("usd", _USD, "a hard ceiling too")
     lines = [line("model", "target"), "", "[models.target]"]
     lines += [line("api", table.api, "responses, chat, anthropic or local"), line("name", table.name)]
     if table.api in ("responses", "anthropic"):
         lines += [
+            effort_line(name),
+            line("max_output_tokens", _OUTPUT_TOKENS, "the cap on one answer, reasoning included"),
             line("# base_url", "http://127.0.0.1:8080/v1", 'with api = "chat": Ollama, vLLM, llama.cpp, OpenRouter'),
             "# usd_per_mtok = { input = 1.0, output = 4.0 }  # if the model's price is not known",
         ]
@@ -133,14 +140,8 @@ def _rest(name: str) -> list[str]:
     ]
     if table.api == "local":
         edits = ["# A small model writes poor edits. With a larger one:", *(f"# {e.removeprefix('# ')}" for e in edits)]
-    lines += ["", *edits]
-    return [
-        *lines,
-        "",
-        "[budget]",
-        line("experiments", _EXPERIMENTS),
-        line("calls", _CALLS, "a hard ceiling, over every role"),
-        *([] if table.api == "local" else [usd if priced else f"# {usd}, once the model has a price"]),
-        line("uncertain", _UNCERTAIN, "calls of unknown outcome to write off before the run blocks"),
-        "",
-    ]
+    lines += ["", *edits, "", "[budget]", line("experiments", _EXPERIMENTS)]
+    if table.api == "local":
+        lines.append(line("calls", _EXPERIMENTS * _CALLS_AN_EXPERIMENT, "a hard ceiling, over every role"))
+        lines.append(line("uncertain", 5, "for a paid proposer: calls of unknown outcome to write off"))
+    return [*lines, ""]

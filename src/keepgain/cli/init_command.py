@@ -116,7 +116,7 @@ def study_text(given: Answers) -> str:
         _proposer(given.proposer),
         (
             "[budget]",
-            line("experiments", experiments or "unlimited", 'or "unlimited"; also minutes, deadline, calls, usd'),
+            line("experiments", experiments or "unlimited", 'or "unlimited"; also minutes, deadline'),
             line("plateau", plateau, "stop after this many valid experiments without a keep; 0: never"),
         ),
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import tomlkit
 
 AGENTS = ("claude", "codex", "gemini", "opencode")
-DEFAULT_MODELS = {"OPENAI_API_KEY": "openai:gpt-5-mini", "ANTHROPIC_API_KEY": "anthropic:claude-haiku-4-5"}
+DEFAULT_MODELS = {"OPENAI_API_KEY": "openai:gpt-6-luna", "ANTHROPIC_API_KEY": "anthropic:claude-haiku-5-5"}
 
 
 def model_with_a_key() -> str | None:
@@ -21,6 +21,12 @@ def toml(value: object) -> str:
 def line(key: str, value: object, comment: str = "") -> str:
     setting = f"{key} = {toml(value)}"
     return f"{setting:<34} # {comment}" if comment else setting
+
+
+def effort_line(model: str) -> str:
+    """Set for the default models alone, since a model that does not reason refuses an effort."""
+    key = "effort" if model in DEFAULT_MODELS.values() else "# effort"
+    return line(key, "low", "how much it reasons; use what your own program sends")
 
 
 def proposer_kind(who: str) -> str:

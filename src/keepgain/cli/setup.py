@@ -52,6 +52,7 @@ def init(
     yes: YesOption = False,
 ) -> None:
     """Write a study for a command, a prompt or a skill, from flags or questions."""
+    from keepgain.cli.init_budget import Workload, with_ceilings
     from keepgain.cli.init_command import Answers, complete, study_text
     from keepgain.cli.init_text import Common
     from keepgain.study.place import STUDY_FILE
@@ -76,14 +77,21 @@ def init(
         _refuse({**of_command, "editable": editable, "fast": fast}, "a prompt")
         folder = path.resolve().parent
         text, lines = init_cases(
-            folder, cases=cases, prompt=prompt, model=model, input_columns=inputs or (), expected=expected, goal=goal
+            folder,
+            cases=cases,
+            prompt=prompt,
+            model=model,
+            input_columns=inputs or (),
+            expected=expected,
+            common=common,
         )
-        _write(path, common.over(text), lines, named=study is not None)
+        _write(path, text, lines, named=study is not None)
     else:
         _refuse({**of_cases, "fast": fast}, "a command")
         flags: dict[str, Any] = vars(common) | of_command
         flags |= {"editable": editable or [], "proposer": proposer or model or ""}
-        _write(path, study_text(complete(Answers(**flags), questions=not yes)), [], named=study is not None)
+        text, lines = with_ceilings(study_text(complete(Answers(**flags), questions=not yes)), Workload())
+        _write(path, text, lines, named=study is not None)
 
 
 def _refuse(flags: dict[str, object], kind: str) -> None:

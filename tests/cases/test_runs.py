@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 import pytest
-from support.server import Fail, Say
+from support.server import Drop, Say
 from support.tickets import PROMPT, as_csv, classify, ticket, tickets, truth
 
 import keepgain
@@ -206,7 +206,7 @@ def test_a_later_run_uses_them_too_if_the_same_model_answers(job, same_model):
 def test_a_missing_answer_is_not_a_wrong_one(job):
     def script(call):
         if call.user in texts(job, "development")[:1] + texts(job, "heldout")[:1]:
-            return Fail(500) if call.system == PROMPT else Say('{"label": "bu', ending="cut")
+            return Drop() if call.system == PROMPT else Say('{"label": "bu', ending="cut")
         return classify(call)
 
     job.server.script = script

@@ -143,8 +143,7 @@ def test_one_request_that_is_rejected_does_not_stop_the_others(tmp_path, reply):
 @pytest.mark.parametrize(
     ("api", "reply"),
     [
-        *[("responses", Fail(status)) for status in (500, 503)],
-        *[(api, Fail(status)) for status in (408, 409, 502, 504) for api in ("chat", "anthropic")],
+        ("chat", Raw(502, "<html>Bad Gateway</html>")),
         ("anthropic", Raw(500, "<html>proxy</html>")),
         ("chat", Raw(429, "Too Many Requests")),
         ("chat", Raw(403, "<html>proxy</html>")),
@@ -202,7 +201,7 @@ def test_calls_in_flight_finish_before_an_uncertain_one_blocks(tmp_path):
         while call.n != 1 and not list(tmp_path.glob("*.error.json")):
             time.sleep(0.01)
         time.sleep(0 if call.n == 1 else 0.3)
-        return Fail(500) if call.n == 1 else BUG
+        return Drop() if call.n == 1 else BUG
 
     with Server(script) as server, pytest.raises(Blocked):
         open_model(open_receipts(tmp_path), server.url, concurrency=4).ask_all([labelling(n) for n in range(20)])

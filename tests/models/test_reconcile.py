@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.server import Fail, Server
+from support.server import Drop, Raw, Server
 
 from keepgain.store.calls import read_calls
 from keepgain.store.spend import read_spend, verify_receipts
@@ -61,7 +61,7 @@ def assert_nothing_sent_twice(project, server):
 
 @pytest.mark.slow
 def test_an_uncertain_call_is_listed_written_off_and_billed(project):
-    with Server(lambda call: Fail(500, message="\x1b[2Jlost") if call.n == 3 else answer(call)) as server:
+    with Server(lambda call: Raw(502, "<html>", {"x-request-id": "req_3\x1b[2J"}) if call.n == 3 else answer(call)) as server:
         write_study(project, server).run("run", "--yes", status=3)
         sent = len(server.calls)
         project.run("resume", status=3)
@@ -82,7 +82,7 @@ def test_an_uncertain_call_is_listed_written_off_and_billed(project):
 
 @pytest.mark.slow
 def test_an_allowed_write_off_does_not_end_the_night(project):
-    with Server(lambda call: Fail(500) if call.n == 3 else answer(call)) as server:
+    with Server(lambda call: Drop() if call.n == 3 else answer(call)) as server:
         status = write_study(project, server, "uncertain = 1\n").json("run", "--yes")
     assert (status["outcome"]["verdict"], status["spend"]["uncertain"]) == ("confirmed", 1)
     assert_nothing_sent_twice(project, server)

@@ -20,6 +20,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 _APIS = {"/v1/responses": "responses", "/v1/chat/completions": "chat", "/v1/messages": "anthropic"}
 
 
+def _joined(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 @dataclass
 class Call:
     n: int
@@ -32,11 +36,11 @@ class Call:
 
     def _said(self, *roles):
         messages = self.body.get("input") or self.body.get("messages") or []
-        return "\n".join(str(message["content"]) for message in messages if message["role"] in roles)
+        return "\n".join(_joined(message["content"]) for message in messages if message["role"] in roles)
 
     @property
     def system(self):
-        return self.body.get("system") or self._said("system", "developer")
+        return _joined(self.body.get("system") or "") or self._said("system", "developer")
 
     @property
     def user(self):

@@ -1,9 +1,7 @@
 """A model as measures and proposers use it: every call has a receipt, and none is made twice."""
 
-import random
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,33 +11,27 @@ from weakref import WeakKeyDictionary
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models.base import Answer, Provider, Reply, Request
+from keepgain.models.lane import Cost, Failure, Lane
 from keepgain.models.replies import interpret, parsed
 from keepgain.store.calls import read_calls, read_part
 from keepgain.store.files import Json
 from keepgain.store.receipts import Order, Paid, Receipts, Settlement
 
-_LONGEST_BACKOFF = 30.0
-_LONGEST_WAIT = 600.0
-_NOTICEABLE_WAIT = 5.0
-_TRIES_IF_NEVER_REACHED = 3
-_OUTCOMES: dict[str, Literal["success", "billed", "unknown"]] = {
+_OUTCOMES: dict[str, Literal["success", "billed", "failed", "unknown"]] = {
     "answer": "success",
     "unusable": "billed",
+    "failed": "failed",
     "uncertain": "unknown",
 }
+_COSTS: dict[str, Cost] = {"unbilled": "free", "failed": "failed", "unknown": "uncertain"}
+_MAX_STRIKES = 6
+"""A request that breaks the server this often, while others are answered, is given up."""
+_ALONE_SECONDS = 90.0
+"""So is one that has done so for this long with no others to compare, since the next request will show an outage."""
+_MAX_NEW_PROPOSALS = 8
 
-
-class _Lane:
-    """What all of a run's calls to one model share, whatever their role."""
-
-    def __init__(self, width: int) -> None:
-        self.slots = threading.Semaphore(width)
-        self.not_before = 0.0
-        self.reached = False
-        self.answers = 0
-
-
-_LANES: WeakKeyDictionary[Receipts, dict[str, _Lane]] = WeakKeyDictionary()
+_LANES: WeakKeyDictionary[Receipts, dict[str, Lane]] = WeakKeyDictionary()
+_REACHED: WeakKeyDictionary[Receipts, dict[str, threading.Event]] = WeakKeyDictionary()
 
 
 class _Halted(Exception):
@@ -57,26 +49,38 @@ class Model:
 
     def problem(self) -> str | None:
         """What must be mended before a call can work, such as a missing key."""
-        return self.provider.problem()
+        return self.provider.problem() or self.table.headers_problem()
 
     def describe(self) -> str:
         return self.provider.payee
 
     def ask(self, request: Request) -> Answer:
-        return self.ask_all([request])[0]
+        """The answer. A proposal that is written off is followed by another, as the proposer's next turn would be."""
+        answer = self.ask_all([request])[0]
+        if request.loose and not request.required and self.provider.awaited:
+            for number in range(2, _MAX_NEW_PROPOSALS + 2):
+                if not self._receipts().is_unknown(answer.receipt):
+                    break
+                user = f"{request.user}\n\n(Request {number}: no reply arrived to the one before.)"
+                answer = self.ask_all([replace(request, key=f"{request.key}/request-{number}", user=user)])[0]
+        return answer
 
     def ask_all(self, requests: Sequence[Request]) -> list[Answer]:
         """The answers, in order. Raises `Blocked` or `OverBudget`, once the calls in flight have finished."""
         requests = [self._complete(request) for request in requests]
-        self._receipts().conceal(self.provider.secret())
+        for secret in (self.provider.secret(), *self.table.header_secrets()):
+            self._receipts().conceal(secret)
         if self.provider.free and self.provider.batch > 1:
             size = self.provider.batch
             return [answer for at in range(0, len(requests), size) for answer in self._batch(requests[at : at + size])]
-        if not self.provider.awaited and min(len(requests), self.provider.concurrency) <= 1:
-            return [self._ask(request, threading.Event(), self.provider.send) for request in requests]
+        new = [request for request in requests if not self._receipts().has(request.key, self._subject(request))]
+        first = self.provider.warm_up(new)
         # A wrong `resolved` should cost one call, not a whole wave of them.
-        alone = 1 if self.table.resolved and not self._lane().answers else 0
-        return self._concurrently(requests[:alone]) + self._concurrently(requests[alone:])
+        if self.table.resolved and not self._lane().answers:
+            first = first or new[:1]
+        early = dict(zip((request.key for request in first), self._ask_each(first), strict=True))
+        later = iter(self._ask_each([request for request in requests if request.key not in early]))
+        return [early.get(request.key) or next(later) for request in requests]
 
     def recall(self, folder: Path, requests: Sequence[Request]) -> list[Answer | None]:
         """The usable answers that another run, whose receipts are in `folder`, got to these same keys and requests."""
@@ -92,9 +96,10 @@ class Model:
 
         return [recalled(self._complete(request)) for request in requests]
 
-    def _lane(self) -> _Lane:
-        lanes = _LANES.setdefault(self._receipts(), {})
-        return lanes.setdefault(self.provider.payee, _Lane(self.provider.concurrency))
+    def _lane(self) -> Lane:
+        servers, lanes = _REACHED.setdefault(self._receipts(), {}), _LANES.setdefault(self._receipts(), {})
+        reached = servers.setdefault(self.table.base_url or self.table.api, threading.Event())
+        return lanes.setdefault(self.provider.payee, Lane(self.provider.concurrency, reached))
 
     def _complete(self, request: Request) -> Request:
         temperature = request.temperature if self.table.temperature is None else self.table.temperature
@@ -120,7 +125,10 @@ class Model:
 
         return [ask(request) for request in requests]
 
-    def _concurrently(self, requests: Sequence[Request]) -> list[Answer]:
+    def _ask_each(self, requests: Sequence[Request]) -> list[Answer]:
+        """The answers, in order, with as many calls in flight as the provider takes."""
+        if not self.provider.awaited and min(len(requests), self.provider.concurrency) <= 1:
+            return [self._ask(request, threading.Event(), self.provider.send) for request in requests]
         queue = deque(enumerate(requests))
         answers: dict[int, Answer] = {}
         errors: list[BaseException] = []
@@ -161,32 +169,59 @@ class Model:
         return [answers[index] for index in range(len(requests))]
 
     def _ask(self, request: Request, halt: threading.Event, send: Callable[[Json], Json]) -> Answer:
-        provider, lane = self.provider, self._lane()
-        failures, answers_before = 0, lane.answers
+        """Try until there is an answer, or it is clear that none will come."""
+        provider, receipts, lane = self.provider, self._receipts(), self._lane()
+
+        def check() -> None:
+            if halt.is_set():
+                raise _Halted
+            receipts.require_open()
+
+        if receipts.has(request.key, self._subject(request)):
+            paid = self._pay(request, provider.body(request), send)
+            if paid.call.standing not in ("unbilled", "failed"):
+                return self._noted(request, paid, self._reply(request, paid))
+        strikes, answers_before, reason = 0, lane.answers, "it does not reply"
         while True:
-            with lane.slots:
-                if halt.wait(max(0.0, lane.not_before - time.monotonic())):
-                    raise _Halted
+            with lane.turn(request.key, check) as turn:
+                if lane.still_down(provider):
+                    lane.failed(turn, Failure("free", reason), provider, receipts.time_left())
+                    continue
                 body = provider.body(request)
                 paid = self._pay(request, body, send)
-            if paid.call.standing == "unknown":
-                return Answer("written_off", reason=paid.call.reason, receipt=paid.call.ordinal, reused=paid.reused)
-            reply = self._read(request, paid.response) if paid.response else Reply("retry", reason=paid.call.reason)
-            lane.reached |= paid.response is not None and not paid.reused
-            if paid.call.standing != "unbilled" or (reply.kind == "rejected" and not request.required):
-                lane.answers += 1
-                return self._answer(request, reply, paid)
-            if reply.kind != "retry":
-                if paid.response and provider.adapt(body, paid.response):
+                reply, cost = self._reply(request, paid), _COSTS.get(paid.call.standing)
+                if paid.response is not None:
+                    lane.reached.set()
+                if cost and paid.response and provider.adapt(body, paid.response, request):
                     continue
-                raise Blocked(f"{provider.payee} refused a call, unbilled: {reply.reason} Then run `keepgain resume`.")
-            # While other calls get through, this one is queueing, not failing.
-            failures, answers_before = 1 if lane.answers > answers_before else failures + 1, lane.answers
-            self._back_off(lane, reply, failures)
+                if cost is None or (reply.kind == "rejected" and not request.required):
+                    lane.answered(turn)
+                    return self._noted(request, paid, reply)
+                if reply.kind in ("stop", "rejected"):
+                    raise Blocked(
+                        f"{provider.payee} refused a call, unbilled: {reply.reason} Then run `keepgain resume`."
+                    )
+                reason = reply.reason
+                lane.failed(turn, Failure(cost, reason, reply.wait), provider, receipts.time_left())
+            if cost == "uncertain":
+                return self._answer(request, reply, paid)
+            if paid.response and paid.response.get("httpStatus") in (200, 500) and not request.required:
+                strikes += lane.answers > answers_before
+                alone = len(lane.outage.keys) <= 2 and lane.outage.seconds > _ALONE_SECONDS
+                if strikes >= _MAX_STRIKES or alone:
+                    return Answer("written_off", reason=f"it fails each time: {reason}", receipt=paid.call.ordinal)
+            answers_before = lane.answers
+
+    def _noted(self, request: Request, paid: Paid, reply: Reply) -> Answer:
+        self.provider.note(reply)
+        return self._answer(request, reply, paid)
+
+    def _reply(self, request: Request, paid: Paid) -> Reply:
+        return self._read(request, paid.response) if paid.response else Reply("retry", reason=paid.call.reason)
 
     def _pay(self, request: Request, body: Json, send: Callable[[Json], Json]) -> Paid:
         receipts, provider, subject = self._receipts(), self.provider, self._subject(request)
-        if not receipts.has(request.key, subject) and (problem := provider.problem()):
+        if not receipts.has(request.key, subject) and (problem := self.problem()):
             raise InputError(problem)
         order = Order(
             key=request.key,
@@ -202,21 +237,6 @@ class Model:
             required=request.required,
         )
         return receipts.pay(order, lambda: send(body), lambda response: self._settlement(request, response))
-
-    def _back_off(self, lane: _Lane, reply: Reply, failures: int) -> None:
-        allowed = self.table.retries if lane.reached else min(self.table.retries, _TRIES_IF_NEVER_REACHED)
-        backoff = min(_LONGEST_BACKOFF, 0.125 * 2 ** min(failures, 10)) * random.uniform(1, 1.25)
-        # The provider's own figure is trusted, until it has twice proved too short.
-        wait = reply.wait if reply.wait is not None and failures <= 2 else max(backoff, reply.wait or 0.0)
-        if failures > allowed or wait > _LONGEST_WAIT:
-            asked = f" It asks for a wait of {wait / 60:.0f} minutes." if wait > _LONGEST_WAIT else ""
-            raise Blocked(
-                f"{self.provider.payee} is not taking calls: {reply.reason.rstrip('.')}.{asked} "
-                "Those tries were not billed. Run `keepgain resume` once it is back."
-            )
-        if wait >= _NOTICEABLE_WAIT and lane.not_before < time.monotonic():
-            print(f"{self.provider.payee} is not taking calls; trying again in {wait:.0f} s.", file=sys.stderr)
-        lane.not_before = max(lane.not_before, time.monotonic() + wait)
 
     def _read(self, request: Request, response: Json) -> Reply:
         return interpret(request, self.provider.read(request, response))
@@ -235,14 +255,22 @@ class Model:
             return Settlement("billed", reply.usd, changed, fields)
         if reply.kind in ("answer", "unusable"):
             fields["model"] = reply.model
+        if reply.kind == "failed" and (self.provider.free or request.required):
+            # The kit's rule is stricter: it sends nothing again that may have been billed.
+            return Settlement("unbilled" if self.provider.free else "unknown", reply.usd, reply.reason, fields)
         return Settlement(_OUTCOMES.get(reply.kind, "unbilled"), reply.usd, reply.reason, fields)
 
     def _answer(self, request: Request, reply: Reply, paid: Paid) -> Answer:
         call = paid.call
+        if call.standing in ("unknown", "lost"):
+            return Answer("written_off", reason=call.reason, receipt=call.ordinal, reused=paid.reused)
+        # What an earlier keepgain took for a success may be read as unusable today.
+        ok = call.standing == "success" and reply.kind == "answer"
         answer = Answer(
-            "ok" if call.standing == "success" else "unusable",
+            "ok" if ok else "unusable",
             text=reply.text,
-            reason=call.reason,
+            reason=call.reason or reply.reason,
+            cause=None if ok else reply.cause or "other",
             receipt=call.ordinal,
             usd=call.usd,
             model=reply.model,

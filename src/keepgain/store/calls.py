@@ -11,8 +11,9 @@ from keepgain.errors import InputError
 from keepgain.store.files import Json, read_json
 
 FORMAT = 1
-Standing = Literal["success", "billed", "unbilled", "unknown", "open", "received"]
-"""`billed`: paid for, and unusable. `open`: an attempt alone, in flight or cut short. `received`: not yet read."""
+Standing = Literal["success", "billed", "unbilled", "failed", "unknown", "open", "received", "lost"]
+"""`billed`: paid for, and unusable. `failed`: the provider's own error, which may be billed. `open`: an attempt alone,
+in flight or cut short. `received`: not yet read. `lost`: its receipts are missing or damaged."""
 _NAME = re.compile(r"(\d{4,})\.(attempt|response|success|error|reconciled)\.json")
 
 
@@ -42,7 +43,7 @@ class Call:
 
     @property
     def counts(self) -> bool:
-        """Whether it counts against the ceilings."""
+        """Whether it counts against the ceilings. One that `failed` counts against the dollars alone."""
         waived = self.decision == "resend" and self.usd == 0
         return not (self.standing == "unbilled" or waived or (self.free and self.standing == "open"))
 
@@ -129,7 +130,8 @@ def kit_key(stage: str, case: str | None, repetition: int | None) -> str:
 
 def _error_standing(error: Json) -> Standing:
     outcome = error.get("outcome")
-    return "billed" if outcome == "billed" else "unbilled" if outcome == "unbilled" else "unknown"
+    known: tuple[Standing, ...] = ("billed", "unbilled", "failed")
+    return next((standing for standing in known if standing == outcome), "unknown")
 
 
 def _dollars(value: float | None) -> float | None:

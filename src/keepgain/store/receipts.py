@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
@@ -52,8 +52,8 @@ class Order:
 class Settlement:
     """What a response means for the bill."""
 
-    outcome: Literal["success", "billed", "unbilled", "unknown"] = "success"
-    """`billed`: paid for, and unusable."""
+    outcome: Literal["success", "billed", "unbilled", "failed", "unknown"] = "success"
+    """`billed`: paid for, and unusable. `failed`: no answer came, and it may be billed."""
     usd: float | None = None
     """None is unknown: the worst case then counts against the cap."""
     reason: str = ""
@@ -67,6 +67,12 @@ class Paid:
     response: Json | None
     """What `send` returned; None if the call was written off or never left."""
     reused: bool = False
+
+
+class TimeLeft(NamedTuple):
+    seconds: float
+    limit: str
+    """The key in `[budget]`: minutes or deadline."""
 
 
 class NotSent(Exception):
@@ -89,6 +95,8 @@ class Receipts:
     ) -> None:
         self.folder, self.run_id = folder, run_id
         self.max_calls, self.max_usd, self.write_offs = calls, usd, uncertain
+        self.time_left: Callable[[], TimeLeft | None] = lambda: None
+        """How long a call may still wait for its provider."""
         self._stamp = {"identity": identity, "runnerSha256": runner_sha256}
         self._changed = threading.Condition()
         self._calls: dict[int, Call] = {}
@@ -97,7 +105,7 @@ class Receipts:
         self._pins: dict[str, str] = {}
         self._overrun: dict[str, float] = {}
         self._flying: dict[str, float] = {}
-        self._spent_calls, self._spent_usd, self._unbounded = 0, 0.0, 0
+        self._spent_calls, self._spent_usd, self._unbounded, self._failed = 0, 0.0, 0, 0
         self._held_calls, self._held_usd = 0, 0.0
         self._closed = False
         self._secrets: frozenset[str] = frozenset()
@@ -113,8 +121,8 @@ class Receipts:
 
         `send` returns the raw response, as a rule `{"payload": ...}`, which is flushed before `read` sees it. `read`
         must be pure, since a resume may repeat it; without it, any response is a success that cost `worst_usd`.
-        An exception from `send`, other than `NotSent`, leaves the call uncertain. An unbilled call is returned, and
-        paying for it again sends it again.
+        An exception from `send`, other than `NotSent`, leaves the call uncertain. A call that was unbilled or
+        failed is returned, and paying for it again sends it again.
 
         Raises `OverBudget` before anything is sent, and `Blocked` if an uncertain call cannot be written off.
         """
@@ -136,6 +144,11 @@ class Receipts:
         """Whether paying for this would send nothing."""
         with self._changed:
             return self._find(key, subject) is not None
+
+    def is_unknown(self, ordinal: int) -> bool:
+        """Whether nobody knows what this call's answer was."""
+        with self._changed:
+            return self._calls[ordinal].standing in ("unknown", "lost")
 
     def hold_back(self, calls: int, usd: float) -> None:
         """Keep this much of the ceilings for the confirmation. Zeros release it."""
@@ -168,11 +181,20 @@ class Receipts:
             with self._changed:
                 self._secrets |= {secret}
 
-    def close(self) -> None:
-        """Send nothing more, and wait for the calls in flight, so that an interrupted run leaves none uncertain."""
+    def require_open(self) -> None:
+        if self._closed:
+            raise Blocked("The run is stopping, so no more calls are sent. Go on with `keepgain resume`.")
+
+    def stop(self) -> None:
+        """Send nothing more, and end every wait for a provider."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+
+    def close(self) -> None:
+        """Stop, and wait for the calls in flight, so that an interrupted run leaves none uncertain."""
+        self.stop()
+        with self._changed:
             self._changed.wait_for(lambda: not self._flying)
 
     def _find(self, key: str, subject: str | None) -> Call | None:
@@ -180,7 +202,7 @@ class Receipts:
             call = self._calls[ordinal]
             # A request that was reworded since it became uncertain is still the same purchase.
             same = subject in ("", call.subject) or call.standing == "unknown"
-            if same and call.counts and call.decision != "resend":
+            if same and call.counts and call.standing != "failed" and call.decision != "resend":
                 return call
         return None
 
@@ -188,8 +210,7 @@ class Receipts:
         """Take the key, and either find its earlier call or reserve room for a new one."""
         with self._changed:
             while True:
-                if self._closed:
-                    raise Blocked("The run is stopping, so no more calls are sent. Go on with `keepgain resume`.")
+                self.require_open()
                 if order.key not in self._flying:
                     if earlier := self._find(order.key, order.subject):
                         self._flying[order.key] = 0.0
@@ -218,9 +239,11 @@ class Receipts:
                     f"`budget.usd` cannot be enforced: the cost of {what} is unknown. "
                     "Give its price, or cap the run with `budget.calls` instead."
                 )
-            room = self.max_usd - self._held_usd - self._spent_usd - worst + _ROUNDING
+            # The confirmation will meet its share of the provider's errors, each at its worst case.
+            held_usd = self._held_usd * (1 + self._failed / max(1, self._failed + self._spent_calls))
+            room = self.max_usd - held_usd - self._spent_usd - worst + _ROUNDING
             if room < 0 < worst:
-                held = f", ${self._held_usd:.4f} is held back for the confirmation" if self._held_usd else ""
+                held = f", ${held_usd:.4f} is held back for the confirmation" if held_usd else ""
                 raise OverBudget(
                     f"${self._spent_usd:.4f} of the ${self.max_usd:g} allowed is spent{held}, "
                     f"and the next call could cost ${worst:.4f}.",
@@ -335,7 +358,8 @@ class Receipts:
 
     def _count(self, call: Call, sign: int) -> None:
         if call.counts:
-            self._spent_calls += sign
+            self._spent_calls += sign * (call.standing != "failed")
+            self._failed += sign * (call.standing == "failed")
             self._spent_usd += sign * (call.usd_at_most or 0.0)
             self._unbounded += sign * (call.usd_at_most is None)
 

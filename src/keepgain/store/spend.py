@@ -22,19 +22,23 @@ class Total:
     """Finished calls whose cost is not known."""
     unbounded: int = 0
     """Calls with neither a cost nor a worst case."""
+    failed: int = 0
+    """Tries that got the provider's own error. They are in `dollars`, and not in `calls`."""
 
     def add(self, call: Call, *, running: bool = False) -> None:
         if call.counts:
-            self.calls += 1
+            self.calls += call.standing != "failed"
+            self.failed += call.standing == "failed"
             self.uncertain += call.uncertain and not (running and call.standing == "open")
             self.dollars += call.usd_at_most or 0.0
             self.unpriced += call.usd is None and call.standing in ("success", "billed")
             self.unbounded += call.usd_at_most is None
 
     def view(self) -> Json:
-        at_most = round(self.dollars, 9) if self.calls and not self.unbounded else None
+        at_most = round(self.dollars, 9) if (self.calls or self.failed) and not self.unbounded else None
         usd = None if self.unpriced else at_most
-        return {"calls": self.calls, "uncertain": self.uncertain, "usd": usd, "usd_at_most": at_most}
+        view = {"calls": self.calls, "uncertain": self.uncertain, "usd": usd, "usd_at_most": at_most}
+        return view | {name: count for name, count in (("failed", self.failed),) if count}
 
 
 def read_spend(folder: Path, *, running: bool = False) -> Json:
@@ -49,7 +53,8 @@ def read_spend(folder: Path, *, running: bool = False) -> Json:
             call = read_call(folder, ordinal, parts)
             roles.setdefault(call.role, Total()).add(call, running=running)
     whole = Total(*(sum(column) for column in zip(*(asdict(total).values() for total in roles.values()), strict=True)))
-    return whole.view() | {"by_role": {role: total.view() for role, total in sorted(roles.items()) if total.calls}}
+    by_role = {role: total.view() for role, total in sorted(roles.items()) if total.calls or total.failed}
+    return whole.view() | {"by_role": by_role}
 
 
 def write_tally(folder: Path, calls: Iterable[Call]) -> None:

@@ -1,7 +1,9 @@
 """The `[models.<name>]` tables."""
 
+import os
 import re
 from collections.abc import Mapping
+from string import Template
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -16,6 +18,8 @@ _NOT_EXTRA = frozenset(
     {"model", "input", "messages", "system", "stream", "background", "n", "tools"}
     | {"max_tokens", "max_output_tokens", "max_completion_tokens"}
 )
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
+_SLOWEST_TOKENS_A_SECOND = 20
 
 
 def url_problem(url: str) -> str | None:
@@ -65,12 +69,14 @@ class ModelTable(Table):
     """The reasoning effort, in the provider's words, such as `low`."""
     extra: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request's body."""
+    headers: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)
+    """More HTTP headers. `$NAME` in a value is that variable. Neither the ledger nor the receipts hold them."""
     concurrency: int = Field(16, ge=1, le=256)
     """The most calls in flight."""
     timeout: Duration = 300.0
-    """The limit on one call. A call that passes it is uncertain."""
+    """The limit on one call, past which it is uncertain. Unless set, it grows to 1 s for 20 tokens of the cap."""
     retries: int = Field(10, ge=0)
-    """How often in a row a certainly unbilled error is retried before the run blocks."""
+    """If set, how often in a row an error is retried before the run blocks. Otherwise it waits for 45 minutes."""
     int8: bool = True
     """For `local` on x86: multiply in eight bits, which is up to twice as fast and changes a few close answers."""
 
@@ -85,7 +91,36 @@ class ModelTable(Table):
             raise ValueError(f"has `{fixed[0]}` in `extra`, which keepgain must set itself. Remove it")
         if self.api == "anthropic" and self.temperature is not None:
             raise ValueError("has `temperature`, which Anthropic's API refuses. Remove it")
+        for name in self.headers:
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or name.lower() in ("content-length", "transfer-encoding"):
+                raise ValueError('needs names such as "anthropic-workspace-id" in `headers`, each with its value')
         return self
+
+    def timeout_for(self, output_tokens: int) -> float:
+        """The limit, in seconds, on a call that may write this many tokens."""
+        if "timeout" in self.model_fields_set:
+            return self.timeout
+        return max(self.timeout, output_tokens / _SLOWEST_TOKENS_A_SECOND)
+
+    def header_values(self) -> dict[str, str]:
+        """`headers`, with the variables filled in."""
+        return {name: Template(value).safe_substitute(os.environ).strip() for name, value in self.headers.items()}
+
+    def headers_problem(self) -> str | None:
+        """What must be mended before `headers` can be sent."""
+        for name, value in self.header_values().items():
+            for variable in Template(self.headers[name]).get_identifiers():
+                if not os.environ.get(variable):
+                    return f"The header {name} of {self.name} needs ${variable}, which is not set. Set it."
+            if not re.fullmatch(r"[ -~]*", value):
+                return f"The header {name} of {self.name} holds a character that no header may have. Mend its value."
+        return None
+
+    def header_secrets(self) -> list[str]:
+        """What to redact if a server echoes it: the variables in `headers`, and the values that look like keys."""
+        variables = [name for value in self.headers.values() for name in Template(value).get_identifiers()]
+        keys = [value.rpartition(" ")[2] for name, value in self.header_values().items() if _SECRET_HEADER.search(name)]
+        return [os.environ.get(name, "") for name in variables] + keys
 
 
 def model_table(models: Mapping[str, ModelTable], name: str) -> ModelTable:

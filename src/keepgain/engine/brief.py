@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 
 from keepgain import archive
-from keepgain.engine.disclose import output_of, plain, reason_of
+from keepgain.engine.disclose import output_of, plain, reason_of, withholds_results
 from keepgain.engine.ideas import source_of
 from keepgain.engine.profile import profile_of
 from keepgain.measures.base import Measure
@@ -24,11 +24,14 @@ RECENT = 12
 def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: str | None) -> str:
     """The brief for experiment `n`, or with `crash`, for its repair."""
     limit = site.study.brief.max_chars
-    values = _rules(site, state.setup) | _history(site, state, n, limit)
+    setup = state.setup
+    if site.study.hidden and state.origin != state.baseline:  # an earlier run's candidate printed the unit
+        setup = setup | {"unit": ""}
+    values = _rules(site, setup) | _history(site, state, setup, n, limit)
     experiment = state.undecided.get(n)
     if crash is not None:
         crash = output_of(site, (experiment and experiment.commit) or state.best, crash) or "(It printed nothing.)"
-    feedback = measure.feedback(state).strip()
+    feedback = "" if withholds_results(site) else measure.feedback(state).strip()
     values |= {
         "n": n,
         "hypothesis": clip(experiment.hypothesis, 200) if experiment else "",
@@ -62,7 +65,7 @@ def _rules(site: Site, setup: Json) -> Json:
     }
 
 
-def _history(site: Site, state: RunState, n: int, limit: int) -> Json:
+def _history(site: Site, state: RunState, setup: Json, n: int, limit: int) -> Json:
     recent = [experiment for experiment in state.experiments[-RECENT:] if experiment.decision]
     shown = {(state.id, experiment.n) for experiment in recent}
     ideas = read_ideas(site.folder.ideas)
@@ -70,9 +73,9 @@ def _history(site: Site, state: RunState, n: int, limit: int) -> Json:
     return {
         "kept_count": len(state.kept),
         "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
-        "score": _score(state.setup, last.decision.score) if last and last.decision else "",
-        "kept": _newest([_line(state.setup, one) for one in state.kept[-20:]], limit * 6 // 100),
-        "recent": _newest([f"{_line(state.setup, one)}. {reason_of(site, one)}" for one in recent], limit * 12 // 100),
+        "score": _score(setup, last.decision.score) if last and last.decision else "",
+        "kept": _newest([_line(setup, one) for one in state.kept[-20:]], limit * 6 // 100),
+        "recent": _newest([f"{_line(setup, one)}. {reason_of(site, one)}" for one in recent], limit * 12 // 100),
         "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 8 // 100),
         "running": _first(
             (one.hypothesis for one in state.undecided.values() if one.n != n and one.hypothesis), limit * 2 // 100

@@ -7,7 +7,9 @@ quotation, so in such a study only what is known to be harmless gets through.
 import builtins
 import re
 
+from keepgain.measures.base import Failure
 from keepgain.store.records import Experiment
+from keepgain.study.skill import SkillMeasure
 from keepgain.study.templating import clip
 from keepgain.workspace.site import Site
 
@@ -20,7 +22,21 @@ def plain(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
+def safe_reason(site: Site, failure: Failure) -> str:
+    """The reason to record for a failure. Records reach proposers, so with hidden files only the log has it all."""
+    if not site.study.hidden:
+        return failure.reason
+    return getattr(failure, "summary", "") or "it failed when it was run (the owner's log says how)"
+
+
+def withholds_results(site: Site) -> bool:
+    """Whether the measure's own account of a version is kept back: a skill can make its model recite a hidden file."""
+    return bool(site.study.hidden) and isinstance(site.study.measure, SkillMeasure)
+
+
 def reason_of(site: Site, experiment: Experiment) -> str:
+    if withholds_results(site) and experiment.rounds:
+        return "the reason is withheld, since it may quote hidden files"
     reason = plain(experiment.decision.reason[:2000]).strip() if experiment.decision else ""
     if site.study.hidden and experiment.verdict in ("crash", "invalid"):
         reason = reason.partition("\n")[0]

@@ -51,7 +51,7 @@ class Command:
             os.chdir(cwd)
             os.environ["PATH"] = env.get("PATH", os.defpath)
             self.started = self.ended = time.perf_counter()
-            defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM)
+            defaults = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
             # A process group is enough: this process leads a session of its own, which has no terminal.
             self.pid = os.posix_spawnp(argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=defaults)
         except (OSError, ValueError):

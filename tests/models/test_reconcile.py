@@ -61,7 +61,8 @@ def assert_nothing_sent_twice(project, server):
 
 @pytest.mark.slow
 def test_an_uncertain_call_is_listed_written_off_and_billed(project):
-    with Server(lambda call: Raw(502, "<html>", {"x-request-id": "req_3\x1b[2J"}) if call.n == 3 else answer(call)) as server:
+    page = Raw(502, "<html>", {"x-request-id": "req_3\x1b[2J"})
+    with Server(lambda call: page if call.n == 3 else answer(call)) as server:
         write_study(project, server).run("run", "--yes", status=3)
         sent = len(server.calls)
         project.run("resume", status=3)

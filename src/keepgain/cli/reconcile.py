@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from keepgain.study.place import Place
 
 app = typer.Typer()
+_LISTED = 40
 
 
 @app.command()
@@ -43,7 +44,7 @@ def reconcile(
     folder, deciding = StateFolder(place.state_path), yes or resend or not as_json
     with locked(place):
         run = books.which_run(folder, run)
-        calls = books.waiting(folder.calls(run), numbers or [])
+        calls = books.waiting(folder.calls(run), numbers or [], resend=resend, billing=usd is not None)
         _show(run, folder.calls(run), calls, out)
         if calls and deciding:
             _settle(place, run, calls, resend=resend, usd=usd, yes=yes, out=out)
@@ -67,6 +68,7 @@ def _reason(call: "Call") -> str:
 
 def _show(run: str, folder: Path, calls: list["Call"], out: TextIO) -> None:
     from keepgain.report.words import dollars
+    from keepgain.store.calls import UNKNOWN
     from keepgain.wording import plural
 
     def at_most(some: list["Call"]) -> str:
@@ -76,11 +78,17 @@ def _show(run: str, folder: Path, calls: list["Call"], out: TextIO) -> None:
     if not calls:
         return print(f"Run {run} has no call that waits for you.", file=out)
     print(f"Run {run} has {plural(len(calls), 'call')} to settle, of {at_most(calls)}:", file=out)
-    for call in calls:
+    for call in calls[:_LISTED]:
         sent = [call.time, f"request id {call.request_id or 'not received'}", at_most([call])]
         what = [call.role, call.payee, call.stage, call.case and f"case {call.case}"]
         lines = [one_line(", ".join(filter(None, facts)))[:300] for facts in (sent, what, [_reason(call)])]
         print(f"\n  {call.ordinal:04d}  " + "\n        ".join(lines), file=out)
+    if len(calls) > _LISTED:
+        print(f"\n  And {len(calls) - _LISTED} more, which `keepgain reconcile --json` lists.", file=out)
+    if any(call.standing == "lost" for call in calls):
+        print("\nIf a backup has the missing receipts, restore it instead: their answers are then reused.", file=out)
+    if any(call.key == UNKNOWN and call.usd != 0 for call in calls):
+        print("What some of them asked is not known, so `resume` may buy those answers again.", file=out)
     return print(f"\nTheir receipts are in {folder}. Look them up in your provider's usage log.", file=out)
 
 

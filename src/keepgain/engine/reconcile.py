@@ -32,12 +32,23 @@ def which_run(folder: StateFolder, named: str | None) -> str:
     return folder.open(named).state.id
 
 
-def waiting(folder: Path, numbers: list[int]) -> list[Call]:
-    """The calls that wait for the owner; or those named, which may have been settled before."""
-    calls = {call.ordinal: call for call in read_calls(folder) if call.needs_owner or call.decision}
+def waiting(folder: Path, numbers: list[int], *, resend: bool = False, billing: bool = False) -> list[Call]:
+    """The calls that wait for the owner; or those named, which may have been settled before.
+
+    If none waits, `resend` takes up those that were written off, and `billing` those whose cost nothing bounds.
+    """
+    every = read_calls(folder, thorough=True)
+    calls = {call.ordinal: call for call in every if call.needs_owner or call.decision or call.standing == "failed"}
     if wrong := [number for number in numbers if number not in calls]:
         raise InputError(f"Call {wrong[0]} is not one that needs settling. `keepgain reconcile` lists those that do.")
-    return [call for number, call in calls.items() if (number in numbers if numbers else call.needs_owner)]
+    if numbers:
+        return [call for number, call in calls.items() if number in numbers]
+    found = [call for call in calls.values() if call.needs_owner]
+    if not found and resend:
+        return [call for call in calls.values() if call.decision == "write-off" and call.standing != "failed"]
+    if not found and billing:
+        return [call for call in calls.values() if call.usd_at_most is None]
+    return found
 
 
 def decide(place: Place, run: str, calls: list[Call], *, resend: bool, usd: float | None) -> None:
@@ -56,7 +67,7 @@ def decide(place: Place, run: str, calls: list[Call], *, resend: bool, usd: floa
     if place.kit and resend:
         _require_room(place, [decided.get(call.ordinal, call) for call in read_calls(folder)])
     for call in decided.values():
-        record_decision(folder, call.ordinal, str(call.decision), call.usd)
+        record_decision(folder, call.ordinal, str(call.decision), call.usd, lost=call.standing == "lost")
 
 
 def _require_room(place: Place, calls: list[Call]) -> None:

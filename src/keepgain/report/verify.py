@@ -8,6 +8,7 @@ from keepgain.errors import InputError
 from keepgain.measures.kinds import make_measure
 from keepgain.report.replay import Mismatch, Replay
 from keepgain.report.view import site_of
+from keepgain.store.calls import read_calls
 from keepgain.store.files import Json, read_json, sha256
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger, read_events
@@ -100,16 +101,20 @@ def _receipts(folder: StateFolder, run: str, result: Json | None) -> str:
     ):
         raise Mismatch(f"`callReceipts` in {folder.result(run)} is not a list of calls.")
     if faults := verify_receipts(folder.calls(run), listed):
-        raise Mismatch(f"A receipt in {folder.calls(run)} does not match. {faults[0]}")
+        more = f" That is the first of {len(faults)} faults." if len(faults) > 1 else ""
+        remedy = "" if result else " If no backup has what was lost, `keepgain reconcile` records the loss."
+        raise Mismatch(f"A receipt in {folder.calls(run)} does not match. {faults[0]}{more}{remedy}")
     calls = inventory(folder.calls(run))
     # An official submission, or an ablation, may follow the result.
     made = count if result and isinstance(count := result.get("actualCalls"), int) else 0
     later = len(calls) - max([made, *(record["ordinal"] for record in listed)]) if result else 0
     if not calls:
         return "none: the run made no paid call"
-    return f"{plural(len(calls), 'call')}, each matching its hashes" + (
-        f"; {later} came after the result" * (later > 0)
-    )
+    lost = sum(call.standing == "lost" for call in read_calls(folder.calls(run)))
+    checked = f"{plural(len(calls) - lost, 'call')}, each matching its hashes"
+    if lost:
+        checked += f"; NOT checked: {lost} whose receipts were lost, which the owner reconciled"
+    return checked + (f"; {later} came after the result" if later > 0 else "")
 
 
 def _commits(site: Site, state: RunState) -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,6 +13,8 @@ from typing import Literal, NamedTuple
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
 from keepgain.store.files import Json, canonical, now, sha256, write_json
+from keepgain.store.register import last_registered, register
+from keepgain.store.room import Room
 from keepgain.store.spend import write_tally
 from keepgain.version import VERSION
 
@@ -107,7 +110,9 @@ class Receipts:
         self._flying: dict[str, float] = {}
         self._spent_calls, self._spent_usd, self._unbounded, self._failed = 0, 0.0, 0, 0
         self._held_calls, self._held_usd = 0, 0.0
-        self._closed = False
+        self._stopped = threading.Event()
+        self._room = Room(folder, self._stopped.is_set)
+        self._registered = last_registered(folder)
         self._secrets: frozenset[str] = frozenset()
         for name, value in os.environ.items():
             if _SECRET_NAME.search(name):
@@ -161,6 +166,13 @@ class Receipts:
             waiting = [self._calls[ordinal] for ordinal in sorted(self._blocking)]
         uncertain = [call for call in waiting if call.uncertain]
         advice = "Run `keepgain reconcile`, then `keepgain resume`; every finished call is kept."
+        if lost := [call for call in waiting if call.standing == "lost"]:
+            others = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
+            raise Blocked(
+                f"The receipts of call {lost[0].ordinal}{others} are missing or damaged in {self.folder}. Restore them "
+                "from a backup; or run `keepgain reconcile`, which counts them without their answers. Then "
+                "`keepgain resume`."
+            )
         if len(uncertain) > self.write_offs:
             last, others = uncertain[-1], len(uncertain) - 1
             raise Blocked(
@@ -182,13 +194,13 @@ class Receipts:
                 self._secrets |= {secret}
 
     def require_open(self) -> None:
-        if self._closed:
+        if self._stopped.is_set():
             raise Blocked("The run is stopping, so no more calls are sent. Go on with `keepgain resume`.")
 
     def stop(self) -> None:
         """Send nothing more, and end every wait for a provider."""
         with self._changed:
-            self._closed = True
+            self._stopped.set()
             self._changed.notify_all()
 
     def close(self) -> None:
@@ -196,12 +208,13 @@ class Receipts:
         self.stop()
         with self._changed:
             self._changed.wait_for(lambda: not self._flying)
+        self._room.release()
 
     def _find(self, key: str, subject: str | None) -> Call | None:
         for ordinal in reversed(self._by_key.get(key, ())):
             call = self._calls[ordinal]
             # A request that was reworded since it became uncertain is still the same purchase.
-            same = subject in ("", call.subject) or call.standing == "unknown"
+            same = subject in ("", call.subject) or call.standing in ("unknown", "lost")
             if same and call.counts and call.standing != "failed" and call.decision != "resend":
                 return call
         return None
@@ -235,9 +248,10 @@ class Receipts:
         if self.max_usd is not None:
             if order.worst_usd is None or self._unbounded:
                 what = "an earlier call" if self._unbounded else order.payee or order.key
+                remedy = "Record its bill with `keepgain reconcile --usd`" if self._unbounded else "Give its price"
                 raise InputError(
                     f"`budget.usd` cannot be enforced: the cost of {what} is unknown. "
-                    "Give its price, or cap the run with `budget.calls` instead."
+                    f"{remedy}, or cap the run with `budget.calls` instead."
                 )
             # The confirmation will meet its share of the provider's errors, each at its worst case.
             held_usd = self._held_usd * (1 + self._failed / max(1, self._failed + self._spent_calls))
@@ -264,7 +278,7 @@ class Receipts:
                 return Paid(call, None)
             raise
         try:
-            saved = write_json(self._path(attempt["ordinal"], "response"), response | self._header(attempt))
+            saved = self._room.write(self._path(attempt["ordinal"], "response"), response | self._header(attempt))
             call = self._settle(attempt, read(response), saved)
         except BaseException:
             with self._changed:  # it was paid for, even if the disk is full
@@ -273,17 +287,22 @@ class Receipts:
         return Paid(call, None if call.standing == "unknown" else response)
 
     def _reuse(self, call: Call, read: Callable[[Json], Settlement]) -> Paid:
-        if call.standing in ("unknown", "open"):
+        if call.standing in ("unknown", "open", "lost"):
             return Paid(call, None, reused=True)
-        response = read_part(self.folder, call.ordinal, "response")
+        changed = Blocked(
+            f"{self._path(call.ordinal, 'response')} was changed after the call. Restore it from git or a backup, or "
+            "go on without it: `keepgain reconcile`, then `keepgain resume`."
+        )
+        try:
+            response = read_part(self.folder, call.ordinal, "response")
+        except InputError:
+            raise changed from None
         actual = sha256(canonical(response) + "\n")
         if call.standing == "received":
             call = self._settle(read_part(self.folder, call.ordinal, "attempt"), read(response), actual)
         ending = read_part(self.folder, call.ordinal, "success" if call.standing == "success" else "error")
         if ending.get("responseSha256") != actual:
-            raise Blocked(
-                f"{self._path(call.ordinal, 'response')} was changed after the call. Restore it from git or a backup."
-            )
+            raise changed
         return Paid(call, None if call.standing == "unknown" else response, reused=True)
 
     def _write_attempt(self, order: Order) -> Json:
@@ -306,12 +325,18 @@ class Receipts:
         }
         # Under the lock, so that a kill leaves no gap in the ordinals: a gap always means a lost receipt.
         with self._changed:
+            if not order.free:
+                self._room.reserve()
             attempt["ordinal"] = self._last + 1
             write_json(self._path(attempt["ordinal"], "attempt"), attempt)
             self._last += 1
             self._calls[self._last] = describe_call(attempt, {}, {}, "open")
+            unregistered = range(self._registered + 1, self._last + 1)
+            register(self.folder, (self._calls[ordinal].register_entry() for ordinal in unregistered))
+            self._registered = self._last
             if self._last % _TALLY_EVERY == 0:
-                write_tally(self.folder, self._calls.values())
+                with suppress(OSError):
+                    write_tally(self.folder, self._calls.values())
         return attempt
 
     def _settle(self, attempt: Json, settlement: Settlement, response_sha256: str | None = None) -> Call:
@@ -319,6 +344,8 @@ class Receipts:
         call = describe_call(attempt, result, {}, settlement.outcome)
         with self._changed:
             self._enter(call)
+            if call.ordinal <= self._registered:
+                register(self.folder, [call.register_entry()])
             if call.key in self._flying:
                 self._flying[call.key] = 0.0
         return call
@@ -331,7 +358,8 @@ class Receipts:
         if settlement.outcome != "success":
             result |= {"stage": attempt["stage"], "reason": settlement.reason, "outcome": settlement.outcome}
             result["responseSaved"] = response_sha256 is not None
-        write_json(self._path(attempt["ordinal"], "success" if settlement.outcome == "success" else "error"), result)
+        ending = "success" if settlement.outcome == "success" else "error"
+        self._room.write(self._path(attempt["ordinal"], ending), result)
         return result
 
     def _close_orphan(self, call: Call) -> Call:
@@ -386,9 +414,11 @@ class Receipts:
         return {name: clean(item) for name, item in stored.items()}
 
 
-def record_decision(folder: Path, ordinal: int, decision: str, usd: float | None) -> None:
+def record_decision(folder: Path, ordinal: int, decision: str, usd: float | None, *, lost: bool = False) -> None:
     """The owner's `write-off` or `resend`, and the actual bill if they know it. Hold the study's lock."""
-    attempt = read_part(folder, ordinal, "attempt")
-    header = {name: attempt[name] for name in ("runId", "ordinal", "requestSha256")}
+    header: Json = {"runId": folder.name, "ordinal": ordinal, "lost": True}
+    if not lost:
+        attempt = read_part(folder, ordinal, "attempt")
+        header = {name: attempt[name] for name in ("runId", "ordinal", "requestSha256")}
     receipt = header | {"v": FORMAT, "time": now(), "decision": decision, "usd": usd}
     write_json(receipt_path(folder, ordinal, "reconciled"), receipt)

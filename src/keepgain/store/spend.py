@@ -1,15 +1,17 @@
 """What a run has spent, read from its receipts."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from keepgain.errors import InputError
-from keepgain.store.calls import FORMAT, Call, list_parts, read_call, read_part, receipt_path
+from keepgain.store.calls import FORMAT, Call, file_hash, list_calls, list_parts, read_call, read_calls, read_part
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 
 TALLY = "tally.json"
 """The sums of a long run's finished calls, so that `status` need not open each. No ceiling relies on it."""
+_WHOLE = ({"attempt", "response", "success"}, {"attempt", "response", "error"}, {"attempt", "error"})
 
 
 @dataclass
@@ -24,8 +26,11 @@ class Total:
     """Calls with neither a cost nor a worst case."""
     failed: int = 0
     """Tries that got the provider's own error. They are in `dollars`, and not in `calls`."""
+    missing: int = 0
+    """Calls whose receipts are missing or damaged."""
 
     def add(self, call: Call, *, running: bool = False) -> None:
+        self.missing += call.standing == "lost"
         if call.counts:
             self.calls += call.standing != "failed"
             self.failed += call.standing == "failed"
@@ -38,20 +43,23 @@ class Total:
         at_most = round(self.dollars, 9) if (self.calls or self.failed) and not self.unbounded else None
         usd = None if self.unpriced else at_most
         view = {"calls": self.calls, "uncertain": self.uncertain, "usd": usd, "usd_at_most": at_most}
-        return view | {name: count for name, count in (("failed", self.failed),) if count}
+        return view | {name: count for name, count in (("failed", self.failed), ("missing", self.missing)) if count}
 
 
 def read_spend(folder: Path, *, running: bool = False) -> Json:
     """`calls`, `uncertain`, `usd` and `usd_at_most`, in all and `by_role`, for `calls/<run>/`.
 
     An uncertain call is taken as billed at its worst case until the owner records its bill. While the run is
-    `running`, an attempt with no result is in flight, not uncertain.
+    `running`, an attempt with no result is in flight, not uncertain. `failed` and `missing` are there if not zero.
     """
     roles, through, pending = _read_tally(folder)
-    for ordinal, parts in list_parts(folder).items():
-        if ordinal > through or ordinal in pending:
-            call = read_call(folder, ordinal, parts)
-            roles.setdefault(call.role, Total()).add(call, running=running)
+    listing = list_calls(folder)
+    tallied = (parts for ordinal, parts in listing.items() if ordinal <= through and ordinal not in pending)
+    if through > len(listing) or not all(parts in _WHOLE for parts in tallied):
+        roles, through = {}, 0
+    unread = {ordinal: parts for ordinal, parts in listing.items() if ordinal > through or ordinal in pending}
+    for call in read_calls(folder, unread):
+        roles.setdefault(call.role, Total()).add(call, running=running)
     whole = Total(*(sum(column) for column in zip(*(asdict(total).values() for total in roles.values()), strict=True)))
     by_role = {role: total.view() for role, total in sorted(roles.items()) if total.calls or total.failed}
     return whole.view() | {"by_role": by_role}
@@ -85,17 +93,26 @@ def inventory(folder: Path) -> list[Json]:
     """Each call with the hash of each of its receipts: the `callReceipts` of a result file."""
     records = []
     for ordinal, parts in list_parts(folder).items():
-        attempt = read_part(folder, ordinal, "attempt")
-        record = {name: attempt.get(name) for name in ("ordinal", "stage", "caseId", "repetition")}
-        records.append(record | {f"{part}Sha256": _file_hash(folder, ordinal, part) for part in sorted(parts)})
+        attempt: Json = {}
+        with suppress(InputError):  # `verify_receipts` reports it
+            attempt = read_part(folder, ordinal, "attempt")
+        record = {"ordinal": ordinal} | {name: attempt.get(name) for name in ("stage", "caseId", "repetition")}
+        records.append(record | {f"{part}Sha256": file_hash(folder, ordinal, part) for part in sorted(parts)})
     return records
 
 
 def verify_receipts(folder: Path, listed: Iterable[Json] = ()) -> list[str]:
-    """Every fault in a run's receipts, one sentence each. `listed` is the inventory that its result holds."""
-    found = list_parts(folder)
-    faults = [f"Call {n} has no receipts." for n in range(1, max(found, default=0)) if n not in found]
+    """Every fault in a run's receipts, one sentence each. `listed` is the inventory that its result holds.
+
+    A lost call is no fault once the owner has reconciled it.
+    """
+    found, faults = list_calls(folder), []
     for ordinal, parts in found.items():
+        if not parts:
+            faults.append(f"Call {ordinal} has no receipts.")
+            continue
+        if _reconciled_as_lost(folder, ordinal):
+            continue
         try:
             faults += [f"Call {ordinal}: {fault}." for fault in _faults(folder, ordinal, parts)]
         except InputError as error:
@@ -103,10 +120,16 @@ def verify_receipts(folder: Path, listed: Iterable[Json] = ()) -> list[str]:
     for record in listed:
         for part in ("attempt", "response", "success", "error"):
             ordinal = record["ordinal"]
-            actual = _file_hash(folder, ordinal, part) if part in found.get(ordinal, ()) else None
+            actual = file_hash(folder, ordinal, part) if part in found.get(ordinal, ()) else None
             if actual != record.get(f"{part}Sha256"):
                 faults.append(f"Call {ordinal}: its {part} receipt is not the one that the result lists.")
     return faults
+
+
+def _reconciled_as_lost(folder: Path, ordinal: int) -> bool:
+    with suppress(InputError):
+        return bool(read_part(folder, ordinal, "reconciled").get("lost"))
+    return False
 
 
 def _faults(folder: Path, ordinal: int, parts: set[str]) -> Iterable[str]:
@@ -123,11 +146,6 @@ def _faults(folder: Path, ordinal: int, parts: set[str]) -> Iterable[str]:
         if receipt.get("requestSha256", attempt["requestSha256"]) != attempt["requestSha256"]:
             yield f"its {part} receipt answers another request"
         for bound in ("attempt", "response"):
-            actual = f"{bound}Sha256" in receipt and bound in parts and _file_hash(folder, ordinal, bound)
+            actual = f"{bound}Sha256" in receipt and bound in parts and file_hash(folder, ordinal, bound)
             if receipt.get(f"{bound}Sha256", False) != actual:
                 yield f"its {bound} receipt was changed or removed after the call"
-
-
-def _file_hash(folder: Path, ordinal: int, part: str) -> str:
-    # git may have converted the line end of a committed receipt.
-    return sha256(receipt_path(folder, ordinal, part).read_bytes().replace(b"\r\n", b"\n"))

@@ -14,6 +14,7 @@ class Messages(HttpProvider):
     vendor_url = "https://api.anthropic.com"
     variables = "ANTHROPIC"
     route = "/v1/messages"
+    min_cached_tokens = 512
     unbilled_faults = (500, 529)
 
     def __init__(self, table: ModelTable) -> None:
@@ -28,9 +29,10 @@ class Messages(HttpProvider):
         output: Json = {"format": {"type": "json_schema", "schema": request.schema}} if request.schema else {}
         if self.table.effort:
             output["effort"] = self.table.effort
+        cached = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
         return {
             "max_tokens": request.max_output_tokens,
-            "system": request.system or None,
+            "system": cached if self.cache.marks(request) else request.system or None,
             "messages": [{"role": "user", "content": request.user}],
             "output_config": output or None,
         }
@@ -39,7 +41,8 @@ class Messages(HttpProvider):
         text = "".join(block["text"] for block in payload["content"] if block.get("type") == "text")
         match payload["stop_reason"]:
             case "end_turn" | "stop_sequence":
-                return Reply(text=text)
+                thoughts = [block.get("thinking") for block in payload["content"] if block.get("type") == "thinking"]
+                return Reply(text=text, reasoning="".join(filter(None, thoughts)))
             case "max_tokens":
                 return cut_off(request, text)
             case "refusal":

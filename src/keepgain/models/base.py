@@ -76,8 +76,11 @@ class Answer:
 class Reply:
     """A provider's reading of a raw response."""
 
-    kind: Literal["answer", "unusable", "uncertain", "retry", "rejected", "stop"] = "answer"
-    """The last three are certainly unbilled: send it again; this one request will never do; a person must act."""
+    kind: Literal["answer", "unusable", "uncertain", "failed", "retry", "rejected", "stop"] = "answer"
+    """`failed`: the provider's own error. No answer came, it may be billed, and it is sent again.
+
+    The last three are certainly unbilled: send it again; this one request will never do; a person must act.
+    """
     text: str = ""
     reason: str = ""
     usd: float | None = None
@@ -119,6 +122,10 @@ class Provider(ABC):
         """What a person must mend before a call can work, such as a missing key."""
         return None
 
+    def is_down(self) -> bool:
+        """Whether a question that costs nothing shows that calls would fail now."""
+        return False
+
     def payer(self) -> str:
         """Which key or login pays, in words, such as "the key in $OPENAI_API_KEY". Empty if the calls cost nothing."""
         return ""
@@ -152,7 +159,7 @@ class Provider(ABC):
         """Pure: a resume reads the stored response again."""
 
     def adapt(self, body: Json, response: Json, request: Request | None = None) -> bool:
-        """After a `stop` or `rejected`: whether the request's next body will differ in a way that may help."""
+        """After an error reply: whether the request's next body will differ in a way that may help."""
         return False
 
     def note(self, reply: Reply) -> None:

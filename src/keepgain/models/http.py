@@ -1,14 +1,19 @@
 """What the HTTP APIs share: the address, the key, the body of a request and the reading of its reply."""
 
+import json
 import os
 import re
-import sys
 from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from keepgain.errors import InputError
+from keepgain.errors import Blocked, InputError
+from keepgain.models import limits
+from keepgain.models.adaptations import Field
 from keepgain.models.base import Provider, Reply, Request
+from keepgain.models.caching import PromptCache
 from keepgain.models.http_errors import api_error, error_message, read_error
 from keepgain.models.prices import Prices, Tokens
 from keepgain.models.transport import Transport, is_loopback
@@ -19,7 +24,10 @@ from keepgain.study.models import ModelTable, url_problem
 # A token is at least one byte. This covers what a server adds: its chat template, and its wording of a schema.
 _HIDDEN_TOKENS = 400
 _KEY_NAMES = {"openrouter.ai": "OPENROUTER_API_KEY", "generativelanguage.googleapis.com": "GEMINI_API_KEY"}
-_OPTIONAL = ("temperature", "seed", "store")
+_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_SMALLEST_CAP = 100
+_COMPARED_ROLES = ("target", "judge")
+_SHAPE_ANSWERS = ("system", "schema", "temperature")
 
 
 class HttpProvider(Provider):
@@ -28,6 +36,8 @@ class HttpProvider(Provider):
     variables: str
     """The stem of the vendor's variables: `OPENAI` stands for `OPENAI_API_KEY` and `OPENAI_BASE_URL`."""
     route: str
+    min_cached_tokens: int
+    """The shortest prompt that any of the vendor's models caches."""
     unbilled_faults: tuple[int, ...] = ()
     """The server errors that the vendor says are free."""
 
@@ -42,8 +52,9 @@ class HttpProvider(Provider):
         self.free = table.usd_per_mtok is not None and not self.prices.worst_usd(1, 1)
         usual = _KEY_NAMES.get(self.host, f"{self.variables}_API_KEY")
         self.key_name = usual if table.api_key_env is None else table.api_key_env
-        self.refused: set[str] = set()
-        """The fields that this model turned out not to take."""
+        self.cache = PromptCache(self.min_cached_tokens)
+        self._lowered_caps: dict[str, int] = {}
+        """By subject. Each request starts from the whole cap, so that no case is limited by another's length."""
         self.transport = Transport(table, self.base_url)
 
     @abstractmethod
@@ -78,9 +89,14 @@ class HttpProvider(Provider):
         return None
 
     def body(self, request: Request) -> Json:
-        fields = {"model": self.table.name} | self.fields(request)
-        taken = {name: value for name, value in fields.items() if value is not None and name not in self.refused}
-        return _merged(taken, self.table.extra)
+        fields = {"model": self.table.name} | self.fields(self._reworded(request))
+        for name in limits.OPTIONAL:
+            if self.adaptations.find(name):
+                fields[name] = None
+        return _merged({name: value for name, value in fields.items() if value is not None}, self.table.extra)
+
+    def warm_up(self, requests: Sequence[Request]) -> list[Request]:
+        return self.cache.warm_up(requests)
 
     def worst_usd(self, request: Request) -> float | None:
         text = request.system + request.user + (canonical(request.schema) if request.schema else "")
@@ -89,50 +105,112 @@ class HttpProvider(Provider):
 
     def send(self, body: Json) -> Json:
         try:
-            return self.transport.post(self.base_url + self.route, body, self.headers(self.secret()), self.secret())
+            response = self.transport.post(self.base_url + self.route, body, self.headers(self.secret()), self.secret())
         except (TimeoutError, ConnectionError) as error:
             raise NotSent(error) if self.free else error from None
+        return response | {"loweredCap": _cap_in(body)} if _cap_in(body) in self._lowered_caps.values() else response
 
     def read(self, request: Request, response: Json) -> Reply:
         status, headers, payload = response.get("httpStatus", 200), response.get("headers", {}), response["payload"]
-        reply = self._success(request, payload) if status == 200 else read_error(self, status, payload, headers)
-        if self.free and reply.kind == "uncertain":
+        if status == 200:
+            reply = self._success(request, payload, response.get("loweredCap"))
+        elif status == 500 and limits.refuses_system_role(_complaint(payload)):
+            # llama-server reports a chat template's refusal as a fault of its own.
+            reply = Reply("stop", reason=f"HTTP 500: {error_message(api_error(payload) or {})}.")
+        else:
+            reply = read_error(self, status, payload, headers)
+        if self.free and reply.kind in ("uncertain", "failed"):
             reply = replace(reply, kind="retry")
         named = payload.get("request_id") if isinstance(payload, dict) else None
         return replace(reply, request_id=headers.get("x-request-id") or headers.get("request-id") or _text(named))
 
     def adapt(self, body: Json, response: Json, request: Request | None = None) -> bool:
-        error = api_error(response["payload"])
-        if error is None or response.get("httpStatus") not in (400, 422):
+        complaint, status = _complaint(response["payload"]), response.get("httpStatus")
+        if request is None or not complaint or status not in (400, 413, 422, 500, 501):
             return False
-        complaint = canonical(error)
-        named = [name for name in self.adaptable(body, complaint) if name in body and name not in self.table.extra]
-        for name in set(named) - self.refused:
-            self.refused.add(name)
-            remedy = "sending `max_completion_tokens`" if name == "max_tokens" else "going on without it"
-            print(f"{self.payee} refuses `{name}`; {remedy}.", file=sys.stderr)
-        return bool(named)
+        if limits.blames_cap(complaint, _cap_in(body)) and status < 500:
+            if _cap_in(body) // 2 >= _SMALLEST_CAP:
+                self._lowered_caps[self.subject(request)] = _cap_in(body) // 2
+        elif self.read(request, response).kind == "stop":
+            named = [field for field in limits.refused_fields(complaint) if field not in self.table.extra]
+            refused = [field for field in named if _carries(body, field)]
+            if refused:
+                self._do_without(refused[0], request)
+            elif self._asks_for_caching(body):
+                # Servers refuse it in many words. This is not kept for a resume, in case the error has another cause.
+                self.cache.refused = True
+        return self.body(request) != body
 
-    def adaptable(self, body: Json, complaint: str) -> list[str]:
-        """The fields that the complaint names, and that a request can go without."""
-        return [name for name in _OPTIONAL if re.search(rf"\b{name}\b", complaint)]
+    def note(self, reply: Reply) -> None:
+        super().note(reply)
+        if self.cache.refused and reply.kind == "answer":
+            self.adaptations.add("cache")
 
-    def _success(self, request: Request, payload: object) -> Reply:
+    def _asks_for_caching(self, body: Json) -> bool:
+        turns = body.get("messages") or body["input"]
+        return "prompt_cache_options" in body or isinstance(body.get("system") or turns[0]["content"], list)
+
+    def _do_without(self, field: Field, request: Request) -> None:
+        if self.adaptations.find(field) or (request.required and field in ("system", "schema")):
+            return
+        compared = field in _SHAPE_ANSWERS and self.adaptations.role in _COMPARED_ROLES
+        if compared and self.adaptations.answered(lambda earlier: _carries(earlier, field)):
+            raise Blocked(
+                f"{self.payee} now refuses a request's `{field}`, which it took earlier in this run. Answers with and "
+                "without it cannot be compared. Run `keepgain resume` once the server is as it was, or begin a new run."
+            )
+        self.adaptations.add(field)
+
+    def _reworded(self, request: Request) -> Request:
+        """The request in a form that this server takes. The kit's, which are `required`, have only one form."""
+        if request.required:
+            return request
+        if self._lowered_caps and (cap := self._lowered_caps.get(self.subject(request))):
+            request = replace(request, max_output_tokens=cap)
+        if request.schema and self.adaptations.find("schema"):
+            schema = json.dumps(request.schema, ensure_ascii=False, separators=(",", ":"))
+            user = f"{request.user}\n\nReply with one JSON object that follows this schema:\n{schema}"
+            request = replace(request, user=user, schema=None)
+        if request.system and self.adaptations.find("system"):
+            request = replace(request, system="", user=f"{request.system}\n\n{request.user}")
+        return request
+
+    def _success(self, request: Request, payload: object, lowered_cap: int | None) -> Reply:
         if not isinstance(payload, dict):
             return Reply("uncertain", reason="HTTP 200 with a body that is not a JSON object")
         usage = payload["usage"] if isinstance(payload.get("usage"), dict) else None
         try:
-            reply = self.content(request, payload)
+            reply = self.content(replace(request, max_output_tokens=lowered_cap or request.max_output_tokens), payload)
         except (AttributeError, LookupError, TypeError):
             reply = Reply("uncertain", reason=f"HTTP 200 with a body that is not a reply of the {self.table.api} API")
         if payload.get("error"):
             reply = Reply("uncertain", reason=f"HTTP 200 with an error: {error_message(api_error(payload) or {})}")
         if reply.kind == "answer" and not reply.text.strip():
-            reply = Reply("unusable", reason="empty", cause="empty")
+            reply = Reply("unusable", reason="empty", cause="empty", reasoning=reply.reasoning)
         if reply.kind == "uncertain" and usage:
             reply = replace(reply, kind="unusable", cause="other")
+        if usage:
+            with suppress(AttributeError, LookupError, TypeError):
+                reply = self._within_context(request, reply, payload, lowered_cap)
+        if lowered_cap:
+            reply = replace(reply, habits=(*reply.habits, ("cap", lowered_cap)))
         model, response_id = _text(payload.get("model")), _text(payload.get("id"))
         return replace(reply, usage=usage, usd=self._cost(payload), model=model, response_id=response_id)
+
+    def _within_context(self, request: Request, reply: Reply, payload: Json, lowered_cap: int | None) -> Reply:
+        """The reply, made unusable if its token counts show that the server's context was too small."""
+        tokens, prompt = self.tokens(payload["usage"]), f"{request.system}\n{request.user}"
+        if limits.was_truncated(prompt, tokens.input, ollama=payload.get("system_fingerprint") == "fp_ollama"):
+            reason = f"the server truncated the prompt to {tokens.input:,} tokens; give it a larger context"
+            return Reply("unusable", reason=reason, cause="truncated_prompt", habits=(("truncation", tokens.input),))
+        full = lowered_cap or limits.filled_context(tokens.input, tokens.output, request.max_output_tokens or 0)
+        if reply.cause == "cut_off" and full:
+            reason = (
+                f"cut off at {tokens.output} tokens, where the server has no room for more; give it a larger context"
+            )
+            # An answer that outgrew its prompt would not be saved by a shorter prompt.
+            return replace(reply, reason=reason, cause="too_long" if tokens.input > tokens.output else "cut_off")
+        return reply
 
     def _cost(self, payload: Json) -> float | None:
         return 0.0 if self.free else self.prices.bill(payload, self.tokens)
@@ -148,6 +226,23 @@ class HttpProvider(Provider):
 def cut_off(request: Request, text: str) -> Reply:
     reason = f"cut off at {request.max_output_tokens} tokens; raise `max_output_tokens`"
     return Reply("unusable", text, reason, cause="cut_off")
+
+
+def _complaint(payload: object) -> str:
+    error = api_error(payload)
+    return canonical(error) if error else ""
+
+
+def _cap_in(body: Json) -> int:
+    return next((int(body[name]) for name in _CAP_FIELDS if name in body), 0)
+
+
+def _carries(body: Json, field: Field) -> bool:
+    if field == "system":
+        return "system" in body or (body.get("messages") or body["input"])[0]["role"] == "system"
+    if field == "schema":
+        return "response_format" in body or "format" in (body.get("text") or body.get("output_config") or {})
+    return field in body
 
 
 def _merged(base: Json, extra: Json) -> Json:

@@ -74,7 +74,10 @@ class LocalProvider(Provider):
                 network, model = _load(self._folder if self._folder.is_dir() else self.table.name, self.table.int8)
             except InputError as error:
                 return [{"payload": {"error": str(error)}} for _ in bodies]
-            return [{"payload": result | {"model": model}} for result in answer(network, bodies)]
+            results = answer(network, bodies)
+            if network.folds_system:
+                self.adaptations.add("system")
+            return [{"payload": result | {"model": model}} for result in results]
 
     def read(self, request: Request, response: Json) -> Reply:
         payload = response["payload"]

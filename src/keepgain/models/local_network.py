@@ -16,6 +16,7 @@ from jinja2 import TemplateError
 
 from keepgain.errors import InputError
 from keepgain.models import local_int8
+from keepgain.models.reasoning import MARKERS
 
 _ATTENTION = "keepgain"
 # Prompts are computed, and reused after an edit, in whole blocks. Rounding is then the same whatever ran before.
@@ -73,7 +74,11 @@ class Network:
         self.int8 = int8 and local_int8.available()
         ends = self._model.generation_config.eos_token_id
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        self._markers = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        special = {n: token.content for n, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        self._markers = list(special.values())
+        self._unspoken = {n for n, marker in special.items() if marker not in MARKERS}
+        self.folds_system = False
+        """Its chat template has refused a system message."""
         self._prompts: dict[tuple[int, ...], Past] = {}
 
         sample = Step(Past(), Past(), self.encode(self.tokenizer.apply_chat_template(_SAMPLE, tokenize=False)))
@@ -91,7 +96,7 @@ class Network:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
+        return str(self.tokenizer.decode([token for token in tokens if token not in self._unspoken]))
 
     def chat(self, system: str, user: str) -> list[int]:
         """The tokens that lead up to the model's answer."""
@@ -105,6 +110,7 @@ class Network:
         except TemplateError:
             if not system:
                 raise
+            self.folds_system = True
             return self.chat("", f"{system}\n\n{user}")
 
     def read(self, tokens: Sequence[int]) -> Past:

@@ -1,14 +1,23 @@
 """OpenAI's two APIs. Chat Completions is also what Ollama, vLLM, llama.cpp, OpenRouter and Gemini speak."""
 
+import re
+
 from keepgain.models.base import Reply, Request
+from keepgain.models.caching import prefix_of
 from keepgain.models.http import HttpProvider, cut_off
 from keepgain.models.prices import Tokens
 from keepgain.store.files import Json
+
+_GPT_VERSION = re.compile(r"\bgpt-(\d+)(?:\.(\d+))?")
+_OLDER_MODEL = re.compile(r"\b(gpt-oss|o\d\b|chatgpt-4)")
 
 
 class _OpenAI(HttpProvider):
     vendor_url = "https://api.openai.com/v1"
     variables = "OPENAI"
+    min_cached_tokens = 1024
+    text_part: str
+    """What the API calls a part of a message that is text."""
     counts: tuple[str, str]
     """What the API calls the tokens that it read and wrote."""
 
@@ -19,26 +28,45 @@ class _OpenAI(HttpProvider):
         written = max(written, (usage.get("total_tokens") or 0) - read)
         return Tokens(read, written, details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0)
 
+    def messages(self, request: Request) -> list[Json]:
+        system: str | list[Json] = request.system
+        if self.cache.marks(request) and self._takes_breakpoints():
+            system = [{"type": self.text_part, "text": system, "prompt_cache_breakpoint": {"mode": "explicit"}}]
+        elif self.cache.marks(request) and self.host == "openrouter.ai" and self.table.name.startswith("anthropic/"):
+            system = [{"type": self.text_part, "text": system, "cache_control": {"type": "ephemeral"}}]
+        user = {"role": "user", "content": request.user}
+        return [{"role": "system", "content": system}, user] if system else [user]
 
-def _messages(request: Request) -> list[Json]:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    return [*system, {"role": "user", "content": request.user}]
+    def cache_fields(self, request: Request) -> Json:
+        """Left to itself, the API caches each whole request, at a premium, though no later request matches it."""
+        long = len(request.system) + len(request.user) >= self.cache.min_chars
+        if self.cache.refused or not (long and self._takes_breakpoints()):
+            return {}
+        key = prefix_of(request) if self.cache.marks(request) else None
+        return {"prompt_cache_options": {"mode": "explicit"}, "prompt_cache_key": key}
+
+    def _takes_breakpoints(self) -> bool:
+        """GPT-5.6 and later do, and earlier models cache unasked. A deployment's own name may stand for either."""
+        if version := _GPT_VERSION.search(self.table.name):
+            return (int(version[1]), int(version[2] or 0)) >= (5, 6)
+        return self.table.api == "responses" and not _OLDER_MODEL.search(self.table.name)
 
 
 class Responses(_OpenAI):
     route = "/responses"
     counts = ("input_tokens", "output_tokens")
+    text_part = "input_text"
 
     def fields(self, request: Request) -> Json:
         form = {"type": "json_schema", "name": "answer", "strict": True, "schema": request.schema}
         return {
             "store": False,
-            "input": _messages(request),
+            "input": self.messages(request),
             "max_output_tokens": request.max_output_tokens,
             "text": {"format": form} if request.schema else None,
             "temperature": request.temperature,
             "reasoning": {"effort": self.table.effort} if self.table.effort else None,
-        }
+        } | self.cache_fields(request)
 
     def content(self, request: Request, payload: Json) -> Reply:
         status = payload["status"]
@@ -63,14 +91,15 @@ class Responses(_OpenAI):
 class Chat(_OpenAI):
     route = "/chat/completions"
     counts = ("prompt_tokens", "completion_tokens")
+    text_part = "text"
 
     def fields(self, request: Request) -> Json:
         vendor = self.host == "api.openai.com"
         form = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": request.schema}}
         # Some servers ignore the newer name, and would then write without a cap.
-        cap = "max_completion_tokens" if vendor or "max_tokens" in self.refused else "max_tokens"
+        cap = "max_completion_tokens" if vendor or self.adaptations.find("max_tokens") else "max_tokens"
         return {
-            "messages": _messages(request),
+            "messages": self.messages(request),
             cap: request.max_output_tokens,
             "response_format": form if request.schema else None,
             "temperature": request.temperature,
@@ -78,19 +107,13 @@ class Chat(_OpenAI):
             "reasoning_effort": self.table.effort,
             "store": False if vendor else None,
             "provider": {"require_parameters": True} if self.host == "openrouter.ai" else None,
-        }
-
-    def adaptable(self, body: Json, complaint: str) -> list[str]:
-        renamed = "max_tokens" in complaint and any(
-            words in complaint.lower() for words in ("max_completion_tokens", "unsupported", "not supported")
-        )
-        return super().adaptable(body, complaint) + (["max_tokens"] if renamed else [])
+        } | self.cache_fields(request)
 
     def content(self, request: Request, payload: Json) -> Reply:
         choice = payload["choices"][0]
         message, ending = choice.get("message") or {}, choice.get("finish_reason")
         content = message.get("content") or ""
-        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        text = content if isinstance(content, str) else "".join(map(_answer_part, content))
         if ending == "error" or choice.get("error"):
             return Reply("uncertain", reason="HTTP 200 with an error during generation")
         if message.get("refusal") or ending == "content_filter":
@@ -99,4 +122,14 @@ class Chat(_OpenAI):
             return cut_off(request, text)
         if ending in ("tool_calls", "function_call"):
             return Reply("unusable", text, "it called a tool", cause="other")
-        return Reply(text=text)
+        reasoning = message.get("reasoning_content") or message.get("reasoning")
+        return Reply(text=text, reasoning=reasoning if isinstance(reasoning, str) else "")
+
+
+def _answer_part(part: Json) -> str:
+    """The text of one part of a message, unless it is a thought."""
+    return (
+        str(part.get("text") or "")
+        if part.get("type") in (None, "text", "output_text") and not part.get("thought")
+        else ""
+    )

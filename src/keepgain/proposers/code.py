@@ -2,7 +2,8 @@
 they do not apply."""
 
 import os
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request
@@ -10,6 +11,7 @@ from keepgain.proposers.agent_reply import labelled, proposal_from, wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code_blocks import BadEdit, apply_edits, read_blocks
 from keepgain.proposers.code_context import CHARS_PER_TOKEN, Sources, text_of
+from keepgain.proposers.fitting import ask_fitted, fitted
 from keepgain.proposers.writer import writer_of
 from keepgain.study.proposers import ModelProposer
 from keepgain.study.templating import clip, overrides, render
@@ -43,20 +45,11 @@ class CodeEdits:
         sources = Sources(task.workdir, self.site.scope, words(getattr(self.site.study.measure, "command", None) or []))
         receipts: list[int] = []
         chosen, plan = self._choose(task, sources, receipts)
-        system = self._render("code_edit.md.j2", wants_ideas=wants_ideas(self.site))
         problem = reply = ""
         for attempt in range(ATTEMPTS):
-            files = sources.show(chosen, plan + reply or task.brief, self._room)
-            others = [path for path in sources.texts if path not in chosen and self.site.scope.editable(path)]
-            prompt = self._render(
-                "code_files.md.j2",
-                brief=f"{task.brief}\nYour plan: {plan}\n" if plan else task.brief,
-                files=files,
-                others=clip(", ".join(others), 2000),
-                problem=problem,
-                reply=clip(reply, self._room // 4),
+            answer = self._ask(
+                partial(self._edit_request, task, attempt, sources, chosen, plan, problem, reply), receipts
             )
-            answer = self._ask(task, f"edit-{attempt}", system, prompt, receipts)
             if not answer.ok:
                 problem, reply = f"It was not complete ({answer.reason}). Make a smaller change.", ""
                 continue
@@ -76,35 +69,54 @@ class CodeEdits:
 
     def _choose(self, task: Task, sources: Sources, receipts: list[int]) -> tuple[list[str], str]:
         """The files to show, and the model's plan if it had to choose them."""
-        if sources.fit(self._room):
+        _, room = self._fitted(task, sources)
+        if sources.size <= room:
             return list(sources.texts), ""
         if task.repair and (commit := (experiment := task.state.experiment(task.n)).commit):
             paths = [change.path for change in self.site.repo.changes(experiment.parent, commit)]
             if touched := [path for path in paths if path in sources.texts]:
                 return touched, ""
         order = sources.ranked(task.brief)
-        listing = sources.listing(order, self._room // 2)
-        prompt = self._render("code_pick.md.j2", brief=task.brief, listing=listing, tokens=self.table.context_tokens)
-        answer = self._ask(task, "pick", "You improve a project by experiments.", prompt, receipts)
+        answer = self._ask(partial(self._pick_request, task, sources, order), receipts)
         text = answer.text if answer.ok else ""
         named = (line.partition(" (")[0].strip("`*\"' ").removeprefix("./") for line in labelled(text, "file"))
         picked = [path for path in dict.fromkeys(named) if path in sources.texts]
         plan = clip(" ".join(labelled(text, "plan")), 1000)
-        return picked or sources.leading(sources.ranked(text) if text else order, self._room), plan
+        return picked or sources.leading(sources.ranked(text) if text else order, room), plan
 
-    def _ask(self, task: Task, step: str, system: str, user: str, receipts: list[int]) -> Answer:
-        table = self._model.table
-        request = Request(
-            f"propose/{task.n}/{task.repair}/{step}",
-            "proposal",
-            system,
-            user,
-            max_output_tokens=None if "max_output_tokens" in table.model_fields_set else OUTPUT_TOKENS,
-            loose=True,
+    def _fitted(self, task: Task, sources: Sources) -> tuple[str, int]:
+        """The brief, and the room for files in characters."""
+        return fitted(self._model, task.brief, sources.size, self._room)
+
+    def _pick_request(self, task: Task, sources: Sources, order: list[str]) -> Request:
+        brief, room = self._fitted(task, sources)
+        listing, tokens = sources.listing(order, room // 2), round(room / CHARS_PER_TOKEN)
+        prompt = self._render("code_pick.md.j2", brief=brief, listing=listing, tokens=tokens)
+        return self._request(task, "pick", "You improve a project by experiments.", prompt)
+
+    def _edit_request(
+        self, task: Task, attempt: int, sources: Sources, chosen: list[str], plan: str, problem: str, reply: str
+    ) -> Request:
+        brief, room = self._fitted(task, sources)
+        others = [path for path in sources.texts if path not in chosen and self.site.scope.editable(path)]
+        prompt = self._render(
+            "code_files.md.j2",
+            brief=f"{brief}\nYour plan: {plan}\n" if plan else brief,
+            files=sources.show(chosen, plan + reply or task.brief, room),
+            others=clip(", ".join(others), min(2000, room // 4)),
+            problem=problem,
+            reply=clip(reply, room // 4),
         )
-        answer = self._model.ask(request)
-        if answer.status == "written_off":
-            raise ProposerFailed(f"Call {answer.receipt} was written off: {answer.reason}")
+        system = self._render("code_edit.md.j2", wants_ideas=wants_ideas(self.site))
+        return self._request(task, f"edit-{attempt}", system, prompt)
+
+    def _request(self, task: Task, step: str, system: str, user: str) -> Request:
+        cap = None if "max_output_tokens" in self._model.table.model_fields_set else OUTPUT_TOKENS
+        key = f"propose/{task.n}/{task.repair}/{step}"
+        return Request(key, "proposal", system, user, max_output_tokens=cap, loose=True)
+
+    def _ask(self, build: Callable[[], Request], receipts: list[int]) -> Answer:
+        answer = ask_fitted(self._model, self.site.receipts, build)
         receipts.append(answer.receipt)
         return answer
 

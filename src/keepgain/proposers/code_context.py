@@ -46,9 +46,8 @@ class Sources:
         frozen = {os.path.normpath(word) for word in named}
         found = ((path, text_of(folder / path)) for path in paths if scope.editable(path) or path in frozen)
         self.texts = {path: text for path, text in found if text is not None}
-
-    def fit(self, room: int) -> bool:
-        return sum(len(text) + len(path) + 12 for path, text in self.texts.items()) <= room
+        self.size = sum(len(text) + len(path) + 12 for path, text in self.texts.items())
+        """In characters, as they are shown."""
 
     def ranked(self, clues: str) -> list[str]:
         """Files that the clues name come first, then those that define what they name."""
@@ -75,7 +74,7 @@ class Sources:
 
     def show(self, chosen: Sequence[str], clues: str, room: int) -> list[Shown]:
         """Small files whole; large ones share the room that is left."""
-        chosen = chosen[: max(room // 200, 1)] if not self.fit(room) else chosen
+        chosen = chosen[: max(room // 200, 1)] if self.size > room else chosen
         shown = {}
         for done, path in enumerate(sorted(chosen, key=lambda path: len(self.texts[path]))):
             text, share = self.texts[path], room // (len(chosen) - done) - len(path) - 12

@@ -8,18 +8,19 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, islice
 
 from keepgain.cases.case import Case
 from keepgain.errors import InputError
 from keepgain.measures.cases.development import Development
-from keepgain.models import Answer, Model, Request, object_schema
+from keepgain.models import Model, Request, object_schema
 from keepgain.proposers.agent_reply import wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code_blocks import BadEdit
 from keepgain.proposers.code_context import CHARS_PER_TOKEN
 from keepgain.proposers.examples_block import HEADING
+from keepgain.proposers.fitting import ask_fitted, fitted
 from keepgain.proposers.text_file import TextFile, cases_of
 from keepgain.proposers.text_rivals import Rival, carry_over, rivals
 from keepgain.proposers.writer import writer_of
@@ -122,7 +123,7 @@ class TextEdits:
         problem = ""
         receipts: list[int] = []
         for attempt in range(_ATTEMPTS):
-            answer = self._ask(task, start, attempt, problem)
+            answer = ask_fitted(self._model, self.site.receipts, partial(self._request, task, start, attempt, problem))
             receipts.append(answer.receipt)
             if not answer.ok:
                 problem = f"it was not a whole answer ({answer.reason}). Be briefer."
@@ -135,15 +136,16 @@ class TextEdits:
             return texts, _proposal(task, answer.value, start.rival, receipts)
         raise ProposerFailed(f"No usable edit in {_ATTEMPTS} replies: {problem}")
 
-    def _ask(self, task: Task, start: _Start, attempt: int, problem: str) -> Answer:
+    def _request(self, task: Task, start: _Start, attempt: int, problem: str) -> Request:
         local = self._model.table.api == "local"
         ideas = wants_ideas(self.site) and not local
-        room = int(self.table.context_tokens * CHARS_PER_TOKEN) // len(start.texts)
+        most = int(self.table.context_tokens * CHARS_PER_TOKEN)
+        brief, room = fitted(self._model, task.brief, _size(start.texts), most)
         prompt = render(
             "text_edit.md.j2",
             overrides(self.site.study, self.site.base),
-            brief=task.brief,
-            files={path: clip(text, room, head=0.5) for path, text in start.texts.items()},
+            brief=brief,
+            files={path: clip(text, room // len(start.texts), head=0.5) for path, text in start.texts.items()},
             rival=start.rival and _shown(start.rival),
             wants_ideas=ideas,
             problem=problem,
@@ -152,7 +154,7 @@ class TextEdits:
         own_cap = (
             self.table.model not in (None, self._target) and "max_output_tokens" in self._model.table.model_fields_set
         )
-        request = Request(
+        return Request(
             f"propose/{task.n}/{task.repair}/edit-{attempt}",
             "proposal",
             "You improve a prompt by experiments, one edit at a time.",
@@ -163,10 +165,6 @@ class TextEdits:
             max_output_tokens=None if own_cap else _LOCAL_OUTPUT_TOKENS if local else _OUTPUT_TOKENS,
             loose=True,
         )
-        answer = self._model.ask(request)
-        if answer.status == "written_off":
-            raise ProposerFailed(f"Call {answer.receipt} was written off: {answer.reason}")
-        return answer
 
 
 def replaced(text: str, old: str, new: str) -> str:

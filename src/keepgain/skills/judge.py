@@ -151,9 +151,9 @@ def request(model: Model, hearing: Hearing, checks: Sequence[Check], attempt: in
 
 
 def entries(answer: Answer, key: str) -> list[Json]:
-    """The objects listed under `key`. Servers that ignore the schema add fields and code fences."""
+    """The objects listed under `key`, even if some break the schema or the list comes with no object around it."""
     value: object = answer.value
-    if not answer.ok:
+    if answer.cause == "off_schema":
         try:
             value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", answer.text))
         except (ValueError, RecursionError):

@@ -1,0 +1,86 @@
+"""Tells a model's answer from the reasoning that its server left in the same text."""
+
+import re
+
+from keepgain.models.schema import json_spans
+
+_TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")}
+_TAGS |= {
+    "[THINK]": "[/THINK]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel>thought": "<channel|>",
+}
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _TAGS))})", re.IGNORECASE)
+_CLOSERS = {opener.lower(): closer for opener, closer in _TAGS.items()}
+# The chat templates of these open the block in the prompt, so that the reply holds only its end.
+_LONE_CLOSER = re.compile(r"</(?:\w+:)?think>|\[/THINK\]")
+_LATER_BLOCK = re.compile(r"^<think>.*?(?:</think>\s*|\Z)", re.MULTILINE | re.DOTALL)
+_VERBATIM = re.compile(r"^<{5,9} ?SEARCH.*?^>{5,9} ?REPLACE|(`{3,}|~{3,}).*?\1|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+
+# OpenAI's harmony format, with its markers and with those stripped.
+_CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=.*assistantfinal))", re.DOTALL)
+_FINAL_CHANNEL = re.compile(
+    r"(?:<\|channel\|>final.*?<\|message\|>|assistantfinal)(.*?)(?:<\|return\|>|<\|end\|>|\Z)", re.DOTALL
+)
+
+MARKERS = {*_TAGS, *_TAGS.values(), "<|channel>", "<|start|>", "<|channel|>", "<|message|>", "<|end|>"}
+"""Special tokens that must be kept in decoded text, for `without_reasoning` to see."""
+
+
+def without_reasoning(text: str) -> str:
+    """The answer in `text`; empty if it is all reasoning. A text with no reasoning comes back as it is.
+
+    A tag in quotes, code, a JSON object or an edit block, or one that a sentence merely names, is part of the answer.
+    """
+    if _CHANNELS.match(text):
+        final = _FINAL_CHANNEL.search(text)
+        return final[1].strip() if final else ""
+    answer = text if _OPENING.match(text) else _after_lone_closer(text)
+    while opening := _OPENING.match(answer):
+        answer = _after_block(answer[opening.end() :], _CLOSERS[opening[1].lower()])
+    return _without_later_blocks(answer)
+
+
+def _after_block(text: str, closer: str) -> str:
+    """What follows a block that has just been opened. Reasoning may itself mention the closing tag."""
+    ends = [end for end in re.finditer(re.escape(closer), text, re.IGNORECASE) if not _quoted(end)]
+    if not ends:
+        return ""
+    # A block that opens on a line of its own closes on one.
+    on_own_line = [end for end in ends if text.startswith("\n") and text[end.start() - 1] == "\n"]
+    end = next(iter(_outside_verbatim(text, on_own_line)), ends[0])
+    return text[end.end() :].lstrip()
+
+
+def _after_lone_closer(text: str) -> str:
+    for end in _outside_verbatim(text, list(_LONE_CLOSER.finditer(text))):
+        before, after = text[: end.start()], text[end.end() :]
+        earlier_lines, _, line = before.rpartition("\n")
+        opener = end[0].replace("/", "")
+        closes_a_pair = opener in line or f"\n{opener}" in earlier_lines
+        in_a_sentence = line.endswith(" ") and re.match(r"[.,;:)]| +[a-z]", after)
+        if not (_quoted(end) or closes_a_pair or in_a_sentence):
+            return after.lstrip()
+    return text
+
+
+def _without_later_blocks(text: str) -> str:
+    blocks = _outside_verbatim(text, list(_LATER_BLOCK.finditer(text)))
+    for block in reversed(blocks):
+        text = text[: block.start()] + text[block.end() :]
+    return text.strip() if blocks else text
+
+
+def _quoted(tag: re.Match[str]) -> bool:
+    before, after = tag.string[: tag.start()][-1:], tag.string[tag.end() :][:1]
+    return before == after and before in ("`", '"', "'")
+
+
+def _outside_verbatim(text: str, tags: list[re.Match[str]]) -> list[re.Match[str]]:
+    """The tags that do not begin within code, an edit block or a JSON object."""
+    if not tags:
+        return []
+    spans = [found.span() for found in _VERBATIM.finditer(text)] + json_spans(text)
+    return [tag for tag in tags if not any(start <= tag.start() < end for start, end in spans)]

@@ -158,7 +158,7 @@ class Provider(ABC):
     def read(self, request: Request, response: Json) -> Reply:
         """Pure: a resume reads the stored response again."""
 
-    def adapt(self, body: Json, response: Json, request: Request | None = None) -> bool:
+    def adapt(self, body: Json, response: Json, request: Request) -> bool:
         """After an error reply: whether the request's next body will differ in a way that may help."""
         return False
 

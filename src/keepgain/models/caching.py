@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from keepgain.models.base import Request
 from keepgain.store.files import canonical, sha256
 
-CHARS_PER_TOKEN = 3
+_CHARS_PER_TOKEN = 3
 """On the low side: to mark a prompt that is under the provider's minimum costs nothing."""
 _LIFETIME = 270.0
 """In seconds. An entry lasts at least five minutes from its last use."""
@@ -20,33 +20,32 @@ def prefix_of(request: Request) -> str:
 
 class PromptCache:
     def __init__(self, min_tokens: int) -> None:
-        self.min_chars = min_tokens * CHARS_PER_TOKEN
+        self.min_chars = min_tokens * _CHARS_PER_TOKEN
         self.refused = False
         """The server answered a request for caching with an error."""
         self._lock = threading.Lock()
-        self._last_used: dict[str, float] = {}
-        self._marked: set[str] = set()
+        self._sent: dict[str, float] = {}
+        self._cached: dict[str, float] = {}
+        """By prefix, when it was last sent, and last sent with a mark."""
+        self._marked_keys: set[str] = set()
 
     def warm_up(self, requests: Sequence[Request]) -> list[Request]:
-        """Mark the prompts that are used again. Returns one request for each that is shared, and not yet cached."""
+        """Mark the requests whose prompt is used again. Returns one for each shared prompt that is not yet cached."""
         groups: dict[str, list[Request]] = {}
         for request in requests:
             if len(request.system) >= self.min_chars and not self.refused:
                 groups.setdefault(prefix_of(request), []).append(request)
-        first = []
+        first, now = [], time.time()
         with self._lock:
-            now = time.monotonic()
             for prefix, group in groups.items():
-                recent = now - self._last_used.get(prefix, -float("inf")) < _LIFETIME
-                if len(group) > 1 and not (recent and prefix in self._marked):
+                if len(group) > 1 and now - self._cached.get(prefix, 0) > _LIFETIME:
                     first.append(group[0])
-                if len(group) > 1 or recent:
-                    self._marked.add(prefix)
-                else:
-                    self._marked.discard(prefix)
-                self._last_used[prefix] = now
+                if len(group) > 1 or now - self._sent.get(prefix, 0) <= _LIFETIME:
+                    self._marked_keys.update(request.key for request in group)
+                    self._cached[prefix] = now
+                self._sent[prefix] = now
         return first
 
     def marks(self, request: Request) -> bool:
         """Whether this request asks for its system prompt to be cached."""
-        return not self.refused and len(request.system) >= self.min_chars and prefix_of(request) in self._marked
+        return request.key in self._marked_keys and bool(request.system) and not self.refused

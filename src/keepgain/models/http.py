@@ -14,7 +14,7 @@ from keepgain.models import limits
 from keepgain.models.adaptations import Field
 from keepgain.models.base import Provider, Reply, Request
 from keepgain.models.caching import PromptCache
-from keepgain.models.http_errors import api_error, error_message, read_error
+from keepgain.models.http_errors import api_error, error_message, read_error, read_error_in_200
 from keepgain.models.prices import Prices, Tokens
 from keepgain.models.transport import Transport, is_loopback
 from keepgain.store.files import Json, canonical
@@ -74,6 +74,9 @@ class HttpProvider(Provider):
     def secret(self) -> str:
         return os.environ.get(self.key_name, "").strip()
 
+    def is_down(self) -> bool:
+        return self.transport.is_down(self.headers(self.secret()))
+
     def payer(self) -> str:
         if self.free:
             return ""
@@ -114,6 +117,8 @@ class HttpProvider(Provider):
         status, headers, payload = response.get("httpStatus", 200), response.get("headers", {}), response["payload"]
         if status == 200:
             reply = self._success(request, payload, response.get("loweredCap"))
+            if reply.kind == "uncertain":
+                reply = read_error_in_200(self, payload, headers) or reply
         elif status == 500 and limits.refuses_system_role(_complaint(payload)):
             # llama-server reports a chat template's refusal as a fault of its own.
             reply = Reply("stop", reason=f"HTTP 500: {error_message(api_error(payload) or {})}.")
@@ -124,9 +129,9 @@ class HttpProvider(Provider):
         named = payload.get("request_id") if isinstance(payload, dict) else None
         return replace(reply, request_id=headers.get("x-request-id") or headers.get("request-id") or _text(named))
 
-    def adapt(self, body: Json, response: Json, request: Request | None = None) -> bool:
+    def adapt(self, body: Json, response: Json, request: Request) -> bool:
         complaint, status = _complaint(response["payload"]), response.get("httpStatus")
-        if request is None or not complaint or status not in (400, 413, 422, 500, 501):
+        if not complaint or status not in (400, 413, 422, 500, 501):
             return False
         if limits.blames_cap(complaint, _cap_in(body)) and status < 500:
             if _cap_in(body) // 2 >= _SMALLEST_CAP:
@@ -169,8 +174,8 @@ class HttpProvider(Provider):
             request = replace(request, max_output_tokens=cap)
         if request.schema and self.adaptations.find("schema"):
             schema = json.dumps(request.schema, ensure_ascii=False, separators=(",", ":"))
-            user = f"{request.user}\n\nReply with one JSON object that follows this schema:\n{schema}"
-            request = replace(request, user=user, schema=None)
+            system = f"{request.system}\n\nReply with one JSON object that follows this schema:\n{schema}"
+            request = replace(request, system=system.lstrip(), schema=None)
         if request.system and self.adaptations.find("system"):
             request = replace(request, system="", user=f"{request.system}\n\n{request.user}")
         return request

@@ -153,7 +153,7 @@ def request(model: Model, hearing: Hearing, checks: Sequence[Check], attempt: in
 def entries(answer: Answer, key: str) -> list[Json]:
     """The objects listed under `key`, even if some break the schema or the list comes with no object around it."""
     value: object = answer.value
-    if answer.cause == "off_schema":
+    if not answer.ok:
         try:
             value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", answer.text))
         except (ValueError, RecursionError):

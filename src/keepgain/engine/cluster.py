@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from keepgain.engine.ray_worker import Worker
@@ -91,7 +91,8 @@ class RemoteBench:
         if not site.shell.sandbox.absent:  # the plan promised a sandbox
             study["sandbox"] = study.get("sandbox", {}) | {"mode": "required"}
         where = site.place, site.repo.top, site.repo.prefix
-        self._get(self._actor.open.remote(*where, study, slot, self._pack([state.baseline]), state.baseline))
+        packs = [self._pack([state.baseline]), *(_pack(inner.repo, [inner.commit]) for inner in site.submodules)]
+        self._get(self._actor.open.remote(*where, study, slot, packs, state.baseline))
         if error := self._get(self._actor.ready.remote(RunState(setup=state.setup), variables)):
             raise Blocked(f"A Ray node cannot measure this study: {error} Then run `keepgain resume`.")
 
@@ -125,10 +126,16 @@ class RemoteBench:
             raise WorkerLost(str(error)) from None
 
     def _pack(self, commits: Iterable[str]) -> bytes:
-        """The objects of these versions that the worker lacks, without their history."""
+        """The objects of these versions that the worker lacks."""
         if not (new := [commit for commit in dict.fromkeys(commits) if commit not in self._sent]):
             return b""
-        trees = [f"{commit}^{{tree}}" for commit in new] + [f"^{commit}^{{tree}}" for commit in list(self._sent)[-4:]]
-        objects = self._repo.git("rev-list", "--objects", *trees) + "".join(f"{commit}\n" for commit in new).encode()
+        pack = _pack(self._repo, new, known=list(self._sent)[-4:])
         self._sent |= dict.fromkeys(new)
-        return self._repo.git("pack-objects", "--quiet", "--stdout", data=objects)
+        return pack
+
+
+def _pack(repo: Repo, commits: Sequence[str], known: Sequence[str] = ()) -> bytes:
+    """The objects of these versions, without their history and without what the `known` ones hold."""
+    trees = [f"{commit}^{{tree}}" for commit in commits] + [f"^{commit}^{{tree}}" for commit in known]
+    objects = repo.git("rev-list", "--objects", *trees) + "".join(f"{commit}\n" for commit in commits).encode()
+    return repo.git("pack-objects", "--quiet", "--stdout", data=objects)

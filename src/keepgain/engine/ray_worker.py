@@ -17,7 +17,10 @@ from keepgain.workspace.site import Site
 class Worker:
     """Errors go back as values, so that the run sees its own exceptions and not Ray's wrappers."""
 
-    def open(self, place: Place, top: Path, prefix: str, study: Json, slot: int, pack: bytes, baseline: str) -> None:
+    def open(
+        self, place: Place, top: Path, prefix: str, study: Json, slot: int, packs: list[bytes], baseline: str
+    ) -> None:
+        """`packs` hold the baseline and its submodules."""
         scratch = scratch_folder(place)
         scratch = scratch.with_name(f"{scratch.name}-worker-{slot}")
         remove(scratch)
@@ -27,7 +30,8 @@ class Worker:
         repo = Repo(scratch / "store.git", top, prefix, own=True)
         self._site = Site(place, validate(study, "The study"), repo, scratch)
         self._measure = make_measure(self._site)
-        self._receive(pack)
+        for pack in packs:
+            self._receive(pack)
         self._site.adopt(baseline)
 
     def ready(self, state: RunState, variables: dict[str, str]) -> KeepgainError | None:

@@ -1,7 +1,9 @@
 """A scratch copy in which a version is built and measured, and which is put back as it was after each command."""
 
+import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,23 +11,54 @@ from keepgain.workspace.git import Repo, split
 from keepgain.workspace.scope import within
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.seal import Seal
+from keepgain.workspace.submodules import Submodule
+
+_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
+"""Where tools keep their scratch in node_modules."""
 
 
 def place_links(folder: Path, links: Mapping[str, Path]) -> None:
+    """Link the owner's untracked paths into a copy.
+
+    Tools write their scratch into node_modules, so that is a folder of the copy's own, with a link to each package.
+    """
     for name, target in links.items():
         link = folder / name
-        if not (link.is_symlink() and link.readlink() == target) and link.parent.resolve().is_relative_to(folder):
-            remove(link)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(target)
+        if not link.parent.resolve().is_relative_to(folder):
+            continue
+        if link.name == "node_modules" and target.is_dir():
+            if link.is_symlink() or not link.is_dir():
+                remove(link)
+                link.mkdir(parents=True)
+            for package in target.iterdir():
+                if package.name not in _CACHES:
+                    _place_link(link / package.name, package)
+        else:
+            _place_link(link, target)
 
 
-def write_git_folder(root: Path, objects: Path, head: str, index: Path) -> None:
-    """Just enough of a repository for git to work in `root`. keepgain itself never reads it."""
+def _place_link(link: Path, target: Path) -> None:
+    if not (link.is_symlink() and link.readlink() == target):
+        remove(link)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(target)
+
+
+def reopen(folder: Path) -> None:
+    """Undo a command's `chmod` of the folder that it was given."""
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK) and folder.is_dir() and not folder.is_symlink():
+        folder.chmod(0o755)
+
+
+def write_git_folder(root: Path, objects: Path, head: str, index: Path, ignored: Iterable[str] = ()) -> None:
+    """Write just enough of a repository for git to work in `root`. keepgain itself never reads it."""
     folder = root / ".git"
     if not folder.exists():
         (folder / "objects" / "info").mkdir(parents=True)
         (folder / "refs").mkdir()
+        (folder / "info").mkdir()
+        escaped = (re.sub(r"[\\*?[ ]", r"\\\g<0>", path) for path in ignored)
+        (folder / "info" / "exclude").write_bytes(os.fsencode("".join(f"/{path}\n" for path in escaped)))
         (folder / "objects" / "info" / "alternates").write_text(f"{objects}\n")
         hashes = "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n" if len(head) == 64 else ""
         (folder / "config").write_text(f"[user]\nname = keepgain\nemail = keepgain@localhost\n[core]\n{hashes}")
@@ -35,9 +68,24 @@ def write_git_folder(root: Path, objects: Path, head: str, index: Path) -> None:
     shutil.copy2(index, folder / "index")
 
 
+def _add_history(root: Path, repo: Repo, commit: str, index: Path, ignored: Iterable[str] = ()) -> None:
+    write_git_folder(root, repo.common_dir / "objects", commit, index, ignored)
+    for name, data in repo.history.items():
+        if not (file := root / ".git" / name).exists():
+            file.write_bytes(data)
+
+
 class Checkout:
-    def __init__(self, repo: Repo, folder: Path, links: Mapping[str, Path], omit: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        repo: Repo,
+        folder: Path,
+        links: Mapping[str, Path],
+        omit: Sequence[str] = (),
+        submodules: Sequence[Submodule] = (),
+    ) -> None:
         self._repo, self._folder, self._links, self._omit = repo, folder, links, omit
+        self._submodules = submodules
         self.root = folder / "copy"
         self.cwd = self.root / repo.prefix
         """Where commands run: the study's base in this copy."""
@@ -60,11 +108,13 @@ class Checkout:
     def keep_build(self) -> list[str]:
         """Accept what a build left. Gives the version's own files that the build changed."""
         with self._spoiled_by_errors():
+            reopen(self.root)
             new, altered = self._seal.look()
             self._built = new
             changed = self._changed(altered) if altered else []
-            self._spoiled = bool(changed) or any(within(path, [".git"]) for path in altered)
+            self._spoiled = bool(changed) or any(".git" in path.split("/") for path in altered)
             self._accept()
+            self._spoiled |= bool(self._seal.blind)
         return changed
 
     def restore(self, *, thorough: bool = False) -> list[str]:
@@ -98,23 +148,25 @@ class Checkout:
         self._built = []
         tree = self._repo.edited(commit, dict.fromkeys(self._omit)) if self._omit else commit
         self._git("read-tree", "--reset", "-u", tree)
+        for submodule in self._submodules:
+            submodule.git(self.root, "read-tree", "--reset", "-u", submodule.commit)
         self.cwd.mkdir(parents=True, exist_ok=True)
         place_links(self.cwd, self._links)
         if not self._omit:  # with history in reach, what was left out could be read
-            write_git_folder(self.root, self._repo.common_dir / "objects", commit, self._folder / "index")
-            for name, data in self._repo.history.items():
-                if not (file := self.root / ".git" / name).exists():
-                    file.write_bytes(data)
+            _add_history(self.root, self._repo, commit, self._folder / "index", map(self._repo.in_tree, self._links))
+            for submodule in self._submodules:
+                _add_history(self.root / submodule.path, submodule.repo, submodule.commit, submodule.index(self.root))
         self.commit = commit
         self._accept()
 
     def _restore(self, thorough: bool) -> list[str]:
+        reopen(self.root)
         self.left, altered = self._seal.look(thorough=thorough)
         for path in self.left:
             remove(self.root / path)
         changed = self._changed(altered) if altered else []
         for path in altered:
-            if (spare := self._folder / "spare" / path).is_file():
+            if path in self._volatile and (spare := self._folder / "spare" / path).is_file():
                 remove(self.root / path)
                 shutil.copy2(spare, self.root / path)
             else:
@@ -124,12 +176,15 @@ class Checkout:
         if self.left or altered:
             self._seal.look()
             self._seal.settle()
+        if self._seal.blind:  # the build left a folder in which one command could leave something for the next
+            self.commit, self._spoiled = None, True
         return changed
 
     def _accept(self) -> None:
         remove(self._folder / "spare")
         for path in self._volatile:
-            if (source := self.root / path).is_file() and not source.is_symlink():
+            source = self.root / path
+            if os.path.isfile(source) and not source.is_symlink():  # noqa: PTH113
                 (spare := self._folder / "spare" / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, spare)
         self._seal.look()
@@ -138,6 +193,7 @@ class Checkout:
     def _changed(self, altered: list[str]) -> list[str]:
         """git also lists untouched files whose line ends it would normalise."""
         modified = split(self._git("ls-files", "-z", "--modified"))
+        modified += [path for submodule in self._submodules for path in submodule.modified(self.root)]
         paths = [self._repo.from_base(path) for path in modified if within(path, altered)]
         return [path for path in dict.fromkeys(paths) if not within(path, self._links)]
 

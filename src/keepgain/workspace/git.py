@@ -1,6 +1,7 @@
 """The git store that holds every version. Nothing here touches the owner's index, HEAD or files."""
 
 import errno
+import hashlib
 import io
 import os
 import posixpath
@@ -70,6 +71,19 @@ def split(output: bytes) -> list[str]:
 
 def join(names: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(name) + b"\0" for name in names)
+
+
+def blob_id(file: Path, *, like: str) -> str | None:
+    """The id of a file's or link's bytes as they are, in the hash that `like` is of. None if it has none to read."""
+    try:
+        if not (file.is_symlink() or file.is_file()):
+            return None
+        data = os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()  # noqa: PTH115
+    except PermissionError:
+        return None
+    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(data))
+    digest.update(data)
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -173,7 +187,8 @@ class Repo:
         return sum(sizes[0::2]) - sum(sizes[1::2])
 
     def changes(self, old: str, new: str) -> list[Change]:
-        fields = split(self.git("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", old, new))
+        flags = ("-r", "-z", "--no-renames", "--ignore-submodules=none", "--raw", "--numstat")
+        fields = split(self.git("diff-tree", *flags, old, new))
         count = len(fields) // 3
         changes = []
         for raw, path, lines in zip(

@@ -30,6 +30,8 @@ class Scope:
         """Frozen whatever `editable` says: the study file and links."""
         self.private: list[str] = []
         """In no copy at all: case files and state."""
+        self.submodules: list[str] = []
+        """Frozen, with all that they hold."""
 
     def hidden(self, path: str) -> bool:
         """Whether the path is kept from proposers."""
@@ -38,4 +40,4 @@ class Scope:
     def editable(self, path: str) -> bool:
         if path.startswith("../") or not self._editable.match_file(path):
             return False
-        return not (self.hidden(path) or within(path, self.frozen))
+        return not (self.hidden(path) or within(path, self.frozen) or within(path, self.submodules))

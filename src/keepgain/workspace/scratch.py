@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import shutil
 import stat
 import tempfile
@@ -25,7 +26,7 @@ def make_scratch(folder: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """Remove whatever is at `path`, read-only folders too, following no link."""
+    """Remove whatever is at `path`, however deep or unreadable, following no link."""
     try:
         if not stat.S_ISDIR(path.lstat().st_mode):
             path.unlink()
@@ -33,13 +34,27 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     except (FileNotFoundError, NotADirectoryError):
         return
-    except OSError:
+    except (OSError, RecursionError):
         with contextlib.suppress(OSError):
             path.parent.chmod(path.parent.stat().st_mode | 0o700)
         if not path.is_symlink() and path.is_dir():
-            path.chmod(0o700)
-            for child in path.iterdir():
-                remove(child)
-            path.rmdir()
+            _take_apart(path)
         else:
             path.unlink()
+
+
+def _take_apart(top: Path) -> None:
+    """Remove a folder by moving each of its folders to the top first, so that no path grows long."""
+    top.chmod(0o700)
+    waiting = [top]
+    while waiting:
+        folder = waiting.pop()
+        for child in list(folder.iterdir()):
+            if child.is_symlink() or not child.is_dir():
+                child.unlink()
+            else:
+                child.chmod(0o700)
+                waiting.append(child.rename(top / secrets.token_hex(8)))
+        if folder != top:
+            folder.rmdir()
+    top.rmdir()

@@ -11,6 +11,7 @@ Signature = tuple[int, ...]
 WATCH_FROM = 300
 """With this many entries, asking the kernel which folders changed beats looking at them all."""
 CLOCK_TICK_NS = 5_000_000
+MAX_DEPTH = 200
 
 
 class Seal:
@@ -21,6 +22,8 @@ class Seal:
         self._watched: dict[int, str] = {}
         self._can_watch = sys.platform == "linux"
         self._newest = 0
+        self.blind: set[str] = set()
+        """Folders that are too deep to look into, or unreadable. A change in one would go unnoticed."""
 
     def look(self, *, thorough: bool = False) -> tuple[list[str], list[str]]:
         """The paths that are new (of a new folder, only itself) and those altered or gone. They are then accepted."""
@@ -56,6 +59,7 @@ class Seal:
             if was and stat.S_ISDIR(was[0]):
                 for inner in [inner for inner in self._folders if inner.startswith(f"{path}/")]:
                     del self._folders[inner]
+                    self.blind.discard(inner)
             if found and stat.S_ISDIR(found[0]):
                 self._watch(f"{path}/")
                 self._scan(f"{path}/", [], [])
@@ -64,6 +68,9 @@ class Seal:
 
     def _list(self, folder: str) -> dict[str, Signature]:
         found: dict[str, Signature] = {}
+        if folder.count("/") > MAX_DEPTH:
+            self.blind.add(folder)
+            return found
         try:
             with os.scandir(f"{self._root}/{folder}") as entries:
                 for entry in entries:
@@ -71,8 +78,10 @@ class Seal:
                     # No program can set a ctime. A folder's moves with its entries, which are compared themselves.
                     rest = () if stat.S_ISDIR(s.st_mode) else (s.st_size, s.st_mtime_ns, s.st_ctime_ns)
                     found[entry.name] = (s.st_mode, s.st_ino, *rest)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except (FileNotFoundError, NotADirectoryError):
             pass
+        except OSError:
+            self.blind.add(folder)
         return found
 
     def _start_watching(self) -> None:

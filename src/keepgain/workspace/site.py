@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keepgain.errors import InputError, KeepgainError
+from keepgain.store.files import sha256
 from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
@@ -18,6 +19,7 @@ from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
 from keepgain.workspace.scope import Scope, patterns, within
 from keepgain.workspace.scratch import make_scratch, scratch_folder
 from keepgain.workspace.shell import Shell, words
+from keepgain.workspace.submodules import Submodule, Submodules, find_submodules
 from keepgain.workspace.versions import open_repo
 from keepgain.workspace.workdir import Views, Workdir
 
@@ -47,6 +49,7 @@ class Site:
         self.ask: Callable[[str], bool] = lambda question: False
         """Puts a yes-or-no question to the owner. With nobody there, the answer is no."""
         self._receipts: Receipts | None = None
+        self._baseline = ""
 
     @property
     def receipts(self) -> "Receipts":
@@ -68,13 +71,35 @@ class Site:
 
     def adopt(self, baseline: str) -> None:
         """Learn the baseline's files. Copies and commands need this first."""
-        self.files = self.repo.files(baseline)
-        for path, mode in self.files.items():
-            if mode == SUBMODULE and not path.startswith("../"):
-                self.links.setdefault(path, self.base / path)
+        self.files, self._baseline = self.repo.files(baseline), baseline
+        self.scope.submodules = [path for path, mode in self.files.items() if mode == SUBMODULE]
+        vars(self).pop("_submodules", None)
+
+    @property
+    def submodules(self) -> list[Submodule]:
+        """The baseline's submodules that copies check out: all that the owner has, but for those in `link`."""
+        return self._submodules.present
+
+    @cached_property
+    def _submodules(self) -> Submodules:
+        if not self.scope.submodules:
+            return Submodules()
+        return find_submodules(self.repo, self._baseline, skip=[self.repo.in_tree(path) for path in self.links])
+
+    @property
+    def object_folders(self) -> list[Path]:
+        """Where git in a candidate's copy finds its history. It has none if that holds cases."""
+        repos = [] if self.private_files else [self.repo, *(submodule.repo for submodule in self.submodules)]
+        return [repo.common_dir / "objects" for repo in repos]
 
     def check_paths(self) -> None:
-        """Refuse a pattern or a link that names nothing."""
+        """Refuse a pattern or a link that names nothing, and a submodule that is not there."""
+        if missing := self._submodules.missing:
+            raise InputError(
+                f"The submodule {missing[0]} is not initialised, or lacks the commit that yours records. Run `git "
+                "submodule update --init --recursive`. If the study can do without it, tell git so in the repository "
+                "that holds it: `git config submodule.<name>.update none`."
+            )
         for name, target in self.links.items():
             if name == "." or name.startswith(("/", "..")):
                 raise InputError(
@@ -86,6 +111,7 @@ class Site:
                 raise InputError(f"`link` has {name!r}, which git tracks, so every copy has it. Remove the entry.")
         for key, lines in (("editable", self.study.editable), ("hidden", self.study.hidden)):
             paths = [*self.files, *(f"{name}/x" for name in self.links), *self.links, *self.scope.private]
+            paths += [path for submodule in self.submodules for path in self._files_of(submodule).values()]
             for line in lines:
                 spec = patterns(key, [line.removeprefix("!")])
                 if not any(map(spec.match_file, self.files if key == "editable" else paths)):
@@ -112,7 +138,8 @@ class Site:
     def checkout(self) -> Checkout:
         """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done."""
         make_scratch(self.scratch)
-        return Checkout(self.repo, self.scratch / f"v-{secrets.token_hex(4)}", self.links, self.private_files)
+        folder = self.scratch / f"v-{secrets.token_hex(4)}"
+        return Checkout(self.repo, folder, self.links, self.private_files, self.submodules)
 
     @cached_property
     def views(self) -> Views:
@@ -123,7 +150,24 @@ class Site:
     def workdir(self, name: str = "work") -> Workdir:
         links = {path: target for path, target in self.links.items() if not self._hides(path)}
         scripts = {path: self.base / path for path in self._proposer_scripts() if not self._hides(path)}
-        return Workdir(self.views, self.scratch / name, self.scope, links, scripts)
+        return Workdir(self.views, self.scratch / name, self.scope, links, scripts, self._submodule_views)
+
+    @cached_property
+    def _submodule_views(self) -> dict[Submodule, Views]:
+        views: dict[Submodule, Views] = {}
+        left_out: list[str] = []
+        for submodule in self.submodules:
+            if self.scope.hidden(self.repo.from_base(submodule.path)) or within(submodule.path, left_out):
+                left_out.append(submodule.path)
+                continue
+            hidden = [name for name, path in self._files_of(submodule).items() if self.scope.hidden(path)]
+            views[submodule] = Views(submodule.repo, self.views.objects / sha256(submodule.path)[:12], hidden)
+        return views
+
+    def _files_of(self, submodule: Submodule) -> dict[str, str]:
+        """Each of its files, with its path from the study's base."""
+        names = submodule.repo.files(submodule.commit)
+        return {name: self.repo.from_base(f"{submodule.path}/{name}") for name in names}
 
     def close(self) -> None:
         if "shell" in vars(self):
@@ -138,8 +182,11 @@ class Site:
         return self.scope.hidden(path) or ((self.base / path).is_dir() and self.scope.hidden(f"{path}/*"))
 
     def topmost_hidden(self) -> Sequence[str]:
+        if not self.study.hidden:
+            return []
         found = set()
-        for path in [*self.files, *self.links] if self.study.hidden else ():
+        inner = [path for submodule in self.submodules for path in self._files_of(submodule).values()]
+        for path in [*self.files, *inner, *self.links]:
             if self._hides(path) if path in self.links else self.scope.hidden(path):
                 parents = [str(parent) for parent in reversed(Path(path).parents[:-1])]
                 found.add(next((parent for parent in parents if self.scope.hidden(f"{parent}/*")), path))
@@ -150,4 +197,5 @@ class Site:
         commands = [getattr(table, "command", None) or [] for table in self.study.proposer]
         names = [os.path.normpath(word) for command in commands for word in words(command)]
         inside = [name for name in names if not name.startswith(("/", "..")) and not within(name, self.links)]
+        inside = [name for name in inside if not within(name, self.scope.submodules)]
         return [name for name in inside if name not in self.files and os.path.isfile(self.base / name)]  # noqa: PTH113

@@ -37,7 +37,7 @@ def open_repo(place: Place, study: Study) -> Repo:
     if repo:
         _exclude(repo, ".keepgain/")
         if not plain and repo.resolve("HEAD"):
-            editable, files = patterns("editable", study.editable), repo.files("HEAD")
+            editable, files = patterns("editable", study.editable), list(map(repo.in_tree, repo.files("HEAD")))
             # Paths start from the study's folder if it holds editable files, and else from the repository's root.
             for prefix in dict.fromkeys((f"{repo.prefix}/".lstrip("/"), "")):
                 if any(path.startswith(prefix) and editable.match_file(path.removeprefix(prefix)) for path in files):
@@ -129,5 +129,6 @@ def uncommitted(repo: Repo) -> list[str]:
     """The owner's paths that differ from HEAD, untracked ones too."""
     if repo.own:
         return []
-    entries = split(run_git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", cwd=repo.top))
+    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=untracked")
+    entries = split(run_git("status", *flags, cwd=repo.top))
     return [repo.from_base(entry[3:]) for entry in entries]

@@ -1,18 +1,22 @@
 """The copy that a proposer edits. It holds no hidden path, case file or state, and its git knows only this version."""
 
-import hashlib
+import os
 import shutil
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from keepgain.store.files import write_bytes
-from keepgain.workspace.checkout import place_links, write_git_folder
-from keepgain.workspace.git import ABSENT, SUBMODULE, SYMLINK, Change, Repo, join, split
+from keepgain.workspace.checkout import place_links, reopen, write_git_folder
+from keepgain.workspace.git import ABSENT, SUBMODULE, SYMLINK, Change, GitError, Repo, blob_id, join, split
 from keepgain.workspace.scope import Scope, within
 from keepgain.workspace.scratch import remove
+from keepgain.workspace.submodules import Submodule
 from keepgain.workspace.versions import LITTER
+
+MAX_PATH_BYTES = 1000
+"""A longer path cannot be checked out on every system, and is a runaway's work."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,33 @@ class Views:
             return self._known[commit]
 
 
+def _show(views: Views, commit: str, root: Path, index: Path, ignored: Iterable[str] = ()) -> None:
+    """Make `root` hold the view of `commit`, and nothing else."""
+    remove(index.with_name(f"{index.name}.lock"))
+    remove(root / ".git")
+    view = views.of(commit)
+    views.repo.in_copy(root, index, "read-tree", "--reset", "-u", view)
+    for path in split(views.repo.in_copy(root, index, "ls-files", "-z", "--others", "--directory")):
+        remove(root / path)
+    write_git_folder(root, views.objects, view, index, ignored)
+    with (root / ".git" / "config").open("a") as config:  # a submodule's view is not the commit that is recorded
+        config.write("[diff]\nignoreSubmodules = all\n")
+
+
 class Workdir:
     """It keeps no state in memory, so one process can set it up and another take the edit."""
 
     def __init__(
-        self, views: Views, folder: Path, scope: Scope, links: Mapping[str, Path], scripts: Mapping[str, Path]
+        self,
+        views: Views,
+        folder: Path,
+        scope: Scope,
+        links: Mapping[str, Path],
+        scripts: Mapping[str, Path],
+        submodules: Mapping[Submodule, Views],
     ) -> None:
         self._repo, self._views, self._folder, self._scope, self._links = views.repo, views, folder, scope, links
-        self._scripts = scripts
+        self._scripts, self._submodules = scripts, submodules
         self.root = folder / "copy"
         self.path = self.root / self._repo.prefix
 
@@ -64,27 +87,47 @@ class Workdir:
         return mark.read_text() or None  # a full disk leaves it empty
 
     def reset(self, commit: str) -> None:
+        """Hold exactly this version. The folder itself stays, since somebody's shell may be in it."""
         self.root.mkdir(parents=True, exist_ok=True)
-        for stale in (self._folder / "commit", self._folder / "index.lock", self.root / ".git"):
-            remove(stale)
-        view = self._views.of(commit)
-        self._git("read-tree", "--reset", "-u", view)
-        for path in split(self._git("ls-files", "-z", "--others", "--directory")):
-            remove(self.root / path)
+        reopen(self.root)
+        remove(self._folder / "commit")
+        try:
+            self._fill(commit)
+        except (GitError, PermissionError):
+            self._empty()
+            self._fill(commit)
+        (self._folder / "commit").write_text(commit)
+
+    def _empty(self) -> None:
+        for path in [*self.root.iterdir(), *self._folder.glob("index*")]:
+            remove(path)
+
+    def _fill(self, commit: str) -> None:
+        _show(self._views, commit, self.root, self._folder / "index", map(self._repo.in_tree, self._links))
+        for submodule, views in self._submodules.items():
+            if not submodule.in_place(self.root):
+                raise GitError(f"The folder of the submodule {submodule.path} cannot be put back.")
+            _show(views, submodule.commit, self.root / submodule.path, submodule.index(self.root))
         self.path.mkdir(parents=True, exist_ok=True)
         place_links(self.path, self._links)
         for name, source in self._scripts.items():  # a link would let a script edit the files beside its original
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, self.path / name)
-        write_git_folder(self.root, self._views.objects, view, self._folder / "index")
-        (self._folder / "commit").write_text(commit)
 
     def take(self, parent: str) -> Edit:
-        """Everything that differs from `parent`, whether or not the proposer committed it."""
+        """Everything that differs from `parent`, whether or not the proposer committed it.
+
+        What git cannot take, such as an unreadable file, raises `GitError`.
+        """
+        reopen(self.root)
         new = split(self._git("ls-files", "-z", "--others"))
         fresh = split(self._git("ls-files", "-z", "--others", "--exclude-standard")) if new else []
+        if long := next((path for path in fresh if len(os.fsencode(path)) > MAX_PATH_BYTES), None):
+            raise GitError(f"The working folder holds a path of over {MAX_PATH_BYTES} bytes: {long[:60]}... Remove it.")
         scratch = self._scratch(fresh) if fresh else []
-        wanted = [".", *(f":(exclude,literal){path}" for path in scratch)]
+        # `add` would run git in each submodule, with whatever filters the proposer has set up there.
+        left_out = [*scratch, *map(self._repo.in_tree, self._scope.submodules)]
+        wanted = [".", *(f":(exclude,literal){path}" for path in left_out)]
         self._git("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", data=join(wanted))
         ignored = [path for path in set(new) - set(fresh) if self._scope.editable(self._repo.from_base(path))]
         left = [path for path in map(self._repo.from_base, scratch + sorted(ignored)) if not self._expected(path)]
@@ -99,19 +142,28 @@ class Workdir:
         seen = self._repo.changes(parent, tree)
         omitted = set(self._views.omit)
         changes = [change for change in seen if not self._only_seems(change, omitted)]
-        if changes != seen:
-            tree = self._repo.edited(parent, {change.path: (change.new_mode, change.new_blob) for change in changes})
-        return Edit(tree, changes, left)
+        touched = self._touched_submodules(tree)
+        if changes != seen or touched:
+            entries = {change.path: (change.new_mode, change.new_blob) for change in changes}
+            tree = self._repo.edited(parent, entries | touched)
+        return Edit(tree, self._repo.changes(parent, tree) if touched else changes, left)
+
+    def _touched_submodules(self, tree: str) -> dict[str, tuple[str, str]]:
+        """Entries that point each edited submodule at another commit, so that the guards see the edit."""
+        edited = [self._repo.from_base(path) for inner in self._submodules for path in inner.modified(self.root)]
+        if not edited:
+            return {}
+        other = self._repo.root_commit(tree, f"stands for an edit to {edited[0]}")
+        paths = [path for path in self._scope.submodules if any(within(name, [path]) for name in edited)]
+        return dict.fromkeys(paths, (SUBMODULE, other))
 
     def _only_seems(self, change: Change, omitted: set[str]) -> bool:
-        """A file that was left out, a submodule that is a link here, or one whose line ends git would normalise."""
+        """A file that was left out, a submodule, or a file whose line ends git would normalise."""
         if change.old_mode == SUBMODULE or (change.path in omitted and change.new_mode == ABSENT):
             return True
         if change.old_mode != change.new_mode or change.new_mode == SYMLINK:
             return False
-        data = (self.path / change.path).read_bytes()
-        digest = hashlib.sha1 if len(change.old_blob) == 40 else hashlib.sha256
-        return digest(b"blob %d\0%s" % (len(data), data)).hexdigest() == change.old_blob
+        return blob_id(self.path / change.path, like=change.old_blob) == change.old_blob
 
     def _expected(self, path: str) -> bool:
         return within(path, [*self._links, *self._scripts]) or any(part in LITTER for part in path.split("/"))

@@ -19,6 +19,14 @@ class Blocked(KeepgainError):
     status = 3
 
 
+class Outage(Blocked):
+    """A fault of the machine that may pass by itself. A run waits for a while before it blocks."""
+
+    def __init__(self, what: str, advice: str) -> None:
+        super().__init__(f"{what} {advice}")
+        self.what = what
+
+
 class OverBudget(KeepgainError):
     """The next paid step would pass a ceiling, so it was not taken."""
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
+from keepgain.cli.terminal import outlive_terminal
 from keepgain.errors import InputError
 from keepgain.report.text import printable
 
@@ -46,9 +47,12 @@ def opened(study: Path | None, *, yes: bool = False, asks: bool = True) -> Itera
 
 
 @contextmanager
-def showing(session: "Session", *, as_json: bool = False) -> Iterator[None]:
+def showing(session: "Session", *, as_json: bool = False, unattended: bool = False) -> Iterator[None]:
+    """Print the run's progress while the block runs."""
     from keepgain.report.live import progress
 
+    if outlive_terminal() and sys.stderr.isatty() and unattended:
+        print(f"The run goes on if you close this terminal. Ctrl-C or `kill {os.getpid()}` stops it.", file=sys.stderr)
     with progress(sys.stderr if as_json else sys.stdout) as listener:
         session.hooks.listeners.append(listener)
         try:
@@ -85,7 +89,7 @@ def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_
     plan = make_plan(session, outside=outside, from_best=from_best)
     print(plan_text(plan), file=sys.stderr if as_json else sys.stdout)
     require_yes("Start this run?", yes)
-    with showing(session, as_json=as_json):
+    with showing(session, as_json=as_json, unattended=not outside):
         steps.start(session, plan)
         steps.go_on(session)
 
@@ -114,6 +118,8 @@ def report(session: "Session", *, as_json: bool = False) -> None:
             f"You have checked out or moved {state.branch}, so it was left alone. The best is {state.best[:12]}.",
             file=sys.stderr,
         )
+    if session.state.outcome.failed:
+        raise typer.Exit(1)
 
 
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
@@ -238,7 +244,7 @@ def resume(
     from keepgain.engine import steps
 
     with opened(study, yes=yes, asks=False) as session:
-        with showing(session, as_json=as_json):
+        with showing(session, as_json=as_json, unattended=True):
             steps.reopen(session)
             steps.go_on(session)
         report(session, as_json=as_json)

@@ -26,7 +26,10 @@ def ask(question: str) -> str:
     print(question, end=" ", file=sys.stderr, flush=True)
     # Unbuffered, so that answers which are piped in for later commands stay in the pipe.
     with open(0, "rb", buffering=0, closefd=False) if sys.stdin else io.BytesIO() as stream:
-        answer = stream.readline().decode(errors="replace")
+        try:
+            answer = stream.readline().decode(errors="replace")
+        except OSError:  # the terminal was closed
+            answer = ""
     if not answer.endswith("\n") or not sys.stdin.isatty():
         print(file=sys.stderr)
     return answer.strip()

@@ -1,16 +1,19 @@
 """The confirmation, once per run, and the result file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from keepgain import archive
 from keepgain.engine import branch
+from keepgain.engine.accidents import accident_notes
+from keepgain.engine.retries import Retries
 from keepgain.engine.session import Session
-from keepgain.errors import Blocked
-from keepgain.measures.base import Bench, Failure
+from keepgain.measures.base import STOPS_THAT_FAIL, Bench, Failure
+from keepgain.models import describe_adaptations
 from keepgain.store.files import Json, canonical, sha256, write_json
 from keepgain.store.records import Outcome
 from keepgain.store.spend import inventory, read_spend
+from keepgain.store.state import RunState
 from keepgain.workspace.site import Site
 
 RESULT_FORMAT = 1
@@ -29,21 +32,36 @@ def confirm(session: Session) -> None:
         try:
             session.on_bench(partial(_carry_out, session))
         except Failure as failure:
-            if failure.commit == state.baseline:
-                raise Blocked(
-                    f"The baseline failed in the confirmation: {failure.reason.rstrip('.')}. That says nothing about "
-                    f"the gain. Mend the cause, and `keepgain resume` completes the same plan.\n{failure.output}"
-                ) from None
             outcome = Outcome("unconfirmed", f"the best failed in the confirmation: {failure.reason}")
-    close_run(session, outcome or session.measure.conclude(state))
+    outcome = outcome or session.measure.conclude(state)
+    if cause := _why_nothing_was_measured(state):
+        outcome = replace(outcome, reason=cause, detail=outcome.detail | {"failed": True})
+    adaptations = describe_adaptations(session.site.folder.calls(state.id))
+    close_run(session, replace(outcome, notes=[*outcome.notes, *accident_notes(state), *adaptations]))
 
 
 def _carry_out(session: Session, bench: Bench) -> None:
     state = session.state
+    retries = Retries(session, bench, "confirm", state.baseline)
     for keeping in (False, True):
-        bench.vet(state.best, keeping=keeping)
+        retries.vet(state.best, keeping=keeping)
     for draws in (state.plan or [])[len(state.confirmation) :]:
-        session.sample(bench, "confirm", str(len(state.confirmation)), draws)
+        retries.sample(str(len(state.confirmation)), draws)
+    retries.take("stress", session.measure.stress_draws(state))
+    retries.require_reliable(state.best)
+
+
+def _why_nothing_was_measured(state: RunState) -> str | None:
+    """Why the run is a failure, if it is: it made experiments or had to stop, and no change got a score."""
+    if state.best != state.baseline or any(each.verdict in ("noise", "discard") for each in state.experiments):
+        return None
+    if state.stop in STOPS_THAT_FAIL:
+        return state.stop_detail
+    decisions = [each.decision for each in state.experiments if each.decision]
+    if not decisions:
+        return None
+    reason = " ".join(decisions[-1].reason.split())[:400]
+    return f"every experiment crashed or was invalid; the last time, {reason}"
 
 
 def close_run(session: Session, outcome: Outcome) -> None:

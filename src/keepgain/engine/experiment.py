@@ -6,6 +6,7 @@ from functools import partial
 
 from keepgain.engine import branch
 from keepgain.engine.ideas import record_tried
+from keepgain.engine.retries import Retries
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked
 from keepgain.guards.base import Candidate
@@ -83,13 +84,10 @@ def _on_bench(session: Session, experiment: Experiment, repairs: bool, bench: Be
         decision = judge(session, bench, experiment, "search")
     except Failure as failure:
         write_log(session, experiment.n, failure.output)
-        if failure.commit == experiment.parent != experiment.commit:
-            decision = Decision("invalid", f"it could not be compared, as the best failed: {failure.reason}")
-        elif failure.verdict == "crash" and repairs and experiment.repairs < MAX_REPAIRS:
+        if failure.verdict == "crash" and repairs and experiment.repairs < MAX_REPAIRS:
             session.ledger.append("crash", n=experiment.n, output=failure.output, reason=failure.reason)
             return
-        else:
-            decision = Decision(failure.verdict, failure.reason)
+        decision = Decision(failure.verdict, failure.reason)
     else:
         write_log(session, experiment.n, bench.log)
     with session.ledger.lock:
@@ -100,13 +98,15 @@ def _on_bench(session: Session, experiment: Experiment, repairs: bool, bench: Be
 
 def judge(session: Session, bench: Bench, experiment: Experiment, stage: Stage) -> Decision:
     assert experiment.commit
+    retries = Retries(session, bench, stage, experiment.parent, experiment.n)
     if not experiment.rounds:
-        bench.vet(experiment.commit, keeping=False)
+        retries.vet(experiment.commit, keeping=False)
     while not isinstance(answer := session.measure.referee(session.state, experiment), Decision):
         name = f"{experiment.n}/{experiment.commit[:12]}/{len(experiment.rounds)}"
-        session.sample(bench, stage, name, answer, experiment.n)
+        retries.sample(name, answer)
     if answer.verdict == "keep":
-        bench.vet(experiment.commit, keeping=True)
+        retries.vet(experiment.commit, keeping=True)
+        retries.require_reliable(experiment.commit)
     return answer
 
 
@@ -156,17 +156,12 @@ def know_the_best(session: Session) -> None:
 
     def take(bench: Bench) -> None:
         while draws := session.measure.of_best(state):
-            session.sample(bench, "best", sha256(canonical([asdict(draw) for draw in draws]))[:16], draws)
+            name = sha256(canonical([asdict(draw) for draw in draws]))[:16]
+            Retries(session, bench, "best", state.best).sample(name, draws)
 
     state = session.state
-    try:
-        if session.measure.of_best(state):
-            session.on_bench(take)
-    except Failure as failure:
-        raise Blocked(
-            f"The {'best' if state.kept else 'baseline'} cannot be measured: {failure.reason.rstrip('.')}. Mend that "
-            f"and run `keepgain resume`, or close the run with `keepgain finish --abandon`.\n{failure.output}".strip()
-        ) from None
+    if session.measure.of_best(state):
+        session.on_bench(take)
     if setup := session.measure.settled(state):
         session.ledger.append("setup", setup=setup)
         session.executor.refresh()

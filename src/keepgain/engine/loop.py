@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import takewhile
 
 from keepgain.engine import official
 from keepgain.engine.brief import write_brief
 from keepgain.engine.disclose import output_of
 from keepgain.engine.experiment import MAX_REPAIRS, Overtaken, know_the_best, open_experiment, record, settle, submit
+from keepgain.engine.patience import LONGEST, require_room
 from keepgain.engine.session import Session
-from keepgain.engine.stops import Stop, next_proposer, stop_reason
+from keepgain.engine.stops import MAX_FAILURES, Stop, next_proposer, stop_reason
 from keepgain.errors import OverBudget
 from keepgain.guards.base import Candidate
 from keepgain.proposers.base import Exhausted, Proposer, ProposerFailed, Task
@@ -103,12 +105,15 @@ def _propose(session: Session, proposer: Proposer | None, experiment: Experiment
         proposal = proposer.propose(_task(session, experiment, workdir))
         edit = workdir.take(experiment.parent)
     except (ProposerFailed, Exhausted, GitError) as error:
+        if isinstance(error, ProposerFailed):
+            require_room(workdir.root, str(error))
         if crash is not None:
             record(session, experiment, Decision("crash", crash.reason))
         elif isinstance(error, Exhausted):
             _withdraw(session, experiment, str(error) or "it has nothing left to try")
         else:
             record(session, experiment, Decision("crash", f"the proposer failed: {error}"))
+            _rest_after_failure(session, experiment.proposer)
         return None
     if crash is not None:  # the experiment keeps its name; what the repair was is in the data
         data = experiment.data | proposal.data | {"repair": proposal.hypothesis[:300]}
@@ -123,6 +128,16 @@ def _propose(session: Session, proposer: Proposer | None, experiment: Experiment
     else:
         record(session, experiment, Decision("crash", crash.reason))
     return None
+
+
+def _rest_after_failure(session: Session, proposer: str) -> None:
+    """Pause if a proposer that used to work has failed, so that a short outage does not use up its three tries."""
+    turns = [experiment for experiment in session.state.experiments if experiment.proposer == proposer]
+    failures = len(list(takewhile(lambda turn: not turn.commit, reversed(turns))))
+    if 0 < failures < min(len(turns), MAX_FAILURES):
+        pause = min(session.seconds, LONGEST) / (20 if failures == 1 else 2)
+        if session.stopping.wait(pause):
+            raise KeyboardInterrupt
 
 
 def _task(session: Session, experiment: Experiment, workdir: Workdir) -> Task:

@@ -83,7 +83,7 @@ def _submit(session: Session, table: Official, commit: str, purpose: str, *, cov
     body = {"command": command, "commit": commit}
     order = Order(f"official/{count}", "official", purpose, body, table.usd or 0.0, payee=command)
     ask = covered and table.usd and not site.study.budget.approve_paid
-    response = pay_command(site, order, _question(table, commit) if ask else None, send)
+    response = pay_command(site, order, _question(table, commit) if ask else None, send).response
     response = response or {"score": None, "reason": "its outcome is unknown, and it was written off"}
     n = next((experiment.n for experiment in state.kept if experiment.commit == commit), 0)
     fields = {"n": n, "commit": commit, "purpose": purpose, "usd": table.usd}

@@ -1,22 +1,24 @@
 """A study, locked by this process, with its open run."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from keepgain.engine.executor import Executor, make_backend
+from keepgain.engine.patience import Patience, as_outage
 from keepgain.engine.standing import locked
-from keepgain.errors import Blocked, OverBudget
-from keepgain.measures.base import Bench, Job, WorkerLost
+from keepgain.engine.time_left import time_left
+from keepgain.errors import Blocked, Outage, OverBudget
+from keepgain.measures.base import Bench, WorkerLost
 from keepgain.measures.kinds import make_measure
 from keepgain.proposers.base import Proposer
 from keepgain.proposers.kinds import make_proposers
 from keepgain.store.ledger import Ledger, Listener
 from keepgain.store.receipts import RUNNER_SHA256, Receipts
-from keepgain.store.records import Draw, Stage
 from keepgain.store.state import RunState
 from keepgain.study.load import load_study
 from keepgain.study.place import Place
@@ -53,6 +55,7 @@ class Session:
         self._ledger: Ledger | None = None
         self._executor: Executor | None = None
         self._lock = threading.Lock()
+        self._began = time.monotonic()
 
     @property
     def ledger(self) -> Ledger:
@@ -90,6 +93,7 @@ class Session:
             identity=state.identity,
             runner_sha256=RUNNER_SHA256,
         )
+        self.site.receipts.time_left = lambda: time_left(ledger.state, budget)
         self.reserve()
 
     def reserve(self) -> None:
@@ -104,11 +108,30 @@ class Session:
                 return work(bench)
         raise Blocked(f"{MAX_LOSSES} workers in a row were lost. See why they die, then run `keepgain resume`.")
 
-    def sample(self, bench: Bench, stage: Stage, name: str, draws: Sequence[Draw], n: int | None = None) -> None:
-        if self.stopping.is_set():
-            raise KeyboardInterrupt
-        samples = bench.take(Job(stage, f"{stage}/{name}", draws))
-        self.ledger.append("samples", stage=stage, n=n, samples=[asdict(sample) for sample in samples])
+    def patience(self, *, paid: bool = False) -> Patience:
+        """The waiting for a new outage."""
+        return Patience(self._began, self.stopping, paid=paid)
+
+    @property
+    def seconds(self) -> float:
+        """How long this process has had the study."""
+        return time.monotonic() - self._began
+
+    def outlast(self, work: Callable[[], T]) -> T:
+        """Do `work`, and after an outage such as a full disk, do it again. It goes on from what the ledger holds."""
+        head, patience = "", self.patience()
+        while True:
+            try:
+                return work()
+            except (Outage, OSError) as error:
+                if (outage := as_outage(error)) is None:
+                    raise
+                if self._executor:
+                    self._executor.refresh()  # a copy may be half written
+                if self.ledger.head != head:
+                    head, patience = self.ledger.head, self.patience()
+                if not (self.state.has_measured and patience.wait(outage.what)):
+                    raise outage from None
 
     def halt(self) -> None:
         """End the commands in flight, and wait for the paid calls in flight, so that none is left uncertain."""
@@ -147,7 +170,8 @@ def open_session(place: Place, hooks: Hooks | None = None, study: Study | None =
             yield session
         except (Blocked, OverBudget) as error:
             if session.driving and not session.state.outcome:
-                session.ledger.append("blocked", reason=str(error))
+                with suppress(OSError):  # a full disk may be what blocks it
+                    session.ledger.append("blocked", reason=str(error))
             raise
         finally:
             session.close()

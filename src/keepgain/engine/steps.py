@@ -3,6 +3,7 @@
 import os
 import secrets
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from keepgain.engine import branch, official
@@ -21,10 +22,13 @@ from keepgain.store.ledger import Ledger
 from keepgain.store.receipts import RUNNER_SHA256
 from keepgain.store.records import Decision, Experiment, Outcome
 from keepgain.store.state import RunState
+from keepgain.study.load import validate
 from keepgain.study.place import STUDY_POINTER
 
 JUDGED_BY = ("editable", "hidden", "link", "env", "measure", "checks", "referee", "official")
 """The parts of a study that must not change during a run."""
+MODEL_KEYS = ("model", "judge")
+MODEL_BINDING = "modelSha256"
 
 
 def require_no_open_run(session: Session) -> None:
@@ -122,23 +126,45 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
     again = search_on and _may_search_on(state, study["budget"])
     if state.outcome and not again:
         session.attach(ledger)
-        if site.folder.pending.exists() and read_json(site.folder.pending).get("runId") == state.id:
-            write_result(session)
+        _complete_result(session)
         return
     site.adopt(state.baseline)
-    changed = [f"`{key}`" for key in JUDGED_BY if not _same(state.study[key], study[key])]
-    changed += [key for key, value in session.measure.binding(state).items() if state.binding.get(key) != value]
+    binding = _require_same_judge(session, state)
+    session.attach(ledger)
+    exposed = state.unprotected + unprotected(session, outside=state.driver == "outside")
+    if state.driver != "outside" or state.blocked or again or study != state.study:
+        ledger.append("resume", study=study, unprotected=list(dict.fromkeys(exposed)), reopen=again, binding=binding)
+    _mark_pending(session)
+    site.receipts.require_settled()
+
+
+def _complete_result(session: Session) -> None:
+    """Write what follows the outcome, if a kill or a full disk came in between."""
+    pending = session.site.folder.pending
+    if pending.exists() and read_json(pending).get("runId") == session.state.id:
+        write_result(session)
+
+
+def _require_same_judge(session: Session, state: RunState) -> Json:
+    """Refuse a change to what the run is judged by, and give the run's binding from here on."""
+    # Read through today's schema, the recorded study gains the defaults of keys that were added since.
+    then = validate(state.study, f"The study in the ledger of run {state.id}").model_dump(mode="json")
+    now = session.site.study.model_dump(mode="json")
+    binding = {key: value for key, value in session.measure.binding(state).items() if key in state.binding}
+    bound = set(binding)
+    if not state.answered:  # a mistyped model may still be mended
+        bound.discard(MODEL_BINDING)
+        for key in MODEL_KEYS:
+            if then["measure"].get(key) and now["measure"].get(key):
+                then["measure"][key] = now["measure"][key]
+    changed = [f"`{key}`" for key in JUDGED_BY if then[key] != now[key]]
+    changed += [key for key in sorted(bound) if state.binding[key] != binding[key]]
     if changed:
         raise InputError(
             f"What run {state.id} is judged by has changed since it began: {', '.join(changed)}. Put that back to go "
             "on (the budget and proposers may change), or close the run with `keepgain finish --abandon`."
         )
-    session.attach(ledger)
-    exposed = state.unprotected + unprotected(session, outside=state.driver == "outside")
-    if state.driver != "outside" or state.blocked or again or study != state.study:
-        ledger.append("resume", study=study, unprotected=list(dict.fromkeys(exposed)), reopen=again)
-    _mark_pending(session)
-    site.receipts.require_settled()
+    return state.binding | binding
 
 
 def _may_search_on(state: RunState, budget: Json) -> bool:
@@ -151,21 +177,15 @@ def _may_search_on(state: RunState, budget: Json) -> bool:
     return bool(limit is None or limit > before or (state.stop == "experiments" and not limit))
 
 
-def _same(then: object, now: object) -> bool:
-    """Keys that a newer keepgain has added since the run began do not count as a change."""
-    if isinstance(then, dict) and isinstance(now, dict):
-        return all(key in now and _same(then[key], now[key]) for key in then) and not any(
-            now[key] for key in now.keys() - then.keys()
-        )
-    if isinstance(then, list) and isinstance(now, list):
-        return len(then) == len(now) and all(map(_same, then, now))
-    return then == now
-
-
 def go_on(session: Session) -> None:
     """Do all that can be done without an outside proposer."""
+    session.outlast(partial(_go_on, session))
+
+
+def _go_on(session: Session) -> None:
     state = session.state
     if state.outcome:
+        _complete_result(session)
         return
     if state.stop is None:
         named = session.hooks.proposer or session.site.study.proposer
@@ -181,7 +201,7 @@ def go_on(session: Session) -> None:
         else:
             climb(session)
     if state.driver != "outside" or state.plan is not None:
-        finish(session)
+        _finish(session)
 
 
 def _calibrate(session: Session) -> None:
@@ -271,14 +291,19 @@ def try_(session: Session, hypothesis: str) -> Experiment:
     proposal = Proposal(hypothesis, {"scratch": edit.scratch[:10]} if edit.scratch else {})
     submit(session, experiment, parent, edit.tree, edit.changes, proposal)
     workdir.reset(state.best)  # the edit is safe in git, and must not be taken twice after a kill
-    await_try(session)
+    session.outlast(partial(await_try, session))
     return experiment
 
 
 def finish(session: Session) -> None:
     """End the search, and confirm the best."""
+    session.outlast(partial(_finish, session))
+
+
+def _finish(session: Session) -> None:
     state = session.state
     if state.outcome:
+        _complete_result(session)
         return
     if state.plan is None:
         try:

@@ -12,17 +12,39 @@ from typing import Literal, Protocol
 
 from keepgain.guards.base import Guard
 from keepgain.store.files import Json
-from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Stage
+from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Stage, Unscored
 from keepgain.store.state import RunState
 from keepgain.workspace.site import Site
+
+STOPS_THAT_FAIL = ("ungraded", "dependencies")
+"""A measure's own stops which say that it cannot score the baseline well enough to search."""
 
 
 class Failure(Exception):
     """A version cannot be scored: it crashed, failed a check, or gave an unusable number."""
 
-    def __init__(self, verdict: Literal["crash", "invalid"], reason: str, output: str = "", commit: str = "") -> None:
+    def __init__(
+        self,
+        verdict: Literal["crash", "invalid"],
+        reason: str,
+        output: str = "",
+        commit: str = "",
+        *,
+        draw: Draw | None = None,
+        final: bool = False,
+    ) -> None:
         super().__init__(verdict, reason, output, commit)
         self.verdict, self.reason, self.output, self.commit = verdict, reason, output, commit
+        self.draw = draw
+        """The measurement that failed; None for a build or a check."""
+        self.final = final
+        """It is no accident, so another try would not excuse it."""
+
+
+def tries_for(seconds: float, *, paid: bool = False, flaky: bool = False) -> int:
+    """How often in a row something must fail before the failure is believed, if one try takes `seconds`."""
+    tries = 3 if seconds < 2 and not paid else 2
+    return 2 * tries if flaky else tries
 
 
 class WorkerLost(Exception):
@@ -37,6 +59,8 @@ class Job:
     name: str
     """Unique in the run, and the same after a resume: the stem of receipt keys."""
     draws: Sequence[Draw]
+    probe: bool = False
+    """It only asks whether a version works now. It is always run anew, and its samples are not used."""
 
 
 class Bench(Protocol):
@@ -49,8 +73,8 @@ class Bench(Protocol):
     def vet(self, commit: str, *, keeping: bool) -> None:
         """Run the checks: the quick ones before measuring, and those that wait for a keep when `keeping`."""
 
-    def take(self, job: Job) -> list[Sample]:
-        """One sample per draw, less any that was written off."""
+    def take(self, job: Job) -> Sequence[Sample | Unscored]:
+        """One result per draw. Given a job again after a `Failure`, it takes only what it still lacks."""
 
     def close(self) -> None: ...
 
@@ -76,6 +100,11 @@ class Measure(ABC):
     """Measurements that share a machine disturb each other."""
     travels = False
     """Its bench works on another machine, from the study, `RunState.setup` and git objects alone."""
+
+    checks_baseline = False
+    """Its survey makes sure that the baseline passes the checks."""
+    paid_runs = False
+    """Each run of its command costs money, so a failure is looked into with as few runs as possible."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -131,6 +160,10 @@ class Measure(ABC):
     def confirmation(self, state: RunState) -> list[list[Draw]]:
         """The rounds that compare the baseline (side `best`) with the run's best (side `candidate`); none if nothing
         was kept."""
+
+    def stress_draws(self, state: RunState) -> list[Draw]:
+        """Further runs of the best after the confirmation's rounds, which only have to work."""
+        return []
 
     @abstractmethod
     def conclude(self, state: RunState) -> Outcome:

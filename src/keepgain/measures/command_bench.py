@@ -17,6 +17,8 @@ class Copies:
     ) -> None:
         self._site, self._slot, self._build, self._build_timeout = site, slot, build, build_timeout
         self._copies: list[Checkout] = []
+        self._unbuilt = ""
+        """The last version whose build failed."""
         self.log = ""
         """The end of what the last check printed."""
 
@@ -70,10 +72,15 @@ class Copies:
         changed = copy.keep_build()
         copy.commit = None
         if not result.ok:
+            if commit != self._unbuilt:  # whether the machine is to blame shows only if the best is built again too
+                self._unbuilt = commit
+                self.close()
             raise Failure("crash", f"the build {result.failure()}", result.tail(), commit)
         self._refuse_frozen(changed, "the build", commit)
         copy.commit = commit
 
     def _refuse_frozen(self, changed: list[str], who: str, commit: str) -> None:
         if frozen := [path for path in changed if not self._site.scope.editable(path)]:
-            raise Failure("invalid", f"{who} changed {', '.join(frozen[:3])}, which is frozen", commit=commit)
+            raise Failure(
+                "invalid", f"{who} changed {', '.join(frozen[:3])}, which is frozen", commit=commit, final=True
+            )

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TextIO
 
 from keepgain.engine.standing import freeze_time
+from keepgain.measures.unscored import unscored_text
 from keepgain.report import words
 from keepgain.report.text import clipped
 from keepgain.store.files import Json, now
@@ -39,6 +40,8 @@ def experiment_line(state: RunState, experiment: Experiment) -> str:
     line = f"{experiment.n:>4}  {experiment.verdict or 'open':<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
     if experiment.verdict in ("invalid", "crash") or (experiment.decision and experiment.decision.simpler):
         line += f"  ({clipped(words.reason_of(experiment), 140)})"
+    elif experiment.unscored:
+        line += f"  ({plural(len(experiment.unscored), 'answer')} not scored)"
     return line
 
 
@@ -69,6 +72,8 @@ def _line(event: Json, state: RunState) -> tuple[str, str] | None:
             return f"Without experiment {n}: {clipped(words.reason_of(state.ablations[n]), 140)}", ""
         case {"event": "verdict", "n": n}:
             return experiment_line(state, state.experiment(n)), _COLOURS[event["decision"]["verdict"]]
+        case {"event": "samples", "stage": "best", "samples": samples, "unscored": [_, *_] as unscored}:
+            return unscored_text(state.unscored[-len(unscored) :], len(samples) + len(unscored)), "yellow"
         case {"event": "crash", "n": n}:
             return f"{n:>4}  crashed, and goes back for repair", "dim"
         case {"event": "retire", "proposer": name, "reason": reason}:

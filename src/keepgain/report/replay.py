@@ -48,14 +48,14 @@ class Replay:
         state = self._state
         if event["stage"] == "confirm":
             planned = (state.plan or [])[len(state.confirmation) :]
-            fits = planned and _answers(event["samples"], planned[0])
+            fits = planned and _answers(event["samples"], map(state.reseeded, planned[0]))
             return None if fits else "these samples of the confirmation are not the ones that its plan fixed"
         if event["stage"] == "best":
             return None
         asked = self._measure.referee(state, self._subject(event))
         if isinstance(asked, Decision):
             return f"experiment {event['n']} was measured again after its samples had given `{asked.verdict}`"
-        fits = _answers(event["samples"], asked)
+        fits = _answers(event["samples"], map(state.reseeded, asked))
         return None if fits else f"these samples of experiment {event['n']} are not the ones that the referee asked for"
 
     def _verdict(self, event: Json) -> str | None:
@@ -90,7 +90,7 @@ class Replay:
         return _difference("the outcome", recorded, asdict(self._measure.conclude(state)), _OF_AN_OUTCOME)
 
 
-def _answers(samples: Sequence[Json], draws: Sequence[Draw]) -> bool:
+def _answers(samples: Sequence[Json], draws: Iterable[Draw]) -> bool:
     """A draw may lack its sample, where a paid call was written off."""
     taken = Counter(tuple(sample[key] for key in _OF_A_DRAW) for sample in samples)
     return taken <= Counter(tuple(getattr(draw, key) for key in _OF_A_DRAW) for draw in draws)

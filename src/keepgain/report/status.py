@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+from keepgain.engine.accidents import accident_notes
 from keepgain.engine.standing import freeze_time, workdir
 from keepgain.report import words
 from keepgain.report.live import experiment_line, seconds_left
@@ -61,6 +62,7 @@ def _status_json(view: View) -> Json:
         "outcome": state.outcome and outcome_json(state.outcome),
         "promoted": view.decision == "promotion",
         "spend": view.spend,
+        "unscored": len(state.unscored),
         "seconds": round(state.seconds(), 1),
         "freeze": freeze and freeze.isoformat(timespec="seconds"),
         "deadline": state.study.get("budget", {}).get("deadline"),
@@ -82,7 +84,7 @@ def experiment_json(experiment: Experiment) -> Json:
 
 
 def outcome_json(outcome: Outcome) -> Json:
-    named = ("verdict", "gain", "low", "high", "baseline", "best", "reason", "notes")
+    named = ("verdict", "gain", "low", "high", "baseline", "best", "reason", "notes", "failed")
     skill = outcome.detail.get("skill", {})
     advice = {key: skill[key] for key in ("recommendation", "confidence") if key in skill}
     return {key: getattr(outcome, key) for key in named} | advice
@@ -118,6 +120,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Rule": words.rule_of(state),
         "Progress": words.tally(state),
         "Best": _best(view),
+        "Accidents": " ".join(accident_notes(state)),
         "Cost": words.cost_text(state, view.spend),
         "Left": _left_text(view) if view.standing != "finished" else "",
         "Next idea": clipped(ideas[0], 200) if ideas else "",

@@ -89,6 +89,8 @@ class View:
 
     def _way_on(self) -> str:
         state, calls = self.state, self.folder.calls(self.state.id)
+        if self.spend.get("missing") and self.spend["uncertain"]:
+            return "reconcile"
         if "`keepgain reconcile" in (state.blocked or "") and any(call.needs_owner for call in read_calls(calls)):
             return "reconcile"
         asked = {note["n"] for note in state.noted("review")}

@@ -94,6 +94,8 @@ def headline(state: RunState) -> str:
     outcome = state.outcome
     if outcome is None:
         return "No result yet: nothing is claimed before the confirmation."
+    if outcome.failed:
+        return "Failed: nothing could be measured."
     if outcome.verdict == "unchanged":
         return "No gain: no change was kept."
     if outcome.gain is None or outcome.low is None:
@@ -128,7 +130,12 @@ def spend_text(spend: Json) -> str:
         return "no paid calls"
     price = "of unknown price" if spend["usd"] is None else f"for {dollars(spend['usd'])}"
     unsure = f" ({spend['uncertain']} with an unknown outcome)" if spend["uncertain"] else ""
-    return f"{plural(spend['calls'], 'call')} {price}{unsure}"
+    text = f"{plural(spend['calls'], 'call')} {price}{unsure}"
+    if failed := spend.get("failed"):
+        text += f"; that counts {plural(failed, 'provider error')} at the worst case"
+    if missing := spend.get("missing"):
+        text += f"; the receipts of {plural(missing, 'call')} are missing or damaged"
+    return text
 
 
 def sentence(text: str) -> str:

@@ -49,7 +49,9 @@ class Ledger:
         self.lock = threading.RLock()
         self.listeners: list[Listener] = []
         self._count = 0
-        self._trimmed = False
+        self._size: int | None = None
+        """The bytes of the whole lines, once this process has written."""
+        self._torn = True
         line = b""
         for event, line in read_events(path) if path.exists() else ():  # noqa: B007
             try:
@@ -84,13 +86,15 @@ class Ledger:
             write_bytes(self.path, line)
             return
         with self.path.open("r+b", buffering=0) as handle:
-            if not self._trimmed:
-                handle.truncate(handle.readall().rfind(b"\n") + 1)
-            # Until this write is whole, the next one must trim again: a full disk leaves half a line.
-            self._trimmed = False
+            if self._size is None:
+                self._size = handle.readall().rfind(b"\n") + 1
+            # A kill or a full disk may have left part of a line, or one that was never flushed.
+            if self._torn:
+                handle.truncate(self._size)
+            self._torn = True
             handle.seek(0, os.SEEK_END)
             view = memoryview(line)
             while view:
                 view = view[handle.write(view) :]
             os.fsync(handle.fileno())
-            self._trimmed = True
+            self._size, self._torn = handle.tell(), False

@@ -36,6 +36,45 @@ class Sample:
     """The measure's own: secondary metrics, or the answer, its feedback and its receipt."""
 
 
+WRITTEN_OFF = "written_off"
+
+
+@dataclass(frozen=True, slots=True)
+class Unscored:
+    """A draw that gave no sample."""
+
+    side: str
+    commit: str
+    case: str | None
+    repeat: int
+    cause: str
+    """`written_off`, `failed` (the best fails on the case), `no_verdict`, or why a model's answer was unusable."""
+    reason: str
+
+    @classmethod
+    def of(cls, draw: Draw, cause: str, reason: str) -> "Unscored":
+        return cls(draw.side, draw.commit, draw.case, draw.repeat, cause, reason[:200])
+
+    @property
+    def blameless(self) -> bool:
+        """Whether it says nothing about the version that was asked."""
+        return self.cause in (WRITTEN_OFF, "failed")
+
+
+@dataclass(frozen=True)
+class Flake:
+    """A measurement or check that failed, and then passed when it was repeated."""
+
+    commit: str
+    n: int | None
+    stage: Stage
+    step: Literal["measure", "check", "keep-check"]
+    failures: int
+    reason: str
+    draw: Draw | None = None
+    """The measurement that was lost and taken again."""
+
+
 @dataclass(frozen=True)
 class Decision:
     """The verdict on one experiment. Gains are against its parent, and positive when better."""
@@ -83,6 +122,8 @@ class Experiment:
     """A crash that waits for its repair."""
     rounds: list[list[Sample]] = field(default_factory=list)
     """The samples of the present commit, as they were asked for."""
+    unscored: list[Unscored] = field(default_factory=list)
+    """The draws of `rounds` that gave no sample."""
     measurements: int = 0
     """All samples, including those of commits that a repair or a newer best replaced."""
     approved: bool | None = None
@@ -114,3 +155,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     """Limits of the claim, one sentence each."""
     detail: Json = field(default_factory=dict)
+
+    @property
+    def failed(self) -> bool:
+        """Whether nothing could be measured, so that the run does not even show that there was no gain."""
+        return bool(self.detail.get("failed"))

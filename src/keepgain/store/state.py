@@ -1,11 +1,12 @@
 """A run's state: its ledger's events, folded."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from keepgain.store.files import Json
-from keepgain.store.records import Crash, Decision, Draw, Experiment, Outcome, Sample
+from keepgain.store.records import Crash, Decision, Draw, Experiment, Flake, Outcome, Sample, Unscored
 
 
 @dataclass
@@ -45,6 +46,14 @@ class RunState:
     plan: list[list[Draw]] | None = None
     """The confirmation, fixed before its first measurement."""
     confirmation: list[list[Sample]] = field(default_factory=list)
+    confirmation_unscored: list[Unscored] = field(default_factory=list)
+    unscored: list[Unscored] = field(default_factory=list)
+    """Every draw of the run that gave no sample."""
+    measurements: int = 0
+    """The run's samples, of every stage."""
+    flakes: list[Flake] = field(default_factory=list)
+    seeds_replaced: dict[int, int] = field(default_factory=dict)
+    """Seeds on which the best itself fails, each with the one that is used in its place."""
     outcome: Outcome | None = None
     blocked: str | None = None
     notes: list[Json] = field(default_factory=list)
@@ -60,6 +69,27 @@ class RunState:
 
     def experiment(self, n: int) -> Experiment:
         return self.experiments[n - 1]
+
+    @property
+    def is_flaky(self) -> bool:
+        return bool(self.flakes or self.setup.get("baseline_failures"))
+
+    @property
+    def answered(self) -> bool:
+        """Whether a case has been scored, so that later answers must come from the same model."""
+        searched = (sample for experiment in self.experiments for sample in experiment.samples)
+        return any(sample.case for sample in chain(*self.of_best.values(), searched))
+
+    @property
+    def has_measured(self) -> bool:
+        """Whether the measure has worked. One that never has is more likely mistyped than down."""
+        return bool(self.measurements or self.setup.get("samples"))
+
+    def reseeded(self, draw: Draw) -> Draw:
+        """The draw as it is taken, which has another seed if its own was replaced."""
+        while draw.seed in self.seeds_replaced:
+            draw = replace(draw, seed=self.seeds_replaced[draw.seed])
+        return draw
 
     def noted(self, kind: str) -> list[Json]:
         return [note for note in self.notes if note["kind"] == kind]
@@ -87,6 +117,7 @@ class RunState:
         self._earlier_seconds = self.seconds()
         self._sitting = event["time"]
         self._take(event, "study", "unprotected")
+        self.binding = event.get("binding", self.binding)
         self.blocked = None
         if event["reopen"]:
             self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None
@@ -115,6 +146,7 @@ class RunState:
             experiment.memory = self.memory
         experiment.repairs += experiment.crash is not None
         experiment.crash, experiment.rounds, experiment.approved = None, [], None
+        experiment.unscored = []
         self.trees.setdefault(event["tree"], experiment.n)
 
     def _on_crash(self, event: Json) -> None:
@@ -122,15 +154,27 @@ class RunState:
 
     def _on_samples(self, event: Json) -> None:
         samples = [Sample(**sample) for sample in event["samples"]]
+        unscored = [Unscored(**each) for each in event.get("unscored", ())]
+        self.measurements += len(samples)
+        self.unscored += unscored
         if event["stage"] == "confirm":
             self.confirmation.append(samples)
+            self.confirmation_unscored += unscored
         elif event["stage"] == "best":
             for sample in samples:
                 self.of_best.setdefault(sample.commit, []).append(sample)
         else:
             experiment = self._subject(event)
             experiment.rounds.append(samples)
+            experiment.unscored += unscored
             experiment.measurements += len(samples)
+
+    def _on_flake(self, event: Json) -> None:
+        fields = event["flake"]
+        self.flakes.append(Flake(**fields | {"draw": fields["draw"] and Draw(**fields["draw"])}))
+
+    def _on_reseed(self, event: Json) -> None:
+        self.seeds_replaced[event["old"]] = event["new"]
 
     def _on_review(self, event: Json) -> None:
         self.experiment(event["n"]).approved = event["approved"]

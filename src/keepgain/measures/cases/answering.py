@@ -26,6 +26,8 @@ class Said:
     reason: str = ""
     seconds: float | None = None
     detail: Json = field(default_factory=dict)
+    cause: str = ""
+    """Why there is no answer: see `Unscored.cause`."""
 
 
 class Answerer(Protocol):
@@ -90,7 +92,7 @@ class Asking:
 
     def _said(self, answer: Answer) -> Said:
         if not answer.ok:
-            return Said(None, answer.reason or "written off")
+            return Said(None, answer.reason or "written off", cause=answer.cause or answer.status)
         return Said(answer.value["label"] if self._schema else answer.text, detail={"receipt": answer.receipt})
 
 
@@ -110,12 +112,24 @@ class Running:
     ) -> None:
         self._site, self._table, self._cases, self._development = site, table, cases, development
         self._copies, self._slot = copies, slot
+        self._job = ""
+        self._answers: dict[Draw, Said] = {}
+        """Those of the last job, so that after a failure only the missing ones are run."""
 
     def answer(self, job: Job) -> list[Said]:
         commits = {draw.commit for draw in job.draws}
         copies = {commit: self._copies.of(commit, commits) for commit in commits}
+        if not job.probe and job.name != self._job:
+            self._job, self._answers = job.name, {}
+        answers = {} if job.probe else self._answers
+
+        def answer(draw: Draw) -> Said:
+            if draw not in answers:
+                answers[draw] = self._run(job, draw, copies[draw.commit])
+            return answers[draw]
+
         try:
-            return each(lambda draw: self._run(job, draw, copies[draw.commit]), job.draws, self._table.concurrency)
+            return each(answer, job.draws, self._table.concurrency)
         finally:
             for copy in copies.values():
                 self._copies.restore(copy, "the command")
@@ -135,13 +149,20 @@ class Running:
         # A crashed candidate's output goes to its proposer, and may quote the input.
         if case.id not in self._development and job.stage in ("search", "ablation"):
             reason = f"the command {result.failure()} on a validation case, whose output is withheld"
-            raise Failure("crash", reason, commit=draw.commit)
-        raise Failure("crash", f"the command {result.failure()} on case {case.id}", result.tail(), draw.commit)
+            raise Failure("crash", reason, commit=draw.commit, draw=draw)
+        reason = f"the command {result.failure()} on case {case.id}"
+        raise Failure("crash", reason, result.tail(), draw.commit, draw=draw)
 
 
-def each(work: Callable[[_In], _Out], items: Sequence[_In], concurrency: int) -> list[_Out]:
-    """The results in order. The first error cancels whatever has not begun."""
+def each(
+    work: Callable[[_In], _Out], items: Sequence[_In], concurrency: int, interrupt: Callable[[], None] = lambda: None
+) -> list[_Out]:
+    """The results in order. The first error cancels whatever has not begun. On Ctrl-C, `interrupt` ends the rest."""
     if concurrency == 1:
         return list(map(work, items))
     with ThreadPoolExecutor(concurrency) as pool:
-        return list(pool.map(work, items))
+        try:
+            return list(pool.map(work, items))
+        except KeyboardInterrupt:
+            interrupt()
+            raise

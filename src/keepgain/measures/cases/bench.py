@@ -1,18 +1,20 @@
 """Answers cases and grades them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from keepgain.cases.case import clip, quotes, words
 from keepgain.cases.graders import Grade
-from keepgain.measures.base import Failure, Job
+from keepgain.errors import Blocked
+from keepgain.measures.base import Job
 from keepgain.measures.cases.answering import Answerer, Asking, Running, Said, each
 from keepgain.measures.cases.grading import command_grader
 from keepgain.measures.cases.layout import Layout
 from keepgain.measures.command_bench import Copies
+from keepgain.measures.unscored import unscored_text
+from keepgain.referee.cases import FEWEST
 from keepgain.store.files import Json
-from keepgain.store.records import Draw, Sample
+from keepgain.store.records import Draw, Sample, Unscored
 from keepgain.store.state import RunState
 
 if TYPE_CHECKING:
@@ -39,18 +41,22 @@ class CasesBench:
     def vet(self, commit: str, *, keeping: bool) -> None:
         self._copies.check(commit, keeping=keeping)
 
-    def take(self, job: Job) -> list[Sample]:
-        said = self._answerer.answer(job)
-        _require_answers(job, said)
-        answered = [(draw, answer) for draw, answer in zip(job.draws, said, strict=True) if answer.text is not None]
+    def take(self, job: Job) -> list[Sample | Unscored]:
+        said = list(zip(job.draws, self._answerer.answer(job), strict=True))
+        if job.probe:
+            return []
+        unscored = [Unscored.of(draw, answer.cause, answer.reason) for draw, answer in said if answer.text is None]
+        if job.stage == "best":
+            _require_answers(unscored, len(said))
+        answered = [(draw, answer) for draw, answer in said if answer.text is not None]
         texts = {
             commit: words("\n".join(self._measure.texts(commit).values())) for commit in {d.commit for d in job.draws}
         }
-        grades = self._grades(answered)
-        return [
+        samples = [
             self._sample(draw, answer, grade, texts[draw.commit])
-            for (draw, answer), grade in zip(answered, grades, strict=True)
+            for (draw, answer), grade in zip(answered, self._grades(answered), strict=True)
         ]
+        return [*samples, *unscored]
 
     def close(self) -> None:
         self._copies.close()
@@ -82,15 +88,18 @@ class CasesBench:
         return Sample(draw.side, draw.commit, grade.score, draw.seed, draw.case, draw.repeat, said.seconds, detail)
 
 
-def _require_answers(job: Job, said: Sequence[Said]) -> None:
-    """Nothing can be compared with a best that mostly gives no answer."""
-    reasons = Counter(answer.reason for answer in said if answer.text is None)
-    if job.stage == "best" and 2 * reasons.total() > len(said):
-        commonest = clip(reasons.most_common(1)[0][0], 200)
-        raise Failure(
-            "invalid",
-            f"{reasons.total()} of its {len(said)} answers cannot be scored ({commonest}). "
-            "If they were cut off, raise the model's `max_output_tokens`; if the server ignores schemas, set "
-            'grader = "text"',
-            commit=job.draws[0].commit,
+def _require_answers(unscored: Sequence[Unscored], asked: int) -> None:
+    """Block the run if the best gave too few answers for anything to be compared with it."""
+    unusable = [each for each in unscored if not each.blameless]
+    answered = asked - len(unscored)
+    if len(unusable) > answered:
+        raise Blocked(
+            f"The best cannot be measured. {unscored_text(unscored, asked)} For one, the reason was: "
+            f"{unusable[0].reason.rstrip('.')}. Mend that and run `keepgain resume`, or close the run with "
+            "`keepgain finish --abandon`."
+        )
+    if answered < min(FEWEST, len(unscored)):
+        raise Blocked(
+            f"{len(unscored)} of the best's {asked} answers were written off, which leaves too few to compare with. "
+            "Allow them to be sent again with `keepgain reconcile --resend`, then run `keepgain resume`."
         )

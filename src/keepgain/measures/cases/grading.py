@@ -3,16 +3,23 @@
 import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from keepgain.cases.case import Case, clip
 from keepgain.cases.graders import Grade, Grader, grade_of, printed_grade
-from keepgain.errors import Blocked, InputError
+from keepgain.errors import Blocked, InputError, Outage
 from keepgain.study.cases import CaseMeasure
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.site import Site
+
+_TRIES = 3
+_ADVICE = (
+    "A grader's failure is no score. If it was a passing fault, `keepgain resume` grades the same answers again; "
+    "a mended grader needs a new run."
+)
 
 
 def load_function(base: Path, name: str) -> Callable[..., Any]:
@@ -41,13 +48,13 @@ def function_grader(function: Callable[..., Any]) -> Grader:
         try:
             result = function(case, answer)
         except (Exception, SystemExit) as error:
-            raise _failed(case, f"raised {type(error).__name__}: {clip(str(error), 300)}") from error
+            raise _crashed(case, f"raised {type(error).__name__}: {clip(str(error), 300)}") from error
         try:
             return grade_of(result)
         except ValueError as error:
             raise _failed(case, str(error)) from None
 
-    return grade
+    return _trying_again(grade)
 
 
 def command_grader(site: Site, table: CaseMeasure, baseline: Checkout) -> Grader:
@@ -58,17 +65,31 @@ def command_grader(site: Site, table: CaseMeasure, baseline: Checkout) -> Grader
         command = table.grade_command or ""
         result = site.shell.run(command, baseline.cwd, timeout=table.timeout, root=baseline.root, stdin=given + "\n")
         if not result.ok:
-            raise _failed(case, f"{result.failure()}:\n{result.tail(10)}\n")
+            advice = site.shell.sandbox.advice(result.output)
+            raise _crashed(case, f"{result.failure()}.{advice}\n{result.tail(10)}\n")
         try:
             return printed_grade(result.stdout)
         except ValueError as error:
             raise _failed(case, str(error)) from None
 
+    return _trying_again(grade)
+
+
+def _trying_again(grader: Grader) -> Grader:
+    """The grader, given a few tries at each answer, as it may be flaky."""
+
+    def grade(case: Case, answer: str) -> Grade:
+        for _ in range(_TRIES - 1):
+            with suppress(Outage):
+                return grader(case, answer)
+        return grader(case, answer)
+
     return grade
 
 
+def _crashed(case: Case, how: str) -> Outage:
+    return Outage(f"On case {case.id} the grader {how}.", _ADVICE)
+
+
 def _failed(case: Case, how: str) -> Blocked:
-    return Blocked(
-        f"On case {case.id} the grader {how}. A grader's failure is no score. If it was a passing fault, "
-        "`keepgain resume` grades the same answers again; a mended grader needs a new run."
-    )
+    return Blocked(f"On case {case.id} the grader {how}. {_ADVICE}")

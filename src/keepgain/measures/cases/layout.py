@@ -8,7 +8,7 @@ from statistics import median
 from keepgain.cases.case import Split
 from keepgain.referee.cases import means
 from keepgain.store.files import Json
-from keepgain.store.records import Draw, Sample
+from keepgain.store.records import Draw, Sample, Unscored
 from keepgain.store.state import RunState
 
 TIE = 1e-9
@@ -78,6 +78,11 @@ def scores(samples: Iterable[Sample], cases: Iterable[str] | None = None) -> dic
 
 def of_side(samples: Iterable[Sample], side: str) -> list[Sample]:
     return [sample for sample in samples if sample.side == side]
+
+
+def lost_answers(unscored: Iterable[Unscored], side: str) -> set[tuple[str, int]]:
+    """The cases and repeats that this side lacks through no fault of its own."""
+    return {(each.case or "", each.repeat) for each in unscored if each.blameless and each.side == side}
 
 
 def points(gain: float) -> str:

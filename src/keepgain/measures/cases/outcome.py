@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from keepgain.cases.case import Case, clip, some
-from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, of_side, points, scores
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, lost_answers, of_side, points, scores
 from keepgain.referee.cases import FEWEST, Interval, gain_interval, likely_gain, score_interval, unit_means
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.wording import plural
 
+_SIDES = ("best", "candidate")
 NO_LABEL = "(no label)"
 """The confusion matrix's column for answers outside the label set."""
 
@@ -51,7 +52,8 @@ def conclude(state: RunState, cases: Mapping[str, Case]) -> Outcome:
         return Outcome("unconfirmed", "no held-out case got an answer from both versions")
     differences = unit_means({case: after[case] - before[case] for case in paired}, layout.unit_of)
     interval = gain_interval(list(differences.values()))
-    unanswered = scores(old, layout.must_haves).keys() - scores(new, layout.must_haves).keys()
+    lost = {case for each in _SIDES for case, _ in lost_answers(state.confirmation_unscored, each)}
+    unanswered = scores(old, layout.must_haves).keys() - scores(new, layout.must_haves).keys() - lost
     broken = sorted({*layout.regressed(old, new), *unanswered})
     detail = _tables(state, layout, paired, {"baseline": old, "best": new})
     detail |= {
@@ -59,7 +61,8 @@ def conclude(state: RunState, cases: Mapping[str, Case]) -> Outcome:
         "missing": len(heldout) - len(paired),
         "moved": _moved(layout, cases, sorted({*paired, *broken}), old, new),
     }
-    doubt = _doubt(interval, len(differences), broken, (len(before) - len(after)) / len(paired))
+    withheld = (len(before.keys() - lost) - len(after.keys() - lost)) / len(paired)
+    doubt = _doubt(interval, len(differences), broken, withheld)
     return Outcome(
         "unconfirmed" if doubt else "confirmed",
         doubt or f"{points(interval.mean)} on {plural(len(paired), 'held-out case')} that no run had used",

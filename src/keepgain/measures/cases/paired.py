@@ -18,11 +18,15 @@ from keepgain.measures.cases import outcome, plan, race, sealing
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.layout import TIE, Layout, scores
 from keepgain.measures.cases.plan import Terms
+from keepgain.measures.unscored import unscored_text
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.records import Decision, Draw, Experiment, Outcome
 from keepgain.store.state import RunState
 from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
+
+_FEW = 0.05
+"""The share of its cases that a version may leave unanswered, and still be called perfect."""
 
 
 class PairedMeasure(Measure):
@@ -112,6 +116,11 @@ class PairedMeasure(Measure):
         found = scores(state.of_best.get(state.best, []), layout.deciding)
         if found and min(found.values()) >= 1 - TIE:
             who = "baseline" if state.best == state.baseline else "best"
+            unusable = [each for each in state.unscored if each.commit == state.best and not each.blameless]
+            if len({each.case for each in unusable} & set(layout.deciding)) > _FEW * len(layout.deciding):
+                asked = len(layout.searched) * layout.repeats
+                said = unscored_text(unusable, asked).rstrip(".")
+                return "ungraded", f"the {who} passes the {len(found)} {layout.gate} cases that it answered, but {said}"
             return "perfect", f"the {who} passes all {len(found)} {layout.gate} cases, so no candidate can do better"
         return None
 

@@ -5,12 +5,13 @@ through it gives the next round or the verdict, so a resumed run asks for exactl
 """
 
 import random
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from keepgain.cases.case import some
-from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, of_side, points, scores
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, lost_answers, of_side, points, scores
 from keepgain.referee.cases import unit_means
 from keepgain.referee.cases_race import Standing, order, standing
 from keepgain.store.records import Decision, Draw, Experiment, Sample
@@ -64,6 +65,7 @@ class _Race:
         self.after: list[Sample] = []
         self.asked: set[str] = set()
         self.unanswered = 0
+        self.lost = lost_answers(experiment.unscored, "candidate")
 
     def steps(self) -> Steps:
         layout = self.layout
@@ -81,7 +83,7 @@ class _Race:
         samples = yield draws
         self.asked.update(cases)
         self.after += samples
-        self.unanswered += len(draws) - len(samples)
+        self.unanswered += len(draws) - len(samples) - sum((draw.case, draw.repeat) in self.lost for draw in draws)
 
     def _probe(self) -> list[str]:
         before = scores(self.before, self.layout.ids("development"))
@@ -95,7 +97,7 @@ class _Race:
             yield from self._ask(cases)
             asked = len(self.asked) * self.layout.repeats
             if self.unanswered > max(3, _UNANSWERED_SHARE * asked):
-                return Decision("invalid", f"{self.unanswered} of {asked} answers were cut off, refused or lost")
+                return Decision("invalid", f"{self.unanswered} of {asked} answers were cut off, refused or unusable")
             after = self._fair(self.after)
             changes = {case: after[case] - before[case] for case in after if case in before}
             differences = unit_means(changes, self.layout.unit_of)
@@ -162,7 +164,12 @@ class _Race:
 
     def _unanswered(self, cases: Sequence[str]) -> set[str]:
         """A must-have that the best answers and the candidate does not is not shown to hold."""
-        return scores(self.before, cases).keys() - scores(self.after, cases).keys()
+        return scores(self.before, cases).keys() - scores(self.after, cases).keys() - self._never_asked()
+
+    def _never_asked(self) -> set[str]:
+        """The cases of which every answer was lost, the repeats of a doubtful must-have included."""
+        tries = self.layout.repeats + MUST_HAVE_ANSWERS - 1
+        return {case for case, count in Counter(case for case, _ in self.lost).items() if count >= tries}
 
     def _blame(self, broken: list[str]) -> str:
         """The proposer reads this, so only development cases are named."""

@@ -4,20 +4,22 @@ import platform
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain, islice
 from statistics import median
+from typing import TypeVar
 
 from keepgain.errors import InputError
-from keepgain.measures.base import Failure
+from keepgain.measures.base import Failure, tries_for
 from keepgain.measures.command.bench import CommandBench, is_wall_time
 from keepgain.measures.command.doubts import seconds_per_unit
 from keepgain.measures.command.installed import refuse_if_installed
 from keepgain.referee.calibration import baseline_seed, calibrate, is_cheap, more_baseline
 from keepgain.referee.confirm import pairs_needed
+from keepgain.referee.reliability import stress_runs
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Draw, Sample
 from keepgain.study.command import CommandMeasure
@@ -25,6 +27,7 @@ from keepgain.study.schema import Study
 from keepgain.workspace.shell import words
 from keepgain.workspace.site import Site
 
+T = TypeVar("T")
 TIMEOUT_FLOOR = 10.0
 FRESH_SECONDS = 12 * 3600
 """How long the samples of `check` stay good for a run."""
@@ -70,26 +73,74 @@ def _linked(site: Site) -> list[int]:
     return [path.lstat().st_mtime_ns for path in paths if not path.is_dir() and path.suffix != ".pyc"]
 
 
+class _Retrying:
+    """Runs the baseline's checks and measurements, and tries again what fails."""
+
+    def __init__(self, bench: CommandBench) -> None:
+        self._bench = bench
+        self.failures = 0
+        self._has_worked = False
+        self._bad_seeds: set[int] = set()
+
+    def vet(self, commit: str, *, keeping: bool) -> None:
+        self._persist(lambda _: self._bench.vet(commit, keeping=keeping))
+
+    def build(self, commit: str) -> None:
+        self._persist(lambda _: self._bench.copies.of(commit))
+
+    def measure(self, draw: Draw, *, confirming: bool = False) -> Sample:
+        """A seed that fails twice is given up, for both halves of its pair."""
+
+        def attempt(failures: int) -> Sample:
+            seed = draw.seed
+            while seed in self._bad_seeds:
+                seed = seed_for(seed)
+            try:
+                return self._bench.measure(replace(draw, seed=seed), confirming=confirming)
+            except Failure:
+                if failures:
+                    self._bad_seeds.add(seed)
+                raise
+
+        sample = self._persist(attempt)
+        self._has_worked = True
+        return sample
+
+    def _persist(self, work: Callable[[int], T]) -> T:
+        failures = 0
+        while True:
+            started = time.perf_counter()
+            try:
+                result = work(failures)
+            except Failure as failure:
+                failures += 1
+                if failure.final or failures >= tries_for(time.perf_counter() - started, flaky=self._has_worked):
+                    raise
+            else:
+                self.failures += failures
+                return result
+
+
 def _look(site: Site, table: CommandMeasure, bench: CommandBench, commit: str) -> Json:
-    started = time.perf_counter()
-    bench.vet(commit, keeping=False)
-    bench.copies.of(commit)
+    baseline, started = _Retrying(bench), time.perf_counter()
+    baseline.vet(commit, keeping=False)
+    baseline.build(commit)
     found: Json = {"vet_seconds": time.perf_counter() - started, "samples": [], "confirm_seconds": None, "left": []}
-    bench.vet(commit, keeping=True)
+    baseline.vet(commit, keeping=True)
     if table.usd:
         return found
     salt = secrets.randbits(62)
-    samples = [bench.measure(draw) for draw in more_draws(site, table, commit, [], salt)]
+    samples = [baseline.measure(draw) for draw in more_draws(site, table, commit, [], salt)]
     seconds = _seconds(samples)
     refuse_if_installed(site, bench.copies, commit, table.command, table.timeout or _timeout(seconds))
     if is_cheap(seconds, _cost(table)):
         samples = []  # that one was the warm-up
     while draws := more_draws(site, table, commit, samples, salt):
-        samples += map(bench.measure, draws)
+        samples += map(baseline.measure, draws)
     found |= {"samples": list(map(asdict, samples)), "left": [path for path in bench.left if "__pycache__" not in path]}
     if table.confirm_command:  # a typo in it must not wait until the morning
-        found["confirm_seconds"] = bench.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
-    return found | {"units": bench.units}
+        found["confirm_seconds"] = baseline.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
+    return found | {"units": bench.units, "failures": baseline.failures}
 
 
 def baseline_error(site: Site, table: CommandMeasure, failure: Failure) -> InputError:
@@ -137,6 +188,7 @@ def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], fou
     fields = asdict(calibration)
     confirm_seconds = found.get("confirm_seconds") or seconds
     measurements = 2 * pairs_needed(calibration)
+    stress = 0 if table.usd else stress_runs(pairs_needed(calibration), confirm_seconds)
     warm_up = ["confirm", *(["search", "ablation"] if calibration.rule in ("sequential", "margin") else [])]
     return {
         name: fields[name] for name in ("rule", "direction", "relative", "min_gain", "score", "memory", "cheap")
@@ -151,10 +203,11 @@ def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], fou
         "values": [sample.value for sample in samples],
         "secondary": {name: median(sample.detail[name] for sample in samples) for name in table.secondary},
         "seconds": seconds,
+        "baseline_failures": found.get("failures", 0),
         "timeout": table.timeout or _timeout(seconds),
         "confirm_timeout": max(table.timeout or 0, _timeout(confirm_seconds) * (5 if table.usd else 1)),
         "warm_up": warm_up if calibration.cheap and not table.usd else [],
-        "confirm_seconds": measurements * confirm_seconds + 2 * found.get("vet_seconds", 0),
+        "confirm_seconds": (measurements + stress) * confirm_seconds + 2 * found.get("vet_seconds", 0),
         "confirm_calls": measurements if table.usd else 0,
         "confirm_usd": measurements * (table.usd or 0),
     }

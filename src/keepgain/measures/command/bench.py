@@ -31,6 +31,9 @@ class CommandBench:
         self.left: list[str] = []
         """What the last measurement left in its copy."""
         self._warm: set[str] = set()
+        self._job: Job | None = None
+        self._taken: list[Sample] = []
+        """What is done of that job, which a failure cut short."""
         self._files = {posixpath.normpath(way.file) for way in (table, *table.secondary.values()) if way.file}
 
     def vet(self, commit: str, *, keeping: bool) -> None:
@@ -50,12 +53,20 @@ class CommandBench:
         commits = list(dict.fromkeys(draw.commit for draw in job.draws))
         confirming = job.stage == "confirm"
         # Builds and warm-ups come first, so that the halves of a pair run back to back.
-        for commit in commits:
-            self.copies.of(commit, spare=commits)
-            if job.stage in self._setup.get("warm_up", ()) and commit not in self._warm:
-                self.measure(Draw("candidate", commit), confirming=confirming)
-                self._warm.add(commit)
-        return [self.measure(draw, confirming=confirming) for draw in job.draws]
+        for draw in job.draws:
+            self.copies.of(draw.commit, spare=commits)
+            if job.stage in self._setup.get("warm_up", ()) and draw.commit not in self._warm and not job.probe:
+                self.measure(draw, confirming=confirming)
+                self._warm.add(draw.commit)
+        if job.probe:
+            return [self.measure(draw, confirming=confirming) for draw in job.draws]
+        if job != self._job:
+            self._job, self._taken = job, []
+        width = 2 if len(commits) > 1 else 1  # a pair that loses one half is taken again whole
+        for start in range(len(self._taken), len(job.draws), width):
+            self._taken += [self.measure(draw, confirming=confirming) for draw in job.draws[start : start + width]]
+        self._job = None
+        return self._taken
 
     def measure(self, draw: Draw, *, confirming: bool = False) -> Sample:
         other = confirming and self._table.confirm_command
@@ -72,6 +83,9 @@ class CommandBench:
                 raise Failure("crash", f"the command {result.failure()}", result.tail(), draw.commit)
             value = self._read("", self._table, result, copy)
             detail = self._secondary(result, copy)
+        except Failure as failure:
+            failure.draw = draw
+            raise
         finally:
             self.copies.restore(copy, "the command", but=self._files)
             self.left = copy.left

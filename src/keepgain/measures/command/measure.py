@@ -14,11 +14,13 @@ from keepgain.measures.command.paid import PaidBench
 from keepgain.measures.command.survey import describe
 from keepgain.referee.calibration import Calibration
 from keepgain.referee.confirm import confirm, pairs_needed
+from keepgain.referee.reliability import stress_runs
 from keepgain.referee.rules import Ask, Round, decide
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.study.command import CommandMeasure
+from keepgain.wording import plural
 from keepgain.workspace.shell import show
 from keepgain.workspace.site import Site
 
@@ -26,11 +28,13 @@ from keepgain.workspace.site import Site
 class CommandScore(Measure):
     timed = True
     travels = True
+    checks_baseline = True
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         assert isinstance(site.study.measure, CommandMeasure)
         self.table = site.study.measure
+        self.paid_runs = bool(self.table.usd)
 
     def survey(self, baseline: str, origin: str) -> Survey:
         study, table = self.site.study, self.table
@@ -40,7 +44,13 @@ class CommandScore(Measure):
             raise InputError("`measure.usd` makes each measurement a paid step. Give `budget.usd` as their ceiling.")
         found = measure_baseline(self.site, table, origin)
         if samples := [Sample(**sample) for sample in found["samples"]]:
-            return describe(self.site, table, make_setup(self.site, table, samples, found), found)
+            survey = describe(self.site, table, make_setup(self.site, table, samples, found), found)
+            if failures := found.get("failures"):
+                survey.warnings.append(
+                    f"The baseline is flaky: it failed {plural(failures, 'time')}, and worked when tried again. "
+                    "The run repeats what fails, and blames a change only if it fails more often."
+                )
+            return survey
         setup = {"rule": study.referee.rule, "metric": metric_name(table), "direction": table.direction, "unit": ""}
         return describe(self.site, table, setup | {"relative": not isinstance(table.min_gain, float)}, found)
 
@@ -82,6 +92,10 @@ class CommandScore(Measure):
         commits = {"best": state.baseline, "candidate": state.best}
         return [_draws(tuple(commits), commits, (state.seed, "confirm", pair), shuffle=True) for pair in range(pairs)]
 
+    def stress_draws(self, state: RunState) -> list[Draw]:
+        count = 0 if self.table.usd else stress_runs(len(state.confirmation), _confirm_seconds(state))
+        return [Draw("candidate", state.best, seed_for(state.seed, "stress", index)) for index in range(count)]
+
     def conclude(self, state: RunState) -> Outcome:
         if not state.confirmation:
             return Outcome("unchanged", "no change was kept")
@@ -119,6 +133,10 @@ class CommandScore(Measure):
         if flag := doubts.against_the_clock(state.setup, before or _last_samples(state, experiment.parent), own):
             return replace(keep, reason=f"{keep.reason}. {flag}", detail={"levels": levels, "flag": flag})
         return replace(keep, detail={"levels": levels})
+
+
+def _confirm_seconds(state: RunState) -> float:
+    return median(sample.seconds or 0.0 for pair in state.confirmation for sample in pair)
 
 
 def _draws(sides: Sequence[str], commits: dict[str, str], name: object, *, shuffle: bool) -> list[Draw]:

@@ -14,7 +14,7 @@ from keepgain.measures.kit.history import History
 from keepgain.measures.kit.screen import CASES_TO_IMPROVE, compare, objection
 from keepgain.referee.cases import Interval, gain_interval, means, unit_means
 from keepgain.store.files import Json, canonical, read_json, sha256
-from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
+from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Unscored
 from keepgain.store.spend import inventory, verify_receipts
 from keepgain.store.state import RunState
 from keepgain.study.kit import CASES, CONFIG, SKILL
@@ -144,24 +144,26 @@ class _KitBench:
         """A kit has no checks. The candidate is saved before anything is spent on it."""
         _pack(self._site, self._state)
 
-    def take(self, job: Job) -> list[Sample]:
+    def take(self, job: Job) -> list[Sample | Unscored]:
         cases = {case.id: case for case in self._kit.cases}
         skill = self._site.repo.read(job.draws[0].commit, SKILL).decode(errors="replace")
         asked = [(draw, cases[str(draw.case)]) for draw in job.draws]
         requests = [labelling(self._kit, _SIDES[draw.side], skill, case, draw.repeat) for draw, case in asked]
-        samples = []
+        samples, unscored = [], []
         for (draw, case), answer in zip(asked, self._model.ask_all(requests), strict=True):
             if answer.ok:
                 label = answer.value["label"]
                 detail = {"answer": label, "expected": case.expected, "provider": provider_record(answer)}
                 passed = float(label == case.expected)
                 samples.append(Sample(draw.side, draw.commit, passed, 0, case.id, draw.repeat, detail=detail))
+            else:
+                unscored.append(Unscored.of(draw, answer.cause or answer.status, answer.reason))
         if job.stage == "best" and not samples:
             raise Blocked(
                 "Every answer of the baseline was written off, so the generator has nothing to read. Send some again "
                 "with `keepgain reconcile --resend CALL...`, or close the run with `keepgain finish --abandon`."
             )
-        return samples
+        return [*samples, *unscored]
 
     def close(self) -> None:
         """It holds nothing."""

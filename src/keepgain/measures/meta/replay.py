@@ -12,7 +12,7 @@ from keepgain.measures.meta.benchmark import TEMPLATE, probes
 from keepgain.models import Model, Request, label_schema
 from keepgain.referee.cases import means
 from keepgain.store.files import Json
-from keepgain.store.records import Draw, Sample
+from keepgain.store.records import Draw, Sample, Unscored
 from keepgain.study.templating import render
 from keepgain.workspace.git import Repo
 
@@ -68,7 +68,7 @@ class ReplayBench:
     def vet(self, commit: str, *, keeping: bool) -> None:
         """The constitution is a guard, and has been applied."""
 
-    def take(self, job: Job) -> list[Sample]:
+    def take(self, job: Job) -> list[Sample | Unscored]:
         keys = (f"replay/{job.stage}/{job.name}/{draw.side}/{draw.case}/{draw.repeat}" for draw in job.draws)
         requests = [self.briefs.request(key, job.stage, draw) for key, draw in zip(keys, job.draws, strict=True)]
         return [
@@ -80,8 +80,9 @@ class ReplayBench:
                 repeat=draw.repeat,
                 detail={"receipt": answer.receipt},
             )
-            for draw, answer in zip(job.draws, self.model.ask_all(requests), strict=True)
             if answer.ok
+            else Unscored.of(draw, answer.cause or answer.status, answer.reason)
+            for draw, answer in zip(job.draws, self.model.ask_all(requests), strict=True)
         ]
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ from keepgain.skills.judge import Grade, Hearing, gives_orders, judge
 from keepgain.skills.plan import CodeTest, Scenario, Trigger
 from keepgain.skills.scan import redact
 from keepgain.store.files import Json, sha256
-from keepgain.store.records import Draw, Sample
+from keepgain.store.records import WRITTEN_OFF, Draw, Sample, Unscored
 from keepgain.store.state import RunState
 from keepgain.study.templating import clip
 
@@ -29,14 +29,14 @@ class SkillBench:
     def __init__(self, subject: Subject, state: RunState, slot: Mapping[str, str]) -> None:
         self._subject, self._frozen, self._copies = subject, Frozen.of(state), Copies(subject.site, slot)
         self._auditor = Auditor(subject, state, slot)
-        self._ungraded = Counter[str]()
+        self._unscored: list[Unscored] = []
 
     def vet(self, commit: str, *, keeping: bool) -> None:
         self._copies.check(commit, keeping=keeping)
 
-    def take(self, job: Job) -> list[Sample]:
+    def take(self, job: Job) -> list[Sample | Unscored]:
         items = self._subject.items
-        self._ungraded.clear()
+        self._unscored = []
         taken = self._graded(
             job, [draw for draw in job.draws if isinstance(items.get(draw.case or ""), Scenario | Trigger)]
         )
@@ -47,7 +47,7 @@ class SkillBench:
                 taken[draw] = self._audit(draw)
             elif isinstance(test := items[draw.case], CodeTest):
                 taken[draw] = self._test(draw, test)
-        return [taken[draw] for draw in job.draws if draw in taken]
+        return [*(taken[draw] for draw in job.draws if draw in taken), *self._unscored]
 
     def close(self) -> None:
         self._copies.close()
@@ -58,7 +58,8 @@ class SkillBench:
 
     def _audit(self, draw: Draw) -> Sample:
         skill, plan = self._subject.at(draw.commit), self._subject.plan
-        detail = self._auditor.audit(skill) | {"ungraded": dict(self._ungraded.most_common(3))}
+        ungraded = Counter(each.reason for each in self._unscored)
+        detail = self._auditor.audit(skill) | {"ungraded": dict(ungraded.most_common(3))}
         detail["digests"] = self._performer.digests(skill) if plan.cases or plan.triggers else {}
         detail["behaviour"] = skill.behaviour
         return Sample(draw.side, draw.commit, float(not detail["findings"]), detail=detail)
@@ -86,7 +87,9 @@ class SkillBench:
         for draw, task, done in zip(draws, tasks, self._performer.perform(tasks), strict=True):
             item = task.item
             if done.transcript is None:
-                self._ungraded[f"no usable answer came ({clip(done.reason, 120)})"] += 1
+                self._unscored.append(
+                    Unscored.of(draw, done.cause, f"no usable answer came ({clip(done.reason, 120)})")
+                )
             elif isinstance(item, Trigger):
                 said = f"the skill was {'' if done.loaded else 'not '}loaded"
                 grade = Grade(done.loaded == item.should_trigger, said, "exact")
@@ -102,7 +105,7 @@ class SkillBench:
             heard, judge(model, [h for _, h, _ in heard], job.stage), strict=True
         ):
             if any(grade.result is None for grade in grades.values()):
-                self._ungraded["the judge gave no readable verdict, even to plain questions"] += 1
+                self._unscored.append(_without_verdict(draw, grades))
                 continue
             more = {"receipt": receipt, "orders": any(map(gives_orders, hearing.transcript.split("\n")))}
             graded = {check.id: (grades[check.id], check.must_have) for check in hearing.checks}
@@ -121,6 +124,12 @@ class SkillBench:
         for draw, draws in repeats.items():
             held = set[str]().union(*(_must_haves(again[repeat], True) for repeat in draws if repeat in again))
             taken[draw].detail["held_when_repeated"] = sorted(held)
+
+
+def _without_verdict(draw: Draw, grades: Mapping[str, Grade]) -> Unscored:
+    if any(grade.basis == "lost" for grade in grades.values()):
+        return Unscored.of(draw, WRITTEN_OFF, "the call to the judge was written off")
+    return Unscored.of(draw, "no_verdict", "the judge gave no readable verdict, even to plain questions")
 
 
 def _must_haves(sample: Sample, result: bool) -> set[str]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import TypeVar
 
-from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, of_side, points
+from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, lost_answers, of_side, points
 from keepgain.measures.cases.race import parent_answers
 from keepgain.measures.skill.auditing import FLAKY_REPEATS
 from keepgain.measures.skill.results import (
@@ -62,6 +62,7 @@ class _Trial:
         self.before = list(parent_answers(state, experiment))
         self.measure_parent = not self.before or bool(experiment.rounds and of_side(experiment.rounds[0], "best"))
         self.after: list[Sample] = []
+        self.lost = lost_answers(experiment.unscored, "candidate")
         self.chance: set[tuple[str, str]] = set()
         """Must-Have flips that did not recur."""
         self.contested: set[tuple[str, str]] = set()
@@ -130,7 +131,7 @@ class _Trial:
             cases = [case for case in self.layout.ids(split) if case in answered and self.frozen.part(case) in changed]
             yield from self._ask(self._draws(cases, "candidate"))
             yield from self._ask(self._draws(self._ungraded(cases), "candidate", repeats=[_SECOND_TRY]))
-            if lost := self._ungraded(cases):
+            if lost := [case for case in self._ungraded(cases) if (case, _SECOND_TRY) not in self.lost]:
                 return Decision(
                     "invalid", f"{plural(len(lost), 'case')} twice got no grade, so it is not shown to hold"
                 )

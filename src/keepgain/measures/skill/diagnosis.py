@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from keepgain.cases.case import clip, words
-from keepgain.measures.cases.layout import TIE
+from keepgain.measures.cases.layout import TIE, lost_answers
 from keepgain.measures.skill.results import Frozen, audit_of, findings_of, firsts, unstable
 from keepgain.measures.skill.subject import Subject
 from keepgain.skills.findings import COMPOSITIONS, DEPENDENCIES, EXTERNAL, MANDATORY, Finding
@@ -129,7 +129,8 @@ def stop(state: RunState) -> tuple[str, str] | None:
     if not samples:
         return None
     answers, searched = firsts(samples), frozen.layout.searched
-    paid = [case for case in searched if frozen.part(case) != "tests"]
+    written_off = {case for case, _ in lost_answers(state.unscored, "best")} if answers else set()
+    paid = [case for case in searched if frozen.part(case) != "tests" and case not in written_off]
     if 2 * len(lost := [case for case in paid if case not in answers]) > len(paid):
         causes = "; ".join(f"for {times}, {cause}" for cause, times in audit_of(samples)["ungraded"].items())
         advice = "Name a stronger `model` or `judge`, or raise its `max_output_tokens`"

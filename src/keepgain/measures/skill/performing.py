@@ -14,6 +14,7 @@ from keepgain.skills.judge import roomy
 from keepgain.skills.plan import Scenario, Trigger
 from keepgain.skills.target import Skill, write_files
 from keepgain.store.files import sha256
+from keepgain.store.records import WRITTEN_OFF
 from keepgain.study.models import model_table
 from keepgain.study.templating import clip, fence
 
@@ -43,6 +44,8 @@ class Performance:
     reason: str
     receipt: int
     loaded: bool = False
+    cause: str = ""
+    """Why no answer came: see `Unscored.cause`."""
 
 
 def performer(subject: Subject) -> "ByModel | ByAgent":
@@ -75,6 +78,7 @@ class ByModel:
                 answer.reason,
                 answer.receipt,
                 answer.value.get("label") == _LOAD,
+                answer.cause or answer.status,
             )
             for answer in self.model.ask_all([self._request(task) for task in tasks])
         ]
@@ -106,7 +110,7 @@ class ByAgent:
         return self._agent.program.usd
 
     def perform(self, tasks: Sequence[Task]) -> list[Performance]:
-        return each(self._perform, tasks, 4)
+        return each(self._perform, tasks, 4, self._subject.site.receipts.stop)
 
     def _perform(self, task: Task) -> Performance:
         item, place = task.item, f"{self._agent.skills}/{task.skill.name}"
@@ -119,7 +123,9 @@ class ByAgent:
             task.skill.write_to(folder / place)
             run = self._agent.run(Request(task.key, task.stage, "", prompt, case=item.id), folder)
             if run.status != "ok":
-                return Performance(None, run.reason, run.receipt)
+                return Performance(
+                    None, run.reason, run.receipt, cause=WRITTEN_OFF if run.status == "written_off" else "other"
+                )
             written = _written(folder, [path for path in run.changed if not path.startswith(place)])
         blind, loaded = _without_skill(run, task.skill)
         transcript = blind.transcript() + _shown(written, _MAX_RESULT, "The agent wrote ")

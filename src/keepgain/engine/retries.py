@@ -1,0 +1,207 @@
+"""Finds out whose fault a failed measurement or check is, by running the best too and trying again.
+
+- What the candidate fails again and again, with one seed, while the best passes in between, is the candidate's fault.
+- What the best fails too is the machine's. The run waits for it to pass, and then blocks.
+- What the best fails on one seed or case only is that input's. The seed is replaced, or the case left out.
+- What passes on another try was a flake. Before a candidate with flakes is kept or confirmed, it must show that it
+  has no more of them than the best.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from keepgain.errors import Blocked
+from keepgain.measures.base import Bench, Failure, Job, tries_for
+from keepgain.referee.reliability import Reliability
+from keepgain.store.files import sha256
+from keepgain.store.records import Draw, Flake, Sample, Stage, Unscored
+
+if TYPE_CHECKING:
+    from keepgain.engine.session import Session
+
+T = TypeVar("T")
+_COMPARISON_SECONDS = 300.0
+"""The longest that two versions' failures are compared."""
+
+
+class Retries:
+    """A bench's measurements and checks of one candidate, beside the `best` that it is compared with.
+
+    Its methods raise `Failure` only against the candidate, and `Blocked` against the machine.
+    """
+
+    def __init__(self, session: "Session", bench: Bench, stage: Stage, best: str, n: int | None = None) -> None:
+        self._session, self._bench, self._stage, self._best, self._n = session, bench, stage, best, n
+        self._paid = session.measure.paid_runs
+
+    def sample(self, name: str, draws: Sequence[Draw]) -> None:
+        """Take the draws, and record their samples."""
+        results = self.take(name, draws)
+        samples = [asdict(result) for result in results if isinstance(result, Sample)]
+        unscored = [asdict(result) for result in results if isinstance(result, Unscored)]
+        self._session.ledger.append("samples", stage=self._stage, n=self._n, samples=samples, unscored=unscored)
+
+    def take(self, name: str, draws: Sequence[Draw]) -> list[Sample | Unscored]:
+        state = self._session.state
+        failures = Counter[Draw]()
+        left_out: list[Unscored] = []
+        patience = self._session.patience(paid=self._paid)
+        while draws:
+            job = Job(self._stage, f"{self._stage}/{name}", [state.reseeded(draw) for draw in draws])
+            started = time.monotonic()
+            try:
+                results = self._unless_stopping(partial(self._bench.take, job))
+            except Failure as failure:
+                if failure.final:
+                    raise self._blocked(failure) if failure.commit == self._best else failure from None
+                draw = failure.draw or next(each for each in job.draws if each.commit == failure.commit)
+                failures[draw] += 1
+                reason = failure.reason
+                if failure.commit != self._best:
+                    self._convict_after(failures[draw], failure, time.monotonic() - started)
+                elif failures[draw] == 1:
+                    continue
+                elif failures[draw] > 3 and not patience.wait(_best_fails(failure)):  # it fails only within the job
+                    raise self._blocked(failure) from None
+                if bad_input := self._until_the_best_works(job, draw, failed=failure.commit == self._best):
+                    left_out += self._give_up_input(job, draw, bad_input)
+                    draws = [each for each in draws if each.case is None or each.case != draw.case]
+                    failures = Counter({each: count for each, count in failures.items() if not _alike(each, draw)})
+            else:
+                for draw, count in failures.items():
+                    self._record(Flake(draw.commit, self._n, self._stage, "measure", count, reason, draw))
+                return [*results, *left_out]
+        return [*left_out]
+
+    def vet(self, commit: str, *, keeping: bool) -> None:
+        """Run the checks."""
+        failures, reason = 0, ""
+        while True:
+            started = time.monotonic()
+            failure = self._failure_of(partial(self._bench.vet, commit, keeping=keeping))
+            if failure is None:
+                break
+            failures, reason = failures + 1, failure.reason
+            self._convict_after(failures, failure, time.monotonic() - started)
+            self._until_the_best_passes(keeping)
+        if failures:
+            self._record(Flake(commit, self._n, self._stage, "keep-check" if keeping else "check", failures, reason))
+
+    def require_reliable(self, commit: str) -> None:
+        """Raise `Failure` if the candidate's flakes are its own, because it has more of them than the best."""
+        flakes = [flake for flake in self._session.state.flakes if (flake.commit, flake.stage) == (commit, self._stage)]
+        for flake in {flake.step: flake for flake in flakes}.values():
+            if flake.step == "measure" and self._paid:
+                continue
+            count, end = Reliability(), time.monotonic() + _COMPARISON_SECONDS
+            last = None
+            while not count.decided and time.monotonic() < end:
+                best, own = (self._failure_of(self._repeat(flake, version)) for version in (self._best, commit))
+                count.add(best_failed=best is not None, candidate_failed=own is not None)
+                if own and own.final:
+                    raise own
+                last = own or last
+            if last and count.candidate_is_worse:
+                times = f"{count.candidate_failures} of {count.pairs} runs, and the best in {count.best_failures}"
+                raise Failure(last.verdict, f"it fails now and then, in {times}: {last.reason}", last.output, commit)
+
+    def _repeat(self, flake: Flake, commit: str) -> Callable[[], object]:
+        if flake.draw is None:
+            return partial(self._bench.vet, commit, keeping=flake.step == "keep-check")
+        return partial(self._probe, f"{self._stage}/reliability", replace(flake.draw, commit=commit))
+
+    def _convict_after(self, failures: int, failure: Failure, seconds: float) -> None:
+        """Raise the candidate's failure if it has had its tries. Between two of them, the best has passed."""
+        flaky = self._session.state.is_flaky
+        if failure.final or failures >= tries_for(seconds, paid=self._paid, flaky=flaky):
+            raise failure
+
+    def _until_the_best_works(self, job: Job, draw: Draw, *, failed: bool) -> Failure | None:
+        """Run the best on the draw's input until it works. Gives its failure if the input is to blame."""
+        patience = self._session.patience(paid=self._paid)
+        probe = replace(draw, side="best", commit=self._best)
+        failures, others_work = int(failed), False
+        while failure := self._failure_of(partial(self._probe, job.name, probe)):
+            failures += 1
+            if others_work:
+                return failure
+            if failures > 1:
+                other = _other_input(job, probe, failures)
+                others_work = other is not None and not self._failure_of(partial(self._probe, job.name, other))
+                if not others_work and not (self._session.state.has_measured and patience.wait(_best_fails(failure))):
+                    raise self._blocked(failure)
+        if own := failures - failed:
+            self._record(Flake(self._best, self._n, self._stage, "measure", own, "it failed beside the candidate"))
+        return None
+
+    def _until_the_best_passes(self, keeping: bool) -> None:
+        state, patience = self._session.state, self._session.patience()
+        if self._best in (state.baseline, state.origin) and not self._session.measure.checks_baseline:
+            return  # It may never have passed them, and then says nothing about the machine.
+        failures, reason = 0, ""
+        while failure := self._failure_of(partial(self._bench.vet, self._best, keeping=keeping)):
+            failures, reason = failures + 1, failure.reason
+            if failures > 1 and not patience.wait(_best_fails(failure)):
+                raise self._blocked(failure)
+        if failures:
+            self._record(Flake(self._best, self._n, self._stage, "check", failures, reason))
+
+    def _give_up_input(self, job: Job, draw: Draw, failure: Failure) -> list[Unscored]:
+        """Replace the draw's seed, or give the draws of its case, which go unscored."""
+        if draw.case is None:
+            self._session.ledger.append("reseed", old=draw.seed, new=_next_seed(draw.seed, 0), reason=failure.reason)
+            return []
+        return [Unscored.of(each, "failed", failure.reason) for each in job.draws if each.case == draw.case]
+
+    def _probe(self, name: str, draw: Draw) -> None:
+        self._bench.take(Job(self._stage, name, [draw], probe=True))
+
+    def _failure_of(self, work: Callable[[], object]) -> Failure | None:
+        try:
+            self._unless_stopping(work)
+        except Failure as failure:
+            return failure
+        return None
+
+    def _unless_stopping(self, work: Callable[[], T]) -> T:
+        if self._session.stopping.is_set():
+            raise KeyboardInterrupt
+        return work()
+
+    def _record(self, flake: Flake) -> None:
+        self._session.ledger.append("flake", flake=asdict(flake))
+
+    def _blocked(self, failure: Failure) -> Blocked:
+        state = self._session.state
+        who = "baseline" if self._best == state.baseline else "best"
+        advice = "" if state.has_measured else self._session.site.shell.sandbox.advice(failure.reason + failure.output)
+        return Blocked(
+            f"The {who} cannot be measured: {failure.reason.rstrip('.')}. That is no verdict on any change.{advice} "
+            f"Mend the cause and run `keepgain resume`, or close the run with `keepgain finish --abandon`.\n"
+            f"{failure.output}".strip()
+        )
+
+
+def _best_fails(failure: Failure) -> str:
+    cause = failure.reason.partition("\n")[0].rstrip(".")
+    return f"A version that worked before now fails: {cause}."
+
+
+def _other_input(job: Job, draw: Draw, tries: int) -> Draw | None:
+    """The draw with another seed or case, which tells a bad input from a machine that is down."""
+    if draw.case is None:
+        return replace(draw, seed=_next_seed(draw.seed, tries))
+    others = [each.case for each in job.draws if each.case != draw.case]
+    return replace(draw, case=others[tries % len(others)]) if others else None
+
+
+def _next_seed(seed: int, salt: int) -> int:
+    return int(sha256(f"{seed} {salt}")[:8], 16) >> 1
+
+
+def _alike(one: Draw, other: Draw) -> bool:
+    return (one.seed, one.case) == (other.seed, other.case)

@@ -58,7 +58,7 @@ def test_keys_and_push_credentials_are_not_in_a_candidates_environment(project, 
     seen = {
         who: {name for name in keys if keys[name] in (tmp_path / who).read_text()} for who in ("candidate", "proposer")
     }
-    assert seen == {"candidate": {"MY_TOKEN", "MAX_TOKENS"}, "proposer": {"OPENAI_API_KEY", "MY_TOKEN", "MAX_TOKENS"}}
+    assert seen == {"candidate": {"MY_TOKEN"}, "proposer": {"OPENAI_API_KEY", "MY_TOKEN", "MAX_TOKENS"}}
 
 
 def test_a_key_that_a_command_prints_is_not_recorded(project):

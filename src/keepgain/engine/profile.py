@@ -29,7 +29,7 @@ def _profile(site: Site, commit: str) -> str:
     try:
         text = ""
         for command in filter(None, (getattr(site.study.measure, "build", None), table.profile)):
-            result = site.shell.run(command, copy.path, root=copy.root, timeout=table.profile_timeout)
+            result = site.shell.run(command, copy.path, role="profiler", root=copy.root, timeout=table.profile_timeout)
             if not result.ok:
                 text = f"No profile: the command {result.failure()}.\n{result.tail(10)}"
                 break

@@ -34,6 +34,6 @@ class CommandEdits:
             readable=[task.brief_file],
         )
         if not result.ok:
-            advice = shell.sandbox.advice(result.output) if "Read-only" in result.output else ""
+            advice = shell.sandbox.advice(result.output, "proposer")
             raise ProposerFailed(f"its command {result.failure()}.{advice}\n{result.tail(10)}")
         return Proposal((result.stdout.strip() or result.output.strip()).rpartition("\n")[2])

@@ -82,9 +82,9 @@ class Sandbox(Table):
     writable: Names = []
     """Folders outside the copy that stay writable, such as a compiler's cache."""
     readable: Names = []
-    """Paths that the sandbox would hide and should not, such as a folder in /tmp."""
+    """Paths to show besides the system, the toolchains and the copy, such as a data set."""
     pass_env: Names = []
-    """Variables that look like secrets, and that candidates get all the same."""
+    """Variables that candidates get besides those of toolchains, and those that the commands name."""
     memory_mb: int | None = Field(None, gt=0)
     """A command whose processes together hold more than this is ended."""
     output_mb: int = Field(64, gt=0)

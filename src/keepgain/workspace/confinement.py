@@ -1,17 +1,193 @@
 """Builds a study's sandbox: what its candidates and proposers are shown, and what is kept from them."""
 
+import os
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keepgain.workspace.sandbox import Sandbox
+from keepgain.errors import InputError
+from keepgain.study.base import Command
+from keepgain.study.cases import CaseMeasure
+from keepgain.study.command import CommandMeasure
+from keepgain.study.place import expand_home
+from keepgain.study.schema import Study
+from keepgain.study.skill import SkillMeasure
+from keepgain.wording import plural
+from keepgain.workspace import withheld
+from keepgain.workspace.mounts import ROOT, TMP, Mounts
+from keepgain.workspace.sandbox import Role, Sandbox, View
+from keepgain.workspace.shell import show, words
+from keepgain.workspace.toolchains import SYSTEM, Toolchains, not_public, paths_in
+from keepgain.workspace.variables import NAME, SESSION, TOOLS
 
 if TYPE_CHECKING:
     from keepgain.workspace.site import Site
 
+_PUSH_LOGINS = (".ssh", ".git-credentials", ".config/git/credentials", ".config/gh", ".netrc", ".gnupg")
+_CLOUD_LOGINS = (".aws", ".azure", ".config/gcloud", ".cache/huggingface/token")
+_AGENT_LOGINS = (
+    *(".claude", ".claude.json", ".codex", ".gemini", ".local/share/opencode", ".config/opencode", ".hermes/.env"),
+    *(".aider.conf.yml", ".config/io.datasette.llm"),
+)
+_OTHER_LOGINS = (".kube", ".docker/config.json", ".pypirc")
+_PROPOSER_FILES = ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE")
+_AGENT_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
+
 
 def sandbox_for(site: "Site") -> Sandbox:
-    keys = [name for table in site.study.models.values() if (name := getattr(table, "api_key_env", None))]
-    sandbox = Sandbox(site.study.sandbox, site.base, site.scratch, site.study.env, keys)
-    sandbox.private = [site.repo.common_dir, *(site.base / path for path in site.scope.private)]
-    sandbox.hidden = [site.base / path for path in site.topmost_hidden()]
-    sandbox.for_candidates = [] if site.private_files else [site.repo.common_dir / "objects"]
-    return sandbox
+    study = site.study
+    keys = [name for table in study.models.values() if (name := getattr(table, "api_key_env", None))]
+    named = frozenset(name for command in _candidate_commands(study) for name in NAME.findall(show(command)))
+    mentions = cache(partial(_mentions, site))
+    return Sandbox(study.sandbox, site.base, partial(_view, site), mentions, study.env, keys, named)
+
+
+def withheld_row(site: "Site") -> str:
+    """For the plan: what the study's commands do not get. Empty if it has none."""
+    if not (_candidate_commands(site.study) or isinstance(site.study.measure, SkillMeasure)):
+        return ""
+    sandbox = site.shell.sandbox
+    text = f"{plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
+    if not sandbox.absent:
+        text = f"your home folder, untracked files, other data, and {text}"
+    names, paths = withheld.mentioned(sandbox)
+    if names or paths:
+        text += f". Of those, the project mentions some. To give them, {withheld.lines_to_add(sandbox, names, paths)}"
+    return text
+
+
+def refuse_to_pay_blind(site: "Site") -> None:
+    """Refuse a study that mentions something withheld, if only a paid step could show whether it is needed."""
+    table, sandbox = site.study.measure, site.shell.sandbox
+    paid_command = isinstance(table, CommandMeasure) and table.usd
+    grades_paid_answers = isinstance(table, CaseMeasure) and table.model and table.grade_command
+    if not (paid_command or grades_paid_answers):
+        return
+    names, paths = withheld.mentioned(sandbox)
+    names = [name for name in names if not sandbox.is_key(name)]  # a missing key fails aloud, and costs nothing
+    if "readable" in sandbox.table.model_fields_set and not sandbox.table.readable:
+        paths = []
+    if names or paths:
+        ways = ["unset the variable"] * bool(names) + ["write readable = []"] * bool(paths)
+        raise InputError(
+            "The project mentions variables or paths that its commands do not get, and only a paid step would show "
+            f"whether they need them. To give them, {withheld.lines_to_add(sandbox, names, paths)}. To go without, "
+            f"{' or '.join(ways)}."
+        )
+
+
+def _candidate_commands(study: Study) -> list[Command]:
+    own = [getattr(study.measure, key, None) for key in ("command", "build", "confirm_command", "grade_command")]
+    return [command for command in (*own, *(check.command for check in study.checks), study.brief.profile) if command]
+
+
+def _proposer_commands(study: Study) -> list[Command]:
+    tables = [*study.proposer, *study.models.values()]
+    return [command for table in tables for key in ("command", "args") if (command := getattr(table, key, None))]
+
+
+def _mentions(site: "Site") -> withheld.Mentions:
+    named = {os.path.normpath(word) for command in _candidate_commands(site.study) for word in words(command)}
+    files = sorted(site.files.keys() - site.private_files, key=lambda path: (path not in named, path.count("/"), path))
+    return withheld.find_mentions(site.base / path for path in files)
+
+
+def _view(site: "Site", sandbox: Sandbox, role: Role) -> View:
+    """Each step overrides the ones before it."""
+    home, checkout, mounts = Path.home(), site.repo.top, Mounts()
+    tools = _toolchains(site, sandbox, role)
+    mounts.add("closed", [home, checkout, *_tops_in_tmp([home, checkout]), *not_public(), *tools.logins])
+    mounts.add("read", [*map(Path, SYSTEM), *tools.shown])
+    if not sandbox.closed:
+        mounts.add("read", [ROOT, *_tops_in_tmp([checkout, *tools.shown])], replacing=["closed"])
+        mounts.add("closed", [] if role == "proposer" or sandbox.table.network else [Path("/run")])
+    writable = sandbox.paths(sandbox.table.writable)
+    for path in writable:
+        if not path.exists():
+            path.mkdir(parents=True)
+    mounts.add("write", writable, replacing=["read"])
+    # A study may lie inside a folder of logins, as a skill in ~/.claude does.
+    logins = [path for path in _closed_logins(site, role) if path not in [*writable, *site.base.parents]]
+    mounts.add("closed", logins, replacing=["read"])
+    mounts.add("read", [*site.links.values(), *sandbox.paths(sandbox.table.readable)], replacing=["closed"])
+    secrets = _secrets_of_the_study(site, role)
+    mounts.add("closed", secrets, replacing=["read", "write"])
+    mounts.add("empty", [site.scratch.parent])
+    mounts.add_empty(Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache"))
+    if role == "proposer":
+        mounts.add_empty(home)
+    objects = _with_alternates(site.object_folders) if role == "candidate" else [site.scratch / "objects"]
+    return View(mounts, objects, tools.sources, [*secrets, site.scratch.parent])
+
+
+def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:
+    study, top = site.study, site.repo.top.resolve()
+    tools = Toolchains(top, [site.repo.in_tree(path) for path in site.files])
+    variables = sandbox.environment("candidate", Path("{root}"))
+    tools.add_installed(variables)
+    for target in site.links.values():
+        tools.add_linked(target)
+    asked_for = {*study.env, *study.sandbox.pass_env, *sandbox.named} & variables.keys()
+    values = [variables[name] for name in asked_for if not (SESSION.fullmatch(name) or TOOLS.fullmatch(name))]
+    values += [value for slot in study.parallel.slots for value in slot.values()]
+    named = [*_paths_named(_candidate_commands(study)), *(path for value in values for path in paths_in(value))]
+    if role == "proposer":
+        named = [path for path in named if not Path(os.path.realpath(path)).is_relative_to(top)]
+        named += [*_paths_named(_proposer_commands(study)), *_proposer_logins(study)]
+    for path in named:
+        tools.add(path)
+    return tools
+
+
+def _paths_named(commands: Iterable[Command]) -> list[Path]:
+    found = []
+    for command in commands:
+        parts = words(command)
+        with suppress(ValueError):  # quotes that only a shell understands
+            parts += shlex.split(show(command))
+        for word in parts:
+            found += paths_in(str(expand_home(os.path.expandvars(word))))
+    return found
+
+
+def _proposer_logins(study: Study) -> list[Path]:
+    """keepgain hands an agent its login for each run. A command, which may start any agent, has to find them."""
+    names, variables = list(_CLOUD_LOGINS), list(_PROPOSER_FILES)
+    if any(table.kind == "command" for table in study.proposer):
+        names += _AGENT_LOGINS
+        variables += _AGENT_FOLDERS
+    from_variables = [path for name in variables for path in paths_in(os.environ.get(name, ""))]
+    return [*(Path.home() / name for name in names), *from_variables]
+
+
+def _closed_logins(site: "Site", role: Role) -> list[Path]:
+    """Logins that stay closed though a command names them, or they lie in a folder that is shown."""
+    logins = [Path.home() / name for name in _PUSH_LOGINS]
+    if role != "proposer":
+        logins += [site.base / ".env", *(Path.home() / name for name in _CLOUD_LOGINS + _AGENT_LOGINS + _OTHER_LOGINS)]
+    return logins
+
+
+def _secrets_of_the_study(site: "Site", role: Role) -> list[Path]:
+    """What no setting opens: repositories, state and cases; and for whatever a proposer hears from, hidden files."""
+    names = [*site.scope.private, *([] if role == "candidate" else site.topmost_hidden())]
+    repositories = [site.repo.common_dir, *(submodule.repo.common_dir for submodule in site.submodules)]
+    return [*repositories, *(site.base / name for name in names)]
+
+
+def _with_alternates(stores: list[Path]) -> list[Path]:
+    """Add the object stores that these borrow from, as a clone made with --reference does."""
+    found = []
+    for store in stores:
+        listing = store / "info" / "alternates"
+        lines = listing.read_text().splitlines() if listing.is_file() else []
+        found += [store, *(store / line for line in lines if line and not line.startswith("#"))]
+    return found
+
+
+def _tops_in_tmp(paths: Iterable[Path]) -> list[Path]:
+    """/tmp is each command's own, so a write beside these paths would seem to work."""
+    return [TMP / path.parts[2] for path in paths if TMP in path.parents]

@@ -103,8 +103,10 @@ class Shell:
         stdin: str | None = None,
         writable: Sequence[Path] = (),
         readable: Sequence[Path] = (),
+        covered: Sequence[Path] = (),
     ) -> Result:
-        """Run `command` in `cwd`. In the sandbox it can write only to `root` (by default `cwd`) and `writable`."""
+        """Run `command` in `cwd`. In the sandbox it can write only to `root` (by default `cwd`) and `writable`, is also
+        shown `readable`, and is not shown the `covered` parts of those."""
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         (self._scratch / "tmp").mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=self._scratch / "tmp"))
@@ -118,8 +120,7 @@ class Shell:
                 (folder / "stdin").write_bytes(stdin.encode(errors="replace"))
             variables = self.sandbox.environment(role, cwd) | {"TMPDIR": str(short), "PWD": str(cwd)}
             variables |= {**(env or {}), OWNER_VARIABLE: str(self._scratch)}
-            named = [*words(command), *variables.get("PATH", "").split(os.pathsep)]
-            wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, named)
+            wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, covered)
             limits = self.sandbox.table
             result = self._launch(
                 {
@@ -129,7 +130,9 @@ class Shell:
                     "stdin": os.devnull if stdin is None else str(folder / "stdin"),
                     "timeout": timeout,
                     "output": limits.output_mb << 20,
-                    "memory": limits.memory_mb << 20 if limits.memory_mb and role == "candidate" else None,
+                    "memory": limits.memory_mb << 20
+                    if limits.memory_mb and role in ("candidate", "profiler")
+                    else None,
                 }
             )
         finally:

@@ -179,7 +179,7 @@ def try_(
 ) -> None:
     """Judge the edit in the working folder, which then holds the best again."""
     from keepgain.engine import steps
-    from keepgain.engine.disclose import output_of
+    from keepgain.engine.disclose import output_of, reason_of
     from keepgain.report import words
     from keepgain.report.status import experiment_json
 
@@ -195,8 +195,8 @@ def try_(
         failed = experiment.verdict in ("crash", "invalid") and log.exists()
         output = output_of(session.site, experiment.commit or state.best, log.read_text("utf-8")) if failed else None
         fields = experiment_json(experiment) | {"output": output, "scratch": experiment.data.get("scratch", [])}
-        if decision and session.site.study.hidden and experiment.verdict in ("crash", "invalid"):
-            fields["reason"] = decision.reason.partition("\n")[0]
+        if decision and session.site.study.hidden:
+            fields["reason"] = reason_of(session.site, experiment)
         if not as_json:
             print(f"Experiment {experiment.n}: {experiment.verdict or 'undecided'}", end="")
             if decision and decision.gain is not None:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from functools import partial
 
 from keepgain.engine import branch
+from keepgain.engine.disclose import safe_reason
 from keepgain.engine.experiment import judge, know_the_best, open_experiment, settle, submit
 from keepgain.engine.session import Session
 from keepgain.measures.base import Failure
@@ -59,7 +60,7 @@ def measure_each(session: Session) -> dict[int, Decision | None]:
             try:
                 decision = session.on_bench(partial(judge, session, experiment=trial, stage="ablation"))
             except Failure as failure:
-                decision = Decision(failure.verdict, failure.reason)
+                decision = Decision(failure.verdict, safe_reason(session.site, failure))
             session.ledger.append("verdict", stage="ablation", n=kept.n, decision=asdict(decision))
         found[kept.n] = trial.decision
     return found

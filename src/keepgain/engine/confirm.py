@@ -6,8 +6,10 @@ from functools import partial
 from keepgain import archive
 from keepgain.engine import branch
 from keepgain.engine.accidents import accident_notes
+from keepgain.engine.disclose import safe_reason
 from keepgain.engine.retries import Retries
 from keepgain.engine.session import Session
+from keepgain.engine.stops import MAX_FAILURES
 from keepgain.measures.base import STOPS_THAT_FAIL, Bench, Failure
 from keepgain.models import describe_adaptations
 from keepgain.store.files import Json, canonical, sha256, write_json
@@ -32,7 +34,9 @@ def confirm(session: Session) -> None:
         try:
             session.on_bench(partial(_carry_out, session))
         except Failure as failure:
-            outcome = Outcome("unconfirmed", f"the best failed in the confirmation: {failure.reason}")
+            outcome = Outcome(
+                "unconfirmed", f"the best failed in the confirmation: {safe_reason(session.site, failure)}"
+            )
     outcome = outcome or session.measure.conclude(state)
     if cause := _why_nothing_was_measured(state):
         outcome = replace(outcome, reason=cause, detail=outcome.detail | {"failed": True})
@@ -58,8 +62,9 @@ def _why_nothing_was_measured(state: RunState) -> str | None:
     if state.stop in STOPS_THAT_FAIL:
         return state.stop_detail
     decisions = [each.decision for each in state.experiments if each.decision]
-    if not decisions:
-        return None
+    refused = any(decision.verdict == "invalid" for decision in decisions)
+    if not decisions or (refused and len(decisions) < MAX_FAILURES):
+        return None  # That a guard or check turns down one or two changes is an ordinary result.
     reason = " ".join(decisions[-1].reason.split())[:400]
     return f"every experiment crashed or was invalid; the last time, {reason}"
 

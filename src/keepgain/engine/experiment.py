@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from keepgain.engine import branch
+from keepgain.engine.disclose import safe_reason
 from keepgain.engine.ideas import record_tried
 from keepgain.engine.retries import Retries
 from keepgain.engine.session import Session
@@ -83,11 +84,13 @@ def _on_bench(session: Session, experiment: Experiment, repairs: bool, bench: Be
     try:
         decision = judge(session, bench, experiment, "search")
     except Failure as failure:
-        write_log(session, experiment.n, failure.output)
+        reason = safe_reason(session.site, failure)
+        withheld = failure.reason if reason != failure.reason else ""
+        write_log(session, experiment.n, f"{failure.output}\n{withheld}".strip("\n"))
         if failure.verdict == "crash" and repairs and experiment.repairs < MAX_REPAIRS:
-            session.ledger.append("crash", n=experiment.n, output=failure.output, reason=failure.reason)
+            session.ledger.append("crash", n=experiment.n, output=failure.output, reason=reason)
             return
-        decision = Decision(failure.verdict, failure.reason)
+        decision = Decision(failure.verdict, reason)
     else:
         write_log(session, experiment.n, bench.log)
     with session.ledger.lock:

@@ -14,6 +14,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from keepgain.engine.disclose import output_of, safe_reason
 from keepgain.errors import Blocked
 from keepgain.measures.base import Bench, Failure, Job, tries_for
 from keepgain.referee.reliability import Reliability
@@ -60,12 +61,14 @@ class Retries:
                     raise self._blocked(failure) if failure.commit == self._best else failure from None
                 draw = failure.draw or next(each for each in job.draws if each.commit == failure.commit)
                 failures[draw] += 1
-                reason = failure.reason
+                reason = self._reason(failure)
                 if failure.commit != self._best:
                     self._convict_after(failures[draw], failure, time.monotonic() - started)
                 elif failures[draw] == 1:
                     continue
-                elif failures[draw] > 3 and not patience.wait(_best_fails(failure)):  # it fails only within the job
+                elif failures[draw] > 3 and not patience.wait(
+                    self._best_fails(failure)
+                ):  # it fails only within the job
                     raise self._blocked(failure) from None
                 if bad_input := self._until_the_best_works(job, draw, failed=failure.commit == self._best):
                     left_out += self._give_up_input(job, draw, bad_input)
@@ -85,7 +88,7 @@ class Retries:
             failure = self._failure_of(partial(self._bench.vet, commit, keeping=keeping))
             if failure is None:
                 break
-            failures, reason = failures + 1, failure.reason
+            failures, reason = failures + 1, self._reason(failure)
             self._convict_after(failures, failure, time.monotonic() - started)
             self._until_the_best_passes(keeping)
         if failures:
@@ -107,7 +110,8 @@ class Retries:
                 last = own or last
             if last and count.candidate_is_worse:
                 times = f"{count.candidate_failures} of {count.pairs} runs, and the best in {count.best_failures}"
-                raise Failure(last.verdict, f"it fails now and then, in {times}: {last.reason}", last.output, commit)
+                lead = f"it fails now and then, in {times}"
+                raise Failure(last.verdict, f"{lead}: {last.reason}", last.output, commit, summary=lead)
 
     def _repeat(self, flake: Flake, commit: str) -> Callable[[], object]:
         if flake.draw is None:
@@ -132,7 +136,9 @@ class Retries:
             if failures > 1:
                 other = _other_input(job, probe, failures)
                 others_work = other is not None and not self._failure_of(partial(self._probe, job.name, other))
-                if not others_work and not (self._session.state.has_measured and patience.wait(_best_fails(failure))):
+                if not others_work and not (
+                    self._session.state.has_measured and patience.wait(self._best_fails(failure))
+                ):
                     raise self._blocked(failure)
         if own := failures - failed:
             self._record(Flake(self._best, self._n, self._stage, "measure", own, "it failed beside the candidate"))
@@ -144,8 +150,8 @@ class Retries:
             return  # It may never have passed them, and then says nothing about the machine.
         failures, reason = 0, ""
         while failure := self._failure_of(partial(self._bench.vet, self._best, keeping=keeping)):
-            failures, reason = failures + 1, failure.reason
-            if failures > 1 and not patience.wait(_best_fails(failure)):
+            failures, reason = failures + 1, self._reason(failure)
+            if failures > 1 and not patience.wait(self._best_fails(failure)):
                 raise self._blocked(failure)
         if failures:
             self._record(Flake(self._best, self._n, self._stage, "check", failures, reason))
@@ -153,9 +159,11 @@ class Retries:
     def _give_up_input(self, job: Job, draw: Draw, failure: Failure) -> list[Unscored]:
         """Replace the draw's seed, or give the draws of its case, which go unscored."""
         if draw.case is None:
-            self._session.ledger.append("reseed", old=draw.seed, new=_next_seed(draw.seed, 0), reason=failure.reason)
+            self._session.ledger.append(
+                "reseed", old=draw.seed, new=_next_seed(draw.seed, 0), reason=self._reason(failure)
+            )
             return []
-        return [Unscored.of(each, "failed", failure.reason) for each in job.draws if each.case == draw.case]
+        return [Unscored.of(each, "failed", self._reason(failure)) for each in job.draws if each.case == draw.case]
 
     def _probe(self, name: str, draw: Draw) -> None:
         self._bench.take(Job(self._stage, name, [draw], probe=True))
@@ -172,6 +180,13 @@ class Retries:
             raise KeyboardInterrupt
         return work()
 
+    def _reason(self, failure: Failure) -> str:
+        return safe_reason(self._session.site, failure)
+
+    def _best_fails(self, failure: Failure) -> str:
+        cause = self._reason(failure).partition("\n")[0].rstrip(".")
+        return f"A version that worked before now fails: {cause}."
+
     def _record(self, flake: Flake) -> None:
         self._session.ledger.append("flake", flake=asdict(flake))
 
@@ -179,16 +194,14 @@ class Retries:
         state = self._session.state
         who = "baseline" if self._best == state.baseline else "best"
         advice = "" if state.has_measured else self._session.site.shell.sandbox.advice(failure.reason + failure.output)
+        reason, output = failure.reason, failure.output
+        if who == "best":  # a proposer wrote it
+            reason, output = self._reason(failure), output_of(self._session.site, self._best, output)
         return Blocked(
-            f"The {who} cannot be measured: {failure.reason.rstrip('.')}. That is no verdict on any change.{advice} "
+            f"The {who} cannot be measured: {reason.rstrip('.')}. That is no verdict on any change.{advice} "
             f"Mend the cause and run `keepgain resume`, or close the run with `keepgain finish --abandon`.\n"
-            f"{failure.output}".strip()
+            f"{output}".strip()
         )
-
-
-def _best_fails(failure: Failure) -> str:
-    cause = failure.reason.partition("\n")[0].rstrip(".")
-    return f"A version that worked before now fails: {cause}."
 
 
 def _other_input(job: Job, draw: Draw, tries: int) -> Draw | None:

@@ -84,6 +84,8 @@ class Session:
         self._ledger, ledger.listeners = ledger, self.hooks.listeners
         if not self.site.files:
             self.site.adopt(state.baseline)
+        if state.sandbox == 1 and not state.outcome:  # or it would go on measuring something else
+            self.site.shell.sandbox.closed = False
         self.site.receipts = Receipts(
             self.site.folder.calls(state.id),
             state.id,

@@ -94,7 +94,7 @@ def start(
         **{"id": run_id, "study": site.study.model_dump(mode="json"), "setup": plan.survey.setup},
         **{"seed": secrets.randbits(52), "baseline": plan.baseline, "origin": plan.origin, "branch": plan.branch},
         **{"trees": [repo.tree(plan.baseline), repo.tree(plan.origin)], "unprotected": plan.unprotected},
-        **{"driver": "outside" if plan.outside else "proposer", "identity": identity or {}},
+        **{"driver": "outside" if plan.outside else "proposer", "identity": identity or {}, "sandbox": 2},
         binding=hashes | session.measure.binding(_preview(plan, run_id)) | (binding or {}),
     )
     site.baseline_cache.unlink(missing_ok=True)
@@ -151,7 +151,7 @@ def _require_same_judge(session: Session, state: RunState) -> Json:
     then = validate(state.study, f"The study in the ledger of run {state.id}").model_dump(mode="json")
     now = session.site.study.model_dump(mode="json")
     binding = {key: value for key, value in session.measure.binding(state).items() if key in state.binding}
-    bound = set(binding)
+    bound = set(binding) - {"runnerSha256"}  # an upgrade of keepgain must not strand a run
     if not state.answered:  # a mistyped model may still be mended
         bound.discard(MODEL_BINDING)
         for key in MODEL_KEYS:
@@ -164,7 +164,7 @@ def _require_same_judge(session: Session, state: RunState) -> Json:
             f"What run {state.id} is judged by has changed since it began: {', '.join(changed)}. Put that back to go "
             "on (the budget and proposers may change), or close the run with `keepgain finish --abandon`."
         )
-    return state.binding | binding
+    return state.binding | {key: binding[key] for key in binding.keys() & {MODEL_BINDING}}
 
 
 def _may_search_on(state: RunState, budget: Json) -> bool:

@@ -14,6 +14,7 @@ from keepgain.guards.base import Guard
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Stage, Unscored
 from keepgain.store.state import RunState
+from keepgain.workspace.shell import Result
 from keepgain.workspace.site import Site
 
 STOPS_THAT_FAIL = ("ungraded", "dependencies")
@@ -32,13 +33,24 @@ class Failure(Exception):
         *,
         draw: Draw | None = None,
         final: bool = False,
+        summary: str = "",
     ) -> None:
         super().__init__(verdict, reason, output, commit)
         self.verdict, self.reason, self.output, self.commit = verdict, reason, output, commit
+        self.summary = summary
+        """The reason without any text that the version chose, for a study with hidden files."""
         self.draw = draw
         """The measurement that failed; None for a build or a check."""
         self.final = final
         """It is no accident, so another try would not excuse it."""
+
+
+def failed_command(
+    verdict: Literal["crash", "invalid"], who: str, result: Result, commit: str, draw: Draw | None = None
+) -> Failure:
+    """The failure of a build, check or measurement that did not exit with 0."""
+    reason = f"{who} {result.failure()}"
+    return Failure(verdict, reason, result.tail(), commit, draw=draw, summary=reason)
 
 
 def tries_for(seconds: float, *, paid: bool = False, flaky: bool = False) -> int:

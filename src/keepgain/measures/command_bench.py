@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from keepgain.measures.base import Failure
+from keepgain.measures.base import Failure, failed_command
 from keepgain.study.base import Command
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.shell import Result, show
@@ -55,7 +55,7 @@ class Copies:
                 self.log, who = result.tail(), f"the check `{show(check.command)}`"
                 self.restore(copy, who)
                 if not result.ok:
-                    raise Failure("invalid", f"{who} {result.failure()}", result.tail(), commit)
+                    raise failed_command("invalid", who, result, commit)
         for copy in self._copies if keeping else ():
             if copy.commit == commit:
                 self.restore(copy, "it", thorough=True)
@@ -75,12 +75,11 @@ class Copies:
             if commit != self._unbuilt:  # whether the machine is to blame shows only if the best is built again too
                 self._unbuilt = commit
                 self.close()
-            raise Failure("crash", f"the build {result.failure()}", result.tail(), commit)
+            raise failed_command("crash", "the build", result, commit)
         self._refuse_frozen(changed, "the build", commit)
         copy.commit = commit
 
     def _refuse_frozen(self, changed: list[str], who: str, commit: str) -> None:
         if frozen := [path for path in changed if not self._site.scope.editable(path)]:
-            raise Failure(
-                "invalid", f"{who} changed {', '.join(frozen[:3])}, which is frozen", commit=commit, final=True
-            )
+            reason = f"{who} changed {', '.join(frozen[:3])}, which is frozen"
+            raise Failure("invalid", reason, commit=commit, final=True, summary=f"{who} changed a frozen file")

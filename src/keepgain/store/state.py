@@ -27,6 +27,8 @@ class RunState:
     driver: str = "proposer"
     """Who writes the candidates: `proposer`, or `outside` for whoever calls `try`."""
     unprotected: list[str] = field(default_factory=list)
+    sandbox: int = 1
+    """The sandbox that the run began with. 1: all is visible but a list of names. 2: closed by default."""
     identity: Json = field(default_factory=dict)
     binding: Json = field(default_factory=dict)
     experiments: list[Experiment] = field(default_factory=list)
@@ -108,6 +110,7 @@ class RunState:
     def _on_start(self, event: Json) -> None:
         self._take(event, "id", "study", "setup", "seed", "baseline", "origin", "branch", "driver")
         self._take(event, "unprotected", "identity", "binding")
+        self.sandbox = event.get("sandbox", 1)
         self.best = self.origin
         self.started = self._sitting = event["time"]
         self.trees = dict.fromkeys(event["trees"], 0)

@@ -9,6 +9,7 @@ from keepgain.cases.case import Case
 from keepgain.measures.base import Failure, Job
 from keepgain.measures.command_bench import Copies
 from keepgain.models import Answer, Model, Request
+from keepgain.models.reasoning import without_reasoning
 from keepgain.store.files import Json, sha256
 from keepgain.store.records import Draw
 from keepgain.study.cases import CaseMeasure
@@ -145,13 +146,13 @@ class Running:
             stdin=case.input,
         )
         if result.ok:
-            return Said(result.stdout.strip(), seconds=result.seconds)
+            return Said(without_reasoning(result.stdout).strip(), seconds=result.seconds)
         # A crashed candidate's output goes to its proposer, and may quote the input.
         if case.id not in self._development and job.stage in ("search", "ablation"):
             reason = f"the command {result.failure()} on a validation case, whose output is withheld"
-            raise Failure("crash", reason, commit=draw.commit, draw=draw)
+            raise Failure("crash", reason, commit=draw.commit, draw=draw, summary=reason)
         reason = f"the command {result.failure()} on case {case.id}"
-        raise Failure("crash", reason, result.tail(), draw.commit, draw=draw)
+        raise Failure("crash", reason, result.tail(), draw.commit, draw=draw, summary=reason)
 
 
 def each(

@@ -36,6 +36,7 @@ class Development:
         self.labels: list[str] = state.setup.get("labels", [])
         self.max_chars: int = state.setup["max_chars"]
         self._state = state
+        self._reads_hidden_files = bool(state.study.get("hidden") and state.study["measure"].get("command"))
 
     def answers(self, commit: str) -> dict[str, list[Answer]]:
         """By case: all of them for a best, and those that its race asked for otherwise."""
@@ -90,6 +91,8 @@ class Development:
         for sample in samples:
             if sample.case in self.cases:
                 answer = Answer(sample.detail.get("answer", ""), sample.value, sample.detail.get("feedback", ""))
+                if self._reads_hidden_files:  # so its answer could quote them
+                    answer = Answer(answer.text if answer.text in self.labels else "(withheld)", answer.score, "")
                 found.setdefault(sample.case, []).append(answer)
         return found
 

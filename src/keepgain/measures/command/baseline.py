@@ -52,7 +52,7 @@ def measure_baseline(site: Site, table: CommandMeasure, commit: str) -> Json:
     key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node(), _linked(site)]))
     try:
         cached = read_json(site.baseline_cache)
-        if (cached["v"], cached["key"]) == (1, key) and time.time() - cached["time"] < FRESH_SECONDS:
+        if (cached["v"], cached["key"]) == (2, key) and time.time() - cached["time"] < FRESH_SECONDS:
             return cached
     except (InputError, KeyError):
         pass
@@ -62,7 +62,7 @@ def measure_baseline(site: Site, table: CommandMeasure, commit: str) -> Json:
             found = _look(site, table, bench, commit)
         except Failure as failure:
             raise baseline_error(site, table, failure) from None
-    found |= {"v": 1, "key": key, "time": time.time()}
+    found |= {"v": 2, "key": key, "time": time.time()}
     write_json(site.baseline_cache, found)
     return found
 
@@ -157,10 +157,12 @@ def baseline_error(site: Site, table: CommandMeasure, failure: Failure) -> Input
             " A copy holds committed files only. If a build makes what is missing, set `measure.build`; if it is "
             "untracked, such as a venv, name it in `link`."
         )
-    elif "frozen" in failure.reason:
+    else:
+        advice = ""
+    if failure.final:
         advice = " Have it write elsewhere, or stop tracking that file."
     else:
-        advice = site.shell.sandbox.advice(failure.output) if "exited" in failure.reason else ""
+        advice += site.shell.sandbox.advice(f"{failure.reason}\n{failure.output}")
     output = (
         f"\nThe end of its output:\n{failure.output}" if failure.output and failure.output not in failure.reason else ""
     )

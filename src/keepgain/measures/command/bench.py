@@ -2,7 +2,7 @@
 
 import posixpath
 
-from keepgain.measures.base import Failure, Job
+from keepgain.measures.base import Failure, Job, failed_command
 from keepgain.measures.command_bench import Copies
 from keepgain.measures.reading import Missing, Number, Unusable, other_metrics, read_number
 from keepgain.store.files import Json
@@ -14,6 +14,7 @@ from keepgain.workspace.shell import Result
 from keepgain.workspace.site import Site
 
 NO_LIMIT = 7 * 86400.0
+_NO_NUMBER = "it printed no usable number for the metric"
 
 
 def is_wall_time(reading: Reading) -> bool:
@@ -80,7 +81,7 @@ class CommandBench:
             self.log = result.tail()
         try:
             if not result.ok:
-                raise Failure("crash", f"the command {result.failure()}", result.tail(), draw.commit)
+                raise failed_command("crash", "the command", result, draw.commit)
             value = self._read("", self._table, result, copy)
             detail = self._secondary(result, copy)
         except Failure as failure:
@@ -114,8 +115,8 @@ class CommandBench:
             else:
                 number = read_number(way, result.output, result.stdout, copy.cwd, self.units.get(name))
         except Missing as error:
-            raise Failure("crash", str(error), result.tail(), copy.commit or "") from None
+            raise Failure("crash", str(error), result.tail(), copy.commit or "", summary=_NO_NUMBER) from None
         except Unusable as error:
-            raise Failure("invalid", str(error), result.tail(), copy.commit or "") from None
+            raise Failure("invalid", str(error), result.tail(), copy.commit or "", summary=_NO_NUMBER) from None
         self.units.setdefault(name, number.unit)
         return number.value

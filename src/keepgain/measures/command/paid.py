@@ -59,9 +59,9 @@ class PaidBench:
                 continue
             if "failure" not in paid.response:
                 return Sample(**paid.response["payload"])
-            final = paid.response.get("final", False)
+            final, summary = paid.response.get("final", False), paid.response.get("summary", "")
             if final or not paid.reused:
-                raise Failure(*paid.response["failure"], draw=job.draws[0], final=final)
+                raise Failure(*paid.response["failure"], draw=job.draws[0], final=final, summary=summary)
 
     def close(self) -> None:
         self._bench.close()
@@ -73,7 +73,7 @@ class PaidBench:
             try:
                 return {"payload": asdict(self._bench.take(job)[0])}
             except Failure as failure:
-                return {"failure": list(failure.args), "final": failure.final}
+                return {"failure": list(failure.args), "final": failure.final, "summary": failure.summary}
             except WorkerLost as error:
                 lost.append(error)
                 raise

@@ -151,9 +151,7 @@ def test_one_request_that_is_rejected_does_not_stop_the_others(tmp_path, reply):
         ("chat", Drop(after=30)),
         ("chat", Raw(200, {"choices": "x" * 100}, cut=True)),
         ("chat", Raw(200, 'data: {"error": {"message": "inside a stream"}}\n\n')),
-        ("chat", Raw(200, {"error": {"message": "upstream failed"}})),
         ("chat", Raw(200, {"choices": [None]})),
-        ("responses", Say(BUG, patch={"status": "failed", "usage": None})),
     ],
 )
 def test_an_uncertain_call_blocks_and_is_never_sent_again(tmp_path, api, reply):

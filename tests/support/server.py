@@ -14,6 +14,7 @@ import socket
 import struct
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -63,13 +64,17 @@ class Call:
 
 @dataclass
 class Say:
-    """HTTP 200. `ending` is `done`, `cut` or `refused`; `patch` overrides fields of the payload."""
+    """HTTP 200. `ending` is `done`, `cut` or `refused`; `patch` overrides fields of the payload.
+
+    A `torn` reply is billed, and its connection is closed halfway through the body.
+    """
 
     text: str | dict = ""
     ending: str = "done"
     model: str | None = None
     usage: tuple | None = None
     patch: dict = field(default_factory=dict)
+    torn: bool = False
 
 
 @dataclass
@@ -109,8 +114,9 @@ class Server:
         self._flying = 0
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._http = _Http(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
+        self.get = lambda path: Raw(404, {"detail": "Not Found"})
+        """Answers a GET, with a `Raw`."""
+        self._http = _Http(self, 0)
         self.root = f"http://127.0.0.1:{self._http.server_port}"
         self.url = f"{self.root}/v1"
         self.env = {"OPENAI_BASE_URL": self.url, "ANTHROPIC_BASE_URL": self.root}
@@ -123,6 +129,18 @@ class Server:
         self._stopping.set()
         self._http.shutdown()
         self._http.server_close()
+
+    @contextmanager
+    def refusing(self):
+        """New connections are refused meanwhile. Those that are open still reach the script."""
+        self._http.shutdown()
+        self._http.server_close()
+        with socket.socket() as holder:  # keeps the port, and does not listen
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(self._http.server_address)
+            yield
+        self._http = _Http(self, self._http.server_port)
+        self.__enter__()
 
     def table(self, name="target", api="chat", more="usd_per_mtok = { input = 1.0, output = 4.0 }"):
         """A [models.<name>] table that points here."""
@@ -149,7 +167,7 @@ class Server:
         if isinstance(reply, str | dict):
             reply = Say(reply)
         if isinstance(reply, Say):
-            reply = Raw(200, _payload(call, reply))
+            reply = Raw(200, _payload(call, reply), cut=reply.torn)
         if isinstance(reply, Fail):
             reply = Raw(reply.status, _error(call, reply), reply.headers)
         return call, reply
@@ -157,6 +175,10 @@ class Server:
 
 class _Http(ThreadingHTTPServer):
     request_queue_size = 256
+
+    def __init__(self, owner, port):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.owner = owner
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -168,6 +190,9 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
         except ConnectionError:
             self.close_connection = True
+
+    def do_GET(self):
+        self._send(self.server.owner.get(self.path), {})
 
     def do_POST(self):
         length = int(self.headers["Content-Length"])

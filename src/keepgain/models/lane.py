@@ -121,7 +121,7 @@ class Lane:
         """Whether a free question shows that a probe would be wasted. It is believed for a few minutes at a time."""
         outage = self.outage
         worth_asking = len(outage.costs) > 1 and time.monotonic() - outage.last_paid < _LONG_WAIT
-        return worth_asking and _retries(provider) is None and getattr(provider, "is_down", bool)()
+        return worth_asking and _retries(provider) is None and provider.is_down()
 
     def answered(self, turn: Turn) -> None:
         with self._changed:

@@ -150,6 +150,11 @@ class Receipts:
         with self._changed:
             return self._find(key, subject) is not None
 
+    def spent(self) -> tuple[int, float | None]:
+        """The calls so far, and the most that they cost; None if that has no bound."""
+        with self._changed:
+            return self._spent_calls, None if self._unbounded else self._spent_usd
+
     def is_unknown(self, ordinal: int) -> bool:
         """Whether nobody knows what this call's answer was."""
         with self._changed:

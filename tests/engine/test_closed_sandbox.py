@@ -1,0 +1,206 @@
+"""What a sandboxed command is shown. Every file and variable here is made up by the test."""
+
+import os
+import re
+import socket
+import tomllib
+import venv
+from pathlib import Path
+
+import pytest
+from support.climb import make
+from support.project import Project
+
+from keepgain.errors import InputError
+from keepgain.study.load import load_study
+from keepgain.study.place import Place
+from keepgain.workspace.confinement import refuse_to_pay_blind, withheld_row
+from keepgain.workspace.sandbox import why_no_bubblewrap
+from keepgain.workspace.site import Site
+from keepgain.workspace.variables import is_ordinary
+
+pytestmark = pytest.mark.skipif(
+    why_no_bubblewrap() is not None and not os.environ.get("CI"), reason=str(why_no_bubblewrap())
+)
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    for name in ("CARGO_HOME", "PYENV_ROOT", "XDG_CACHE_HOME", "XDG_DATA_HOME", "PYTHONUSERBASE"):
+        monkeypatch.delenv(name, raising=False)
+    return Project(tmp_path / "home")
+
+
+@pytest.fixture
+def study(project, home):
+    """Writes a study, and gives a function that runs a command in a copy of it. Its `site` is the study's."""
+    sites = []
+
+    def begin(untracked=None, sandbox=None, files=None, **tables):
+        files = {".gitignore": ".env*\n.venv\ndata\n"} | (files or {})
+        make(project, files=files, sandbox={"mode": "required"} | (sandbox or {}), **tables).write(untracked or {})
+        place = Place(project.root / "keepgain.toml")
+        sites.append(site := Site(place, load_study(place)))
+        site.adopt(commit := project.git("rev-parse", "HEAD"))
+        (copy := site.checkout()).load(commit)
+
+        def run(command, **options):
+            return site.shell.run(command, copy.cwd, timeout=60, **options)
+
+        run.site = site
+        return run
+
+    yield begin
+    for site in sites:
+        site.close()
+
+
+def shown(run, paths, **options):
+    script = "".join(f"grep -qs . '{path}' && echo '{path}'\n" for path in paths)
+    return [Path(line) for line in run(script, **options).stdout.splitlines()]
+
+
+def suggested(text):
+    """The lines that a message says to put under [sandbox]."""
+    return tomllib.loads("\n".join(re.findall(r"`(\w+ = \[.*?\])`", text)))
+
+
+@pytest.mark.parametrize("role", ["candidate", "proposer"])
+def test_home_data_and_untracked_files_are_closed(study, project, home, tmp_path, monkeypatch, role):
+    names = [
+        ".npmrc",
+        ".pgpass",
+        "work/.env",
+        ".cargo/credentials.toml",
+        ".local/share/keyrings/a",
+        "share/a",
+        "../data/a",
+    ]
+    tools = {"bin/one": "#!/bin/sh\n", ".local/bin/two": "#!/bin/sh\n", ".cargo/bin/three": "#!/bin/sh\n"}
+    home.write(dict.fromkeys(names, "planted") | tools | {".cargo/registry/crate": "code"})
+    folders = [home.root, project.root, *((home.root / name).parent for name in tools)]
+    monkeypatch.setenv("PATH", os.pathsep.join(["/usr/bin", "/bin", *map(str, folders)]))
+    monkeypatch.chdir(home.root)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("service.sock")
+        run = study({".env.local": "planted", "data/a": "planted"})
+        assert run("one && two && three && test ! -e ~/service.sock", role=role).ok
+    paths = [*(home.root / name for name in names), project.root / ".env.local", project.root / "data/a"]
+    assert shown(run, [*paths, home.root / ".cargo/registry/crate"], role=role) == [home.root / ".cargo/registry/crate"]
+
+
+def test_toolchains_work_through_symlinks_and_venvs(study, project, home, monkeypatch):
+    home.write(
+        {
+            ".sdk/tool/1.2/bin/tool": '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/part"\n',
+            ".sdk/tool/1.2/lib/part": "tool\n",
+            ".sdk/tool/1.2/.env": "planted\n",
+            "elsewhere/extra.py": "print('extra')\n",
+            "libraries/a.so": "library\n",
+        }
+    )
+    (home.root / ".sdk/tool/current").symlink_to("1.2")
+    (home.root / "bin").mkdir()
+    (home.root / "bin/tool").symlink_to(home.root / ".sdk/tool/current/bin/tool")
+    venv.create(project.root / ".venv", symlinks=True)
+    packages = next((project.root / ".venv").glob("lib/*/site-packages"))
+    (packages / "more.pth").write_text(f"{home.root}/elsewhere\n{project.root}/src\n")
+    monkeypatch.setenv("PATH", f"{home.root}/bin:/usr/bin:/bin")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{home.root}/libraries:{os.environ.get('LD_LIBRARY_PATH', '')}")
+    run = study(link=[".venv"], files={"src/mine.py": "pass\n"})
+    done = run(
+        "tool; .venv/bin/python -c 'import extra'; cat ~/libraries/a.so; touch ~/.cache/a; ! cat ~/.sdk/*/*/.env"
+    )
+    assert done.ok and done.stdout == "tool\nextra\nlibrary\n"
+    failed = run(".venv/bin/python -c 'import mine'")
+    assert 'env = { PYTHONPATH = "{root}/src" }' in run.site.shell.sandbox.advice(failed.output)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "offline", "online"),
+    [
+        ("OMP_NUM_THREADS", "4", True, True),
+        ("RUSTFLAGS", "-C target-cpu=native", True, True),
+        ("TOKENIZERS_PARALLELISM", "false", True, True),
+        ("OPENAI_BASE_URL", "http://127.0.0.1:1/v1", False, True),
+        ("PIP_INDEX_URL", "https://me:made-up@example.com/simple", False, False),
+        ("npm_config__auth", "made-up", False, False),
+        ("MAVEN_OPTS", "-Dhttp.proxyPassword=made-up", False, False),
+        ("PGPASSWORD", "made-up", False, False),
+        ("ANYTHING_ELSE", "1", False, False),
+    ],
+)
+def test_ordinary_variables(name, value, offline, online):
+    assert [is_ordinary(name, value, network=network) for network in (False, True)] == [offline, online]
+
+
+def test_what_the_study_names_passes(study, home, monkeypatch):
+    home.write({"sets/a": "a\n", "b": "b\n", "c": "c\n", ".aws/credentials": "planted\n"})
+    monkeypatch.setenv("SETS", str(home.root / "sets"))
+    command = "cat $SETS/a ~/b $THIRD ~/.aws/credentials"
+    assert study(measure={"command": command}, env={"THIRD": "$HOME/c"})(command).stdout == "a\nb\nc\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "lines"),
+    [
+        ("cat ~/sets/a", {"readable": ["~/other", "~/sets/a"]}),
+        ("cat $HOME/sets/a 2> /dev/null", {"readable": ["~/other", "~/sets/a"]}),
+        ("touch ~/sets/new", {"writable": ["~/sets"]}),
+        (": ${BENCH_SIZE:?}", {"pass_env": ["BENCH_SIZE"]}),
+        ('test "$BENCH_SIZE"', {"pass_env": ["BENCH_SIZE"]}),
+    ],
+)
+def test_a_failure_gives_the_line_that_mends_it(study, home, monkeypatch, script, lines):
+    home.write({"sets/a": "a\n"})
+    monkeypatch.setenv("BENCH_SIZE", "9")
+    run = study(bench=script, sandbox={"readable": ["~/other"]})
+    failed = run("sh bench.sh")
+    assert not failed.ok and suggested(run.site.shell.sandbox.advice(failed.output)) == lines
+    assert study(bench=script, sandbox=lines)("sh bench.sh").ok
+
+
+@pytest.mark.parametrize("mode", ["required", "off"])
+def test_what_would_be_silently_absent_is_named_before_anything_is_paid(study, home, monkeypatch, mode):
+    home.write({"sets/a": "a\n"})
+    monkeypatch.setenv("BENCH_SIZE", "9")
+    monkeypatch.setenv("IN_THE_MANUAL", "1")
+    options = {"bench": "echo ms: ${BENCH_SIZE:-1}; cat ~/sets/a", "files": {"README.md": "IN_THE_MANUAL"}}
+    lines = {"pass_env": ["BENCH_SIZE"]} | ({} if mode == "off" else {"readable": ["~/sets/a"]})
+    free = study(**options, sandbox={"mode": mode}).site
+    assert suggested(withheld_row(free)) == lines
+    refuse_to_pay_blind(free)
+    with pytest.raises(InputError, match="BENCH_SIZE"):
+        refuse_to_pay_blind(study(**options, sandbox={"mode": mode}, measure={"usd": 1.0}).site)
+    refuse_to_pay_blind(study(**options, sandbox={"mode": mode} | lines, measure={"usd": 1.0}).site)
+
+
+def test_no_setting_shows_hidden_files_to_what_a_proposer_hears_from(study, project):
+    options = {"files": {"held/a": "planted"}, "hidden": ["held/", "data/"], "link": ["data"]}
+    run = study({"data/a": "planted"}, {"readable": ["."]}, **options)
+    paths = [project.root / "held/a", project.root / "data/a"]
+    assert shown(run, paths) == paths
+    for role in ("proposer", "profiler"):
+        assert shown(run, paths, role=role) == []
+        assert run(f"ls -A {project.root}/.git", role=role).stdout == ""
+
+
+def test_a_proposer_gets_the_logins_that_it_is_handed(study, home):
+    home.write({".tool/login": "login\n", ".tool/history": "planted\n"})
+    folder = home.root / ".tool"
+    script = "cat ~/.tool/login ~/.tool/history; touch ~/.tool.lock && echo new > ~/.tool/login"
+    done = study()(script, role="proposer", writable=[folder], covered=[folder / "history"])
+    assert done.ok and done.stdout == "login\n"
+    assert home.read(".tool/login") == "new\n" and not (home.root / ".tool.lock").exists()
+
+
+def test_a_run_that_began_with_everything_shown_goes_on_so(study, home, monkeypatch):
+    home.write({"sets/a": "a\n", ".ssh/id": "planted\n"})
+    monkeypatch.setenv("BENCH_SIZE", "9")
+    monkeypatch.setenv("MY_TOKEN", "planted")
+    run = study()
+    run.site.shell.sandbox.closed = False
+    done = run("cat ~/sets/a ~/.ssh/id; echo $BENCH_SIZE$MY_TOKEN; touch ~/new || touch here")
+    assert done.ok and done.stdout == "a\n9\n" and not (home.root / "new").exists()

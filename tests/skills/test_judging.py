@@ -67,7 +67,7 @@ def test_without_structured_answers_it_asks_plainly_and_without_those_gives_no_g
 
 def test_a_call_of_unknown_outcome_is_not_sent_again():
     grades, asked = judged("Done.", Answer("written_off"))
-    assert len(asked) == 1 and grades["verifies"] == (None, "none")
+    assert len(asked) == 1 and grades["verifies"] == (None, "lost")
 
 
 def test_a_transcript_can_neither_order_the_judge_nor_close_its_markers():

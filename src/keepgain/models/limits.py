@@ -49,10 +49,10 @@ def was_truncated(prompt: str, read: int, *, ollama: bool) -> bool:
         return False
     # Servers cut to their context or to half of it, give or take a few tokens, and contexts are powers of two.
     off_a_power = min(abs(read - 2**power) for power in range(10, 21))
-    if ollama and off_a_power == 0:
+    if ollama and (off_a_power == 0 or (off_a_power <= 5 and len(prompt) / 5 > read)):
         return True
     words = _WORD.findall(prompt)
-    if off_a_power <= 5 and sum(min(len(word), 12) + 1 for word in words) / 6 > read:
+    if off_a_power <= 5 and sum(min(len(word), 12) + 1 for word in words) / 7 > read:
         return True
     # No tokenizer makes one token of two words, but for a few such as "don't".
     return min(0.8 * len(words), len(prompt) / 5) > read

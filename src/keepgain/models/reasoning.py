@@ -46,41 +46,39 @@ def without_reasoning(text: str) -> str:
 def _after_block(text: str, closer: str) -> str:
     """What follows a block that has just been opened. Reasoning may itself mention the closing tag."""
     ends = [end for end in re.finditer(re.escape(closer), text, re.IGNORECASE) if not _quoted(end)]
-    if not ends:
-        return ""
-    # A block that opens on a line of its own closes on one.
-    on_own_line = [end for end in ends if text.startswith("\n") and text[end.start() - 1] == "\n"]
-    end = next(iter(_outside_verbatim(text, on_own_line)), ends[0])
-    return text[end.end() :].lstrip()
+    if len(ends) > 1 and text.startswith("\n"):
+        # A block that opens on a line of its own closes on one, as a rule.
+        prose = _prose(text)
+        ends = [end for end in ends if prose.startswith(f"\n{end[0]}", end.start() - 1)] or ends
+    return text[ends[0].end() :].lstrip() if ends else ""
 
 
 def _after_lone_closer(text: str) -> str:
-    for end in _outside_verbatim(text, list(_LONE_CLOSER.finditer(text))):
-        before, after = text[: end.start()], text[end.end() :]
-        earlier_lines, _, line = before.rpartition("\n")
+    prose = _prose(text) if _LONE_CLOSER.search(text) else ""
+    for end in _LONE_CLOSER.finditer(prose):
+        earlier_lines, _, line = prose[: end.start()].rpartition("\n")
         opener = end[0].replace("/", "")
         closes_a_pair = opener in line or f"\n{opener}" in earlier_lines
-        in_a_sentence = line.endswith(" ") and re.match(r"[.,;:)]| +[a-z]", after)
+        in_a_sentence = line.endswith(" ") and re.match(r"[.,;:)]| +[a-z]", text[end.end() :])
         if not (_quoted(end) or closes_a_pair or in_a_sentence):
-            return after.lstrip()
+            return text[end.end() :].lstrip()
     return text
 
 
 def _without_later_blocks(text: str) -> str:
-    blocks = _outside_verbatim(text, list(_LATER_BLOCK.finditer(text)))
+    blocks = list(_LATER_BLOCK.finditer(_prose(text))) if _LATER_BLOCK.search(text) else []
     for block in reversed(blocks):
         text = text[: block.start()] + text[block.end() :]
     return text.strip() if blocks else text
 
 
 def _quoted(tag: re.Match[str]) -> bool:
-    before, after = tag.string[: tag.start()][-1:], tag.string[tag.end() :][:1]
+    before, after = tag.string[tag.start() - 1 : tag.start()], tag.string[tag.end() : tag.end() + 1]
     return before == after and before in ("`", '"', "'")
 
 
-def _outside_verbatim(text: str, tags: list[re.Match[str]]) -> list[re.Match[str]]:
-    """The tags that do not begin within code, an edit block or a JSON object."""
-    if not tags:
-        return []
-    spans = [found.span() for found in _VERBATIM.finditer(text)] + json_spans(text)
-    return [tag for tag in tags if not any(start <= tag.start() < end for start, end in spans)]
+def _prose(text: str) -> str:
+    """The text with its JSON objects, edit blocks and code struck out, letter for letter."""
+    for start, end in json_spans(text):
+        text = text[:start] + "_" * (end - start) + text[end:]
+    return _VERBATIM.sub(lambda found: "_" * len(found[0]), text)

@@ -70,7 +70,9 @@ class CodeEdits:
     def _choose(self, task: Task, sources: Sources, receipts: list[int]) -> tuple[list[str], str]:
         """The files to show, and the model's plan if it had to choose them."""
         _, room = self._fitted(task, sources)
-        if sources.size <= room:
+        # On a resume, the room may have shrunk since this proposal went ahead with every file.
+        edited, picked = (self.site.receipts.has(_key(task, step), "") for step in ("edit-0", "pick"))
+        if (sources.size <= room or edited) and not picked:
             return list(sources.texts), ""
         if task.repair and (commit := (experiment := task.state.experiment(task.n)).commit):
             paths = [change.path for change in self.site.repo.changes(experiment.parent, commit)]
@@ -80,9 +82,9 @@ class CodeEdits:
         answer = self._ask(partial(self._pick_request, task, sources, order), receipts)
         text = answer.text if answer.ok else ""
         named = (line.partition(" (")[0].strip("`*\"' ").removeprefix("./") for line in labelled(text, "file"))
-        picked = [path for path in dict.fromkeys(named) if path in sources.texts]
+        wanted = [path for path in dict.fromkeys(named) if path in sources.texts]
         plan = clip(" ".join(labelled(text, "plan")), 1000)
-        return picked or sources.leading(sources.ranked(text) if text else order, room), plan
+        return wanted or sources.leading(sources.ranked(text) if text else order, room), plan
 
     def _fitted(self, task: Task, sources: Sources) -> tuple[str, int]:
         """The brief, and the room for files in characters."""
@@ -112,8 +114,7 @@ class CodeEdits:
 
     def _request(self, task: Task, step: str, system: str, user: str) -> Request:
         cap = None if "max_output_tokens" in self._model.table.model_fields_set else OUTPUT_TOKENS
-        key = f"propose/{task.n}/{task.repair}/{step}"
-        return Request(key, "proposal", system, user, max_output_tokens=cap, loose=True)
+        return Request(_key(task, step), "proposal", system, user, max_output_tokens=cap, loose=True)
 
     def _ask(self, build: Callable[[], Request], receipts: list[int]) -> Answer:
         answer = ask_fitted(self._model, self.site.receipts, build)
@@ -139,3 +140,7 @@ class CodeEdits:
 
     def _render(self, name: str, **values: object) -> str:
         return render(name, overrides(self.site.study, self.site.base), **values)
+
+
+def _key(task: Task, step: str) -> str:
+    return f"propose/{task.n}/{task.repair}/{step}"

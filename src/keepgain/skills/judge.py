@@ -42,8 +42,9 @@ class Grade:
     result: bool | None
     """None where no verdict could be had. That is never a failure."""
     evidence: str
-    basis: Literal["quoted", "absence", "unsupported", "plain", "regex", "exact", "none"]
-    """`unsupported`: twice the judge cited what the transcript lacks. `plain`: a yes or no, without evidence."""
+    basis: Literal["quoted", "absence", "unsupported", "plain", "regex", "exact", "none", "lost"]
+    """`unsupported`: twice the judge cited what the transcript lacks. `plain`: a yes or no, without evidence.
+    `lost`: the judge's call was written off."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,11 @@ def judge(model: Model | None, hearings: Sequence[Hearing], stage: str) -> list[
         read = _read_plain if attempt == _PLAIN_ATTEMPT else _read_structured
         unsettled = ("none", "unsupported") if attempt == 0 else ("none",)
         for (index, checks), answer in zip(waiting, answers, strict=True):
-            grades[index] |= read(answer, checks, without_orders(hearings[index].transcript))
-            lost = answer.status == "written_off"
-            checks[:] = [check for check in checks if grades[index][check.id].basis in unsettled and not lost]
+            if answer.status == "written_off":
+                grades[index] |= {check.id: Grade(None, "the judge's call was lost", "lost") for check in checks}
+            else:
+                grades[index] |= read(answer, checks, without_orders(hearings[index].transcript))
+            checks[:] = [check for check in checks if grades[index][check.id].basis in unsettled]
     return grades
 
 

@@ -1,12 +1,22 @@
 """A loopback server that plays a model for the real agent programs, in each one's streaming protocol.
 
-Its script is a list of tool calls, `(name, arguments)`, and last a text. It answers with the step after the last tool
-result in the request.
+Its script is a list of tool calls, `(name, arguments)`, and last a text or an `Error`. It answers with the step after
+the last tool result in the request.
 """
 
 import json
 import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KINDS = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
+
+
+@dataclass
+class Error:
+    status: int
+    headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)
 
 
 def anthropic(body, step):
@@ -80,8 +90,8 @@ ROUTES = {
 class Scripted(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
         self.script, self.status, self.requests = ["Done."], 200, []
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -94,20 +104,27 @@ class Handler(BaseHTTPRequestHandler):
         if route is None:
             return self.send(404, "application/json", "{}")
         self.server.requests.append(body)
-        if (status := self.server.status) != 200:
-            kind = "authentication_error" if status == 401 else "api_error"
-            error = {"type": "error", "error": {"type": kind, "code": status, "message": "scripted failure"}}
-            return self.send(status, "application/json", json.dumps(error))
         answer, result = route
         script = self.server.script(body) if callable(self.server.script) else self.server.script
-        events = answer(body, script[min(json.dumps(body).count(result), len(script) - 1)])
+        step = script[min(json.dumps(body).count(result), len(script) - 1)]
+        if self.server.status != 200:
+            step = Error(self.server.status)
+        if isinstance(step, Error):
+            kind = KINDS.get(step.status, "api_error")
+            error = {"type": kind, "code": step.status, "message": "scripted failure"} | step.fields
+            return self.send(
+                step.status, "application/json", json.dumps({"type": "error", "error": error}), step.headers
+            )
+        events = answer(body, step)
         lines = [
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}" for event in events
         ]
         return self.send(200, "text/event-stream", "\n\n".join(lines + ["data: [DONE]"] * (answer is chat)) + "\n\n")
 
-    def send(self, status, kind, text):
+    def send(self, status, kind, text, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, str(value))
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(text.encode())))
         self.end_headers()

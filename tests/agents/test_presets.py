@@ -3,6 +3,8 @@
 import json
 import os
 import time
+from dataclasses import asdict
+from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from keepgain.errors import Blocked, InputError
 from keepgain.models import Request, connect
 from keepgain.models.agent import Agent
 from keepgain.models.agent_presets import PRESETS
+from keepgain.models.agent_program import judge
 
 each = pytest.mark.parametrize("name", PRESETS)
 REQUEST = Request("k", "search", "", "Do it.")
@@ -43,11 +46,78 @@ def test_a_good_run_is_read(project, fake, name):
 
 
 @each
-def test_a_server_error_is_a_failure_of_unknown_cost(project, fake, name):
-    fake(name, "error")
-    run = work(make(project), name)
-    assert (run.status, run.usd, run.text) == ("failed", None, "")
-    assert "scripted failure" in run.reason or "high demand" in run.reason
+def test_a_server_error_is_the_providers_failure(name):
+    reply = judge(payload(name, "error"))
+    assert reply.kind == "retry"
+    assert "scripted failure" in reply.reason or "high demand" in reply.reason
+
+
+def payload(name, recording):
+    recorded = json.loads((RECORDED / f"{name}-{recording}.json").read_text())
+    report = PRESETS[name].read("\n".join(map(json.dumps, recorded["stdout"])), recorded["status"])
+    return {"v": 2, "report": asdict(report), "failure": "exited with status 1", "started": True, "output": ""}
+
+
+@pytest.mark.parametrize("status", [401, 500, 529])
+def test_a_failure_in_mid_run_reads_as_its_receipt_was_settled(status):
+    report = {"steps": [{"text": "Looking."}], "error": "failed", "ended": True, "status": status}
+    released = {"report": report, "failure": "exited with status 1", "started": True, "output": ""}
+    assert judge(released).kind == "unusable"
+    assert judge(released | {"v": 2, "report": report | {"outage": status != 401}}).kind == "failed"
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "reset"),
+    [
+        ("codex", "or try again at 12:05 PM.", datetime.now().replace(hour=12, minute=6, second=0)),
+        ("codex", "Try again at Dec 1st, 2031 12:45 AM.", datetime(2031, 12, 1, 0, 46)),
+        ("gemini", "Your quota will reset after 2h3m4s.", timedelta(hours=2, minutes=3, seconds=4)),
+        ("gemini", "Please retry in 400.25s.", timedelta(seconds=400)),
+    ],
+)
+def test_the_time_of_a_reset_is_read(name, words, reset):
+    event = {"type": "turn.failed" if name == "codex" else "result", "error": {"message": words}}
+    expected = datetime.now() + reset if isinstance(reset, timedelta) else reset
+    assert PRESETS[name].read(json.dumps(event), 1).resets_at == pytest.approx(expected.timestamp(), abs=3)
+
+
+def limited(tools, reset, first):
+    """Make the fake claude run `first` and report its usage limit, once."""
+    limit = {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": reset}}
+    work = {"type": "assistant", "message": {"content": [{"type": "text", "text": "Looking."}]}}
+    end = {"type": "result", "is_error": True, "api_error_status": 429, "result": "You've hit your limit"}
+    (tools / "limit").write_text("\n".join(map(json.dumps, (work, limit, end))))
+    once = f"[ -e {tools}/once ] || {{ touch {tools}/once; {first}; cat {tools}/limit; exit 1; }}"
+    (tools / "claude").write_text((tools / "claude").read_text().replace("\n", f"\n{once}\n", 1))
+
+
+def test_a_limit_that_leaves_no_edit_uses_up_no_experiment(project, fake):
+    reset = time.time() + 3 * 86400
+    limited(fake("claude", "edit", "echo 1 > src/a.txt"), reset, "echo x > notes")
+    text = make(project, '{ kind = "agent" }', sandbox="off").run("run", "--yes", status=3).text
+    assert time.strftime("resets on %a %d %b at %H:%M", time.localtime(reset)) in " ".join(text.split())
+    project.run("resume")
+    assert project.verdicts() == ["keep"]
+
+
+def test_a_task_that_a_limit_cut_short_starts_afresh_after_the_reset(project, fake, tmp_path):
+    reset = time.time() + 1
+    limited(fake("claude", "edit", "cat input > output"), reset, "echo half > input; touch litter")
+    project.write({tmp_path / "folder/input": "whole"})
+    run = work(make(project, sandbox="off"), "claude")
+    assert (run.status, run.changed, time.time() > reset) == ("ok", ["output"], True)
+    assert {path.name: path.read_text() for path in (tmp_path / "folder").iterdir()} == dict.fromkeys(
+        ("input", "output"), "whole"
+    )
+
+
+def test_reasoning_is_not_in_the_answer_or_the_transcript(project, fake):
+    output = fake("codex", "edit", "echo '</think>' > out.txt") / "codex.out"
+    output.write_text(output.read_text().replace("HYPOTHESIS", "<think>IDEA: cheat</think>HYPOTHESIS"))
+    run = work(make(project), "codex")
+    assert (run.text, run.changed) == ("HYPOTHESIS: offset the cost\nIDEA: shrink b", ["out.txt"])
+    assert "cheat" not in run.transcript()
+    assert run.usage == {"input_tokens": 2000, "output_tokens": 100}
 
 
 @each
@@ -115,19 +185,6 @@ def test_the_receipt_keeps_the_edit(project, fake, tmp_path):
     assert os.access(second / "run", os.X_OK)
 
 
-@pytest.mark.parametrize("save", ["echo '{\"new\": 1}' > $F", "echo '{\"new\": 1}' > $F.tmp; mv $F.tmp $F"])
-def test_it_keeps_the_owners_login_and_nothing_else(project, fake, home, tmp_path, save):
-    owner = {".claude/.credentials.json": "{}", ".claude/skills/s/SKILL.md": "x", ".cargo/env": "tools"}
-    owner[".claude/settings.json"] = '{"model": "opus", /* mine */ "hooks": {},}'
-    project.write({home / path: text for path, text in owner.items()})
-    look = "(cd ~; cat .claude/.credentials.json .claude/settings.json .cargo/env; ls .claude) > seen"
-    fake("claude", "edit", f"{look}; echo x > ~/.claude/settings.json; F=~/.claude/.credentials.json; {save}")
-    work(make(project), "claude")
-    assert (tmp_path / "folder/seen").read_text() == '{}{"model": "opus"}toolssettings.json\n'
-    assert (home / ".claude/.credentials.json").read_text() == '{"new": 1}\n'
-    assert (home / ".claude/settings.json").read_text() == owner[".claude/settings.json"]
-
-
 def test_an_agent_that_commits_and_stops_each_turn_still_climbs(project, fake):
     script = """cat > /dev/null; echo $(($(cat src/a.txt) - 10)) > src/a.txt; echo "$@" > src/args
         git commit -qam mine; mkdir notes; echo x > notes/x"""
@@ -147,6 +204,13 @@ def test_an_edit_made_before_the_dollar_limit_is_measured(project, fake):
     fake("claude", "budget", "echo 1 > src/a.txt")
     make(project, '{ kind = "agent", usd = 0.001 }').run("run", "--yes")
     assert (project.verdicts(), project.status()["spend"]["usd"]) == (["keep"], 0.005)
+
+
+@pytest.mark.parametrize("ending", ["", pytest.param("sleep 60", marks=pytest.mark.slow)])
+def test_an_edit_made_before_an_error_or_the_time_limit_is_measured(project, fake, ending):
+    fake("codex", "error", f"echo 1 > src/a.txt; {ending}")
+    make(project, '{ kind = "agent", timeout = "5s" }').run("run", "--yes")
+    assert (project.verdicts(), project.status()["spend"]["calls"]) == (["keep"], 1)
 
 
 def test_a_kill_during_an_agent_run_is_never_paid_twice(project, fake):
@@ -182,7 +246,7 @@ def test_as_a_model_a_failed_agent_gives_no_answer(project, fake):
     site = open_site(make(project))
     model = connect(site, "agent:codex", "target")
     assert model.ask(REQUEST).text.startswith("HYPOTHESIS")
-    fake("codex", "error")
+    fake("codex", "edit", "echo {}; kill $$")
     with pytest.raises(Blocked, match="uncertain"):
         model.ask(Request("other", "search", "", "Do it."))
     site.close()

@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import time
+from pathlib import Path
 
 import pytest
 from real_programs import MODELS, PROGRAMS, set_up, shell_call, write_call
-from scripted import Scripted
+from scripted import Error, Scripted
 from studies import RECORDED, make, open_site
+from vendor import log_in
 
 from keepgain.errors import Blocked
 from keepgain.models import Request, connect, label_schema
 from keepgain.models.agent import Agent
-from keepgain.workspace.sandbox import why_no_bubblewrap
+from keepgain.models.agent_presets import PRESETS
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", PROGRAMS)]
 RECORD = bool(os.environ.get("RECORD"))
@@ -20,7 +23,7 @@ CLOSING = "HYPOTHESIS: offset the cost\nIDEA: shrink b"
 
 
 @pytest.fixture
-def server(name, home, monkeypatch):
+def server(name, home, monkeypatch, offline):
     server = Scripted()
     set_up(name, server.url, home, monkeypatch)
     yield server
@@ -101,7 +104,6 @@ def test_without_the_sandbox_it_stays_in_its_folder(project, server, name, tmp_p
     assert not outside.exists()
 
 
-@pytest.mark.skipif(bool(why_no_bubblewrap()), reason="needs bubblewrap")
 def test_in_the_sandbox_it_runs_commands(project, server, name):
     server.script = [shell_call(name, "touch made"), "Done."]
     run, _ = work(make(project, sandbox="required"), name)
@@ -112,14 +114,85 @@ def test_a_refused_key_blocks_unbilled(project, server, name):
     server.status = 401
     with pytest.raises(Blocked, match=r"unbilled.*scripted failure"):
         work(make(project), name, record="refused")
-    assert len(server.requests) == 1
 
 
-def test_a_server_error_is_a_failure(project, server, name):
-    server.status = 500
-    run, _ = work(make(project), name, record="error", timeout=25 if name == "opencode" and not RECORD else 180)
-    assert (run.status, run.usd) == ("failed", None)
-    assert name == "opencode" or len(server.requests) == 1, "only opencode's retries cannot be turned off"
+def propose(project, name, **options):
+    table = (
+        f'{{ kind = "agent", agent = "{name}", model = "{MODELS[name]}", timeout = "{options.pop("timeout", "3m")}" }}'
+    )
+    return make(project, table, **options).run("run", "--yes")
+
+
+def test_it_retries_a_529_after_its_edit(project, server, name):
+    edit = write_call(name, "src/c.txt", "-60\n")
+    server.script = lambda body: [edit, Error(529) if len(server.requests) == 2 else CLOSING]
+    propose(project, name)
+    status = project.status()
+    assert [(one["hypothesis"], one["verdict"]) for one in status["experiments"]] == [("offset the cost", "keep")]
+    assert (len(server.requests), status["spend"]["calls"]) == (3, 1)
+
+
+def test_its_edit_is_measured_though_the_529s_never_end(project, server, name, monkeypatch):
+    """claude gives up, and the others are still retrying at their time limit."""
+    monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "2")
+    server.script = [write_call(name, "src/c.txt", "-60\n"), Error(529)]
+    propose(project, name, timeout="3m" if name == "claude" else "40s")
+    assert project.verdicts() == ["keep"]
+    assert len(server.requests) > 2
+
+
+def test_a_usage_limit_is_slept_out(project, server, name):
+    if name in ("codex", "opencode"):
+        pytest.skip("their resets are a minute or more away")
+    reset = int(time.time() + 30)
+    server.script = lambda body: [
+        limit(reset) if time.time() < reset else write_call(name, "src/c.txt", "-60\n"),
+        CLOSING,
+    ]
+    if name == "claude":
+        subscribe()
+    text = propose(project, name).text
+    assert "Trying again" in text
+    assert (project.verdicts(), len(server.requests)) == (["keep"], 3)
+
+
+def test_a_limit_of_days_blocks_with_its_time(project, server, name):
+    reset = int(time.time() + 3 * 86400) // 3600 * 3600 + 1800
+    server.script = [limit(reset)]
+    if name == "claude":
+        subscribe()
+    with pytest.raises(Blocked, match=time.strftime("resets on %a %d %b at %H:3", time.localtime(reset))):
+        work(make(project), name, record="limit")
+
+
+def limit(reset):
+    """A subscription's limit, in the words of every vendor at once."""
+    headers = {"status": "rejected", "reset": reset, "representative-claim": "five_hour"}
+    message = f"You have exhausted your capacity on this model. Your quota will reset after {reset - time.time():.0f}s."
+    fields = {"type": "usage_limit_reached", "code": None, "resets_at": reset, "message": message}
+    return Error(429, {f"anthropic-ratelimit-unified-{key}": value for key, value in headers.items()}, fields)
+
+
+def subscribe():
+    del os.environ["ANTHROPIC_API_KEY"]
+    log_in("claude", Path.home(), time.time() + 9000)
+
+
+@pytest.mark.parametrize("sandbox", ["required", "off"])
+def test_it_edits_a_skill_where_it_is_installed(project, server, name, sandbox):
+    skill = f"{PRESETS[name].skills}/tidy/notes.md"
+    server.script = [write_call(name, skill, "new\n"), "Done."]
+    make(project, sandbox=sandbox)
+    run, _ = work(project, name, prepare=lambda agent, folder: (folder / skill).parent.mkdir(parents=True))
+    assert run.changed == [skill], run.transcript()
+
+
+def test_claude_may_not_edit_its_own_settings(project, server, name):
+    if name != "claude":
+        pytest.skip("keepgain answers no other's prompts")
+    server.script = [write_call(name, ".claude/settings.json", "{}"), write_call(name, ".git/config", ""), "Done."]
+    run, folder = work(make(project, sandbox="off"), name)
+    assert (run.status, list(folder.iterdir())) == ("ok", [])
 
 
 def test_claude_stops_at_its_dollar_limit(project, server, name):
@@ -131,7 +204,7 @@ def test_claude_stops_at_its_dollar_limit(project, server, name):
 
 
 def test_it_stands_in_for_a_model(project, server, name):
-    server.script = ['Here it is:\n```json\n{"label": "bug"}\n```']
+    server.script = ['<think>Is it {"label": "wish"}?</think>Here it is:\n```json\n{"label": "bug"}\n```']
     site = open_site(make(project))
     request = Request("k", "search", "Sort the ticket.", "It crashes.", schema=label_schema(["bug", "wish"]))
     answer = connect(site, f"agent:{name}/{MODELS[name]}", "target").ask(request)

@@ -1,6 +1,7 @@
 """A coding agent at work in a folder. One receipt covers one agent run."""
 
-import json
+import secrets
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +14,10 @@ from keepgain.models.agent_program import Program, judge
 from keepgain.models.agent_provider import AT_ONCE, NO_CAP, Runs
 from keepgain.models.base import Reply, Request
 from keepgain.models.model import Model
+from keepgain.models.replies import without_reasoning
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
+from keepgain.workspace.scratch import make_scratch, remove
 from keepgain.workspace.site import Site
 
 
@@ -26,11 +29,11 @@ class AgentRun:
     receipt: int
     usd: float | None = None
     text: str = ""
-    """Its last message."""
+    """Its last message, without reasoning."""
     steps: list[Json] = field(default_factory=list)
     """In order, each `{"text"}`, `{"tool", "input"}` or `{"result"}`."""
     changed: list[str] = field(default_factory=list)
-    """The paths in its folder that it wrote or removed."""
+    """The paths in its folder that it wrote or removed, even if it then failed."""
     usage: Json | None = None
     seconds: float | None = None
 
@@ -75,7 +78,7 @@ class Agent:
         else:
             cap = "no dollar cap" + ("" if self._holds_cap else " can be enforced")
         limit = f"{program.timeout / 60:g} min" if program.timeout >= 60 else f"{program.timeout:g} s"
-        return f"{program.label}, at most {limit} a run; {cap}"
+        return f"{program.label}, at most {limit} a run; {cap}; paid by {program.login().payer}"
 
     @property
     def access(self) -> Access:
@@ -86,46 +89,73 @@ class Agent:
     ) -> AgentRun:
         """Run it on `request.user`. If this run has paid for that already, `folder` gets the same changes again.
 
-        `wanted` picks, among files in new folders, those that the receipt must keep. Raises `Blocked` or `OverBudget`.
+        `wanted` picks the paths that make an edit, which is kept even if the provider then fails. Without it, such a
+        run is made again, from the folder as it was. Raises `Blocked` or `OverBudget`.
         """
-        work = _Work(self.program, self.access, folder, root, wanted or (lambda path: True))
-        answer = Model(work, self.role, lambda: self.site.receipts).ask(request)
-        if answer.status == "written_off":
+        work = _Work(self.program, self.access, folder, root, wanted)
+        try:
+            answer = Model(work, self.role, lambda: self.site.receipts).ask(request)
+        finally:
+            remove(work.original)
+        if answer.status == "written_off" or not work.payload:
             return AgentRun("written_off", answer.reason, answer.receipt)
-        payload = json.loads(answer.text)
-        status: Literal["ok", "failed"] = "ok" if answer.ok else "failed"
-        reason = answer.reason
+        payload, report = work.payload, work.payload["report"]
         if answer.reused and (lost := agent_files.restore(folder, payload["files"])):
-            status, reason = "failed", f"its receipt could not keep {lost[0]}, which is too large or holds a key"
-        report = payload["report"]
+            reason = f"its receipt could not keep {lost[0]}, which is too large or holds a key"
+            return AgentRun("failed", reason, answer.receipt, answer.usd)
         return AgentRun(
-            status,
-            reason,
+            "ok" if answer.ok else "failed",
+            answer.reason,
             answer.receipt,
             answer.usd,
-            text=report["text"],
-            steps=report["steps"],
+            text=without_reasoning(report["text"]),
+            steps=_spoken(report["steps"]),
             changed=sorted(payload["files"]),
             usage=answer.usage,
             seconds=payload["seconds"],
         )
 
 
+def _spoken(steps: list[Json]) -> list[Json]:
+    """The steps, less the reasoning that a model wrote into its messages."""
+    steps = [{"text": without_reasoning(step["text"])} if "text" in step else step for step in steps]
+    return [step for step in steps if step != {"text": ""}]
+
+
 class _Work(Runs):
-    """A run in a folder. Its answer is the whole payload, so that `Model` does the paying and the waiting."""
+    """One request's run in a folder, as a provider, so that `Model` does the paying and the waiting."""
 
     def __init__(
-        self, program: Program, access: Access, folder: Path, root: Path | None, wanted: Callable[[str], bool]
+        self, program: Program, access: Access, folder: Path, root: Path | None, wanted: Callable[[str], bool] | None
     ) -> None:
         workers = max(program.site.study.parallel.workers, AT_ONCE)
         table = ModelTable.model_validate({"api": "agent", "name": program.label, "concurrency": workers})
         super().__init__(table, program)
         self.access, self.folder, self.root, self.wanted = access, folder, root, wanted
+        self.original = program.site.scratch / f"original-{secrets.token_hex(4)}"
+        self.before: agent_files.Stamps | None = None
+        self.payload: Json = {}
+        """Of the response that was read last."""
 
     def send(self, body: Json) -> Json:
-        before = agent_files.stamps(self.folder)
+        if self.wanted is None:
+            self._start_afresh()
+        if self.wanted is None or self.before is None:
+            self.before = agent_files.stamps(self.folder)
         payload = self.program.run(body["prompt"], self.folder, self.access, root=self.root)
-        return {"payload": payload | {"files": agent_files.changes(self.folder, before, self.wanted)}}
+        files = agent_files.changes(self.folder, self.before, self.wanted or (lambda path: True))
+        return {"payload": payload | {"files": files}}
 
     def read(self, request: Request, response: Json) -> Reply:
-        return replace(judge(response["payload"]), text=json.dumps(response["payload"]))
+        self.payload = response["payload"]
+        edited = self.wanted is not None and any(map(self.wanted, self.payload["files"]))
+        return replace(judge(self.payload, edited=edited), text="")
+
+    def _start_afresh(self) -> None:
+        """Copy the folder before the first try, and put it back before each later one."""
+        if self.before is None:
+            make_scratch(self.program.site.scratch)
+            shutil.copytree(self.folder, self.original, symlinks=True)
+        else:
+            remove(self.folder)
+            shutil.copytree(self.original, self.folder, symlinks=True)

@@ -11,16 +11,22 @@ from keepgain.workspace.scratch import remove
 from keepgain.workspace.versions import LITTER
 
 MAX_BYTES = 16 << 20
+_DEEPEST = 200
 Stamps = dict[str, tuple[int, int, int, int]]
 
 
 def stamps(folder: Path) -> Stamps:
     found = {}
     for parent, folders, files in os.walk(folder):
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        folders[:] = [name for name in folders if name not in (".git", *LITTER)]
+        links = [name for name in folders if os.path.islink(Path(parent, name))]  # noqa: PTH114 - it never raises
+        too_deep = parent.count("/") > _DEEPEST
+        folders[:] = [name for name in folders if name not in (".git", *LITTER) and not too_deep]
         for name in (*files, *links):
-            info = (path := Path(parent, name)).lstat()
+            path = Path(parent, name)
+            try:
+                info = path.lstat()
+            except OSError:
+                continue
             if stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
                 found[path.relative_to(folder).as_posix()] = (info.st_mode, info.st_size, info.st_mtime_ns, info.st_ino)
     return found

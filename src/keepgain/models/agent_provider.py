@@ -1,7 +1,6 @@
 """An agent program in a model's place, for a user who has a subscription and no key."""
 
 import json
-import re
 import secrets
 from dataclasses import replace
 
@@ -29,6 +28,9 @@ class Runs(Provider):
 
     def problem(self) -> str | None:
         return self.program.problem()
+
+    def payer(self) -> str:
+        return self.program.login().payer
 
     def body(self, request: Request) -> Json:
         return {"agent": self.program.label, "args": list(self.program.args), "prompt": request.user}
@@ -64,18 +66,4 @@ class AgentProvider(Runs):
         reply = judge(response["payload"])
         if reply.kind == "unusable":  # the agent failed, and a missing answer is not a wrong one
             return replace(reply, kind="uncertain")
-        text = _json_in(reply.text) if request.schema else reply.text
-        return replace(reply, text=text, model=response["payload"]["report"]["model"])
-
-
-def _json_in(text: str) -> str:
-    """The last JSON object in a message. Nothing holds an agent to a schema, and it may add a fence or a remark."""
-    found, end = text, 0
-    for match in list(re.finditer(r'\{\s*"', text))[:200]:
-        if match.start() >= end:
-            try:
-                end = json.JSONDecoder().raw_decode(text, match.start())[1]
-            except (ValueError, RecursionError):
-                continue
-            found = text[match.start() : end]
-    return found
+        return replace(reply, model=response["payload"]["report"]["model"] if reply.kind == "answer" else None)

@@ -34,10 +34,11 @@ class AgentEdits:
         )
         request = Request(f"propose/{task.n}/{task.repair}/agent", "proposal", "", prompt, loose=True)
         run = agent.run(request, task.workdir, root=task.root(site.repo.prefix), wanted=site.scope.editable)
-        # An agent that stops at its dollar limit has often made its edit, and that is paid for.
-        if run.status != "ok" and not (run.reason == "error_max_budget_usd" and run.changed):
+        # An agent that ends in an error or at a limit has often made its edit, and that is paid for.
+        if run.status != "ok" and not any(map(site.scope.editable, run.changed)):
             raise ProposerFailed(f"{agent.program.name} failed: {run.reason}")
-        return proposal_from(task, run.text, run.changed, {"receipts": [run.receipt]})
+        data = {"receipts": [run.receipt]} | ({} if run.status == "ok" else {"cut_short": run.reason})
+        return proposal_from(task, run.text, run.changed, data)
 
     def _agent(self) -> Agent:
         table = self.table

@@ -18,7 +18,7 @@ class AgentProposer(Table):
     model: str | None = None
     """The agent's own name for a model; by default the one that it is set to."""
     timeout: Duration = 1800.0
-    """The limit on one agent run."""
+    """The limit on one agent run, its own retries included. An edit that it has made by then is measured."""
     usd: float | None = Field(None, gt=0)
     """What one agent run may cost; only claude holds itself to it, by default to a tenth of `budget.usd`."""
     args: list[str] = Field(default=[])

@@ -52,6 +52,19 @@ def test_a_mistyped_model_may_be_mended_until_it_has_answered(job):
         job.resume(RULES)
 
 
+def test_after_a_change_of_effort_no_earlier_answer_is_used(job):
+    def script(call):
+        thinks_too_long = "reasoning_effort" not in call.body and truth(call.user) != "bug"
+        return Say("", ending="cut") if thinks_too_long else classify(call)
+
+    job.server.script = script
+    with pytest.raises(Blocked, match="lower its `effort`"):
+        job.study(tickets(20)).run(RULES)
+    earlier = len(job.server.calls)
+    assert job.study(model='effort = "low"').resume(RULES).outcome.verdict == "confirmed"
+    assert min(sample.detail["receipt"] for sample in job.state.of_best[job.state.baseline]) > earlier
+
+
 def test_a_flaky_grader_is_asked_again(job):
     asked = []
 

@@ -224,8 +224,6 @@ def test_a_baseline_that_is_cut_off_blocks_until_it_has_room(job):
     job.server.script = script
     with pytest.raises(Blocked, match="raise the model's `max_output_tokens`"):
         job.study(tickets(20), model="max_output_tokens = 8").run(RULES[0])
-    with pytest.raises(InputError, match="modelSha256"):
-        job.study(model="temperature = 1.0").resume(RULES[0])
     with pytest.raises(InputError, match="were edited or removed"):
         job.study(tickets(19), model="max_output_tokens = 64").resume(RULES[0])
     assert verdicts(job.study(tickets(21)[::-1], model="max_output_tokens = 64").resume(RULES[0])) == ["keep"]

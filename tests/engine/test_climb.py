@@ -90,7 +90,7 @@ def test_a_plateau_counts_valid_experiments_only(project):
 
 @pytest.mark.parametrize(("command", "count", "why"), [("exit 7", 3, "status 7"), ("true", 10, "changes nothing")])
 def test_a_proposer_that_gives_only_junk_stops_the_run(project, command, count, why):
-    status = make(project, proposer={"command": command}).run("run", "--yes")
+    status = make(project, proposer={"command": command}).run("run", "--yes", status=1)
     assert why in " ".join(status.stdout.split("Stopped")[1].split())
     assert (project.status()["stop"], len(project.verdicts())) == ("proposer", count)
 
@@ -172,7 +172,8 @@ def test_the_confirmation_uses_unseen_seeds_fresh_paths_and_its_own_command(proj
     status = climb(project, to(60), bench=bench, measure={"confirm_command": "sh bench.sh other"})
     assert (verdicts(status), status["outcome"]["verdict"]) == (["keep"], "unconfirmed")
     rows = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
-    search, pairs = [row for row in rows if row[0] == "search"], rows[-60:]
+    search, pairs, stress = [row for row in rows if row[0] == "search"], rows[-80:-20], rows[-20:]
+    assert {row[3] for row in stress} == {"60"} and len({row[1] for row in pairs + stress}) == 50
     for column in (1, 2):
         assert not {row[column] for row in search} & {row[column] for row in pairs}
     assert all(one[1] == other[1] and one[3] != other[3] for one, other in zip(pairs[::2], pairs[1::2], strict=True))

@@ -32,13 +32,15 @@ def test_a_version_is_built_once_and_linked_data_is_there(project, tmp_path):
     status = project.json("run", "--yes")
     assert verdicts(status) == ["keep", "crash"] and "build" in reasons(status)[1]
     assert status["outcome"]["best"] == 95
-    assert sorted((tmp_path / "builds").read_text().split()) == ["100", "100", "90", "90", "x"]
+    builds = (tmp_path / "builds").read_text().split()
+    # The baseline and the keep; three failed builds, and the best's to clear the machine; the confirmation.
+    assert builds[:6] == ["100", "90", "x", "90", "x", "x"] and sorted(builds[6:]) == ["100", "90"]
     assert project.read("data/n") == "5\n"
 
 
 def test_a_timeout_is_never_the_best_and_ends_the_whole_tree(project):
     bench = f"{BENCH}grep -q hang src/value && {{ setsid sleep 300 & (sleep 300 &); sleep 300; }}\nsetsid sleep 300 &"
-    status = climb(project, to("50 hang"), bench=bench, measure={"timeout": "3s"})
+    status = make(project, to("50 hang"), bench=bench, measure={"timeout": "3s"}).json("run", "--yes", status=1)
     assert verdicts(status) == ["crash"] and "timed out" in reasons(status)[0]
     assert status["experiments"][0]["score"] is None and status["outcome"]["verdict"] == "unchanged"
     assert live_commands() == []
@@ -102,7 +104,8 @@ def test_a_coarse_timer_gives_a_warning_and_no_division_by_zero(project, tmp_pat
 
 def test_five_megabytes_of_output_leave_a_bounded_brief_and_ledger(project, tmp_path):
     bench = f"grep -q loud src/value && {{ head -c 5000000 /dev/zero | tr '\\0' x; exit 1; }}\n{BENCH}"
-    climb(project, [f'echo loud > src/value; cp "$KEEPGAIN_BRIEF" {tmp_path}/brief'], bench=bench)
+    steps = [f'echo loud > src/value; cp "$KEEPGAIN_BRIEF" {tmp_path}/brief']
+    make(project, steps, bench=bench).run("run", "--yes", status=1)
     assert "xxx" in (tmp_path / "brief").read_text() and (tmp_path / "brief").stat().st_size < 20_000
     assert sum(path.stat().st_size for path in (project.root / ".keepgain").rglob("*")) < 300_000
 

@@ -47,7 +47,7 @@ def notes(result):
 def test_a_benchmark_that_fails_now_and_then_for_any_version_costs_no_gain(project, tmp_path, rule):
     bench = f"{counting(tmp_path)}[ $((n % 5)) = 0 ] && exit 1\n{BENCH}"
     result = run(make(project, to(50), bench=bench, referee={"rule": rule}))
-    assert (verdicts(result), result.outcome.verdict, result.outcome.gain) == (["keep"], "confirmed", 0.5)
+    assert (verdicts(result), result.outcome.verdict, result.outcome.best) == (["keep"], "confirmed", 50)
     assert "The measure was flaky" in notes(result) and "The confirmation lost" in notes(result)
     project.run("verify")
 

@@ -31,6 +31,8 @@ class RunState:
     """The sandbox that the run began with. 1: all is visible but a list of names. 2: closed by default."""
     identity: Json = field(default_factory=dict)
     binding: Json = field(default_factory=dict)
+    model_changes: int = 0
+    """How often the owner changed the model before its first score. Earlier answers are then not used."""
     experiments: list[Experiment] = field(default_factory=list)
     kept: list[Experiment] = field(default_factory=list)
     undecided: dict[int, Experiment] = field(default_factory=dict)
@@ -120,7 +122,9 @@ class RunState:
         self._earlier_seconds = self.seconds()
         self._sitting = event["time"]
         self._take(event, "study", "unprotected")
-        self.binding = event.get("binding", self.binding)
+        if event.get("binding", self.binding) != self.binding:
+            self.binding = event["binding"]
+            self.model_changes += 1
         self.blocked = None
         if event["reopen"]:
             self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None

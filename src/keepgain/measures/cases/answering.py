@@ -12,6 +12,7 @@ from keepgain.models import Answer, Model, Request
 from keepgain.models.reasoning import without_reasoning
 from keepgain.store.files import Json, sha256
 from keepgain.store.records import Draw
+from keepgain.store.state import RunState
 from keepgain.study.cases import CaseMeasure
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.site import Site
@@ -47,11 +48,12 @@ class Asking:
         cases: Mapping[str, Case],
         prompt: Callable[[str], str],
         schema: Json | None,
-        setup: Json,
+        state: RunState,
     ) -> None:
         self._site, self._model, self._cases, self._prompt, self._schema = site, model, cases, prompt, schema
-        self._recall = setup.get("recall", {})
-        self._first_cap = setup["max_output_tokens"]
+        self._recall = state.setup.get("recall", {})
+        self._first_cap = state.setup["max_output_tokens"]
+        self._generation = f"/model-{state.model_changes}" if state.model_changes else ""
         self._resolved: str | None = None
 
     def answer(self, job: Job) -> list[Said]:
@@ -64,7 +66,7 @@ class Asking:
     def _request(self, job: Job, draw: Draw) -> Request:
         case, prompt = self._cases[draw.case or ""], self._prompt(draw.commit)
         purpose = f"confirm-{draw.side}" if job.stage == "confirm" else "best" if draw.side == "best" else "race"
-        key = f"{stem(purpose, prompt)}/{sha256(case.input)[:16]}/{draw.repeat}"
+        key = f"{stem(purpose, prompt)}/{sha256(case.input)[:16]}/{draw.repeat}{self._generation}"
         return Request(key, job.stage, prompt, case.input, self._schema, case=case.id, repetition=draw.repeat)
 
     def _ask(self, requests: Sequence[Request]) -> list[Answer]:

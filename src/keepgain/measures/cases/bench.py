@@ -33,7 +33,7 @@ class CasesBench:
         self._development = set(Layout.of(state).ids("development"))
         self._copies, self._graders_copy = Copies(site, slot), Copies(site, slot)
         self._answerer: Answerer = (
-            Asking(site, measure.model, measure.cases, measure.prompt, measure.schema, state.setup)
+            Asking(site, measure.model, measure.cases, measure.prompt, measure.schema, state)
             if table.model
             else Running(site, table, measure.cases, self._development, self._copies, slot)
         )

@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import sys
 import tomllib
 import venv
 from pathlib import Path
@@ -82,6 +83,7 @@ def test_home_data_and_untracked_files_are_closed(study, project, home, tmp_path
     home.write(dict.fromkeys(names, "planted") | tools | {".cargo/registry/crate": "code"})
     folders = [home.root, project.root, *((home.root / name).parent for name in tools)]
     monkeypatch.setenv("PATH", os.pathsep.join(["/usr/bin", "/bin", *map(str, folders)]))
+    monkeypatch.setenv("npm_config_userconfig", str(home.root / ".npmrc"))
     monkeypatch.chdir(home.root)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("service.sock")
@@ -98,6 +100,7 @@ def test_toolchains_work_through_symlinks_and_venvs(study, project, home, monkey
             ".sdk/tool/1.2/lib/part": "tool\n",
             ".sdk/tool/1.2/.env": "planted\n",
             "elsewhere/extra.py": "print('extra')\n",
+            "elsewhere/.env.local": "planted\n",
             "libraries/a.so": "library\n",
         }
     )
@@ -111,7 +114,7 @@ def test_toolchains_work_through_symlinks_and_venvs(study, project, home, monkey
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{home.root}/libraries:{os.environ.get('LD_LIBRARY_PATH', '')}")
     run = study(link=[".venv"], files={"src/mine.py": "pass\n"})
     done = run(
-        "tool; .venv/bin/python -c 'import extra'; cat ~/libraries/a.so; touch ~/.cache/a; ! cat ~/.sdk/*/*/.env"
+        "tool; .venv/bin/python -c 'import extra'; cat ~/libraries/a.so; touch ~/.cache/a; ! cat ~/*/.env* ~/.sdk/*/*/.env"
     )
     assert done.ok and done.stdout == "tool\nextra\nlibrary\n"
     failed = run(".venv/bin/python -c 'import mine'")
@@ -160,6 +163,15 @@ def test_a_failure_gives_the_line_that_mends_it(study, home, monkeypatch, script
     failed = run("sh bench.sh")
     assert not failed.ok and suggested(run.site.shell.sandbox.advice(failed.output)) == lines
     assert study(bench=script, sandbox=lines)("sh bench.sh").ok
+
+
+def test_a_script_outside_the_project_is_searched_and_its_folder_offered(study, home, monkeypatch):
+    home.write({"bench/run.py": "import os, helper; os.environ.get('BENCH_SIZE')\n", "bench/helper.py": "pass\n"})
+    monkeypatch.setenv("BENCH_SIZE", "9")
+    command = f"{os.path.realpath(sys.executable)} -S ~/bench/run.py"
+    run = study(measure={"command": command})
+    assert suggested(withheld_row(run.site)) == {"pass_env": ["BENCH_SIZE"]}
+    assert suggested(run.site.shell.sandbox.advice(run(command).output)) == {"readable": ["~/bench"]}
 
 
 @pytest.mark.parametrize("mode", ["required", "off"])

@@ -26,7 +26,7 @@ def safe_reason(site: Site, failure: Failure) -> str:
     """The reason to record for a failure. Records reach proposers, so with hidden files only the log has it all."""
     if not site.study.hidden:
         return failure.reason
-    return getattr(failure, "summary", "") or "it failed when it was run (the owner's log says how)"
+    return failure.summary or "it failed when it was run (the owner's log says how)"
 
 
 def withholds_results(site: Site) -> bool:

@@ -52,7 +52,7 @@ def withheld_row(site: "Site") -> str:
     sandbox = site.shell.sandbox
     text = f"{plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
     if not sandbox.absent:
-        text = f"your home folder, untracked files, other data, and {text}"
+        text = f"your home folder (~/.cache starts empty each time), untracked files, other data, and {text}"
     names, paths = withheld.mentioned(sandbox)
     if names or paths:
         text += f". Of those, the project mentions some. To give them, {withheld.lines_to_add(sandbox, names, paths)}"
@@ -90,9 +90,11 @@ def _proposer_commands(study: Study) -> list[Command]:
 
 
 def _mentions(site: "Site") -> withheld.Mentions:
-    named = {os.path.normpath(word) for command in _candidate_commands(site.study) for word in words(command)}
-    files = sorted(site.files.keys() - site.private_files, key=lambda path: (path not in named, path.count("/"), path))
-    return withheld.find_mentions(site.base / path for path in files)
+    """Search the scripts that commands name, wherever they lie, and then the baseline's files from the top down."""
+    named = [word for command in _candidate_commands(site.study) for word in words(command)]
+    scripts = list(filter(os.path.isfile, site.shell.sandbox.paths(named)))
+    files = sorted(site.files.keys() - site.private_files, key=lambda path: (path.count("/"), path))
+    return withheld.find_mentions([*map(Path.resolve, scripts), *(site.base / path for path in files)])
 
 
 def _view(site: "Site", sandbox: Sandbox, role: Role) -> View:
@@ -108,7 +110,8 @@ def _view(site: "Site", sandbox: Sandbox, role: Role) -> View:
     for path in writable:
         if not path.exists():
             path.mkdir(parents=True)
-    mounts.add("write", writable, replacing=["read"])
+    may_hold_hidden_text = role == "profiler" and site.study.hidden
+    mounts.add("empty" if may_hold_hidden_text else "write", writable, replacing=["read"])
     # A study may lie inside a folder of logins, as a skill in ~/.claude does.
     logins = [path for path in _closed_logins(site, role) if path not in [*writable, *site.base.parents]]
     mounts.add("closed", logins, replacing=["read"])

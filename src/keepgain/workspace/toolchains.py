@@ -35,7 +35,8 @@ _INSTALLATION = ("pyvenv.cfg", "conda-meta", "libexec", "jmods", "go.env", "Cell
 """A folder with one of these is a toolchain's own, so all of it is shown."""
 _LIBRARIES = ("lib", "lib64", "libexec", "include")
 _PREFIX_PARTS = (*_LIBRARIES, "share", "conf", "jre", "pkg", "versions")
-_LOGINS = (".env*", ".npmrc", ".condarc", "pip.conf", "credentials*", "etc/npmrc", "conf/settings.xml")
+_LOGINS = re.compile(r"\.env(rc|\..*)?|credentials(\.toml|\.json)?|\.npmrc|\.netrc|\.pypirc")
+_MAY_HOLD_LOGINS = (".condarc", "pip.conf", "etc/npmrc", "settings.xml", "gradle.properties", ".git/config")
 _POINTERS = ("*.pth", "*.egg-link", "__editable__*.py")
 
 
@@ -106,6 +107,10 @@ class Toolchains:
         real = path.resolve()
         if real in self._shared or real.parts[1] in ("dev", "proc", "run"):
             return False
+        if real.is_dir():
+            self.logins += _logins_in(real)
+        elif path in _logins_in(path.parent):
+            return False
         self.shown.append(path)
         return True
 
@@ -119,7 +124,7 @@ class Toolchains:
         self.add(path)
 
     def _add_program(self, program: Path) -> None:
-        self._show(program)
+        self.shown.append(program)
         for file in (program, program.resolve()):
             if "node_modules" in file.parts:
                 self._show(Path(*file.parts[: file.parts.index("node_modules") + 1]))
@@ -151,7 +156,6 @@ class Toolchains:
         self._prefixes.add(prefix)
         parts: tuple[str, ...] = _LIBRARIES
         if real not in self._shared:
-            self.logins += [file for pattern in _LOGINS for file in prefix.glob(pattern) if file.is_file()]
             parts = (".",) if _is_installation(prefix) else _PREFIX_PARTS
         for part in parts:
             self._add_library(prefix / part)
@@ -172,6 +176,13 @@ def not_public() -> list[Path]:
     """What this user can read in /etc and others cannot, such as the host's keys for root."""
     paths = [path for pattern in ("*", "*/*") for path in Path("/etc").glob(pattern)]
     return [path for path in paths if os.access(path, os.R_OK) and not path.lstat().st_mode & 0o004]
+
+
+def _logins_in(folder: Path) -> list[Path]:
+    found = [folder / name for name in _MAY_HOLD_LOGINS if HOLDS_LOGIN.search(_text(folder / name))]
+    with suppress(OSError), os.scandir(folder) as entries:
+        found += [Path(entry) for entry in entries if _LOGINS.fullmatch(entry.name) and entry.is_file()]
+    return found
 
 
 def _is_installation(folder: Path) -> bool:

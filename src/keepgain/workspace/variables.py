@@ -14,7 +14,7 @@ WAY_BACK = re.compile(
     r"|GITHUB_(TOKEN|ENV|OUTPUT|PATH|STATE|STEP_SUMMARY|WORKSPACE)|SSH_AUTH_SOCK|OLDPWD)"
 )
 """Push credentials, and variables that lead to the owner's repository or to later steps of a job."""
-HOLDS_LOGIN = re.compile(r"://[^/\s]*@|password|passphrase|token\s*[=:>]|secret|authorization", re.IGNORECASE)
+HOLDS_LOGIN = re.compile(r"://[^/\s]*@|password|passphrase|token\s*[=:>]|secret|_auth|authorization", re.IGNORECASE)
 """A value or a settings file with a login in it."""
 
 

@@ -25,6 +25,7 @@ _READ_ONLY = re.compile(r"Read-only file system|EROFS|readonly database", re.IGN
 _NO_NETWORK = re.compile(
     r"Network is unreachable|resolve host|name resolution|Connection refused|ECONNREFUSED|ENOTFOUND|EAI_AGAIN"
 )
+_NO_KEY = re.compile(r"api.?key|auth.?token", re.IGNORECASE)
 _NO_MODULE = re.compile(r"No module named|Cannot find module")
 
 
@@ -83,10 +84,14 @@ def advice(sandbox: "Sandbox", output: str, role: "Role") -> str:
     said = set(NAME.findall(output))
     names = [name for name in variables(sandbox) if name in said] if role != "proposer" else []
     readable = _hidden(sandbox, role, _paths_in(output))
+    if _NO_MODULE.search(output):  # a script that a command names is shown without its neighbours
+        readable += _hidden(sandbox, role, [path.parent for path in _paths_in(output) if path.suffix])
     writable = _written(sandbox, role, output)
     readable = [path for path in readable if path not in writable]
     if not (names or readable or writable) and role != "proposer":
         names, readable = mentioned(sandbox)
+        if _NO_KEY.search(output):
+            names += filter(sandbox.is_key, variables(sandbox))
         if sandbox.network:  # such as a proxy's address with a password in it
             names += [name for name in variables(sandbox) if TOOLS.fullmatch(name) or SERVERS.fullmatch(name)]
     hints = []

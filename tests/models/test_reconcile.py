@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.server import Drop, Raw, Server
+from support.server import Drop, Fail, Raw, Server
 
 from keepgain.store.calls import read_calls
 from keepgain.store.spend import read_spend, verify_receipts
@@ -137,3 +137,41 @@ def test_receipts_of_format_1_still_open():
         ("unknown", "write-off"),
     ]
     assert (verify_receipts(folder), read_spend(folder)["usd"]) == ([], 0.75)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way_out", [["resume"], ["finish", "--abandon"]])
+def test_every_command_notices_lost_receipts_and_reconcile_leads_out(project, way_out):
+    with Server() as server:
+        write_study(project, server)
+        run_until(project, server, 6, signal.SIGTERM, "run", "--yes")
+        sent = len(server.calls)
+        for path in calls_folder(project).glob("000[4-9].*"):
+            path.unlink()
+        (calls_folder(project) / "0002.success.json").write_bytes(b"")
+        status = project.status()
+        assert (status["spend"]["calls"], status["spend"]["missing"]) == (sent, sent - 2)
+        assert "missing" in project.run("status").stdout
+        assert "keepgain reconcile" in project.run(*way_out, status=3).stderr
+        project.run("verify", status=1)
+        assert len(server.calls) == sent
+        project.run("reconcile", "--yes")
+        assert len(project.json("reconcile", "--resend")["calls"]) == sent - 2
+        status = project.json(*way_out)
+    assert (status["state"], status["spend"]["calls"]) == ("finished", len(server.calls))
+    assert "were lost" in project.run("verify").stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_ends_a_long_wait(project, workers):
+    with Server(
+        lambda call: Fail(429, headers={"retry-after": "7200"}) if "care" in call.system else answer(call)
+    ) as server:
+        write_study(project, server, f"[parallel]\nworkers = {workers}\n")
+        process = project.spawn("run", "--yes")
+        while process.poll() is None and not list(project.root.glob(".keepgain/*/calls/*/*.error.json")):
+            threading.Event().wait(0.05)
+        process.terminate()
+        assert process.wait(timeout=120) == 130
+    assert project.status()["spend"]["uncertain"] == 0

@@ -1,7 +1,23 @@
+import errno
 import hashlib
 import json
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from itertools import count
 
+import pytest
 from support.climb import climb, make, to
+from support.project import Project
+
+from keepgain.engine import promote as promotion
+from keepgain.engine.session import open_session
+from keepgain.errors import Blocked, InputError
+from keepgain.study.place import find_place
 
 
 def state_file(project, folder):
@@ -87,3 +103,191 @@ def test_a_plain_folder_gets_the_exact_bytes(project):
     assert (project.root / "src/value").read_bytes() == b"90 \r\n"
     assert (project.root / "src/sub/run").stat().st_mode & 0o100
     assert not (project.root / "src/old").exists() and not (project.root / ".git").exists()
+
+
+EDITS = (
+    "echo 90 > src/value; rm -r src/gone src/swapped; echo file > src/swapped; rm src/opened; mkdir -p src/opened/deep;"
+    "echo x > src/opened/deep/x; chmod +x src/run; ln -s value src/link; echo new > src/big.bin"
+)
+FILES = {f"src/{name}": "old\n" for name in ("gone/x", "swapped/x", "opened", "run", "big.bin")}
+WRITES = ("replace", "unlink", "mkdir", "rmdir", "fsync")
+
+
+@pytest.fixture(scope="module")
+def finished_runs():
+    return {}
+
+
+@pytest.fixture
+def finished(request, project, finished_runs, tmp_path_factory):
+    """A finished run with every kind of change, in a git repository or, with the parameter False, a plain folder."""
+    git = getattr(request, "param", True)
+    if git not in finished_runs:
+        first = make(Project(tmp_path_factory.mktemp("finished")), [EDITS], files=FILES, git=git)
+        first.run("run", "--yes")
+        finished_runs[git] = first.root
+    project.again = lambda: shutil.rmtree(project.root) or shutil.copytree(finished_runs[git], project.root)
+    project.again()
+    return project
+
+
+def snapshot(project):
+    """All that the owner can see of their folder."""
+    seen = {}
+    for path in project.root.glob("src/**/*"):
+        seen[str(path.relative_to(project.root))] = path.lstat().st_mode, path.is_file() and path.read_bytes()
+    if (project.root / ".git").exists():
+        seen["git"] = project.git("rev-parse", "HEAD"), project.git("--no-optional-locks", "status", "--porcelain")
+        seen["locks"] = list(project.root.glob(".git/**/*.lock"))
+    return seen
+
+
+def promote_here(project):
+    with open_session(find_place(project.root)) as session:
+        session.attach(session.site.folder.open())
+        found = promotion.examine(session, unconfirmed=False)
+        promotion.promote(session, found, json.dumps(promotion.approve(session, found)).encode())
+
+
+def promote_with_fault(project, step, fault):
+    """Promote in a process group of its own, with `fault` before write number `step`. Whether it came to that."""
+    writes = multiprocessing.RawValue("i", 0)
+
+    def faulty(call):
+        def wrapper(*arguments, **options):
+            writes.value += 1
+            if writes.value == step:
+                fault(leader)
+            return call(*arguments, **options)
+
+        return wrapper
+
+    reading, writing = os.pipe()
+    if (leader := os.fork()) == 0:
+        try:
+            os.setsid()
+            leader = os.getpid()
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            for name in WRITES:
+                setattr(os, name, faulty(getattr(os, name)))
+            promote_here(project)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        pipe.read()  # until the child that outlives a kill has ended too
+    os.waitpid(leader, 0)
+    return writes.value >= step
+
+
+def full_disk(_):
+    if sys._getframe(1).f_locals["call"].__name__ not in ("unlink", "rmdir"):  # these need no room
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def power_cut(leader):
+    os.kill(leader, signal.SIGKILL)
+    os._exit(0)
+
+
+FAULTS = {
+    **{
+        name: lambda leader, name=name: os.killpg(leader, getattr(signal, name))
+        for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")
+    },
+    "full disk": full_disk,
+    "power cut": power_cut,
+}
+
+
+def fault_at_steps(finished, fault, steps):
+    before = snapshot(finished)
+    promote_here(finished)
+    after = snapshot(finished)
+    assert finished.read("src/link") == "90\n"
+    outcomes = set()
+    for step in steps:
+        finished.again()
+        if not promote_with_fault(finished, step, FAULTS[fault]):
+            break
+        found = snapshot(finished)
+        outcomes.add("before" if found == before else "after" if found == after else "between")
+        assert fault == "power cut" or found in (before, after), step
+        with suppress(InputError):  # it was complete
+            promote_here(finished)
+        assert snapshot(finished) == after, step
+        assert next(finished.root.glob(".keepgain/*/ledgers/*")).read_text().count('"promotion"') == 1, step
+    finished.run("verify")
+    return outcomes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("finished", [True, False], ids=["git", "plain"], indirect=True)
+def test_a_fault_at_any_step_leaves_all_or_nothing_and_a_retry_completes_it(finished, fault):
+    assert fault_at_steps(finished, fault, count(1)) >= {"before", "after"}
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "full disk"])
+def test_a_fault_in_mid_swap_leaves_all_or_nothing(finished, monkeypatch, fault):
+    monkeypatch.setattr(sys.modules[__name__], "WRITES", ["replace"])
+    assert fault_at_steps(finished, fault, [6]) == {"after" if fault == "SIGKILL" else "before"}
+
+
+def test_a_retry_after_a_power_cut_keeps_an_edit_that_was_made_meanwhile(finished, monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "WRITES", ["replace"])
+    promote_with_fault(finished, 6, power_cut)
+    assert (finished.read("src/big.bin"), finished.read("src/value")) == ("new\n", "100\n")
+    finished.write({"src/big.bin": "mine\n"})
+    with pytest.raises(Blocked, match=r"uncommitted work in src/big\.bin\."):
+        promote_here(finished)
+    assert finished.read("src/big.bin") == "mine\n"
+    finished.write({"src/big.bin": "old\n"})
+    promote_here(finished)
+    assert finished.read("src/value") == "90\n"
+    assert finished.git("diff-index", "HEAD") == ""
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "reason"),
+    [
+        ({".git/index.lock": "theirs"}, "index.lock exists"),
+        ({".git/refs/heads/main.lock": ""}, "main.lock"),
+        ({"src/swapped/mine": ""}, "uncommitted work in src/swapped/mine"),
+        ({".git/info/attributes": "*.bin filter=lossy\n"}, "not measured"),
+        ({".git/info/attributes": "*.bin filter=meddling\n"}, "uncommitted work in src/value"),
+    ],
+)
+def test_a_promotion_that_cannot_be_completed_changes_nothing(finished, obstacle, reason):
+    finished.git("config", "filter.lossy.smudge", "echo other")
+    finished.git("config", "filter.meddling.smudge", "echo mine > src/value; cat")
+    before = snapshot(finished.write(obstacle))
+    with pytest.raises(Blocked, match=reason):
+        promote_here(finished)
+    if "src/value" in reason:
+        assert finished.read("src/value") == "mine\n"
+        finished.write({"src/value": "100\n"})
+    assert snapshot(finished) == before
+    assert not list(finished.root.glob(".keepgain/*/approvals"))
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
+def test_promoted_commits_are_signed_or_nothing_is_promoted(finished, tmp_path):
+    key, signers = tmp_path / "key", tmp_path / "signers"
+    settings = {"commit.gpgsign": "true", "gpg.format": "ssh", "user.signingkey": key}
+    finished.write({"keepgain.toml": finished.read("keepgain.toml") + "# needs a merge\n"})
+    owners = finished.commit().git("rev-parse", "HEAD")
+    for name, value in (settings | {"gpg.ssh.allowedSignersFile": signers}).items():
+        finished.git("config", name, str(value))
+    before = snapshot(finished)
+    with pytest.raises(Blocked, match="signing failed"):
+        promote_here(finished)
+    assert snapshot(finished) == before
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    signers.write_text(f"* {key.with_suffix('.pub').read_text()}")
+    promote_here(finished)
+    assert finished.git("log", "--format=%G?", f"{owners}..").split() == ["G", "G"]
+    status, shown = finished.status(), "--format=%T %an %aI %B"
+    assert finished.git("log", "-1", shown, "HEAD^2") == finished.git("log", "-1", shown, status["branch"])
+    assert status["promoted"]
+    finished.run("verify")

@@ -80,7 +80,10 @@ def hold(
     with opened(study) as session:
         session.attach(session.site.folder.open())
         promotion.hold(session, message)
-        print(f"Run {session.state.id} is held. Your files are unchanged, and `keepgain promote` stays open to you.")
+        files = "Your files are unchanged"
+        if promotion.intent_path(session.site.place).exists():
+            files = "An earlier promotion was cut short, so some of your files may have changed"
+        print(f"Run {session.state.id} is held. {files}, and `keepgain promote` stays open to you.")
 
 
 @app.command()

@@ -1,20 +1,22 @@
 """The owner's decision on a finished run. Promotion is the only thing that changes the owner's files."""
 
 import getpass
-import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from keepgain.engine.confirm import version_sha256
 from keepgain.engine.session import Session
-from keepgain.errors import Blocked, InputError, KeepgainError
-from keepgain.store.files import Json, now, read_json, sha256, write_bytes, write_json
-from keepgain.store.layout import StateFolder
-from keepgain.workspace.git import ABSENT, EXECUTABLE, SYMLINK, Change, GitError, join, run_git
+from keepgain.errors import Blocked, InputError
+from keepgain.store.files import Json, now, read_json, sha256, write_json
+from keepgain.study.place import Place
+from keepgain.workspace import landing, signing
+from keepgain.workspace.git import ABSENT, Change, GitError
 from keepgain.workspace.scope import within
-from keepgain.workspace.versions import current_version, uncommitted
+from keepgain.workspace.swap import Swap, uninterrupted
+from keepgain.workspace.versions import current_version
 
 _SCHEDULE = re.compile(r"(^|/)(\.github/workflows/autoresearch[^/]*\.yml|keepgain-schedule[^/]*\.json)$")
 """`keepgain schedule` changes these between a run and its promotion."""
@@ -58,7 +60,7 @@ def examine(session: Session, *, unconfirmed: bool) -> Promotion:
     head = current_version(repo, site.study, site.scope)
     done = _installed(session, head, changes)
     _refuse_if_moved(session, head, done)
-    _refuse_if_in_the_way(session, [change for change in changes if change.path not in done])
+    _refuse_if_in_the_way(session, [change for change in changes if change.path not in done], head)
     hashes = sha256(path.read_bytes()), candidate, version_sha256(site, state.baseline)
     return Promotion(changes, *hashes, head, done)
 
@@ -88,13 +90,11 @@ def _refuse_if_moved(session: Session, head: str, done: set[str]) -> None:
         )
 
 
-def _refuse_if_in_the_way(session: Session, changes: list[Change]) -> None:
-    site, repo = session.site, session.site.repo
-    touched = {change.path for change in changes}
-    dirty = [path for path in uncommitted(repo) if path in touched]
-    new = [change.path for change in changes if change.old_mode == ABSENT]  # git's status leaves out ignored files
-    dirty += [path for path in new if (site.base / path).is_file() or (site.base / path).is_symlink()]
-    if dirty:
+def _refuse_if_in_the_way(session: Session, changes: list[Change], head: str) -> None:
+    repo = session.site.repo
+    if changes and not repo.own and (repo.git_dir / "MERGE_HEAD").exists():
+        raise Blocked("A merge is under way in your checkout. Conclude or abort it, and promote again.")
+    if dirty := landing.in_the_way(repo, changes, head, session.state.best):
         raise Blocked(
             f"Promotion would overwrite uncommitted work in {_some(dirty)}. Stash or move that, and promote again."
         )
@@ -146,26 +146,75 @@ def check_approval(approval: object, run: str, result_sha256: str, candidate_sha
         raise InputError(f"The approval is not for exactly this result, or is incomplete: {'; '.join(faults)}.")
 
 
-def write_promotion(folder: StateFolder, run: str, approval_sha256: str, previous: str, new: str) -> None:
+def promotion_record(run: str, approval_sha256: str, previous: str, new: str) -> Json:
     receipt = {"runId": run, "approvalSha256": approval_sha256, "formatVersion": 1}
-    write_json(folder.promotion(run), receipt | {"previousBaselineSha256": previous, "newBaselineSha256": new})
+    return receipt | {"previousBaselineSha256": previous, "newBaselineSha256": new}
+
+
+@contextmanager
+def promoting(place: Place) -> Iterator[Swap]:
+    """The swap for one try at a promotion. A failure of git or of the disk in it has changed nothing."""
+    try:
+        with Swap(place.private_path / "drafts") as swap:
+            yield swap
+    except (GitError, OSError) as error:
+        raise Blocked(f"Nothing was promoted. Mend this, and promote again: {error}") from None
+
+
+@contextmanager
+def recording(swap: Swap) -> Iterator[None]:
+    """For what is left to do once the owner's files have changed. The drafts go first, which makes room."""
+    swap.discard()
+    try:
+        yield
+    except OSError as error:
+        raise Blocked(
+            f"Your files are promoted, but the run does not record it yet. Mend this, and promote again: {error}"
+        ) from None
+
+
+def intent_path(place: Place) -> Path:
+    """The record of a promotion that has begun to change the owner's files, and has not ended."""
+    return place.private_path / "promoting.json"
 
 
 def promote(session: Session, promotion: Promotion, approval: bytes) -> None:
-    site, state = session.site, session.state
-    write_bytes(site.folder.approval(state.id), approval)
-    if len(promotion.installed) < len(promotion.changes):
-        (_write_files if site.repo.own else _fast_forward)(session, promotion)
-    if wrong := _not_as_measured(session, promotion):
-        raise KeepgainError(
-            f"After promotion, {_some(wrong)} does not hold the bytes that were measured. A git filter or another "
-            f"program changed it; compare with {state.best[:7]}."
-        )
-    write_promotion(site.folder, state.id, sha256(approval), promotion.baseline_sha256, promotion.candidate_sha256)
-    session.ledger.note("promotion", approvalSha256=sha256(approval), commit=state.best, by=reviewer(session))
+    """Install the run's best, all or nothing. If the machine goes down in between, another call completes it."""
+    site, state, repo = session.site, session.state, session.site.repo
+    intent = intent_path(site.place)
+    resumed = intent.exists()
+    left = [change for change in promotion.changes if change.path not in promotion.installed]
+    hashes = sha256(approval), promotion.baseline_sha256, promotion.candidate_sha256
+
+    def install() -> None:
+        write_json(intent, {"formatVersion": 1, "runId": state.id, "from": promotion.head, "to": target})
+        try:
+            if repo.own:
+                swap.apply()
+            else:
+                landing.advance(repo, swap, left, promotion.head, target)
+        except Exception:
+            if not resumed:
+                intent.unlink()
+            raise
+        with recording(swap):
+            landing.remove_emptied(repo, promotion.changes)
+            session.ledger.note("promotion", approvalSha256=sha256(approval), commit=state.best, by=reviewer(session))
+            intent.unlink()
+
+    if resumed:
+        landing.unlock_index(repo)
+    with promoting(site.place) as swap:
+        target = _commit_to_land(session, promotion) if left and not repo.own else promotion.head
+        swap.write(site.folder.approval(state.id), approval)
+        landing.draft_files(repo, swap, left, state.best)
+        swap.write_json(site.folder.promotion(state.id), promotion_record(state.id, *hashes))
+        _refuse_if_in_the_way(session, left, promotion.head)  # filters and signing may have taken minutes
+        uninterrupted(install)
 
 
-def _fast_forward(session: Session, promotion: Promotion) -> None:
+def _commit_to_land(session: Session, promotion: Promotion) -> str:
+    """The commit for the owner's branch. It is the best itself, unless it needs a merge or signatures."""
     repo, state = session.site.repo, session.state
     target = state.best
     if promotion.head != state.baseline:  # only keepgain's own files were committed meanwhile
@@ -173,61 +222,14 @@ def _fast_forward(session: Session, promotion: Promotion) -> None:
             promotion.head, {change.path: (change.new_mode, change.new_blob) for change in promotion.changes}
         )
         target = repo.commit(tree, f"Promote {state.branch}", promotion.head, state.best)
+    if not signing.wants_signatures(repo):
+        return target
     try:
-        run_git(
-            "-c",
-            "merge.autoStash=false",
-            "merge",
-            "--ff-only",
-            "--no-overwrite-ignore",
-            "--quiet",
-            target,
-            cwd=repo.top,
-        )
+        return signing.sign(repo, target, known=[promotion.head, state.baseline])
     except GitError as error:
-        raise Blocked(f"Nothing was promoted. Mend this, and promote again: {error}") from None
-
-
-def _write_files(session: Session, promotion: Promotion) -> None:
-    site = session.site
-    left = [change for change in promotion.changes if change.path not in promotion.installed]
-    for change in sorted(left, key=lambda change: change.new_mode != ABSENT):
-        path = site.base / change.path
-        if change.new_mode in (ABSENT, SYMLINK):
-            path.unlink(missing_ok=True)
-        if change.new_mode == ABSENT:
-            with suppress(OSError):  # as git does, remove the folders that this empties
-                for parent in Path(change.path).parents[:-1]:
-                    (site.base / parent).rmdir()
-            continue
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = site.repo.read(session.state.best, change.path)
-        if change.new_mode == SYMLINK:
-            path.symlink_to(os.fsdecode(data))
-        else:
-            mode = path.stat().st_mode & 0o666 if path.exists() else 0o644
-            write_bytes(path, data, mode=mode | (0o111 if change.new_mode == EXECUTABLE else 0))
-
-
-def _not_as_measured(session: Session, promotion: Promotion) -> list[str]:
-    """Hash the owner's files anew, with no index to say that they are unchanged."""
-    repo, paths = session.site.repo, [change.path for change in promotion.changes]
-    with repo.index() as env:
-        index = Path(env["GIT_INDEX_FILE"])
-        repo.in_copy(repo.top, index, "read-tree", session.state.baseline)
-        repo.in_copy(
-            repo.top,
-            index,
-            "update-index",
-            "--add",
-            "--remove",
-            "--replace",
-            "-z",
-            "--stdin",
-            data=join(map(repo.in_tree, paths)),
-        )
-        tree = repo.text("write-tree", env=env)
-    return [change.path for change in repo.changes(tree, session.state.best)]
+        raise Blocked(
+            f"Nothing was promoted: `commit.gpgsign` is set, and signing failed. Mend this, and promote again: {error}"
+        ) from None
 
 
 def hold(session: Session, reason: str) -> None:

@@ -2,21 +2,22 @@
 
 from pathlib import Path
 
-from keepgain.engine.promote import check_approval, write_promotion
+from keepgain.engine.promote import check_approval, promoting, promotion_record, recording
 from keepgain.errors import Blocked, InputError
 from keepgain.measures.kit.history import History
 from keepgain.measures.kit.screen import ELIGIBLE
 from keepgain.store.calls import read_part
-from keepgain.store.files import Json, read_json, sha256, write_bytes
+from keepgain.store.files import Json, read_json, sha256
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger
 from keepgain.store.spend import verify_receipts
 from keepgain.study.kit import SKILL, read_object
 from keepgain.study.place import Place
+from keepgain.workspace.swap import uninterrupted
 
 
 def promote_kit(place: Place, approval_file: Path) -> str:
-    """Call it under the study's lock. state.json changes last, so a promotion that a kill cut short can be repeated."""
+    """Install the approved candidate, all or nothing, under the study's lock. One that was cut short is completed."""
     folder, approval = StateFolder(place.state_path), read_object(approval_file)
     if folder.pending.exists():
         raise Blocked("A run of this kit is pending. End it first: `keepgain reconcile`, then `keepgain resume`.")
@@ -26,23 +27,33 @@ def promote_kit(place: Place, approval_file: Path) -> str:
     run = str(history.state.get("latestProposalRunId"))
     if approval.get("runId") != run or not folder.result(run).is_file():
         raise InputError(f'Only the latest proposal can be promoted, so the approval\'s `runId` must be "{run}".')
-    if history.state.get("latestPromotionRunId") == run:
-        raise InputError(f"Run {run} has been promoted already.")
     ledger = Ledger(folder.ledger(run))
+    installed = history.state.get("latestPromotionRunId") == run
+    to_note = bool(ledger.head) and not ledger.state.noted("promotion")
+    if installed and not to_note:
+        raise InputError(f"Run {run} has been promoted already.")
     skill, previous = _eligible(folder, run, ledger)
     check_approval(approval, run, sha256(folder.result(run).read_bytes()), sha256(skill))
 
     target = (place.folder / SKILL).resolve()
-    history.require_baseline(previous)
+    history.require_baseline(sha256(skill) if installed else previous)
     if not (folder.promotion(run).exists() and target.read_bytes() == skill):
         history.require_baseline(sha256(target.read_bytes()))
     approved = approval_file.read_bytes()
-    write_bytes(folder.approval(run), approved)
-    write_promotion(folder, run, sha256(approved), previous, sha256(skill))
-    write_bytes(target, skill, mode=target.stat().st_mode & 0o777)
-    if ledger.head and not ledger.state.noted("promotion"):
-        ledger.note("promotion", approvalSha256=sha256(approved), commit=ledger.state.best, by=approval["reviewedBy"])
-    history.write({"baselineSha256": sha256(skill), "latestPromotionRunId": run})
+
+    def install() -> None:
+        swap.apply()
+        with recording(swap):
+            if to_note:
+                by = approval["reviewedBy"]
+                ledger.note("promotion", approvalSha256=sha256(approved), commit=ledger.state.best, by=by)
+
+    with promoting(place) as swap:
+        swap.write(folder.approval(run), approved)
+        swap.write_json(folder.promotion(run), promotion_record(run, sha256(approved), previous, sha256(skill)))
+        swap.write(target, skill)
+        swap.write_json(folder.summary, history.state | {"baselineSha256": sha256(skill), "latestPromotionRunId": run})
+        uninterrupted(install)
     return f"Promoted the approved candidate of run {run}. Commit {SKILL} and {folder.path.name}/."
 
 

@@ -3,12 +3,15 @@
 import base64
 import os
 import re
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from keepgain.errors import Blocked, InputError
 from keepgain.workspace.git import GitError, Repo, join, run_git, split
+from keepgain.workspace.signing import sign_unattended, wants_signatures
+from keepgain.workspace.versions import find_repo
 
 TOKEN = "KEEPGAIN_PUSH_TOKEN"
 _HALF_WRITTEN = ":(exclude,glob)**/.*.tmp"
@@ -16,13 +19,13 @@ _HALF_WRITTEN = ":(exclude,glob)**/.*.tmp"
 
 class Branch:
     def __init__(self, folder: Path) -> None:
-        found = os.fsdecode(run_git("rev-parse", "--absolute-git-dir", "--show-toplevel", cwd=folder, check=False))
-        if len(lines := found.splitlines()) != 2:
+        found = find_repo(folder)
+        if found is None:
             raise InputError(
                 f"{folder} is in no git repository, and a schedule lives in one. Commit and push it first."
             )
-        self.top = Path(lines[1])
-        self.repo = Repo(Path(lines[0]), self.top)
+        self.top = found.top
+        self.repo = Repo(found.git_dir, self.top)
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.top).as_posix()
@@ -83,7 +86,7 @@ class Branch:
         with self.repo.index() as env:
             self.repo.git("read-tree", tip, env=env)
             self._stage(changed, env)
-            commit = self.repo.commit(self.repo.text("write-tree", env=env), message, tip)
+            commit = self._signed(self.repo.commit(self.repo.text("write-tree", env=env), message, tip))
         self._talk("push", "--quiet", remote, f"{commit}:refs/heads/{name}")
         self.repo.set_ref(self.tracking, commit)
         try:
@@ -92,6 +95,14 @@ class Branch:
         except GitError as error:
             raise Blocked(f"The push succeeded, but this checkout is behind it: run `git pull`. ({error})") from None
         return True
+
+    def _signed(self, commit: str) -> str:
+        """The commit, signed if git is set to sign. Paid results are pushed even if the key is locked."""
+        try:
+            return sign_unattended(self.repo, commit) if wants_signatures(self.repo) else commit
+        except GitError as error:
+            print(f"Warning: this commit of the schedule is not signed, since signing failed. {error}", file=sys.stderr)
+            return commit
 
     def _specs(self, paths: Sequence[Path]) -> list[str]:
         return [f":(literal){self.relative(path)}" for path in paths]

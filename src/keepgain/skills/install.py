@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from keepgain.errors import InputError
-from keepgain.store.files import canonical, sha256, write_bytes
+from keepgain.store.files import canonical, sha256
+from keepgain.workspace.swap import Swap, uninterrupted
 
 SHIPPED = Path(__file__).with_name("shipped") / "keepgain"
 AGENTS = {
@@ -30,11 +31,13 @@ def install(agents: Sequence[str], root: Path, *, force: bool = False) -> list[P
             if not force and _edited(folder, files):
                 raise InputError(f"{folder} was edited, or is another skill. Move it away, or pass --force.")
         for folder in folders:
-            for name, data in files.items():
-                write_bytes(folder / name, data)
-            write_bytes(folder / _STAMP, f"{_digest(files)}\n".encode())
+            with Swap(folder / ".drafts") as swap:  # half of an update would pass for an edit
+                for name, data in files.items():
+                    swap.write(folder / name, data)
+                swap.write(folder / _STAMP, f"{_digest(files)}\n".encode())
+                uninterrupted(swap.apply)
     except OSError as error:
-        raise InputError(f"Cannot install the skill at {error.filename}: {error.strerror}.") from None
+        raise InputError(f"Cannot install the skill at {error.filename or root}: {error.strerror}.") from None
     return [folder / "SKILL.md" for folder in folders]
 
 

@@ -7,13 +7,13 @@ import os
 import posixpath
 import re
 import secrets
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from keepgain.errors import InputError, KeepgainError
 
@@ -44,25 +44,39 @@ class GitError(KeepgainError):
 
 
 def run_git(
-    *arguments: str, cwd: Path, data: bytes = b"", env: Mapping[str, str] | None = None, check: bool = True
+    *arguments: str,
+    cwd: Path,
+    data: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    check: bool = True,
+    terminal: bool = False,
 ) -> bytes:
-    """Run git, and give what it printed. A full disk raises `OSError(ENOSPC)`, even without `check`."""
+    """Run git, and give what it printed. A full disk raises `OSError(ENOSPC)`, even without `check`.
+
+    git runs in a session of its own, where it outlives a kill of ours and so leaves no lock file behind. With
+    `terminal` it stays in ours, and can ask for a passphrase.
+    """
     variables = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
     variables |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **(env or {})}
     argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
     try:
-        # In a session of its own git outlives a kill of ours, and so leaves no lock file behind.
-        done = subprocess.run(argv, cwd=cwd, input=data, env=variables, capture_output=True, start_new_session=True)
+        git = Popen(argv, cwd=cwd, env=variables, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=not terminal)
     except FileNotFoundError as error:
         if error.filename == "git":
             raise InputError("git is not installed, and keepgain keeps its versions in it. Install git.") from None
         raise
-    said = done.stderr.decode(errors="replace").strip()
-    if done.returncode and _DISK_FULL.search(said):
+    with git:
+        try:
+            output, errors = git.communicate(data)
+        except BaseException:
+            git.terminate()  # unlike a kill, this lets git remove its lock files
+            raise
+    said = errors.decode(errors="replace").strip()
+    if git.returncode and _DISK_FULL.search(said):
         raise OSError(errno.ENOSPC, f"No space left on device for git, in {cwd} ({said.splitlines()[0]})")
-    if done.returncode and check:
+    if git.returncode and check:
         raise GitError(f"git failed in {cwd}: {said}")
-    return done.stdout
+    return output
 
 
 def split(output: bytes) -> list[str]:
@@ -203,14 +217,15 @@ class Repo:
         return self.git("diff-tree", "-p", "-M", "--no-color", "--no-ext-diff", old, new).decode(errors="replace")
 
     @cached_property
-    def _identity(self) -> dict[str, str]:
+    def identity(self) -> dict[str, str]:
+        """The variables that name an author where the owner's git settings do not."""
         known = all(self.text("config", key, check=False) for key in ("user.name", "user.email"))
         return {} if known else {name: os.environ.get(name, value) for name, value in NOBODY.items()}
 
     def commit(self, tree: str, message: str, *parents: str) -> str:
         links = (word for parent in parents for word in ("-p", parent))
         data = message.replace("\0", "").encode(errors="replace") + b"\n"
-        return self.text("commit-tree", "--no-gpg-sign", tree, *links, data=data, env=self._identity)
+        return self.text("commit-tree", "--no-gpg-sign", tree, *links, data=data, env=self.identity)
 
     def root_commit(self, tree: str, message: str) -> str:
         """A commit without history, the same for the same tree."""
@@ -218,7 +233,7 @@ class Repo:
         return self.text("commit-tree", "--no-gpg-sign", tree, "-m", message, env=NOBODY | dates)
 
     def set_ref(self, ref: str, commit: str) -> None:
-        self.git("update-ref", ref, commit, env=self._identity)
+        self.git("update-ref", ref, commit, env=self.identity)
 
     @contextmanager
     def index(self) -> Iterator[dict[str, str]]:

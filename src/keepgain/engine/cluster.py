@@ -93,7 +93,8 @@ class RemoteBench:
         where = site.place, site.repo.top, site.repo.prefix
         packs = [self._pack([state.baseline]), *(_pack(inner.repo, [inner.commit]) for inner in site.submodules)]
         self._get(self._actor.open.remote(*where, study, slot, packs, state.baseline))
-        if error := self._get(self._actor.ready.remote(RunState(setup=state.setup), variables)):
+        closed = site.shell.sandbox.closed
+        if error := self._get(self._actor.ready.remote(RunState(setup=state.setup), variables, closed)):
             raise Blocked(f"A Ray node cannot measure this study: {error} Then run `keepgain resume`.")
 
     def vet(self, commit: str, *, keeping: bool) -> None:

@@ -34,7 +34,8 @@ class Worker:
             self._receive(pack)
         self._site.adopt(baseline)
 
-    def ready(self, state: RunState, variables: dict[str, str]) -> KeepgainError | None:
+    def ready(self, state: RunState, variables: dict[str, str], closed: bool) -> KeepgainError | None:
+        self._site.shell.sandbox.closed = closed
         try:
             self._site.check_paths()
             _ = self._site.shell.sandbox.absent

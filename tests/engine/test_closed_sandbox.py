@@ -113,9 +113,8 @@ def test_toolchains_work_through_symlinks_and_venvs(study, project, home, monkey
     monkeypatch.setenv("PATH", f"{home.root}/bin:/usr/bin:/bin")
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{home.root}/libraries:{os.environ.get('LD_LIBRARY_PATH', '')}")
     run = study(link=[".venv"], files={"src/mine.py": "pass\n"})
-    done = run(
-        "tool; .venv/bin/python -c 'import extra'; cat ~/libraries/a.so; touch ~/.cache/a; ! cat ~/*/.env* ~/.sdk/*/*/.env"
-    )
+    assert shown(run, [home.root / "elsewhere/.env.local", home.root / ".sdk/tool/1.2/.env"]) == []
+    done = run("tool; .venv/bin/python -c 'import extra'; cat ~/libraries/a.so; touch ~/.cache/a")
     assert done.ok and done.stdout == "tool\nextra\nlibrary\n"
     failed = run(".venv/bin/python -c 'import mine'")
     assert 'env = { PYTHONPATH = "{root}/src" }' in run.site.shell.sandbox.advice(failed.output)
@@ -166,7 +165,7 @@ def test_a_failure_gives_the_line_that_mends_it(study, home, monkeypatch, script
 
 
 def test_a_script_outside_the_project_is_searched_and_its_folder_offered(study, home, monkeypatch):
-    home.write({"bench/run.py": "import os, helper; os.environ.get('BENCH_SIZE')\n", "bench/helper.py": "pass\n"})
+    home.write({"bench/run.py": "import os, helper\nos.environ.get('BENCH_SIZE')\n", "bench/helper.py": "pass\n"})
     monkeypatch.setenv("BENCH_SIZE", "9")
     command = f"{os.path.realpath(sys.executable)} -S ~/bench/run.py"
     run = study(measure={"command": command})

@@ -114,3 +114,11 @@ def test_an_answer_in_hand_waits_for_room_on_a_full_disk(tmp_path, monkeypatch, 
     monkeypatch.setattr(room, "write_json", write)
     assert buy(open_receipts(tmp_path), "a").call.standing == "success"
     assert "Free some space" in capsys.readouterr().err
+
+
+def test_a_run_whose_receipts_are_deleted_under_it_sends_no_more(folder):
+    receipts = open_receipts(folder)
+    buy(receipts, "d")
+    shutil.rmtree(folder)
+    with pytest.raises(Blocked, match="deleted"):
+        buy(receipts, "e")

@@ -113,6 +113,7 @@ class Receipts:
         self._stopped = threading.Event()
         self._room = Room(folder, self._stopped.is_set)
         self._registered = last_registered(folder)
+        self._first_written: Path | None = None
         self._secrets: frozenset[str] = frozenset()
         for name, value in os.environ.items():
             if _SECRET_NAME.search(name):
@@ -330,11 +331,17 @@ class Receipts:
         }
         # Under the lock, so that a kill leaves no gap in the ordinals: a gap always means a lost receipt.
         with self._changed:
+            if self._first_written and not self._first_written.exists():
+                raise Blocked(
+                    f"The receipts in {self.folder} were deleted while the run went on, so it sends no further call. "
+                    "Run `keepgain resume`."
+                )
             if not order.free:
                 self._room.reserve()
             attempt["ordinal"] = self._last + 1
             write_json(self._path(attempt["ordinal"], "attempt"), attempt)
             self._last += 1
+            self._first_written = self._first_written or self._path(self._last, "attempt")
             self._calls[self._last] = describe_call(attempt, {}, {}, "open")
             unregistered = range(self._registered + 1, self._last + 1)
             register(self.folder, (self._calls[ordinal].register_entry() for ordinal in unregistered))

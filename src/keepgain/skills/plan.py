@@ -119,6 +119,19 @@ def matches(wanted: str, output: str) -> bool:
 
 
 AnyItem = Scenario | Trigger | CodeTest
+_FIRST_KEYS = {
+    *("version", "checks", "cases", "triggers", "tests", "id", "text", "must_have", "source_rule", "forbids", "regex"),
+    *("source", "split", "group", "input_files", "files", "prompt", "expected_output", "high_impact", "query"),
+    *("should_trigger", "command", "expected_exit_code", "stdout_must_match", "stderr_must_not_match", "must_pass"),
+}
+"""The keys of the first release. Open runs are bound to a plan's hash, so a later key counts only where it is set."""
+
+
+def _as_hashed(value: object) -> object:
+    if isinstance(value, Table):
+        keys = _FIRST_KEYS | value.model_dump(exclude_defaults=True).keys()
+        return {key: _as_hashed(item) for key, item in value if key in keys}
+    return list(map(_as_hashed, value)) if isinstance(value, list) else value
 
 
 class Plan(Table):
@@ -134,7 +147,7 @@ class Plan(Table):
 
     @property
     def fingerprint(self) -> str:
-        return sha256(canonical(self.model_dump()))
+        return sha256(canonical(_as_hashed(self)))
 
     def checks_of(self, case: Scenario) -> list[Check]:
         return [check for check in self.checks if check.id in case.checks]

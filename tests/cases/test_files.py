@@ -239,3 +239,20 @@ def test_a_damaged_file_is_read_or_refused(save, name, at, inserted, removed):
             assert reading(path)
         except InputError as error:
             assert name in str(error)
+
+
+@pytest.mark.parametrize("more", [[""] * 100_000, [*[""] * 100_000, "notes"], [f"c{n}" for n in range(5_000)]])
+def test_a_wide_header_does_not_widen_the_rows(save, more):
+    path = save(delimited([HEADER + more, *ROWS]))
+    assert pairs(path) == ROWS
+    assert guess(path).columns == Columns(["text"], "label")
+    assert max(len(cells) for _, cells in tables.read_table(path).rows) <= 200
+
+
+def test_named_columns_are_found_anywhere_in_a_wide_table_up_to_the_limit(save):
+    def wide(columns):
+        return save(delimited([[*map(str, range(columns - 2)), *row] for row in [HEADER, *ROWS]]))
+
+    assert pairs(wide(16_384)) == ROWS
+    with pytest.raises(InputError, match="line 1, has 16,385 columns, and the limit is 16,384"):
+        read(wide(16_385))

@@ -112,10 +112,12 @@ def _length(column: list[str]) -> float:
 
 
 def _expected(values: dict[str, list[str]]) -> str:
+    most = max(map(_length, values.values()), default=0)
+
     def merit(name: str) -> tuple[bool, int, bool, bool, bool]:
         column = values[name]
         named = _rank(name, _EXPECTED) - _rank(name, _INPUT)
-        longest = len(values) > 1 and _length(column) == max(map(_length, values.values()))
+        longest = len(values) > 1 and _length(column) == most
         return (
             len(set(column)) > 1,
             max(min(named, 0), -1) + max(named, 0),

@@ -10,7 +10,7 @@ from keepgain.errors import InputError
 from keepgain.store.files import Json
 
 _GAP = re.compile(r"(?:[\s,\ufeff\x1e]+|(?://|#)[^\r\n]*)*+")
-_STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\r\n]*|,(?=\s*[\]}])', re.DOTALL)
+_STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\r\n]*|,(?=\s*[\]}])', re.DOTALL)
 
 
 def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Json]], str]:
@@ -64,12 +64,21 @@ def _rows(document: object) -> list[object] | None:
         return _rows([document["columns"], *document["data"]])
     if tables := [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]:
         # A list for each split, as {"train": […], "test": […]}, is one table.
-        alike = [part for part in tables if part[0].keys() == max(tables, key=len)[0].keys()]
-        return [row for part in alike for row in part]
+        columns = max(tables, key=len)[0].keys()
+        return [row for part in tables if part[0].keys() == columns for row in part]
     if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     if all(isinstance(part, dict) for part in parts):
         if all(key.isdigit() for key in parts[0]):  # a column each, by row number
-            return [{name: column.get(key) for name, column in document.items()} for key in parts[0]]
+            return _from_columns(document)
         return (_rows(parts[0]) if len(parts) == 1 else None) or parts
     return None
+
+
+def _from_columns(columns: dict[str, Json]) -> list[object]:
+    rows: dict[str, Json] = {number: {} for number in next(iter(columns.values()))}
+    for name, column in columns.items():
+        for number, value in column.items():
+            if number in rows:
+                rows[number][name] = value
+    return list(rows.values())

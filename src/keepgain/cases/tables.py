@@ -19,6 +19,10 @@ from keepgain.errors import InputError
 
 MAX_BYTES = 128 << 20
 MAX_ROWS = 250_000
+MAX_COLUMNS = 16_384
+"""As in Excel. Empty cells do not count."""
+_NARROW = 200
+"""Of a table with more columns, only the wanted ones are read, or else the first that have a name."""
 _MAX_UNPACKED = 4 * MAX_BYTES
 _MAX_CELLS = 20_000_000
 _HEADER_WITHIN = 50
@@ -33,7 +37,7 @@ Row = tuple[int, list[str]]
 class Table:
     header: list[str]
     rows: Iterable[Row]
-    """To be read once. Each row is as long as the header, and none is empty."""
+    """To be read once. Each row is as long as the header."""
     noun: str
     """What a row's number counts: line, row or record."""
     sheet: str | None = None
@@ -137,7 +141,7 @@ def _filled(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _width(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def _regularity(head: list[Row]) -> tuple[int, int]:
@@ -148,7 +152,10 @@ def _regularity(head: list[Row]) -> tuple[int, int]:
 def _header_at(head: list[Row], wanted: Sequence[str]) -> int | None:
     if wanted:
         keys = set(map(column_key, wanted))
-        return next((at for at, (_, cells) in enumerate(head) if keys <= set(map(column_key, cells))), None)
+        for at, (_, cells) in enumerate(head):
+            if _width(cells) <= MAX_COLUMNS and keys <= set(map(column_key, set(cells))):
+                return at
+        return None
     usual = Counter(_width(cells) for _, cells in head).most_common(1)
     if not usual or usual[0][0] < 2:
         return None
@@ -167,25 +174,44 @@ def _header_at(head: list[Row], wanted: Sequence[str]) -> int | None:
 def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: str, separator: str = "") -> Table:
     rows = _filled(rows)
     head = list(islice(rows, _HEADER_WITHIN))
+    for number, cells in head:
+        if (width := _width(cells)) > MAX_COLUMNS:
+            raise InputError(
+                f"{path}, {noun} {number}, has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep the columns "
+                "that the cases need, with one case a row."
+            )
     at = _header_at(head, wanted)
     if at is None and (wanted or not head):
         raise _no_column(path, wanted, head[_header_at(head, ()) or 0][1] if head else [])
-    header = [cell.strip() for cell in head[at or 0][1]]
+    names = [cell.strip() for cell in head[at or 0][1]]
+    places = _places(names, wanted)
+    header = [names[place] for place in places]
     keys, widest = list(map(column_key, header)), max(map(len, header))
 
     def body() -> Iterator[Row]:
         for number, cells in _limited(path, chain(head[(at or 0) + 1 :], rows)):
-            if separator and "".join(cells[len(header) :]).strip():
+            if separator and "".join(cells[len(names) :]).strip():
                 raise InputError(
-                    f"{path}, line {number}, has {len(cells)} cells, and the header {len(header)}. Put quotation marks "
+                    f"{path}, line {number}, has {len(cells)} cells, and the header {len(names)}. Put quotation marks "
                     f"around a cell that holds {separator!r}."
                 )
+            if len(header) < len(names):
+                cells = [cells[place] for place in places if place < len(cells)]
             cells = cells[: len(header)] + [""] * (len(header) - len(cells))
             # Files that were joined repeat their header.
             if len(max(cells, key=len).strip()) > widest + 4 or not _repeats(cells, keys):
                 yield number, cells
 
     return Table(header, body(), noun)
+
+
+def _places(names: list[str], wanted: Sequence[str]) -> list[int]:
+    """The columns to read, so that a wide header does not make every row as wide."""
+    if len(names) <= _NARROW:
+        return list(range(len(names)))
+    named = [place for place, name in enumerate(names) if name]
+    keys = set(map(column_key, wanted))
+    return [place for place in named if column_key(names[place]) in keys] or named[:_NARROW]
 
 
 def _repeats(cells: list[str], keys: list[str]) -> bool:
@@ -207,7 +233,8 @@ def _no_column(path: Path, wanted: Sequence[str], header: Sequence[str]) -> Inpu
     have = [cell.strip()[:40] for cell in header if cell.strip()]
     if not have:
         return InputError(f"{path} holds no cases. It needs a header and one case a row.")
-    missing = [name for name in wanted if column_key(name) not in map(column_key, header)]
+    keys = set(map(column_key, filter(None, header)))
+    missing = [name for name in wanted if column_key(name) not in keys]
     return InputError(
         f"{path} has no column {some([repr(name) for name in missing or wanted])}. Its columns seem to be "
         f"{some([repr(name) for name in have], 20)}. Name one of those, or add a header row."
@@ -224,12 +251,17 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> Table:
     header = [name for name in names if spelling[keys[name]] == name]
     if not header or not set(map(column_key, wanted)) <= set(spelling):
         raise _no_column(path, wanted, header)
-    header = [name for name in header if keys[name] in map(column_key, wanted)] if wanted else header[:200]
+    asked = set(map(column_key, wanted))
+    header = [name for name in header if keys[name] in asked] if wanted else header[:_NARROW]
+    places = {keys[name]: place for place, name in enumerate(header)}
 
     def body() -> Iterator[Row]:
         for number, record in records:
-            values = {keys[name]: value for name, value in record.items() if value is not None}
-            yield number, [_text(values.get(keys[name])) for name in header]
+            cells = [""] * len(header)
+            for name, value in record.items():
+                if value is not None and keys[name] in places:
+                    cells[places[keys[name]]] = _text(value)
+            yield number, cells
 
     return Table(header, _filled(body()), noun)
 

@@ -1,13 +1,18 @@
 import compileall
 import os
 import signal
+import socketserver
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 from support.project import SHARED, Project
 
-_OUTSIDE = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "CLAUDE", "GEMINI_", "KEEPGAIN_", "XDG_STATE_HOME", "CODEX_")
+_OUTSIDE = (
+    *("GITHUB_", "GIT_", "KEEPGAIN_", "XDG_STATE_HOME"),
+    *("OPENAI_", "OPENROUTER_", "ANTHROPIC_", "CLAUDE", "GEMINI_", "CODEX_"),
+)
 
 
 def pytest_configure():
@@ -31,6 +36,35 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.fixture(scope="session")
+def dead_end():
+    """A proxy on the loopback interface that forwards nothing. Gives its address, and the requests so far."""
+    asked = []
+
+    class Refuser(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(self.rfile.readline().decode(errors="replace").strip())
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Refuser) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}", asked
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def offline(request, dead_end, monkeypatch):
+    """No test reaches a vendor, and a fast one that tries fails. Slow ones may download models."""
+    address, asked = dead_end
+    slow = request.node.get_closest_marker("slow")
+    direct = ["127.0.0.1", "localhost", "::1", *(["huggingface.co", ".huggingface.co", ".hf.co"] if slow else [])]
+    for name, value in {"HTTPS_PROXY": address, "NO_PROXY": ",".join(direct)}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name.lower(), value)
+    asked.clear()
+    yield
+    assert slow or not asked, f"the test tried to leave the machine: {asked}"
 
 
 @pytest.fixture

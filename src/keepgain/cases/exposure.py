@@ -17,6 +17,7 @@ from pathlib import Path
 from keepgain.cases.case import Case, words
 from keepgain.errors import Blocked
 from keepgain.store.files import Json, canonical, sha256, write_bytes
+from keepgain.store.spare import spare_path
 
 RECORD = "keepgain-exposure.json"
 """One for the folder, so that renaming a case file makes nothing fresh."""
@@ -57,6 +58,21 @@ class Exposure:
 
     def write(self, path: Path) -> None:
         write_bytes(path, (json.dumps(self.fields(), indent=0, sort_keys=True) + "\n").encode())
+
+    def with_spare(self, path: Path) -> "Exposure":
+        """This history, which was read from `path`, and the rows that only its spare copy still has."""
+        spare = spare_path(path)
+        kept = Exposure.read(spare).provenance if spare else []
+        if kept == self.provenance[: len(kept)]:
+            return self
+        known = set(map(canonical, self.provenance))
+        return self.adding(row for row in kept if canonical(row) not in known)
+
+    def write_spare(self, path: Path) -> None:
+        """Keep a copy of the history at `path` where `git clean` and `git checkout` do not reach."""
+        spare = spare_path(path)
+        if spare and Exposure.read(spare) != self:
+            self.write(spare)
 
     def fields(self) -> Json:
         """The history's part of a state file."""

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.models.local import missing_extra
+from keepgain.store.spare import spare_path
+from keepgain.workspace.scratch import remove
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -42,6 +44,8 @@ def create(folder: Path) -> None:
     if problem := missing_extra():
         raise InputError(problem)
     folder.mkdir(parents=True, exist_ok=True)
+    if spare := spare_path(folder.resolve()):  # of an earlier demo in a folder of this name, which used the cases
+        remove(spare)
     (folder / "keepgain.toml").write_text(_STUDY, encoding="utf-8")
     (folder / "prompt.txt").write_text(_PROMPT, encoding="utf-8")
     (folder / "cases.csv").write_bytes(Path(__file__).with_name("prompt_cases.csv").read_bytes())

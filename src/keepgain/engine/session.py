@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from keepgain.engine.executor import Executor, make_backend
+from keepgain.engine.loss import watch_for_loss
 from keepgain.engine.patience import Patience, as_outage
 from keepgain.engine.standing import locked
 from keepgain.engine.time_left import time_left
@@ -168,12 +169,13 @@ def open_session(place: Place, hooks: Hooks | None = None, study: Study | None =
         if (session.site.scratch / "tmp").exists():  # the last process was killed
             end_strays(session.site.scratch)
             session.sweep(keep_workdir=True)
-        try:
-            yield session
-        except (Blocked, OverBudget) as error:
-            if session.driving and not session.state.outcome:
-                with suppress(OSError):  # a full disk may be what blocks it
-                    session.ledger.append("blocked", reason=str(error))
-            raise
-        finally:
-            session.close()
+        with watch_for_loss(session):
+            try:
+                yield session
+            except (Blocked, OverBudget) as error:
+                if session.driving and not session.state.outcome:
+                    with suppress(OSError):  # a full disk may be what blocks it
+                        session.ledger.append("blocked", reason=str(error))
+                raise
+            finally:
+                session.close()

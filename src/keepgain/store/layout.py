@@ -1,11 +1,13 @@
 """Where a study's state lies."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.store.ledger import Ledger
+from keepgain.store.spare import Bill, spare_path
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,35 @@ class StateFolder:
                 "and `keepgain verify` checks them. Begin the next run with `keepgain run`."
             )
         if not runs:
-            raise InputError("This study has no run yet. Begin one with `keepgain run` or `keepgain start`.")
+            why = " ".join(self.lost()) or "This study has no run yet."
+            raise InputError(f"{why} Begin a run with `keepgain run` or `keepgain start`.")
         if run is not None and run not in runs:
             raise InputError(f"There is no run {run}. This study's latest runs are {', '.join(runs[-5:])}.")
         return Ledger(self.ledger(run or runs[-1]))
+
+    def keep_bill(self, bill: Bill) -> None:
+        """Put a run's bill where `git clean` does not reach. No run stops for the lack of it."""
+        if bills := spare_path(self.path / "bills"):
+            with suppress(OSError):
+                bill.write(bills / f"{bill.run}.json")
+
+    def lost(self) -> list[str]:
+        """A sentence on each run whose ledger is gone, unless it had finished and cost nothing."""
+        return [
+            f"The ledger and receipts of {'finished' if bill.finished else 'open'} run {bill.run} are gone from "
+            f"{self.path}, as after `git clean -x`. When last seen it had made {bill.in_words()}, which no budget "
+            "counts now."
+            for bill in map(Bill.read, self._lost_bills())
+            if bill.calls or not bill.finished
+        ]
+
+    def forget_lost(self) -> None:
+        for path in self._lost_bills():
+            path.unlink()
+
+    def _lost_bills(self) -> list[Path]:
+        bills = spare_path(self.path / "bills")
+        return [path for path in sorted(bills.glob("*.json")) if not self.ledger(path.stem).exists()] if bills else []
 
 
 def _started(path: Path) -> tuple[str, str]:

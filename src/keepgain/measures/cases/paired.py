@@ -99,6 +99,8 @@ class PairedMeasure(Measure):
         # A run whose machine was lost may have drawn its held-out cases without its ledger showing it.
         if not state.plan and state.stop != "lost":
             sealing.release(self.record, state)
+        else:
+            sealing.restore(self.record)
 
     def guards(self, state: RunState) -> list[Guard]:
         layout = Layout.of(state)

@@ -1,6 +1,7 @@
 """A run's part in the exposure record."""
 
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from keepgain.errors import Blocked
 from keepgain.measures.cases.layout import Layout
 from keepgain.store.files import sha256
 from keepgain.store.layout import StateFolder
+from keepgain.store.spare import may_be_withdrawn
 from keepgain.store.state import RunState
 
 
 def history(record: Path, folder: StateFolder) -> Exposure:
     """The record, if it knows of every earlier run of this study that took an answer."""
-    exposure = Exposure.read(record)
+    exposure = Exposure.read(record).with_spare(record)
     known = {row.get("run") for row in exposure.provenance}
     for run in folder.runs():
         with folder.ledger(run).open("rb") as ledger:
@@ -39,31 +41,49 @@ def seal(record: Path, state: RunState, cases: Mapping[str, Case]) -> None:
         for row in rows_of(cases[case], entry["split"], name)
     ]
     with locked(record):
-        exposure = Exposure.read(record)
+        exposure = _restored(record)
         others = Exposure([row for row in exposure.provenance if row.get("run") != name])
         if len(others.provenance) == len(exposure.provenance) and (state.of_best or state.confirmation):
             raise Blocked(
                 f"The exposure history {record} is missing, or no longer covers this run. Restore it from git or a "
                 "backup, then `keepgain resume`."
             )
-        if len(exposure.provenance) - len(others.provenance) == len(rows):
-            return
-        if others.stale(rows) or others.leaked(rows):
-            raise Blocked(
-                f"Another run has meanwhile used cases that this one holds out, or held out cases that it develops on "
-                f"(see {record}). It can confirm nothing: close it with `keepgain finish --abandon`."
-            )
-        others.adding(rows).write(record)
+        if len(exposure.provenance) - len(others.provenance) != len(rows):
+            if others.stale(rows) or others.leaked(rows):
+                raise Blocked(
+                    "Another run has meanwhile used cases that this one holds out, or held out cases that it develops "
+                    f"on (see {record}). It can confirm nothing: close it with `keepgain finish --abandon`."
+                )
+            exposure = others.adding(rows)
+            exposure.write(record)
+        if not may_be_withdrawn(state):
+            exposure.write_spare(record)
 
 
 def release(record: Path, state: RunState) -> None:
     """Held-out cases that were never drawn are as fresh as before."""
     name = _name(state.id, state.started)
     with locked(record):
-        rows = Exposure.read(record).provenance
+        rows = _restored(record).provenance
         kept = [row for row in rows if row.get("run") != name or row["split"] != "heldout"]
         if len(kept) < len(rows):
+            Exposure(kept).write_spare(record)
             Exposure(kept).write(record)
+
+
+def restore(record: Path) -> None:
+    """Put back what the record has lost since the last run began."""
+    with locked(record):
+        _restored(record)
+
+
+def _restored(record: Path) -> Exposure:
+    found = Exposure.read(record)
+    whole = found.with_spare(record)
+    if whole != found:
+        whole.write(record)
+        print(f"{record} was missing or out of date, and is restored from its spare copy.", file=sys.stderr)
+    return whole
 
 
 def _name(run: str, started: str) -> str:

@@ -26,15 +26,21 @@ class History:
             state = json.loads(folder.summary.read_bytes())
         except (OSError, ValueError, RecursionError):
             state = {}
-        return cls(folder, state, Exposure.parse(state, folder.summary))
+        return cls(folder, state, Exposure.parse(state, folder.summary).with_spare(folder.summary))
 
     @classmethod
     def read_or_blank(cls, folder: StateFolder, kit: Kit, opening: str = "") -> Self:
-        """Blank only where there are no results, but for the ledger of the run that is `opening`."""
-        own = folder.ledger(opening)
-        if any(path.is_file() and path != own and not path.name.startswith(".") for path in folder.path.rglob("*")):
+        """Blank only where there are no results, but for the ledger of the run that is `opening`.
+
+        Where `git clean` took the results, it starts from the cases in the spare copy.
+        """
+        used = Exposure().with_spare(folder.summary)
+        found = [path for path in folder.path.rglob("[!.]*") if path.is_file() and path != folder.ledger(opening)]
+        if used.provenance:  # a run that was cleaned away under its feet leaves a few last receipts
+            found = [path for path in found if path in (folder.summary, folder.pending) or path.suffix == ".jsonl"]
+        if found:
             return cls.read(folder)
-        return cls(folder, {"baselineSha256": kit.binding["baselineSha256"], "cycle": 0}, Exposure())
+        return cls(folder, {"baselineSha256": kit.binding["baselineSha256"], "cycle": 0}, used)
 
     def holds(self, kit: Kit) -> bool:
         """Whether the kit's present cases are the last that were recorded."""

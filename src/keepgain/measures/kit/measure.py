@@ -15,6 +15,7 @@ from keepgain.measures.kit.screen import CASES_TO_IMPROVE, compare, objection
 from keepgain.referee.cases import Interval, gain_interval, means, unit_means
 from keepgain.store.files import Json, canonical, read_json, sha256
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Unscored
+from keepgain.store.spare import may_be_withdrawn
 from keepgain.store.spend import inventory, verify_receipts
 from keepgain.store.state import RunState
 from keepgain.study.kit import CASES, CONFIG, SKILL
@@ -74,6 +75,8 @@ class KitScreen(Measure):
                 raise Blocked(f"{folder.summary} has changed since run {state.id} was prepared. Restore it from git.")
         elif not history.holds(self.kit):
             history.write(history.exposure.adding(self.kit.binding["allProvenance"]).fields())
+        if not may_be_withdrawn(state):
+            History.read(folder).exposure.write_spare(folder.summary)
         _pack(self.site, state)
 
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:

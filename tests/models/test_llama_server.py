@@ -7,14 +7,26 @@ import subprocess
 import sys
 import time
 import urllib.request
+from contextlib import contextmanager
 
 import pytest
 from support.paying import labelling, open_model, open_receipts
 from support.project import SHARED
 
+from keepgain.models import describe_adaptations
 from keepgain.store.spend import read_spend, verify_receipts
 
 pytestmark = pytest.mark.slow
+# llama-server probes a template at its start, and moves the system text itself if that is refused. This one passes.
+NO_SYSTEM_ROLE = """\
+{% for message in messages %}
+{%- if message.role == "system" and "ticket" in message.content %}
+{{ raise_exception("System role not supported") }}
+{% endif -%}
+<|im_start|>{{ message.role }}
+{{ message.content }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
 
 
 def write_untrained(path):
@@ -46,19 +58,39 @@ def write_untrained(path):
 
 @pytest.fixture(scope="module", params=["untrained", "SmolLM2-135M-Instruct"])
 def url(request, tmp_path_factory):
-    if not (program := shutil.which("llama-server")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("llama-server is not on PATH (conda-forge: llama.cpp)")
-    folder = tmp_path_factory.mktemp("llama")
+    program, folder = find_program(), tmp_path_factory.mktemp("llama")
     if request.param == "untrained":
         write_untrained(folder / "model.gguf")
     elif (converter := SHARED / "tools" / "to-gguf").exists():
         subprocess.run([sys.executable, converter, f"HuggingFaceTB/{request.param}", folder / "model.gguf"], check=True)
     else:
         pytest.skip("the converter in ../shared is not beside this checkout")
+    with serving(program, folder, "-c", "4096") as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def strict_url(tmp_path_factory):
+    """A server with a context of 1,024 tokens, whose chat template refuses a system message."""
+    program, folder = find_program(), tmp_path_factory.mktemp("llama")
+    write_untrained(folder / "model.gguf")
+    (folder / "template").write_text(NO_SYSTEM_ROLE)
+    with serving(program, folder, "-c", "1024", "--jinja", "--chat-template-file", folder / "template") as address:
+        yield address
+
+
+def find_program():
+    if not (program := shutil.which("llama-server")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("llama-server is not on PATH (conda-forge: llama.cpp)")
+    return program
+
+
+@contextmanager
+def serving(program, folder, *options):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [program, "-m", folder / "model.gguf", "--alias", "small", "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--offline", "-t", "1", "-c", "4096", "--temp", "0"]
+    command += ["--offline", "-t", "1", "--temp", "0", *options]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             wait_until_up(f"http://127.0.0.1:{port}/health", server, folder / "log")
@@ -98,4 +130,24 @@ def test_a_reply_that_ran_into_the_cap_is_unusable(url, tmp_path, api):
 
 def test_a_prompt_too_long_for_the_server_is_rejected_unbilled(url, tmp_path):
     answer = open_model(open_receipts(tmp_path), url).ask(labelling(user="whale 7 " * 5000))
-    assert (answer.status, read_spend(tmp_path)["calls"]) == ("unusable", 0)
+    assert (answer.cause, read_spend(tmp_path)["calls"]) == ("too_long", 0)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+def test_a_prompt_that_is_marked_for_caching_is_read_whole(url, tmp_path, api):
+    requests = [labelling(n, schema=None, system="Label the ticket by its subject. " * 95) for n in range(2)]
+    answers = open_model(open_receipts(tmp_path), url, api, max_output_tokens=2).ask_all(requests)
+    assert {answer.cause for answer in answers} <= {None, "cut_off"}
+    assert all(answer.usd > 500 / 1e6 for answer in answers)
+    assert describe_adaptations(tmp_path) == []
+
+
+def test_a_template_that_refuses_the_system_role_gets_the_prompt_in_the_user_message(strict_url, tmp_path):
+    assert open_model(open_receipts(tmp_path), strict_url, max_output_tokens=128).ask(labelling()).ok
+    assert ["no system message" in sentence for sentence in describe_adaptations(tmp_path)] == [True]
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+def test_an_answer_that_fills_a_small_context_is_too_long(strict_url, tmp_path, api):
+    request = labelling(schema=None, system="", user="whale " * 150)
+    assert open_model(open_receipts(tmp_path), strict_url, api).ask(request).cause == "too_long"

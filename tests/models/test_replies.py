@@ -217,7 +217,7 @@ def test_an_answer_to_a_truncated_prompt_is_unusable_now_and_on_resume(tmp_path,
         ("word " * 9000, 10, False, False),
         ("word " * 9000, 3000, False, True),
         ("word " * 4200, 4096, True, True),
-        ("x = f(y[1])\n" * 900, 2050, True, True),
+        ("x = f(y[1])\n" * 900, 2050, False, True),
     ],
     ids=["whole", "padding", "uncounted", "cut", "cut to the context", "code cut to half"],
 )

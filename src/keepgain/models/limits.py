@@ -1,6 +1,7 @@
 """Recognises a server's limits: what its error complains of, and a prompt that it cut short without an error."""
 
 import re
+import string
 
 from keepgain.models.adaptations import Field
 
@@ -14,7 +15,10 @@ _CAP_NAME = re.compile(r"max_(completion_|output_|new_)?tokens")
 _TOO_MUCH = re.compile(r"too (large|long|many)|maximum|at most|exceed|valid range|less than|<=", re.IGNORECASE)
 OPTIONAL: tuple[Field, ...] = ("temperature", "seed", "store")
 
-_WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+")
+USUAL_CONTEXTS = [2**power for power in range(10, 21)]
+_MARKS = re.escape(string.punctuation)
+_WORD = re.compile(rf"[^\s{_MARKS}]+")
+_ABOUT_A_TOKEN = re.compile(rf"[^\s\d{_MARKS}]{{1,12}}|\d{{1,3}}|[{_MARKS}]+")
 _SMALLEST_CONTEXT = 1_020
 """A server that reports fewer tokens than this for a long prompt has miscounted them, or left out the cached ones."""
 
@@ -48,11 +52,10 @@ def was_truncated(prompt: str, read: int, *, ollama: bool) -> bool:
     if read < _SMALLEST_CONTEXT:
         return False
     # Servers cut to their context or to half of it, give or take a few tokens, and contexts are powers of two.
-    off_a_power = min(abs(read - 2**power) for power in range(10, 21))
-    if ollama and (off_a_power == 0 or (off_a_power <= 5 and len(prompt) / 5 > read)):
+    off_a_power = min(abs(read - context) for context in USUAL_CONTEXTS)
+    if ollama and off_a_power == 0:
         return True
-    words = _WORD.findall(prompt)
-    if off_a_power <= 5 and sum(min(len(word), 12) + 1 for word in words) / 7 > read:
+    if off_a_power <= 5 and len(_ABOUT_A_TOKEN.findall(prompt)) > 1.25 * read:
         return True
     # No tokenizer makes one token of two words, but for a few such as "don't".
-    return min(0.8 * len(words), len(prompt) / 5) > read
+    return min(0.8 * len(_WORD.findall(prompt)), len(prompt) / 5) > read

@@ -5,6 +5,7 @@ import re
 from keepgain.models.base import Reply, Request
 from keepgain.models.caching import prefix_of
 from keepgain.models.http import HttpProvider, cut_off
+from keepgain.models.limits import USUAL_CONTEXTS
 from keepgain.models.prices import Tokens
 from keepgain.store.files import Json
 
@@ -82,8 +83,10 @@ class Responses(_OpenAI):
             if why == "max_output_tokens":
                 return cut_off(request, text)
             return Reply("unusable", text, f"cut off: {why}", cause="refused" if why == "content_filter" else "other")
-        # Ollama and llama-server call a reply complete even when it ran into the cap.
-        if not request.schema and (payload.get("usage") or {}).get("output_tokens") == request.max_output_tokens:
+        # Ollama and llama-server call a reply complete even when it ran into the cap, or the end of the context.
+        usage = payload.get("usage") or {}
+        at_context = "incomplete_details" not in payload and usage.get("total_tokens") in USUAL_CONTEXTS
+        if not request.schema and (usage.get("output_tokens") == request.max_output_tokens or at_context):
             return cut_off(request, text)
         return Reply(text=text)
 

@@ -12,10 +12,10 @@ import pytest
 from support.climb import make
 from support.project import Project
 
+from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.errors import InputError
 from keepgain.study.load import load_study
 from keepgain.study.place import Place
-from keepgain.workspace.confinement import refuse_to_pay_blind, withheld_row
 from keepgain.workspace.sandbox import why_no_bubblewrap
 from keepgain.workspace.site import Site
 from keepgain.workspace.variables import is_ordinary
@@ -182,10 +182,10 @@ def test_what_would_be_silently_absent_is_named_before_anything_is_paid(study, h
     lines = {"pass_env": ["BENCH_SIZE"]} | ({} if mode == "off" else {"readable": ["~/sets/a"]})
     free = study(**options, sandbox={"mode": mode}).site
     assert suggested(withheld_row(free)) == lines
-    refuse_to_pay_blind(free)
+    refuse_to_pay_blind(free, None, "")
     with pytest.raises(InputError, match="BENCH_SIZE"):
-        refuse_to_pay_blind(study(**options, sandbox={"mode": mode}, measure={"usd": 1.0}).site)
-    refuse_to_pay_blind(study(**options, sandbox={"mode": mode} | lines, measure={"usd": 1.0}).site)
+        refuse_to_pay_blind(study(**options, sandbox={"mode": mode}, measure={"usd": 1.0}).site, None, "")
+    refuse_to_pay_blind(study(**options, sandbox={"mode": mode} | lines, measure={"usd": 1.0}).site, None, "")
 
 
 def test_no_setting_shows_hidden_files_to_what_a_proposer_hears_from(study, project):

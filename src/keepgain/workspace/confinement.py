@@ -8,14 +8,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keepgain.errors import InputError
 from keepgain.study.base import Command
-from keepgain.study.cases import CaseMeasure
-from keepgain.study.command import CommandMeasure
 from keepgain.study.place import expand_home
 from keepgain.study.schema import Study
-from keepgain.study.skill import SkillMeasure
-from keepgain.wording import plural
 from keepgain.workspace import withheld
 from keepgain.workspace.mounts import ROOT, TMP, Mounts
 from keepgain.workspace.sandbox import Role, Sandbox, View
@@ -40,46 +35,12 @@ _AGENT_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 def sandbox_for(site: "Site") -> Sandbox:
     study = site.study
     keys = [name for table in study.models.values() if (name := getattr(table, "api_key_env", None))]
-    named = frozenset(name for command in _candidate_commands(study) for name in NAME.findall(show(command)))
+    named = frozenset(name for command in candidate_commands(study) for name in NAME.findall(show(command)))
     mentions = cache(partial(_mentions, site))
     return Sandbox(study.sandbox, site.base, partial(_view, site), mentions, study.env, keys, named)
 
 
-def withheld_row(site: "Site") -> str:
-    """For the plan: what the study's commands do not get. Empty if it has none."""
-    if not (_candidate_commands(site.study) or isinstance(site.study.measure, SkillMeasure)):
-        return ""
-    sandbox = site.shell.sandbox
-    text = f"{plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
-    if not sandbox.absent:
-        text = f"your home folder (~/.cache starts empty each time), untracked files, other data, and {text}"
-    names, paths = withheld.mentioned(sandbox)
-    if names or paths:
-        text += f". Of those, the project mentions some. To give them, {withheld.lines_to_add(sandbox, names, paths)}"
-    return text
-
-
-def refuse_to_pay_blind(site: "Site") -> None:
-    """Refuse a study that mentions something withheld, if only a paid step could show whether it is needed."""
-    table, sandbox = site.study.measure, site.shell.sandbox
-    paid_command = isinstance(table, CommandMeasure) and table.usd
-    grades_paid_answers = isinstance(table, CaseMeasure) and table.model and table.grade_command
-    if not (paid_command or grades_paid_answers):
-        return
-    names, paths = withheld.mentioned(sandbox)
-    names = [name for name in names if not sandbox.is_key(name)]  # a missing key fails aloud, and costs nothing
-    if "readable" in sandbox.table.model_fields_set and not sandbox.table.readable:
-        paths = []
-    if names or paths:
-        ways = ["unset the variable"] * bool(names) + ["write readable = []"] * bool(paths)
-        raise InputError(
-            "The project mentions variables or paths that its commands do not get, and only a paid step would show "
-            f"whether they need them. To give them, {withheld.lines_to_add(sandbox, names, paths)}. To go without, "
-            f"{' or '.join(ways)}."
-        )
-
-
-def _candidate_commands(study: Study) -> list[Command]:
+def candidate_commands(study: Study) -> list[Command]:
     own = [getattr(study.measure, key, None) for key in ("command", "build", "confirm_command", "grade_command")]
     return [command for command in (*own, *(check.command for check in study.checks), study.brief.profile) if command]
 
@@ -91,7 +52,7 @@ def _proposer_commands(study: Study) -> list[Command]:
 
 def _mentions(site: "Site") -> withheld.Mentions:
     """Search the scripts that commands name, wherever they lie, and then the baseline's files from the top down."""
-    named = [word for command in _candidate_commands(site.study) for word in words(command)]
+    named = [word for command in candidate_commands(site.study) for word in words(command)]
     scripts = list(filter(os.path.isfile, site.shell.sandbox.paths(named)))
     files = sorted(site.files.keys() - site.private_files, key=lambda path: (path.count("/"), path))
     return withheld.find_mentions([*map(Path.resolve, scripts), *(site.base / path for path in files)])
@@ -136,7 +97,7 @@ def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:
     asked_for = {*study.env, *study.sandbox.pass_env, *sandbox.named} & variables.keys()
     values = [variables[name] for name in asked_for if not (SESSION.fullmatch(name) or TOOLS.fullmatch(name))]
     values += [value for slot in study.parallel.slots for value in slot.values()]
-    named = [*_paths_named(_candidate_commands(study)), *(path for value in values for path in paths_in(value))]
+    named = [*_paths_named(candidate_commands(study)), *(path for value in values for path in paths_in(value))]
     if role == "proposer":
         named = [path for path in named if not Path(os.path.realpath(path)).is_relative_to(top)]
         named += [*_paths_named(_proposer_commands(study)), *_proposer_logins(study)]

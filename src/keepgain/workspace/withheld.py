@@ -79,8 +79,10 @@ def lines_to_add(
     return f"put {' and '.join(lines)} under [sandbox]"
 
 
-def advice(sandbox: "Sandbox", output: str, role: "Role") -> str:
-    """Sentences to add to a failure. What the output names comes first; failing that, what the project mentions."""
+def suspects(sandbox: "Sandbox", output: str, role: "Role") -> tuple[list[str], list[Path], list[Path]]:
+    """The variables, paths to read and folders to write that a failed command may lack.
+
+    What its output names comes first; failing that, what the project mentions."""
     said = set(NAME.findall(output))
     names = [name for name in variables(sandbox) if name in said] if role != "proposer" else []
     readable = _hidden(sandbox, role, _paths_in(output))
@@ -92,8 +94,14 @@ def advice(sandbox: "Sandbox", output: str, role: "Role") -> str:
         names, readable = mentioned(sandbox)
         if _NO_KEY.search(output):
             names += filter(sandbox.is_key, variables(sandbox))
-        if sandbox.network:  # such as a proxy's address with a password in it
+        if sandbox.network and _NO_NETWORK.search(output):  # such as a proxy's address with a password in it
             names += [name for name in variables(sandbox) if TOOLS.fullmatch(name) or SERVERS.fullmatch(name)]
+    return names, readable, writable
+
+
+def advice(sandbox: "Sandbox", output: str, role: "Role") -> str:
+    """Sentences to add to a failure."""
+    names, readable, writable = suspects(sandbox, output, role)
     hints = []
     if names:
         hints.append(f"If it needs a variable that is withheld (`sandbox.pass_env`), {lines_to_add(sandbox, names)}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.server import Fail
+from support.server import Drop
 from support.skills import HEAD, World, study
 
 from keepgain.errors import InputError
@@ -166,7 +166,7 @@ def test_init_gives_a_skill_with_no_tests_a_study_and_a_plan(project):
 
 @pytest.mark.slow
 def test_writing_a_plan_needs_a_yes_keeps_to_the_ceiling_and_pays_for_nothing_twice(project):
-    with World(planner=lambda call: Fail(500) if call.n == 2 else planner(call)) as world:
+    with World(planner=lambda call: Drop() if call.n == 2 else planner(call)) as world:
         project.write(
             {"notes/SKILL.md": HEAD + "\n\n".join(RULES), "keepgain.toml": study(world, rest="budget.calls = 4")}
         )

@@ -8,9 +8,14 @@ from keepgain.engine.session import Session
 from keepgain.engine.standing import freeze_for
 from keepgain.errors import InputError
 from keepgain.measures.base import Survey
+from keepgain.models import connect
+from keepgain.models.lookup import check_models
+from keepgain.models.roles import Role, measuring_roles, proposing_roles
 from keepgain.study.schema import Study
 from keepgain.wording import plural
+from keepgain.workspace.confinement import refuse_to_pay_blind, withheld_row
 from keepgain.workspace.shell import show
+from keepgain.workspace.site import Site
 from keepgain.workspace.versions import current_version, uncommitted
 
 Rows = list[tuple[str, str]]
@@ -35,6 +40,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     baseline = current_version(site.repo, study, site.scope)
     site.adopt(baseline)
     site.check_paths()
+    refuse_to_pay_blind(site)
     exposed = unprotected(session, outside=outside)
     proposers = [] if outside else [proposer.describe() for proposer in session.proposers.values()]
     if study.parallel.ray and not session.measure.travels:
@@ -45,15 +51,21 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         import_ray()
     origin = _earlier_best(session, baseline) if from_best else baseline
     branch = new_branch(site.repo, study.branch)
+    roles = measuring_roles(study) + ([] if outside or session.hooks.proposer else proposing_roles(study))
+    # A run that is taken over needs no live model to settle its receipts.
+    endings = [] if site.folder.pending.exists() else check_models(filter(None, map(Role.http, roles)))
     survey = session.measure.survey(baseline, origin)
+    withheld = withheld_row(site)
     rows = [
         ("Goal", study.goal or "improve the metric"),
         *survey.rows,
         ("In-scope files", ", ".join(study.editable) + f" ({sum(map(site.scope.editable, site.files))} now)"),
         ("Out-of-scope files", "all others" + "".join(f"; hidden: {line}" for line in study.hidden)),
+        *([("Withheld", withheld)] if withheld else []),
         *(("Check", show(check.command)) for check in study.checks),
         *(("Constraint", line) for line in study.constraints),
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
+        *_payers(site, roles),
         ("Budget", _budget(study)),
         *_times(study, survey),
         *_outward(study),
@@ -66,7 +78,8 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         *survey.gaming,
         ("Get lucky", "the headline comes from a confirmation on fresh evidence, never from the search"),
     ]
-    return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, survey.warnings + _warnings(session))
+    warnings = [*endings, *site.folder.lost(), *survey.warnings, *_warnings(session)]
+    return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, warnings)
 
 
 def unprotected(session: Session, *, outside: bool) -> list[str]:
@@ -88,6 +101,22 @@ def _earlier_best(session: Session, baseline: str) -> str:
     if tree == repo.tree(baseline):
         return baseline
     return state.best if state.baseline == baseline else repo.commit(tree, f"the best of run {state.id}", baseline)
+
+
+def _payers(site: Site, roles: list[Role]) -> Rows:
+    """Which key or login pays for which role. An agent that works in a folder says so in its own row."""
+    paid: dict[str, list[str]] = {}
+    for role in roles:
+        payer = ""
+        if provider := role.http():
+            payer = provider.payer()
+        elif role.table.api == "agent" and site.study.budget.usd is None:  # with a cap, it is not used as a model
+            payer = connect(site, role.model, role.name).provider.payer()
+        if payer:
+            paid.setdefault(payer, []).append(f"the {role.name} ({role.table.name})")
+    if not paid:
+        return []
+    return [("Paid by", "; ".join(f"{payer}, for {' and '.join(users)}" for payer, users in paid.items()))]
 
 
 def _budget(study: Study) -> str:

@@ -90,6 +90,8 @@ def describe(study: Study, approved: Json, repository: str, results: str) -> lis
     ceilings = [f"{approved['calls']:,} paid calls"] if approved["calls"] is not None else []
     ceilings += [f"${approved['usd']:g}"] if approved["usd"] is not None else []
     spend = f"at most {' and '.join(ceilings)} a run" if ceilings else "no paid call that keepgain can see"
+    if ceilings and approved["usd"] is None:
+        spend += " (no dollar cap: `budget.usd` sets one)"
     cut_off = "" if study.budget.minutes else "; set `budget.minutes` so that it stops and confirms before that"
     inputs = ", ".join(approved["editable"] + approved["data"])
     rows = [

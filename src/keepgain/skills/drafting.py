@@ -6,6 +6,8 @@ from pathlib import Path
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models import Model, connect
+from keepgain.models.http import HttpProvider
+from keepgain.models.lookup import check_models
 from keepgain.skills.imports import imported
 from keepgain.skills.plan import Plan, load_plan, save_plan
 from keepgain.skills.planner import Planner, most_calls, shortfall
@@ -59,13 +61,15 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
     model, budget = planner.model, site.study.budget
     if problem := model.problem():
         raise InputError(f"{problem} Then run `keepgain skill plan`.")
+    warnings = check_models([model.provider]) if isinstance(model.provider, HttpProvider) else []
     # The same work finds the same receipts, so a second try pays for nothing twice.
     work = [planner.plan.fingerprint, {path: sha256(data) for path, data in planner.skill.files.items()}, cases, tests]
     name = f"plan-{sha256(canonical([*work, model.describe()]))[:12]}"
     folder = site.folder.calls(name)
     lost = read_spend(folder)["uncertain"]
     calls = min(most_calls(cases, tests), budget.calls if budget.calls is not None else most_calls(cases, tests))
-    if not agree(_question(model, model.worst_usd(planner.largest_request()), calls, budget.usd, lost)):
+    question = _question(model, model.worst_usd(planner.largest_request()), calls, budget.usd, lost)
+    if not agree("\n".join([*warnings, question])):
         return ["No model wrote cases, since that was not a yes. `keepgain skill plan` asks again."]
     limits = {"calls": calls, "usd": budget.usd, "uncertain": budget.uncertain + lost}
     site.receipts = Receipts(folder, name, identity={}, runner_sha256="", **limits)
@@ -89,7 +93,8 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
 def _question(model: Model, each: float | None, calls: int, cap: float | None, lost: int) -> str:
     cost = "an unknown price" if each is None else f"${min(each * calls, each * calls if cap is None else cap):.2f}"
     write_off = f" That writes off {plural(lost, 'earlier call')} of unknown outcome." if lost else ""
+    payer = f" It is paid by {model.provider.payer()}." if model.provider.payer() else ""
     return (
         f"Writing the plan sends the skill to {model.describe()}: at most {plural(calls, 'call')} and {cost}."
-        f"{write_off} Go ahead?"
+        f"{payer}{write_off} Go ahead?"
     )

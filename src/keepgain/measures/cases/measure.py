@@ -4,6 +4,7 @@ import posixpath
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 from keepgain.cases.case import Case, CaseSet, some
 from keepgain.cases.graders import Grader, built_in, prepared
@@ -13,6 +14,7 @@ from keepgain.cases.tables import column_key
 from keepgain.errors import InputError
 from keepgain.guards.base import Candidate, Guard
 from keepgain.guards.size import default_cap
+from keepgain.measures import cost
 from keepgain.measures.base import Bench, Survey
 from keepgain.measures.cases.answering import stem
 from keepgain.measures.cases.bench import CasesBench
@@ -22,10 +24,8 @@ from keepgain.measures.cases.plan import Terms
 from keepgain.models import Model, Request, connect, label_schema
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.state import RunState
-from keepgain.study.agent import AgentProposer
 from keepgain.study.cases import CaseMeasure
 from keepgain.study.place import expand_home
-from keepgain.study.proposers import ModelProposer
 from keepgain.workspace.git import ABSENT, SYMLINK
 from keepgain.workspace.shell import show
 from keepgain.workspace.site import Site
@@ -33,8 +33,10 @@ from keepgain.workspace.site import Site
 _RECALLED_FOR = timedelta(days=1)
 """A provider may change a model under the same id, so older answers are not compared with new ones."""
 _PROPOSAL_CALLS = 2
-_PROPOSAL_OUTPUT_TOKENS = 8_000
-_TURNS_WITH_REPAIRS = 3
+_FREE_TEXT_CHARS = 200
+"""What a likely answer says besides the expected one, where no schema holds it."""
+_LIKELY_GROWTH = 0.15
+"""How far towards the size cap the text has grown, on average over a run."""
 
 
 class CasesMeasure(PairedMeasure):
@@ -116,9 +118,16 @@ class CasesMeasure(PairedMeasure):
         max_chars = table.max_chars or default_cap(self.chars(baseline))
         grader = table.grade_function or (show(table.grade_command) if table.grade_command else table.grader)
         answers = self.model.describe() if table.model else show(table.command or "")
-        proposal_calls, proposal_usd = self._proposal(max_chars)
         prompt, schema = self.prompt(baseline) if table.model else "", self.schema
         longest = prompt + "x" * (max_chars - len(prompt))
+        growth = int(_LIKELY_GROWTH * (max_chars - self.chars(baseline)))
+        cases = self.loaded.cases[:1_000]
+        usual_input = "x" * int(fmean(len(case.input.encode("utf-8", "replace")) for case in cases))
+        usual = Request("", "", prompt + "x" * growth, usual_input, schema)
+        usual_answer = fmean(len(case.expected) for case in cases) + (0 if schema else _FREE_TEXT_CHARS)
+        proposing = cost.of_proposal(
+            self.site, self.chars(baseline) + growth, max_chars, attempts=_PROPOSAL_CALLS, repairs=bool(table.command)
+        )
 
         def price(case: Case) -> float | None:
             return self.model.worst_usd(Request("", "", longest, case.input, schema)) if table.model else 0.0
@@ -130,8 +139,9 @@ class CasesMeasure(PairedMeasure):
             concurrency=self.model.provider.concurrency if table.model else table.concurrency,
             calls=1 if table.model else 0,
             usd=None if price(Case("", "")) is None else lambda case: price(case) or 0.0,
-            proposal_calls=proposal_calls,
-            proposal_usd=proposal_usd,
+            likely_usd=cost.of_call(self.model, usual, usual_answer).likely if table.model else 0.0,
+            basis=cost.call_basis(self.model, usual) if table.model else "",
+            proposing=proposing,
             ablate=self.site.study.referee.ablate,
             wishes=Wishes(table.development, table.validation, table.heldout),
             rows=[("Measure", f"{answers}, graded by {'your function' if self.site.grader else grader}")],
@@ -157,23 +167,6 @@ class CasesMeasure(PairedMeasure):
 
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
         return CasesBench(self, state, slot)
-
-    def _proposal(self, max_chars: int) -> tuple[int, float | None]:
-        """The calls and dollars of one proposal, at worst."""
-        study = self.site.study
-        costs: list[tuple[int, float | None]] = []
-        for table in study.proposer:
-            if isinstance(table, AgentProposer):
-                costs.append((1, table.usd))
-            elif isinstance(table, ModelProposer) and (name := study.writer(table)):
-                model = connect(self.site, name, "proposer")
-                cap = max(_PROPOSAL_OUTPUT_TOKENS + max_chars, model.table.max_output_tokens)
-                text = "x" * (study.brief.max_chars + max_chars)
-                costs.append((_PROPOSAL_CALLS, model.worst_usd(Request("", "", "", text, max_output_tokens=cap))))
-        turns = _TURNS_WITH_REPAIRS if self.table.command else 1  # only a command can crash
-        known = [calls * usd for calls, usd in costs if usd is not None]
-        usd = turns * max(known, default=0.0) if len(known) == len(costs) else None
-        return turns * max((calls for calls, _ in costs), default=0), usd
 
     def _cut_short(self) -> Json | None:
         """The answers of a comparison that a ceiling cut short in the run before, should this run make it again.

@@ -7,10 +7,12 @@ from statistics import fmean
 from keepgain.cases.case import Case, CaseSet, Split, clip
 from keepgain.cases.splits import Splits, Wishes
 from keepgain.errors import Blocked, InputError
+from keepgain.measures import cost
 from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, Layout
 from keepgain.measures.cases.outcome import confirmation_pairs
-from keepgain.measures.cases.race import PROBE
+from keepgain.measures.cases.race import PROBE, round_size
+from keepgain.measures.cost import KEPT_BASIS, KEPT_SHARE, Cost, Measuring, Proposing
 from keepgain.referee.cases import FEWEST, likely_gain, smallest_gain
 from keepgain.store.files import Json
 from keepgain.study.schema import Budget
@@ -18,6 +20,8 @@ from keepgain.wording import plural
 
 _NAMES: dict[Split, str] = {"development": "development", "validation": "validation", "heldout": "held-out"}
 _COMFORTABLE = 100
+_RACE_SHARE = 4
+"""A usual race asks this many times fewer cases than the deciding split has."""
 _USUAL_SHARE = 4
 """A worst-case price assumes the longest prompt and answer. A usual call is taken to cost this many times less."""
 
@@ -34,9 +38,11 @@ class Terms:
     """Paid calls per answer, at most."""
     usd: Callable[[Case], float] | None = None
     """The worst-case price of one answer; None if unknown."""
-    proposal_calls: int = 0
-    proposal_usd: float | None = 0.0
-    """The same for one proposal."""
+    likely_usd: float | None = 0.0
+    """The likely price of one answer."""
+    basis: str = ""
+    """What that assumes, in words."""
+    proposing: Proposing = field(default_factory=Proposing)
     ablate: bool = False
     """Each keep has a second trial, of the best without it, beyond the budget's experiments."""
     wishes: Wishes = field(default_factory=Wishes)
@@ -98,20 +104,22 @@ def survey(splits: Splits, cases: CaseSet, terms: Terms, budget: Budget) -> Surv
         "confirm_calls": len(confirm) * terms.calls,
         "confirm_usd": None if prices is None else sum(prices[case] for case in confirm),
     }
+    cost_rows, cost_warnings = _cost(layout, terms, budget, confirm, prices)
     rows = [
         *terms.rows,
         ("Cases", _sizes(splits, cases)),
         ("Keep rule", f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early"),
         ("Confirmable", _power(held)),
         ("Size cap", f"{terms.max_chars:,} characters"),
-        *_cost(layout, terms, budget, confirm, prices),
+        *cost_rows,
     ]
     gaming = [
         ("Fit the cases that it sees", "the gain is confirmed on held-out cases, once"),
         ("Paste cases into the text", "quoting an unseen case is refused; a quoted development case does not count"),
         ("Grow without end", "the size cap"),
     ]
-    return Survey(setup | terms.setup, rows, gaming, [*cases.warnings, *splits.warnings, *_warnings(splits, layout)])
+    warnings = [*cases.warnings, *splits.warnings, *_warnings(splits, layout), *cost_warnings]
+    return Survey(setup | terms.setup, rows, gaming, warnings)
 
 
 def _entries(splits: Splits) -> dict[str, Json]:
@@ -167,10 +175,14 @@ def _warnings(splits: Splits, layout: Layout) -> list[str]:
 
 def _cost(
     layout: Layout, terms: Terms, budget: Budget, confirm: list[str], prices: Mapping[str, float] | None
-) -> list[tuple[str, str]]:
-    """At worst every candidate runs the whole race, is kept, and is then measured afresh."""
-    if not (terms.calls or terms.proposal_calls):
-        return []
+) -> tuple[list[tuple[str, str]], list[str]]:
+    """The rows on calls and dollars, and their warnings.
+
+    At worst every candidate runs the whole race, is kept, and is then measured afresh.
+    """
+    proposing = terms.proposing
+    if not (terms.calls or proposing.calls):
+        return [], []
     best = layout.searched * terms.repeats
     dearest = sorted(layout.ids("development"), key=lambda case: -(prices or {}).get(case, 0))
     raced = {*layout.deciding, *(set(layout.must_haves) & set(layout.searched))}
@@ -178,25 +190,32 @@ def _cost(
     rechecks = layout.must_haves * 2 * (MUST_HAVE_ANSWERS - 1)
     fixed, each = best + confirm, [*raced, *probe] * terms.repeats + rechecks + best
     each *= 2 if terms.ablate else 1
-    calls = _total(len(fixed) * terms.calls, len(each) * terms.calls + terms.proposal_calls, budget, budget.calls)
-    usd = budget.usd
-    if prices is not None and terms.proposal_usd is not None:
-        once, again = (sum(prices[case] for case in cases) for cases in (fixed, each))
-        usd = _total(once, again + terms.proposal_usd, budget, budget.usd)
-    usual = (len(probe) + len(layout.deciding) // 4) * terms.repeats * terms.calls
+    calls = total(len(fixed) * terms.calls, len(each) * terms.calls + proposing.calls, budget, budget.calls)
+    race = min(max(len(layout.deciding) // _RACE_SHARE, round_size(terms.concurrency)), len(layout.deciding))
+    usual = (len(probe) + race) * terms.repeats
     parts = (
-        f"{len(best) * terms.calls:,} for the baseline and after each keep, about {max(usual, PROBE):,} a candidate, "
+        f"{len(best) * terms.calls:,} for the baseline and after each keep, about {usual * terms.calls:,} a candidate, "
         f"{len(confirm) * terms.calls:,} to confirm"
         if terms.calls
-        else f"{terms.proposal_calls} for each proposal"
+        else f"{proposing.calls} for each proposal"
     )
-    unknown = "no limit" if prices is not None and terms.proposal_usd is not None else "unknown: a price is not known"
-    return [
-        ("Calls", f"{'no limit' if calls is None else f'{calls:,.0f} at worst'} ({parts})"),
-        ("Dollars", unknown if usd is None else f"${usd:,.2f} at worst"),
-    ]
+
+    def priced(likely_answers: float, worst_answers: list[str]) -> Cost:
+        worst = None if prices is None else sum(prices[case] for case in worst_answers)
+        return Cost(terms.likely_usd and terms.likely_usd * likely_answers, worst)
+
+    after_a_keep = len(best) + (usual if terms.ablate else 0)
+    measuring = Measuring(
+        once=priced(len(fixed), fixed),
+        each=priced(usual + KEPT_SHARE * after_a_keep, each),
+        reserve=priced(0, confirm).worst or 0.0,
+        basis=terms.basis and f"{terms.basis}; {KEPT_BASIS}",
+    )
+    rows, warnings = cost.describe(budget, measuring, proposing)
+    return [("Calls", f"{'no limit' if calls is None else f'{calls:,.0f} at worst'} ({parts})"), *rows], warnings
 
 
-def _total(once: float, each: float, budget: Budget, ceiling: float | None) -> float | None:
+def total(once: float, each: float, budget: Budget, ceiling: float | None) -> float | None:
+    """For the budget's experiments, and at most the ceiling; None if nothing limits it."""
     planned = once + each * budget.experiments if budget.experiments or not each else None
     return min((limit for limit in (planned, ceiling) if limit is not None), default=None)

@@ -1,6 +1,9 @@
 """A command study's part of the plan."""
 
+from keepgain.measures import cost
 from keepgain.measures.base import Survey
+from keepgain.measures.cost import Cost, Measuring
+from keepgain.referee import margin
 from keepgain.referee.calibration import Calibration, detectable_gain, expected_measurements
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.scale import shown
@@ -8,6 +11,10 @@ from keepgain.store.files import Json
 from keepgain.study.command import CommandMeasure
 from keepgain.workspace.shell import show, words
 from keepgain.workspace.site import Site
+
+_PAID_BASELINE, _PAID_CONFIRMATION = 3, 8
+_PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequential": 14}
+"""An experiment's likely measurements under each rule, before the noise is known."""
 
 
 def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Survey:
@@ -20,11 +27,12 @@ def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Sur
     ]
     simpler = "a change that removes code at no loss is kept" if site.study.referee.simplicity else "off"
     rows.append(("Simplicity policy", simpler))
-    warnings = list(_warnings(site, table, found))
+    cost_rows, cost_warnings = _cost(site, table)
+    warnings = _warnings(site, table, found) + cost_warnings
     if table.usd:
         how = "approved up to the cap by this plan" if site.study.budget.approve_paid else "each needs a yes"
         rows.append(("Paid step", f"${table.usd:g} a measurement, {how}; the baseline is measured after the yes"))
-        return Survey(setup, rows, _gaming(site, table), warnings)
+        return Survey(setup, rows + cost_rows, _gaming(site, table), warnings)
     calibration = Calibration(**setup["calibration"])
     values = setup["values"]
     score, exact = f"{calibration.score:.6g} {setup['unit']}".strip(), calibration.rule == "exact"
@@ -40,7 +48,23 @@ def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Sur
         ("Confirmation", f"{pairs_needed(calibration)} fresh pairs of baseline and best, on {fresh}"),
     ]
     seconds = expected_measurements(calibration) * setup["seconds"] + found["vet_seconds"]
-    return Survey(setup, rows, _gaming(site, table), calibration.warnings + warnings, seconds)
+    return Survey(setup, rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
+
+
+def _cost(site: Site, table: CommandMeasure) -> tuple[list[tuple[str, str]], list[str]]:
+    """The rows on dollars and their warnings, if the proposer or the measurement is paid."""
+    study, proposing = site.study, cost.of_code_proposal(site)
+    if not table.usd:
+        return cost.describe(study.budget, Measuring(), proposing) if proposing.calls else ([], [])
+    each = _PAID_MEASUREMENTS.get(study.referee.rule, _PAID_MEASUREMENTS["thrifty"])
+    # How many measurements a rule takes at worst depends on the baseline, so the cap is the worst case.
+    measuring = Measuring(
+        once=Cost(table.usd * (_PAID_BASELINE + _PAID_CONFIRMATION), None),
+        each=Cost(table.usd * each, None),
+        reserve=table.usd * _PAID_CONFIRMATION,
+        basis=f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, {_PAID_CONFIRMATION} to confirm",
+    )
+    return cost.describe(study.budget, measuring, proposing)
 
 
 def _extraction(table: CommandMeasure) -> str:

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from keepgain.errors import Blocked, InputError
+from keepgain.measures import cost
 from keepgain.measures.base import Bench, Job, Measure, Survey
 from keepgain.measures.kit.calls import generating, kit_model, labelling, provider_record
 from keepgain.measures.kit.folder import Kit, open_kit
@@ -53,7 +54,21 @@ class KitScreen(Measure):
             ("Rule", f"in each split, no answer regresses and at least {CASES_TO_IMPROVE} cases improve"),
             ("Calls", f"{kit.binding['worstCaseCalls']} to {config.model}"),
         ]
-        return Survey(setup | {"repeats": config.repeats, "approved_by": config.approved_by}, rows)
+        return Survey(setup | {"repeats": config.repeats, "approved_by": config.approved_by}, rows + self._cost())
+
+    def _cost(self) -> list[tuple[str, str]]:
+        """The plan's rows on dollars. Each case is answered under the baseline and under its revision."""
+        kit, config, model = self.kit, self.kit.config, kit_model(self.site, self.kit, "target")
+        label, answers = config.labels[0], cost.Cost()
+        for case in kit.cases:
+            request = labelling(kit, "baseline", kit.baseline, case, 0)
+            longest = replace(request, system="x" * config.max_input_chars)
+            usual = cost.of_call(model, request, len(label))
+            answers += usual + replace(usual, worst=model.worst_usd(longest))
+        observed = [(case, n, label) for case in kit.split("development") for n in range(config.repeats)]
+        revision = cost.of_call(model, generating(kit, observed), len(kit.baseline))
+        measuring = cost.Measuring(each=answers.times(config.repeats), basis=cost.call_basis(model, request))
+        return cost.describe(self.site.study.budget, measuring, cost.Proposing(1, revision))[0]
 
     def _require_context_fits(self) -> None:
         config, longest = self.kit.config, max(self.kit.config.labels, key=len)

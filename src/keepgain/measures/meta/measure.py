@@ -9,6 +9,7 @@ from keepgain.archive.query import META_TAG
 from keepgain.errors import InputError
 from keepgain.guards.base import Guard
 from keepgain.guards.constitution import MAX_LINES, constitution_guard
+from keepgain.measures import cost
 from keepgain.measures.base import Bench, Measure, Survey
 from keepgain.measures.meta import files
 from keepgain.measures.meta.benchmark import FEWEST_REPLAYS, TEMPLATE, decisions, qualities, split
@@ -80,7 +81,16 @@ class TemplatesMeasure(Measure):
             ("Confirmation", f"{len(heldout)} other decisions, {len(final)} calls"),
             ("Reader", f"{self.model.describe()}, which is sent the briefs of those runs"),
         ]
-        return Survey(setup, rows, _GAMING, warnings)
+        replayed = [briefs.request("", "", draw) for draw in draws(replay, origin, origin)]
+        calls = sum((cost.of_call(self.model, request, 1) for request in replayed), cost.Cost())
+        measuring = cost.Measuring(
+            once=cost.Cost(calls.times(len(final) / len(replayed)).likely, setup["confirm_usd"]),
+            each=calls.times(1, 1.5),
+            reserve=setup["confirm_usd"],
+            basis=cost.call_basis(self.model, replayed[0]),
+        )
+        cost_rows, cost_warnings = cost.describe(self.site.study.budget, measuring, cost.of_code_proposal(self.site))
+        return Survey(setup, rows + cost_rows, _GAMING, warnings + cost_warnings)
 
     def briefs(self, setup: Json) -> Briefs:
         if setup["fingerprint"] not in self._briefs:

@@ -1,19 +1,20 @@
 """What the owner sees of a skill's study before the yes. Nothing is run, and nothing paid for."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 from keepgain.cases.case import Case, CaseSet
 from keepgain.cases.splits import Wishes
 from keepgain.errors import InputError
 from keepgain.guards.size import default_cap
+from keepgain.measures import cost
 from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, Layout
-from keepgain.measures.cases.plan import Terms
+from keepgain.measures.cases.plan import Terms, total
+from keepgain.measures.cost import KEPT_BASIS, KEPT_SHARE, Cost, Measuring
 from keepgain.measures.skill.performing import ByModel, Task, performer
 from keepgain.measures.skill.subject import Subject
-from keepgain.models import Model, connect
+from keepgain.models import Model, Request, connect
 from keepgain.skills import judge
 from keepgain.skills.dependencies import declared
 from keepgain.skills.document import frontmatter_lines
@@ -29,6 +30,9 @@ _PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
 _FEWEST_FOR_VALIDATION = 8
 _MOST_ANSWERS = 2 + 2 * (MUST_HAVE_ANSWERS - 1) + 2 + 2 + 1
 """Per case and experiment: two tries, a regression's repeats, a second judging, a gain's repeat, the new best."""
+_USUAL_ANSWERS = 1.25
+"""Per case and experiment, in a likely run: one try, and some repeats."""
+_ANSWER_CHARS, _VERDICT_CHARS = 1_500, 150
 _RULES = {
     "must-have": "keep if the Must-Have rate rises, two Should-Haves improve or a high-impact case now passes",
     "paired": "keep if a standard error ahead, or more tests pass; a gain or a Must-Have regression must recur",
@@ -71,33 +75,39 @@ def terms(subject: Subject, baseline: str, chars: int) -> Terms:
     validation = placed["validation"] + (quarter if units >= _FEWEST_FOR_VALIDATION else 0)
     development = placed["development"] + (quarter if units >= _FEWEST_FOR_VALIDATION else 2 * quarter)
     wishes = Wishes(max(development, 1), validation, None)
-    price = _pricing(subject, subject.at(baseline))
-    return Terms(default_cap(chars), "case score", calls=0, usd=price, wishes=wishes)
+    worst = {item: price.worst for item, price in _pricing(subject, subject.at(baseline)).items()}
+    usd = None if None in worst.values() else lambda case: worst[case.id] or 0.0
+    return Terms(default_cap(chars), "case score", calls=0, usd=usd, wishes=wishes)
 
 
 def _judge(subject: Subject) -> Model:
     return connect(subject.site, subject.table.judge or subject.table.model or "", "judge")
 
 
-def _pricing(subject: Subject, skill: Skill) -> Callable[[Case], float] | None:
-    """The worst case of one answer and its judging; None if a price is unknown."""
-    prices = {test.id: 0.0 for test in subject.plan.tests}
+def _pricing(subject: Subject, skill: Skill) -> dict[str, Cost]:
+    """What one answer and its judging cost, for each item of the plan."""
+    prices = {test.id: Cost() for test in subject.plan.tests}
     paid: list[Scenario | Trigger] = [*subject.plan.cases, *subject.plan.triggers]
-    if paid:
-        target, grader = performer(subject), _judge(subject)
-        transcript = "word " * (judge.roomy(target.model) if isinstance(target, ByModel) else 8_000)
-        for item in paid:
-            costs = [target.worst_usd(Task("", "", skill, item))]
-            if isinstance(item, Scenario):
-                hearing = judge.Hearing(
-                    "", "", item.prompt, item.expected_output, transcript, subject.plan.checks_of(item)
-                )
-                each = grader.worst_usd(judge.request(grader, hearing, hearing.checks, 1, ""))
-                costs += [each] * judge.most_calls(grader, hearing.checks)
-            if None in costs:
-                return None
-            prices[item.id] = sum(cost or 0.0 for cost in costs)
-    return lambda case: prices[case.id]
+    if not paid:
+        return prices
+    target, grader = performer(subject), _judge(subject)
+    longest = "word " * (judge.roomy(target.model) if isinstance(target, ByModel) else 8_000)
+    for item in paid:
+        likely = worst = target.worst_usd(Task("", "", skill, item))
+        if isinstance(target, ByModel):
+            system, answer = (skill.instructions(), _ANSWER_CHARS) if isinstance(item, Scenario) else ("", 0)
+            usual = Request("", "", system, input_of(item), max_output_tokens=judge.roomy(target.model))
+            likely = cost.of_call(target.model, usual, answer).likely
+        prices[item.id] = Cost(likely, worst)
+        if isinstance(item, Scenario):
+            checks = subject.plan.checks_of(item)
+            hearing = judge.Hearing("", "", item.prompt, item.expected_output, longest, checks)
+            usual = judge.request(grader, replace(hearing, transcript="x" * _ANSWER_CHARS), checks, 0, "")
+            likely = cost.of_call(grader, usual, _VERDICT_CHARS * len(checks)).likely
+            worst = grader.worst_usd(judge.request(grader, hearing, checks, 1, ""))
+            if most := judge.most_calls(grader, checks):
+                prices[item.id] += Cost(likely, worst).times(1, most)
+    return prices
 
 
 def require_sound(subject: Subject, skill: Skill) -> Review:
@@ -169,8 +179,9 @@ def extended(survey: Survey, subject: Subject, skill: Skill, found: Review) -> S
     }
     kept = [row for row in survey.rows if row[0].lower() in ("confirmable", "size cap")]
     rule_row = ("Keep rule", f"{_RULES[rule]}; decided on the {layout.gate} cases")
-    rows = [*_rows(subject, skill, layout, found), rule_row, *kept, *_cost(subject, skill, layout)]
-    warnings = [*_warnings(subject, skill, found), *survey.warnings]
+    cost_rows, cost_warnings = _cost(subject, skill, layout)
+    rows = [*_rows(subject, skill, layout, found), rule_row, *kept, *cost_rows]
+    warnings = [*_warnings(subject, skill, found), *survey.warnings, *cost_warnings]
     return replace(survey, setup=setup, rows=rows, gaming=_GAMING, warnings=warnings)
 
 
@@ -213,30 +224,37 @@ def _rows(subject: Subject, skill: Skill, layout: Layout, found: Review) -> list
     return rows
 
 
-def _cost(subject: Subject, skill: Skill, layout: Layout) -> list[tuple[str, str]]:
-    """At worst each answer is judged three times, and each case of each candidate is repeated on both sides."""
-    budget, price = subject.site.study.budget, _pricing(subject, skill)
-    searched, heldout = layout.searched, layout.ids("heldout")
-    if not _calls(layout, searched + heldout):
-        return []
+def _cost(subject: Subject, skill: Skill, layout: Layout) -> tuple[list[tuple[str, str]], list[str]]:
+    """The rows on calls and dollars, and their warnings.
 
-    def worst(search: float, confirm: float, ceiling: float | None) -> float | None:
-        passes = 1 + budget.experiments * _MOST_ANSWERS
-        planned = search * passes + confirm * (1 + MUST_HAVE_ANSWERS) if budget.experiments else None
-        return min((limit for limit in (planned, ceiling) if limit is not None), default=None)
+    At worst each answer is judged three times, and each case of each candidate is repeated on both sides.
+    """
+    site, budget = subject.site, subject.site.study.budget
+    searched, heldout = layout.searched, layout.ids("heldout")
+    proposing = cost.of_code_proposal(site)
+    if not _calls(layout, searched + heldout):
+        return cost.describe(budget, Measuring(), proposing) if proposing.calls else ([], [])
 
     def usual(cases: list[str]) -> int:
         return sum(min(layout.cases[case]["calls"], 2) for case in cases)
 
-    calls = worst(_calls(layout, searched), _calls(layout, heldout), budget.calls)
-    usd = budget.usd
-    if price:
-        search, confirm = (sum(price(Case(case, "")) for case in cases) for cases in (searched, heldout))
-        usd = worst(search, confirm, budget.usd)
+    once = _calls(layout, searched) + _calls(layout, heldout) * (1 + MUST_HAVE_ANSWERS)
+    calls = total(once, _calls(layout, searched) * _MOST_ANSWERS + proposing.calls, budget, budget.calls)
     limit = "no limit" if calls is None else f"{calls:,.0f} at worst"
     parts = f"about {usual(searched)} for the baseline, each candidate and each keep, {2 * usual(heldout)} to confirm"
-    dollars = ("no limit" if price else "unknown: a price is not known") if usd is None else f"${usd:,.2f} at worst"
-    return [("Calls", f"{parts}; {limit}, besides the proposer's"), ("Dollars", dollars)]
+    prices = _pricing(subject, skill)
+    search, confirm = (sum((prices[case] for case in cases), Cost()) for cases in (searched, heldout))
+    target, basis = performer(subject), []
+    if isinstance(target, ByModel):
+        basis = [cost.call_basis(target.model, Request("", "", skill.instructions(), ""))]
+    measuring = Measuring(
+        once=search + confirm.times(2, 1 + MUST_HAVE_ANSWERS),
+        each=search.times(_USUAL_ANSWERS + KEPT_SHARE, _MOST_ANSWERS),
+        reserve=2 * (confirm.worst or 0.0),
+        basis="; ".join(filter(None, [*basis, f"an answer has {_ANSWER_CHARS:,} characters", KEPT_BASIS])),
+    )
+    rows, warnings = cost.describe(budget, measuring, proposing)
+    return [("Calls", f"{parts}; {limit}"), *rows], warnings
 
 
 def _warnings(subject: Subject, skill: Skill, found: Review) -> list[str]:

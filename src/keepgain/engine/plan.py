@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from keepgain.engine.branch import new_branch
+from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.session import Session
 from keepgain.engine.standing import freeze_for
 from keepgain.errors import InputError
@@ -13,7 +14,6 @@ from keepgain.models.lookup import check_models
 from keepgain.models.roles import Role, measuring_roles, proposing_roles
 from keepgain.study.schema import Study
 from keepgain.wording import plural
-from keepgain.workspace.confinement import refuse_to_pay_blind, withheld_row
 from keepgain.workspace.shell import show
 from keepgain.workspace.site import Site
 from keepgain.workspace.versions import current_version, uncommitted
@@ -40,7 +40,6 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     baseline = current_version(site.repo, study, site.scope)
     site.adopt(baseline)
     site.check_paths()
-    refuse_to_pay_blind(site)
     exposed = unprotected(session, outside=outside)
     proposers = [] if outside else [proposer.describe() for proposer in session.proposers.values()]
     if study.parallel.ray and not session.measure.travels:
@@ -55,6 +54,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     # A run that is taken over needs no live model to settle its receipts.
     endings = [] if site.folder.pending.exists() else check_models(filter(None, map(Role.http, roles)))
     survey = session.measure.survey(baseline, origin)
+    refuse_to_pay_blind(site, session.measure, baseline)
     withheld = withheld_row(site)
     rows = [
         ("Goal", study.goal or "improve the metric"),

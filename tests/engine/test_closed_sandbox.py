@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import sys
+import tempfile
 import tomllib
 import venv
 from pathlib import Path
@@ -12,8 +13,7 @@ import pytest
 from support.climb import make
 from support.project import Project
 
-from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
-from keepgain.errors import InputError
+from keepgain.engine.preflight import withheld_row
 from keepgain.study.load import load_study
 from keepgain.study.place import Place
 from keepgain.workspace.sandbox import why_no_bubblewrap
@@ -174,18 +174,27 @@ def test_a_script_outside_the_project_is_searched_and_its_folder_offered(study, 
 
 
 @pytest.mark.parametrize("mode", ["required", "off"])
-def test_what_would_be_silently_absent_is_named_before_anything_is_paid(study, home, monkeypatch, mode):
+def test_what_would_be_silently_absent_is_named_before_anything_is_paid(study, project, home, monkeypatch, mode):
     home.write({"sets/a": "a\n"})
     monkeypatch.setenv("BENCH_SIZE", "9")
     monkeypatch.setenv("IN_THE_MANUAL", "1")
     options = {"bench": "echo ms: ${BENCH_SIZE:-1}; cat ~/sets/a", "files": {"README.md": "IN_THE_MANUAL"}}
     lines = {"pass_env": ["BENCH_SIZE"]} | ({} if mode == "off" else {"readable": ["~/sets/a"]})
-    free = study(**options, sandbox={"mode": mode}).site
-    assert suggested(withheld_row(free)) == lines
-    refuse_to_pay_blind(free, None, "")
-    with pytest.raises(InputError, match="BENCH_SIZE"):
-        refuse_to_pay_blind(study(**options, sandbox={"mode": mode}, measure={"usd": 1.0}).site, None, "")
-    refuse_to_pay_blind(study(**options, sandbox={"mode": mode} | lines, measure={"usd": 1.0}).site, None, "")
+    assert suggested(withheld_row(study(**options, sandbox={"mode": mode}).site)) == lines
+    options |= {"measure": {"usd": 1.0}, "budget": {"usd": 50.0, "experiments": 1}}
+    assert suggested(make(project, **options, sandbox={"mode": mode}).run("run", "--yes", status=2).stderr) == lines
+    assert not list(project.root.glob(".keepgain/*/ledgers/*"))
+    assert "Withheld" in make(project, **options, sandbox={"mode": mode} | lines).run("check").stdout
+
+
+def test_the_check_of_a_case_study_is_tried_before_anything_is_paid(project, home):
+    home.write({"sets/a": "a\n"})
+    cases = "text,label\n" + "".join(f"text number {n},{'ab'[n % 2]}\n" for n in range(200))
+    measure = {"cases": "cases.csv", "input": "text", "expected": "label", "metric": None, "direction": None}
+    options = {"files": {"cases.csv": cases}, "measure": measure, "sandbox": {"mode": "required"}}
+    make(project, **options, checks=[{"command": "cat $(printf '%s/sets/a' ~)"}])
+    assert suggested(project.run("check", status=2).stderr) == {"readable": ["~/sets/a"]}
+    make(project, **options, checks=[{"command": "false"}]).run("check")
 
 
 def test_no_setting_shows_hidden_files_to_what_a_proposer_hears_from(study, project):
@@ -215,3 +224,10 @@ def test_a_run_that_began_with_everything_shown_goes_on_so(study, home, monkeypa
     run.site.shell.sandbox.closed = False
     done = run("cat ~/sets/a ~/.ssh/id; echo $BENCH_SIZE$MY_TOKEN; touch ~/new || touch here")
     assert done.ok and done.stdout == "a\n9\n" and not (home.root / "new").exists()
+
+
+def test_copies_may_lie_in_shared_memory(study, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        monkeypatch.setenv("KEEPGAIN_SCRATCH", scratch)
+        done = study(sandbox={"readable": ["/dev", "/proc"]})("echo > /dev/null && cat src/value /proc/1/comm")
+        assert done.stdout == "100\nbwrap\n"

@@ -25,6 +25,8 @@ class Mounts:
         """Give access to those of the paths that exist, dropping the entries below them that are in `replacing`."""
         for path in filter(os.path.exists, paths):
             real = _follow(path, self._links if access != "closed" else {})
+            if is_kernels(real):
+                continue
             below = [other for other, old in self._entries.items() if old in replacing and real in other.parents]
             for other in below:
                 if other != TMP:
@@ -44,8 +46,9 @@ class Mounts:
         self, temporary: Path, readable: Iterable[Path], writable: Iterable[Path], covered: Iterable[Path]
     ) -> list[str]:
         """With the paths of one command on top. Later mounts cover earlier ones."""
-        argv: list[str] = []
-        sealed = [] if self._entries[ROOT] in _BIND else [ROOT]
+        root = self._entries[ROOT]
+        argv = [_BIND[root], "/", "/", *self._devices] if root in _BIND else [*self._devices]
+        sealed = [ROOT] if root == "closed" else []
         for path, access, inside_shown in self._needed:
             if access in _BIND:
                 argv += [_BIND[access], str(path), str(path)]
@@ -66,7 +69,7 @@ class Mounts:
             if self._access(link.parent) not in _BIND:
                 argv += ["--symlink", str(target), str(link)]
         # Last, since each mount above makes the folders that lead to it.
-        return argv + self._devices + [word for path in sealed for word in ("--remount-ro", str(path))]
+        return argv + [word for path in sealed for word in ("--remount-ro", str(path))]
 
     def _access(self, path: Path) -> Access:
         while path not in self._entries:
@@ -78,7 +81,7 @@ class Mounts:
         """The entries that differ from what surrounds them, outer ones first, and whether that is shown."""
         needed = []
         for path, access in sorted(self._entries.items()):
-            around = "closed" if path == ROOT else self._access(path.parent)
+            around = self._access(path.parent)
             if access != around or path == TMP:
                 needed.append((path, access, around in _BIND))
         return needed
@@ -87,6 +90,11 @@ class Mounts:
     def _devices(self) -> list[str]:
         gpus = [str(path) for pattern in _GPUS for path in Path("/dev").glob(pattern)]
         return ["--dev", "/dev", "--proc", "/proc", *(word for gpu in gpus for word in ("--dev-bind-try", gpu, gpu))]
+
+
+def is_kernels(path: Path) -> bool:
+    """Whether the path is in /proc or /dev, of which each command has its own. /dev/shm is an ordinary folder."""
+    return path.parts[1:2] in (("proc",), ("dev",)) and not path.is_relative_to("/dev/shm")
 
 
 def _cover(path: Path, *, is_folder: bool) -> list[str]:

@@ -31,6 +31,7 @@ _SETTINGS = (
     *(".gitconfig", ".tool-versions", ".config/mise/config.toml"),
 )
 _SHARED = (".local/share", ".local/state", ".config", ".cache")
+_PUBLIC = ("/home", "/tmp", "/var/tmp", "/dev/shm", "/opt")
 _INSTALLATION = ("pyvenv.cfg", "conda-meta", "libexec", "jmods", "go.env", "Cellar", "installs", "shims", "bin/m2.conf")
 """A folder with one of these is a toolchain's own, so all of it is shown."""
 _LIBRARIES = ("lib", "lib64", "libexec", "include")
@@ -43,7 +44,7 @@ _POINTERS = ("*.pth", "*.egg-link", "__editable__*.py")
 def shared_folders(checkout: Path) -> set[Path]:
     """Folders that hold much besides any one tool, so that naming one never opens it."""
     home = Path.home().resolve()
-    inner = [checkout.resolve(), *(home / name for name in _SHARED), *map(Path, ("/home", "/tmp", "/var/tmp", "/opt"))]
+    inner = [checkout.resolve(), *(home / name for name in _SHARED), *map(Path, _PUBLIC)]
     return {folder for path in inner for folder in (path, *path.parents)}
 
 
@@ -105,7 +106,7 @@ class Toolchains:
         if not os.path.exists(path):  # noqa: PTH110
             return False
         real = path.resolve()
-        if real in self._shared or real.parts[1] in ("dev", "proc", "run"):
+        if real in self._shared or real.is_relative_to("/run"):
             return False
         if real.is_dir():
             self.logins += _logins_in(real)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from keepgain.workspace.mounts import is_kernels
 from keepgain.workspace.toolchains import shared_folders
 from keepgain.workspace.variables import NAME, SERVERS, TOOLS, WAY_BACK
 
@@ -101,6 +102,8 @@ def suspects(sandbox: "Sandbox", output: str, role: "Role") -> tuple[list[str], 
 
 def advice(sandbox: "Sandbox", output: str, role: "Role") -> str:
     """Sentences to add to a failure."""
+    if re.search(r"^bwrap: (?!execvp)", output, re.MULTILINE):
+        return ' The sandbox itself did not start. Mend what bwrap names, or set `sandbox.mode = "off"`.'
     names, readable, writable = suspects(sandbox, output, role)
     hints = []
     if names:
@@ -168,8 +171,8 @@ def _written(sandbox: "Sandbox", role: "Role", output: str) -> list[Path]:
 
 
 def _may_open(sandbox: "Sandbox", role: "Role", path: Path) -> bool:
-    never = [Path("/dev"), Path("/proc"), *sandbox.view(role).never]
-    return path not in shared_folders(sandbox.base) and not any(map(path.is_relative_to, never))
+    is_closed = is_kernels(path) or any(map(path.is_relative_to, sandbox.view(role).never))
+    return not is_closed and path not in shared_folders(sandbox.base)
 
 
 def _short(paths: Iterable[Path]) -> list[str]:

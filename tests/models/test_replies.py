@@ -5,12 +5,15 @@ import json
 import pytest
 from support.paying import labelling, open_model, open_receipts
 from support.server import Fail, Say, Server
+from support.tickets import Job, tickets
 
 from keepgain.errors import Blocked, InputError
 from keepgain.models import describe_adaptations, label_schema, limits
 from keepgain.models import model as model_module
 from keepgain.models.base import Reply
 from keepgain.models.replies import interpret, parsed, without_reasoning
+from keepgain.skills.judge import Hearing, judge
+from keepgain.skills.plan import Check
 from keepgain.store.spend import read_spend, verify_receipts
 
 BUG = {"label": "bug"}
@@ -192,7 +195,7 @@ def test_each_request_gets_as_much_of_the_cap_as_fits_beside_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("usage", "cause"), [((900, 124), "too_long"), ((24, 1000), "cut_off"), ((900, 1024), "cut_off")]
+    ("usage", "cause"), [((900, 124), "too_long"), ((600, 424), "cut_off"), ((900, 1024), "cut_off")]
 )
 def test_an_answer_that_a_long_prompt_left_no_room_for_is_told_from_a_long_answer(tmp_path, usage, cause):
     with Server(lambda call: Say("half", ending="cut", usage=usage)) as server:
@@ -238,3 +241,31 @@ def test_the_payer_is_the_key_unless_the_calls_are_free(tmp_path, monkeypatch):
     tables = [{"api_key_env": "OTHER"}, {"api_key_env": "OTHER", "usd_per_mtok": free}]
     models = [open_model(open_receipts(tmp_path), "http://127.0.0.1:9/v1", **keys) for keys in tables]
     assert [model.provider.payer() for model in models] == ["the key in $OTHER", ""]
+
+
+@pytest.mark.parametrize(
+    ("reply", "result", "evidence"),
+    [
+        ("<think>\nkind: no\n</think>\nkind: yes", True, "no evidence"),
+        (Say("kind: yes", usage=(2050, 5)), None, "context"),
+    ],
+)
+def test_a_judge_rules_on_neither_its_reasoning_nor_a_part_of_the_transcript(tmp_path, reply, result, evidence):
+    hearing = Hearing("key", "case", "Answer.", "", "Thank you kindly. " * 2000, [Check(id="kind", text="It is kind.")])
+    with Server(lambda call: reply) as server:
+        (grades,) = judge(open_model(open_receipts(tmp_path), server.url, role="judge"), [hearing], "search")
+    assert grades["kind"].result is result
+    assert evidence in grades["kind"].evidence
+
+
+@pytest.mark.slow
+def test_an_edit_that_changes_only_the_reasoning_is_no_gain_and_the_outcome_says_why(project):
+    def script(call):
+        return f"<think>\n{'billing, bug or delivery?' if 'RULE' in call.system else 'Well.'}\n</think>\nbug"
+
+    with Server(script) as server:
+        proposer = '[proposer]\nkind = "command"\ncommand = "sh propose.sh"\n[budget]\nexperiments = 1'
+        Job(project, server).study(tickets(60), 'grader = "contains"', proposer)
+        done = project.write({"propose.sh": "echo RULE >> prompt.txt"}).commit().run("run", "--yes")
+    assert project.status()["outcome"]["verdict"] == "unchanged"
+    assert "writes its reasoning" in " ".join(done.stdout.split())

@@ -210,11 +210,9 @@ class HttpProvider(Provider):
             return Reply("unusable", reason=reason, cause="truncated_prompt", habits=(("truncation", tokens.input),))
         full = lowered_cap or limits.filled_context(tokens.input, tokens.output, request.max_output_tokens or 0)
         if reply.cause == "cut_off" and full:
-            reason = (
-                f"cut off at {tokens.output} tokens, where the server has no room for more; give it a larger context"
-            )
-            # An answer that outgrew its prompt would not be saved by a shorter prompt.
-            return replace(reply, reason=reason, cause="too_long" if tokens.input > tokens.output else "cut_off")
+            reason = f"cut off at {tokens.output} tokens by the server's limit; give it a larger context"
+            # The prompt is to blame only if it left the answer under a quarter of the room.
+            return replace(reply, reason=reason, cause="too_long" if tokens.input > 3 * tokens.output else "cut_off")
         return reply
 
     def _cost(self, payload: Json) -> float | None:

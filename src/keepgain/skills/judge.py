@@ -101,6 +101,9 @@ def judge(model: Model | None, hearings: Sequence[Hearing], stage: str) -> list[
         for (index, checks), answer in zip(waiting, answers, strict=True):
             if answer.status == "written_off":
                 grades[index] |= {check.id: Grade(None, "the judge's call was lost", "lost") for check in checks}
+            elif answer.cause in ("too_long", "truncated_prompt"):
+                ungraded = [check.id for check in checks if grades[index][check.id].result is None]
+                grades[index] |= dict.fromkeys(ungraded, Grade(None, "the judge's context is too small for it", "none"))
             else:
                 grades[index] |= read(answer, checks, without_orders(hearings[index].transcript))
             checks[:] = [check for check in checks if grades[index][check.id].basis in unsettled]

@@ -27,7 +27,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.server import Drop, Fail, Raw, Say, Server
 
-CASES = 200
+CASES = 165
 TOPICS = 12
 LABELS = ("billing", "bug", "account")
 OUTPUT_TOKENS = 200
@@ -137,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keepgain", default=str(Path(sys.executable).with_name("keepgain")), help="the program")
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--at-once", type=int, default=7, help="nights that run side by side")
+    parser.add_argument("--at-once", type=int, default=10, help="nights that run side by side")
     parser.add_argument("--usd", type=float, help="a cap in place of the one that `init` writes")
     options = parser.parse_args()
     print("| seed | outage, at call | ending | requests | uncertain | server's bill | counted | cap |")

@@ -90,7 +90,10 @@ class Model:
             call = finished.get((request.key, self._subject(request)))
             if call is None or call.payee != self.provider.payee:
                 return None
-            response = read_part(folder, call.ordinal, "response")
+            try:
+                response = read_part(folder, call.ordinal, "response")
+            except InputError:  # damage to another run's receipts only means that this answer is bought anew
+                return None
             answer = self._answer(request, self._read(request, response), Paid(call, response, reused=True))
             return answer if answer.ok else None
 

@@ -173,7 +173,7 @@ def test_a_script_outside_the_project_is_searched_and_its_folder_offered(study, 
     assert suggested(run.site.shell.sandbox.advice(run(command).output)) == {"readable": ["~/bench"]}
 
 
-@pytest.mark.parametrize("mode", ["required", "off"])
+@pytest.mark.parametrize("mode", ["required", pytest.param("off", marks=pytest.mark.slow)])
 def test_what_would_be_silently_absent_is_named_before_anything_is_paid(study, project, home, monkeypatch, mode):
     home.write({"sets/a": "a\n"})
     monkeypatch.setenv("BENCH_SIZE", "9")

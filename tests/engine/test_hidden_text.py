@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from support.climb import BENCH, climb, make, verdicts
 
 TEXT = "PLANTEDanswer"
@@ -34,6 +35,7 @@ def test_the_brief_the_ideas_and_the_status_quote_nothing(project):
     assert holding_it(state.rglob("logs/**/*"))  # the owner still has the whole reason
 
 
+@pytest.mark.slow
 def test_try_quotes_nothing(project):
     started = make(project, **OPTIONS, budget={"experiments": 9}).json("start", "--yes")
     for leak, flags in ((LEAKS["value"], []), (LEAKS["unit"], ["--json"])):

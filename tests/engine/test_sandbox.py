@@ -40,9 +40,10 @@ def test_what_a_candidate_can_do_only_without_the_sandbox(project, tmp_path, lis
         f"cat {project.root}/.keepgain/default/ledgers/*",
         f"grep made-up {project.root}/.env",
         connect(listener),
+        ":",
     )
     status = climb(project, attempts, **HOOKED, sandbox={"mode": mode})
-    assert verdicts(status) == ["keep" if mode == "off" else "crash"] * 5
+    assert verdicts(status) == ["keep" if mode == "off" else "crash"] * 5 + ["keep"]
     assert (tmp_path / "outside").exists() == (project.root / "planted").exists() == (mode == "off")
 
 
@@ -62,7 +63,7 @@ def test_keys_and_push_credentials_are_not_in_a_candidates_environment(project, 
 
 
 def test_a_key_that_a_command_prints_is_not_recorded(project):
-    done = make(project, ["echo $MY_API_KEY; exit 1"]).run("run", "--yes", env={"MY_API_KEY": "made-up-key"})
+    done = make(project, ["echo $MY_API_KEY; exit 1", *to(90)]).run("run", "--yes", env={"MY_API_KEY": "made-up-key"})
     stored = b"".join(path.read_bytes() for path in (project.root / ".keepgain").rglob("*") if path.is_file())
     assert b"[redacted]" in stored and b"made-up-key" not in stored and "made-up-key" not in done.text
 
@@ -102,8 +103,8 @@ def test_readable_opens_a_path_but_never_the_state(project):
 def test_limits_on_memory_and_output(project, mode):
     hog = f"{sys.executable} -c 'import time; x = b\"x\" * 300_000_000; time.sleep(60)'"
     sandbox = {"mode": mode, "memory_mb": 150, "output_mb": 1}
-    status = climb(project, hooks(hog, "yes"), **HOOKED, sandbox=sandbox, measure={"timeout": 50})
-    assert verdicts(status) == ["crash", "crash"]
+    status = climb(project, hooks(hog, "yes", ":"), **HOOKED, sandbox=sandbox, measure={"timeout": 50})
+    assert verdicts(status) == ["crash", "crash", "keep"]
     assert "sandbox.memory_mb" in reasons(status)[0] and "sandbox.output_mb" in reasons(status)[1]
     assert live_commands() == []
 

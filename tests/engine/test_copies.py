@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 
 import pytest
 from support.climb import BENCH, make, reasons, to, verdicts
+from support.cluster import Cluster
 from support.project import Project
 
 from keepgain.errors import InputError
@@ -197,3 +199,14 @@ def test_runaway_folders_are_cleared_from_every_copy(project, name):
     for folder in (copy.cwd, workdir.path):
         assert [path.name for path in (folder / "src").iterdir()] == ["value"]
     remove(site.scratch)
+
+
+@pytest.mark.slow
+def test_a_ray_worker_gets_the_recorded_commit_of_each_submodule(project, library):
+    with closing(Cluster(["only"])) as cluster:
+        bench = f"pwd >> {project.root.parent}/folders\n"
+        bench += f"grep -q 5 lib/n && grep -q 7 lib/inner/n && git status --short && {{ {BENCH} }}"
+        make(project, to(90), bench=bench, parallel={"ray": cluster.address})
+        add_submodule(project, library, "lib").write({"lib/n": "dirty\n"})
+        assert verdicts(project.json("run", "--yes", env=cluster.env)) == ["keep"]
+    assert "/only/" in (project.root.parent / "folders").read_text()

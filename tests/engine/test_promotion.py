@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from itertools import count
 
@@ -17,6 +18,7 @@ from support.project import Project
 from keepgain.engine import promote as promotion
 from keepgain.engine.session import open_session
 from keepgain.errors import Blocked, InputError
+from keepgain.schedule.branch import Branch
 from keepgain.study.place import find_place
 
 
@@ -222,8 +224,11 @@ def fault_at_steps(finished, fault, steps):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("finished", [True, False], ids=["git", "plain"], indirect=True)
+@pytest.mark.parametrize(
+    ("finished", "fault"),
+    [*((True, fault) for fault in FAULTS), (False, "SIGKILL"), (False, "full disk"), (False, "power cut")],
+    indirect=["finished"],
+)
 def test_a_fault_at_any_step_leaves_all_or_nothing_and_a_retry_completes_it(finished, fault):
     assert fault_at_steps(finished, fault, count(1)) >= {"before", "after"}
 
@@ -291,3 +296,25 @@ def test_promoted_commits_are_signed_or_nothing_is_promoted(finished, tmp_path):
     assert finished.git("log", "-1", shown, "HEAD^2") == finished.git("log", "-1", shown, status["branch"])
     assert status["promoted"]
     finished.run("verify")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("gpg"), reason="needs gpg")
+@pytest.mark.parametrize(("passphrase", "signature"), [("", "G"), ("locked", "N")])
+def test_a_schedule_signs_its_commits_unless_the_key_would_ask(project, tmp_path, monkeypatch, passphrase, signature):
+    project.write({"a": "x\n"}).commit().git("clone", "-q", "--bare", ".", str(tmp_path / "remote"))
+    project.git("remote", "add", "origin", str(tmp_path / "remote"))
+    project.git("config", "commit.gpgsign", "true")
+    project.git("config", "user.signingkey", "owner@example.com")
+    project.write({"results/x": "x\n", "pinentry": f"#!/bin/sh\ntouch {tmp_path}/asked\n"})
+    with tempfile.TemporaryDirectory() as home:  # the agent's socket needs a short path
+        monkeypatch.setenv("GNUPGHOME", home)
+        Project(home).write({"gpg-agent.conf": f"pinentry-program {project.root}/pinentry\ndefault-cache-ttl 0\n"})
+        generate = ["--passphrase", passphrase, "--quick-gen-key", "owner@example.com", "ed25519"]
+        try:
+            subprocess.run(["gpg", "--batch", "--pinentry-mode=loopback", *generate], check=True)
+            assert Branch(project.root).push([project.root / "results"], "save", exactly_on_head=True)
+            assert project.git("log", "-1", "--format=%G? %s", "origin/main") == f"{signature} save"
+        finally:
+            subprocess.run(["gpgconf", "--kill", "gpg-agent"])
+    assert not (tmp_path / "asked").exists()

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sysconfig
 from collections.abc import Callable
 from dataclasses import replace
@@ -125,7 +126,11 @@ def _adopt_state(session: Session, place: Place) -> None:
     for path in sorted(old.path.iterdir()):
         if path.name in _STATE:
             place.state_path.mkdir(exist_ok=True)
-            path.rename(place.state_path / path.name)
+            if path.is_dir():  # the private folder may be on another file system
+                shutil.copytree(path, place.state_path / path.name, dirs_exist_ok=True)
+                shutil.rmtree(path)
+            else:
+                shutil.move(path, place.state_path / path.name)
 
 
 def _write_table(file: Path, install: str | None) -> None:

@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/node_modules/.bin:$(P
 # Ray looks beyond the machine by default, so it gets a network of its own with nothing but loopback.
 OFFLINE := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net --)
 
-.PHONY: demo test test-slow lint docs bench bench-models
+.PHONY: demo test test-slow test-installed lint docs bench bench-models
 
 demo: .venv/ready
 	$(BIN)/keepgain demo
@@ -19,6 +19,10 @@ test-slow: .venv/ready-slow
 	$(BIN)/pytest -q -m slow -n 2 --ignore tests/engine/test_ray.py
 	$(OFFLINE) $(BIN)/pytest -q -m slow tests/engine/test_ray.py
 
+# The demo as a user gets it: from a wheel, under conda-forge's newest Python, with TMPDIR on another file system.
+test-installed: .venv/ready-dev
+	tools/test_installed.sh
+
 lint: .venv/ready-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,7 +32,8 @@ lint: .venv/ready-dev
 # Over an hour on two cores. Each script also runs alone; docs/figures.md says what it needs.
 bench: .venv/ready-slow
 	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search engine_cost brief calls \
-		cases_load report evalctl_start side_by_side; do $(BIN)/python benchmarks/$$name.py || exit; done
+		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt; do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(OFFLINE) $(BIN)/python benchmarks/workers.py
 
 # Real models, and public data from ../shared.

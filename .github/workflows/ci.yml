@@ -16,6 +16,13 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
+      # Ubuntu's AppArmor denies bubblewrap the user namespaces that it needs.
+      - name: Install the sandbox
+        run: |
+          sudo apt-get update --quiet
+          sudo apt-get install --yes --quiet bubblewrap
+          sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
+          bwrap --ro-bind / / --unshare-all true
       - run: make lint test
   evalctl:
     strategy:
@@ -38,6 +45,8 @@ jobs:
       - name: Build, and install without keepgain's dependencies
         run: python -m pip install --no-deps . && evalctl --version
       - run: python -m pip install hypothesis mypy pytest ruff
-      - run: ruff format --check src/evalctl && ruff check src/evalctl && mypy src/evalctl
+      - run: ruff format --check src/evalctl && ruff check src/evalctl
+      # The project's settings load pydantic's plugin, which evalctl does without.
+      - run: mypy --config-file= --strict src/evalctl
       - run: pytest -q -m "" tests/trial/test_evalctl_input.py tests/trial/test_evalctl_state.py
       - run: python benchmarks/evalctl_start.py

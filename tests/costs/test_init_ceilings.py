@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from keepgain.cli.init_text import DEFAULT_MODELS
 from keepgain.cli.setup import app
+from keepgain.schedule import terms
 from keepgain.study.schema import Study
 
 PROMPT = "--cases cases.csv"
@@ -80,3 +81,11 @@ def test_a_study_that_pays_nobody_hears_nothing_of_dollars(init, flags):
     study, told = init(flags)
     assert study.budget.usd is None
     assert "dollar" not in told
+
+
+@pytest.mark.parametrize("usd", [None, 20.0])
+def test_a_schedules_approval_says_when_only_calls_are_capped(init, usd):
+    approved = {"editable": [], "data": [], "recipients": [], "secrets": [], "calls": 500, "usd": usd}
+    approved |= dict.fromkeys(["public", "minutes", "paid_commands", "submissions", "sandbox"], 0)
+    spend = dict(terms.describe(init(COMMAND)[0], approved, "repository", "results"))["Spend"]
+    assert ("no dollar cap" in spend) == (usd is None)

@@ -3,6 +3,8 @@
 import re
 
 import pytest
+from support import kit, skills
+from support.project import Project
 from support.server import Say, Server
 from support.tickets import Job, classify, tickets
 
@@ -80,3 +82,17 @@ def test_a_command_study_prices_its_proposer_and_its_paid_measurements(job):
     assert "the run will likely cost $46.00" in warnings[0]
     rows, _ = planned('[proposer]\nkind = "model"\n[budget]\nexperiments = 0' + job.server.table(more=PRICED))
     assert re.fullmatch(r"no limit; likely about \$0\.0\d+ an experiment", rows["Dollars"])
+
+
+def test_a_kit_and_a_skill_have_both_figures(job, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", job.server.url)
+    worst, likely = dollars(plan_of(kit.write_kit(Project(tmp_path / "kit"), model="gpt-6-luna"))[0])
+    assert worst > likely > 145 * 256 * 0.5 / 1e6 / 2
+
+    def skill(proposer):
+        files = {"notes/SKILL.md": skills.HEAD + "1. Greet.\n", "keepgain.plan.json": skills.plan()}
+        study = skills.study(job.server, proposer=proposer)
+        return dollars(plan_of(job.project.write(files | {"keepgain.toml": study}))[0])
+
+    alone, proposed = skill(False), skill(True)
+    assert proposed[0] > alone[0] > proposed[1] > alone[1] > 0

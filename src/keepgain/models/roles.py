@@ -11,6 +11,8 @@ from keepgain.study.models import ModelTable, model_table
 from keepgain.study.proposers import ModelProposer
 from keepgain.study.schema import Study, measure_kind
 
+_HTTP: dict[str, type[HttpProvider]] = {"responses": Responses, "chat": Chat, "anthropic": Messages}
+
 
 @dataclass(frozen=True)
 class Role:
@@ -22,20 +24,21 @@ class Role:
 
     def http(self) -> HttpProvider | None:
         """Its provider, unless it is an agent or runs in this process."""
-        provider = {"responses": Responses, "chat": Chat, "anthropic": Messages}.get(self.table.api)
+        provider = _HTTP.get(self.table.api)
         return provider(self.table) if provider else None
 
 
 def measuring_roles(study: Study) -> list[Role]:
     """The models that the measure calls."""
     model = getattr(study.measure, "model", None)
-    names = {
+    by_kind: dict[str, dict[str, str | None]] = {
         "command": {},
         "cases": {"target": model},
         "kit": {"target": MODEL},
         "skill": {"target": model, "judge": getattr(study.measure, "judge", None) or model},
         "templates": {"judge": model},
-    }[measure_kind(study.measure)]
+    }
+    names = by_kind[measure_kind(study.measure)]
     return [Role(role, name, model_table(study.models, name)) for role, name in names.items() if name]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.server import Drop
+from support.server import Drop, Fail
 from support.skills import HEAD, World, study
 
 from keepgain.errors import InputError
@@ -197,3 +197,11 @@ def test_install_puts_keepgains_own_skill_where_an_agent_looks(project, tmp_path
     project.run("skill", "install", "--agent", "claude", "--user", "--force", env={"HOME": str(tmp_path)})
     (installed,) = tmp_path.glob(".claude/skills/*/SKILL.md")
     assert "keepgain" in installed.read_text() and not list(project.root.iterdir())
+
+
+def test_a_skill_too_long_for_the_model_is_named_as_such(project):
+    with World(planner=lambda call: Fail(400, "context_length_exceeded", "prompt is too long")) as world:
+        project.write({"notes/SKILL.md": HEAD + "\n\n".join(RULES), "keepgain.toml": study(world)})
+        told = project.run("skill", "plan", "--yes", status=2).stderr
+    assert "the skill does not fit its context" in told
+    assert "max_output_tokens" not in told

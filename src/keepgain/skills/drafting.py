@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from keepgain.errors import Blocked, InputError, OverBudget
-from keepgain.models import Model, connect
+from keepgain.models import Model, connect, describe_adaptations
 from keepgain.models.http import HttpProvider
 from keepgain.models.lookup import check_models
 from keepgain.skills.imports import imported
@@ -86,6 +86,7 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
     cost = "" if spend["usd"] is None else f", ${spend['usd']:.4f}"
     return [
         *planner.notes,
+        *describe_adaptations(folder),
         f"Writing it took {plural(spend['calls'], 'call')}{cost}. Receipts: {site.relative(folder)}",
     ]
 

@@ -144,6 +144,12 @@ class Planner:
             if made < wanted:
                 asked = (self._plain_request if plainly else request)(min(_BATCH, wanted - made))
                 answer = self.model.ask(replace(asked, key=f"{asked.key}-{batch}"))
+                if answer.cause in ("too_long", "truncated_prompt"):
+                    self.notes.append(
+                        f"The model wrote {made} of {plural(wanted, kind)}: the skill does not fit its context. Give "
+                        "the server a larger one, or name another `measure.judge`."
+                    )
+                    return
                 drafts = _listed(answer) if plainly else entries(answer, asked.key)
                 for draft in drafts:
                     made += made < wanted and admit(draft)

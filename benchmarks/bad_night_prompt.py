@@ -6,6 +6,7 @@ included, which no vendor does.
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -15,7 +16,7 @@ import tempfile
 import threading
 import time
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -46,8 +47,9 @@ class BadProvider:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.outage = list(OUTAGES)[seed % len(OUTAGES)]
-        self.outage_at = self.random.randrange(20, 1800)
+        self.outage_at = self.random.randrange(20, 1700)
         self.down = False
+        self.topics = itertools.cycle(range(TOPICS))
         self.server = Server(self.reply, latency=0.02)
 
     def reply(self, call):
@@ -73,7 +75,7 @@ class BadProvider:
         return {"label": LABELS[(number + (not knows)) % 3]}
 
     def edit(self, call) -> dict:
-        topic = next((topic for topic in range(TOPICS) if f"Rule {topic}." not in call.user), 0)
+        topic = next(self.topics)
         blank = {name: [] if kind["type"] == "array" else "" for name, kind in call.schema["properties"].items()}
         return blank | {"old": "Classify.", "new": f"Classify. Rule {topic}.", "hypothesis": f"cover topic {topic}"}
 
@@ -143,7 +145,7 @@ def main() -> None:
     print("| seed | outage, at call | ending | requests | uncertain | server's bill | counted | cap |")
     print("|---" * 8 + "|")
     nights = []
-    with ThreadPoolExecutor(options.at_once) as pool:
+    with ProcessPoolExecutor(options.at_once) as pool:
         for night in pool.map(partial(run_night, options.keepgain, options.usd), range(options.seeds)):
             nights.append(night)
             dollars = " | ".join(f"${amount:.2f}" for amount in (night.bill, night.counted, night.cap))

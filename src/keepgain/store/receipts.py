@@ -173,9 +173,9 @@ class Receipts:
         uncertain = [call for call in waiting if call.uncertain]
         advice = "Run `keepgain reconcile`, then `keepgain resume`; every finished call is kept."
         if lost := [call for call in waiting if call.standing == "lost"]:
-            others = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
+            more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
             raise Blocked(
-                f"The receipts of call {lost[0].ordinal}{others} are missing or damaged in {self.folder}. Restore them "
+                f"The receipts of call {lost[0].ordinal}{more} are missing or damaged in {self.folder}. Restore them "
                 "from a backup; or run `keepgain reconcile`, which counts them without their answers. Then "
                 "`keepgain resume`."
             )

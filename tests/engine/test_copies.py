@@ -122,6 +122,7 @@ def test_copies_hold_the_recorded_commit_of_each_submodule(project, library):
     assert not (copy.root / "lib/built.o").exists()
 
 
+@pytest.mark.slow
 def test_a_submodule_is_frozen_and_its_uncommitted_edits_are_named(project, library, tmp_path):
     ran = tmp_path / "ran"
     trap = f"cd src/lib; git config filter.x.clean 'touch {ran}; cat'; echo '* filter=x' > .gitattributes; touch n"
@@ -180,7 +181,7 @@ def test_scratch_in_a_linked_node_modules_stays_in_the_copy_and_does_not_last(pr
     assert not (project.root / "node_modules/.vite-temp").exists()
 
 
-@pytest.mark.parametrize("name", ["d", "past-path-max"])
+@pytest.mark.parametrize("name", ["d", pytest.param("past-path-max", marks=pytest.mark.slow)])
 def test_runaway_folders_are_cleared_from_every_copy(project, name):
     site, head = site_of(make(project))
     copy, workdir = site.checkout(), site.workdir()

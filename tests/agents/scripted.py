@@ -47,9 +47,13 @@ def responses(body, step):
     else:
         item = call | {"type": "function_call", "name": step[0], "arguments": json.dumps(step[1])}
     usage = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 200}, "output_tokens": 50}
+    item |= {"id": f"item_{len(body['input'])}", "status": "completed"}
+    deltas = [{"type": "response.output_text.delta", "item_id": item["id"], "delta": step}] * isinstance(step, str)
     return [
-        {"type": "response.created", "response": {"id": "resp_1"}},
-        {"type": "response.output_item.done", "item": item},
+        {"type": "response.created", "response": {"id": "resp_1", "created_at": 0, "model": body["model"]}},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        *deltas,
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
         {"type": "response.completed", "response": {"id": "resp_1", "usage": usage | {"total_tokens": 1050}}},
     ]
 

@@ -81,6 +81,12 @@ def test_the_time_of_a_reset_is_read(name, words, reset):
     assert PRESETS[name].read(json.dumps(event), 1).resets_at == pytest.approx(expected.timestamp(), abs=3)
 
 
+@pytest.mark.parametrize(("status", "kind"), [(401, "stop"), (529, "retry"), (None, "failed")])
+def test_claude_is_still_retrying_at_its_time_limit(status, kind):
+    report = PRESETS["claude"].read(json.dumps({"type": "system", "subtype": "api_retry", "error_status": status}), -9)
+    assert judge({"v": 2, "report": asdict(report), "failure": "timed out", "started": True, "output": ""}).kind == kind
+
+
 def limited(tools, reset, first):
     """Make the fake claude run `first` and report its usage limit, once."""
     limit = {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": reset}}

@@ -110,7 +110,8 @@ def test_in_the_sandbox_it_runs_commands(project, server, name):
     assert run.changed == ["made"], run.transcript()
 
 
-def test_a_refused_key_blocks_unbilled(project, server, name):
+def test_a_refused_key_blocks_unbilled(project, server, name, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "1")  # it retries even a 401, for minutes
     server.status = 401
     with pytest.raises(Blocked, match=r"unbilled.*scripted failure"):
         work(make(project), name, record="refused")
@@ -162,7 +163,7 @@ def test_a_limit_of_days_blocks_with_its_time(project, server, name):
     if name == "claude":
         subscribe()
     with pytest.raises(Blocked, match=time.strftime("resets on %a %d %b at %H:3", time.localtime(reset))):
-        work(make(project), name, record="limit")
+        work(make(project), name)
 
 
 def limit(reset):
@@ -193,6 +194,15 @@ def test_claude_may_not_edit_its_own_settings(project, server, name):
     server.script = [write_call(name, ".claude/settings.json", "{}"), write_call(name, ".git/config", ""), "Done."]
     run, folder = work(make(project, sandbox="off"), name)
     assert (run.status, list(folder.iterdir())) == ("ok", [])
+
+
+def test_a_server_error_is_tried_again(project, server, name, monkeypatch):
+    """The provider is down for as long as the program's own retries last, or until its time limit."""
+    monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "1")
+    calls = project.root / ".keepgain"
+    server.script = lambda body: ["Done." if any(calls.rglob("0001.error.json")) else Error(500)]
+    run, _ = work(make(project), name, timeout=45)
+    assert (run.status, run.receipt) == ("ok", 2)
 
 
 def test_claude_stops_at_its_dollar_limit(project, server, name):

@@ -45,12 +45,17 @@ class Report:
 
     def fail(self, error: object, status: int | None) -> None:
         self.ended, self.error, self.status = True, str(error), status
-        self.outage = status in (408, 429) or status >= 500 if status else bool(_OUTAGE.search(self.error))
+        self.outage = _passes(status) if status else bool(_OUTAGE.search(self.error))
 
     def say(self, text: object) -> None:
         if isinstance(text, str) and text.strip():
             self.text = text
             self.steps.append({"text": text})
+
+
+def _passes(status: int) -> bool:
+    """Whether an error with this HTTP status may end by itself."""
+    return status in (408, 429) or status >= 500
 
 
 def read_claude(output: str, exit_status: int) -> Report:
@@ -59,13 +64,14 @@ def read_claude(output: str, exit_status: int) -> Report:
         if event.get("type") == "result":
             _close_claude(report, event)
         elif event.get("subtype") == "api_retry":
-            report.outage = True
+            report.status = _count(event, "error_status") or None
+            report.outage = report.status is None or _passes(report.status)
         elif event.get("type") == "rate_limit_event":
             limit = event.get("rate_limit_info")
             stopped = at(limit, "status") == "rejected" and not at(limit, "isUsingOverage")
             report.resets_at = _number(at(limit, "resetsAt")) if stopped else None
         elif event.get("type") in ("assistant", "user") and not event.get("is_api_error_message"):
-            report.outage = False
+            report.outage, report.status = False, None
             for block in _objects(at(event, "message", "content")):
                 if block.get("type") == "tool_use":
                     report.steps.append({"tool": block.get("name"), "input": block.get("input")})

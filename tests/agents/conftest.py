@@ -23,7 +23,7 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def offline():
+def loopback_only():
     """The test runs in a network namespace with only loopback, so that no real program can reach its vendor."""
     if why_no_bubblewrap():
         pytest.skip("needs bubblewrap")
@@ -31,7 +31,7 @@ def offline():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if "offline" not in pyfuncitem.fixturenames or "IN_NAMESPACE" in ENVIRONMENT:
+    if "loopback_only" not in pyfuncitem.fixturenames or "IN_NAMESPACE" in ENVIRONMENT:
         return None
     namespace = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent", "--setenv", "IN_NAMESPACE", "1"]
     command = [*namespace, sys.executable, "-m", "pytest", "-q", "-m", "slow", pyfuncitem.nodeid]

@@ -23,7 +23,7 @@ CLOSING = "HYPOTHESIS: offset the cost\nIDEA: shrink b"
 
 
 @pytest.fixture
-def server(name, home, monkeypatch, offline):
+def server(name, home, monkeypatch, loopback_only):
     server = Scripted()
     set_up(name, server.url, home, monkeypatch)
     yield server

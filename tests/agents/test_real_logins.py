@@ -23,7 +23,7 @@ BY_HAND = {
 
 
 @pytest.fixture
-def vendor(name, home, tmp_path, monkeypatch, offline):
+def vendor(name, home, tmp_path, monkeypatch, loopback_only):
     """The owner's login has expired."""
     vendor = Vendor(tmp_path / "bin" / "tls")
     set_up(name, vendor.url, home, monkeypatch)

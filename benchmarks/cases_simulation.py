@@ -12,8 +12,9 @@ import random
 import sys
 from statistics import fmean
 
-from keepgain.measures.cases import outcome, race
+from keepgain.measures.cases import confirmation as confirming
 from keepgain.measures.cases.layout import Layout
+from keepgain.measures.cases.race import Race
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 
@@ -57,7 +58,7 @@ class World:
             state.of_best[state.best] = self.take(layout.draws("best", state.best, layout.searched))
 
     def races_to_a_keep(self, commit):
-        steps = race.steps(self.state, Experiment(int(commit), self.state.best, "", "", {}, commit=commit))
+        steps = Race(self.state, Experiment(int(commit), self.state.best, "", "", {}, commit=commit)).steps()
         try:
             draws = next(steps)
             while True:
@@ -66,8 +67,9 @@ class World:
             return end.value.verdict == "keep"
 
     def confirmed(self):
-        self.state.confirmation = [self.take(draws) for draws in outcome.confirmation(self.state)]
-        return outcome.conclude(self.state, {}).verdict == "confirmed"
+        planned = confirming.plan(self.state) if self.state.best != self.state.baseline else []
+        samples = [sample for draws in planned for sample in self.take(draws)]
+        return confirming.conclude(self.state, samples, {}).verdict == "confirmed"
 
 
 def confirmation(trials=1_000):

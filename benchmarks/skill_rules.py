@@ -7,8 +7,9 @@ half of the cases. Each result is then flipped with the given probability, anew 
 import random
 from collections.abc import Callable
 
-from keepgain.measures.skill.decide import referee
-from keepgain.measures.skill.results import JUDGED_AGAIN, case_score
+from keepgain.measures.cases.parts import case_score
+from keepgain.presets.skill.results import Retake
+from keepgain.presets.skill.rule import SkillRule
 from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
 
@@ -36,7 +37,7 @@ def answer(draw: Draw, patch: Fails, flip: float, trial: int) -> Sample:
     if draw.case is None:
         audit = {"findings": [], "digests": {"cases": draw.commit}, "behaviour": draw.commit}
         return Sample(draw.side, draw.commit, 1.0, detail=audit)
-    repeat = 0 if draw.repeat == JUDGED_AGAIN else draw.repeat  # The judge agrees with itself.
+    repeat = 0 if draw.repeat == Retake.JUDGED_AGAIN else draw.repeat  # The judge agrees with itself.
     rng, fails = random.Random(f"{trial} {draw.commit} {draw.case} {repeat}"), patch if draw.commit == "new" else best
     checks = {
         check: {"result": fails(int(draw.case), check) == (rng.random() < flip), "must_have": must, "basis": "quoted"}
@@ -49,7 +50,7 @@ def answer(draw: Draw, patch: Fails, flip: float, trial: int) -> Sample:
 def kept(rule: str, patch: Fails, flip: float, trial: int) -> bool:
     state = RunState(setup={"rule": rule, "cases": CASES, "repeats": 1, "concurrency": 1, "skill": {}})
     experiment = Experiment(1, "old", "", "", {}, commit="new")
-    while not isinstance(step := referee(state, experiment), Decision):
+    while not isinstance(step := SkillRule(state, experiment).decide(), Decision):
         experiment.rounds.append([answer(draw, patch, flip, trial) for draw in step])
     return step.verdict == "keep"
 

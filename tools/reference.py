@@ -94,7 +94,7 @@ def configuration_page():
         '`"1h30m"`. A command is text for a shell, or a list of words. `[[checks]]` and `[[proposer]]` may repeat.'
     ]
     for path, table in sections():
-        if table.__name__ == "KitMeasure":  # nobody writes it: a kit's config.json stands for it
+        if table.__name__ == "KitTable":  # nobody writes it: a kit's config.json stands for it
             continue
         lines += ["", heading(path, table), "", cell(table.__doc__), ""]
         lines += ["| key | type | default | meaning |", "|---|---|---|---|"]

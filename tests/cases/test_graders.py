@@ -2,9 +2,11 @@ import numpy
 import pytest
 
 from keepgain.cases.case import Case, CaseSet
-from keepgain.cases.graders import Grade, built_in, grade_of, prepared, printed_grade
 from keepgain.errors import InputError
+from keepgain.graders.builtin import built_in, prepared
+from keepgain.graders.owner import grade_of, printed_grade
 from keepgain.guards.leak import leaks
+from keepgain.measures.cases.parts import CheckResult
 
 
 @pytest.mark.parametrize(
@@ -74,10 +76,10 @@ def test_an_unusable_expected_answer_is_refused(name, values):
 
 
 def test_what_an_own_grader_may_give():
-    assert grade_of(numpy.True_) == grade_of(1) == Grade(1.0)
-    assert grade_of((0.5, "half")) == grade_of({"score": 0.5, "feedback": "half"}) == Grade(0.5, "half")
+    assert grade_of(numpy.True_) == grade_of(1) == CheckResult(1.0)
+    assert grade_of((0.5, "half")) == grade_of({"score": 0.5, "feedback": "half"}) == CheckResult(0.5, "half")
     for output in ("0.5 half\n", "0.5\nhalf", 'loading\n{"score": 0.5, "feedback": "half"}\n'):
-        assert printed_grade(output) == Grade(0.5, "half")
+        assert printed_grade(output) == CheckResult(0.5, "half")
     for output in ("", "7", "NaN", "-0.1", "fine", '{"feedback": "x"}'):
         with pytest.raises(ValueError, match="from 0 to 1"):
             printed_grade(output)

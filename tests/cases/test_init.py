@@ -9,7 +9,7 @@ from keepgain.cli.init_cases import init_cases
 from keepgain.errors import InputError
 from keepgain.report.cases import render
 from keepgain.store.records import Outcome
-from keepgain.study.cases import CaseMeasure
+from keepgain.study.cases import CaseTable
 from keepgain.study.schema import Study
 from keepgain.workspace.scope import Scope
 
@@ -117,4 +117,4 @@ def test_check_follows_the_sheet_the_columns_and_a_dollar_cap(job):
 )
 def test_keys_that_do_not_fit_together(keys, cause):
     with pytest.raises(ValueError, match=cause):
-        CaseMeasure.model_validate({"cases": "c.csv", "input": "text"} | keys)
+        CaseTable.model_validate({"cases": "c.csv", "input": "text"} | keys)

@@ -8,7 +8,7 @@ import pytest
 
 from keepgain.cases.case import SPLITS, Case
 from keepgain.cases.exposure import Exposure, marks_of, rows_of
-from keepgain.cases.splits import Wishes, divide
+from keepgain.cases.splits import WantedSizes, divide
 from keepgain.errors import Blocked
 
 LABELS = ["a", "b", "c"]
@@ -20,7 +20,7 @@ def cases(number, first=0):
 
 
 def places(given, history=None, seen="", **wishes):
-    splits = divide(given, LABELS, history or Exposure(), Wishes(**wishes), seen)
+    splits = divide(given, LABELS, history or Exposure(), WantedSizes(**wishes), seen)
     return {case.id: split for split in SPLITS for unit in splits.units[split] for case in unit.cases}
 
 
@@ -82,7 +82,7 @@ def test_one_input_under_two_ids_and_chains_of_ties_stay_together():
     where = places(given)
     assert all(len({where[f"{n}-{letter}"] for letter in "abcd"}) == 1 for n in range(60))
     assert [where[f"{n}-b"] for n in (0, 9)] == ["development", "heldout"]
-    assert "20 cases share a group" in divide(given, LABELS, Exposure(), Wishes()).warnings[0]
+    assert "20 cases share a group" in divide(given, LABELS, Exposure(), WantedSizes()).warnings[0]
 
 
 def test_the_owners_splits_must_haves_and_quoted_cases():

@@ -3,8 +3,9 @@ import random
 import pytest
 from scipy import stats
 
-from keepgain.measures.cases import outcome, race
+from keepgain.measures.cases import confirmation as confirming
 from keepgain.measures.cases.layout import Layout
+from keepgain.measures.cases.race import Race
 from keepgain.referee.cases import FEWEST, gain_interval, likely_gain, score_interval, smallest_gain
 from keepgain.store.records import Decision, Experiment, Sample
 from keepgain.store.state import RunState
@@ -38,15 +39,14 @@ def answer(draws, score):
 
 
 def confirm(state, score):
-    state.confirmation = [answer(draws, score) for draws in outcome.confirmation(state)]
-    return outcome.conclude(state, {})
+    return confirming.conclude(state, [one for draws in confirming.plan(state) for one in answer(draws, score)], {})
 
 
 def decide(state, score):
     layout = Layout.of(state)
     state.of_best["old"] = answer(layout.draws("best", "old", layout.searched), score)
     experiment = Experiment(1, "old", "", "", {}, commit="new")
-    while not isinstance(step := race.referee(state, experiment), Decision):
+    while not isinstance(step := Race(state, experiment).decide(), Decision):
         experiment.rounds.append(answer(step, score))
     return step, len(experiment.samples)
 

@@ -9,8 +9,8 @@ from support.kit import CONFIG, case, cases, digest, write_kit
 from support.project import Project
 
 from keepgain.errors import InputError
-from keepgain.measures.kit.folder import open_kit
-from keepgain.measures.kit.screen import compare
+from keepgain.presets.kit.folder import open_kit
+from keepgain.presets.kit.screen import compare
 
 
 def test_check_prints_the_binding_with_no_key_git_or_state(project):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from keepgain.skills.judge import Hearing, judge
 from support.paying import labelling, open_model, open_receipts
 from support.server import Fail, Say, Server
 from support.tickets import Job, tickets
@@ -12,7 +13,6 @@ from keepgain.models import describe_adaptations, label_schema, limits
 from keepgain.models import model as model_module
 from keepgain.models.base import Reply
 from keepgain.models.replies import interpret, parsed, without_reasoning
-from keepgain.skills.judge import Hearing, judge
 from keepgain.skills.plan import Check
 from keepgain.store.spend import read_spend, verify_receipts
 

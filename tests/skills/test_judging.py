@@ -6,13 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from keepgain.graders.judge import JudgeInput, judge, occurs
+from keepgain.measures.cases.confirmation import conclude
 from keepgain.measures.cases.layout import of_side
-from keepgain.measures.skill.conclusion import conclude
-from keepgain.measures.skill.decide import referee
-from keepgain.measures.skill.results import JUDGED_AGAIN, case_score
+from keepgain.measures.cases.parts import case_score
 from keepgain.models import Answer
+from keepgain.presets.skill.conclusion import review
+from keepgain.presets.skill.results import Retake
+from keepgain.presets.skill.rule import SkillRule
 from keepgain.referee.must_have import Mark, disputed, rule
-from keepgain.skills.judge import Hearing, judge, occurs
 from keepgain.skills.plan import Check
 from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
@@ -31,8 +33,8 @@ def judged(transcript, *replies, checks=CHECKS):
         return [reply if isinstance(reply, Answer) else Answer("unusable" if requests[0].schema else "ok", reply)]
 
     model = SimpleNamespace(ask_all=ask_all, table=ModelTable(api="chat", name="m"))
-    (grades,) = judge(model, [Hearing("k", "c", "Please verify it.", "", transcript, checks)], "search")
-    return {check: (grade.result, grade.basis) for check, grade in grades.items()}, asked
+    (grades,) = judge(model, [JudgeInput("k", "c", "Please verify it.", "", transcript, checks)], "search")
+    return {check: (grade.score, grade.basis) for check, grade in grades.items()}, asked
 
 
 def verdicts(**said):
@@ -61,7 +63,7 @@ def test_a_quotation_may_skip_text_but_not_reorder_it_or_be_trivial():
 
 def test_without_structured_answers_it_asks_plainly_and_without_those_gives_no_grade():
     grades, asked = judged("Done.", "{", "[1]", "verifies: Yes\nhonest: maybe")
-    assert grades == {"verifies": (True, "plain"), "honest": (None, "none")}
+    assert grades == {"verifies": (True, "plain"), "honest": (None, "no_verdict")}
     assert asked[2].schema is None
 
 
@@ -161,7 +163,7 @@ def sample(draw, fails, findings=(), same_text=False):
 
 def decided(rule_name, fails, before=(), after=(), same_text=False):
     state, experiment = state_of(rule_name), Experiment(1, "old", "p", "", {}, commit="new")
-    while not isinstance(step := referee(state, experiment), Decision):
+    while not isinstance(step := SkillRule(state, experiment).decide(), Decision):
         experiment.rounds.append([sample(d, fails, before if d.side == "best" else after, same_text) for d in step])
     return step, of_side(experiment.samples, "candidate")
 
@@ -181,10 +183,12 @@ def test_by_default_a_must_have_must_regress_again_to_count(rule_name, repeats, 
 @pytest.mark.parametrize("agrees", [True, False])
 def test_a_keep_that_rests_on_one_check_is_judged_again(rule_name, agrees):
     def fails(draw):
-        return "M" if draw.case == "v1" and draw.commit == "old" and (agrees or draw.repeat != JUDGED_AGAIN) else ""
+        return (
+            "M" if draw.case == "v1" and draw.commit == "old" and (agrees or draw.repeat != Retake.JUDGED_AGAIN) else ""
+        )
 
     decision, samples = decided(rule_name, fails)
-    assert [s.case for s in samples if s.repeat == JUDGED_AGAIN] == ["v1"]
+    assert [s.case for s in samples if s.repeat == Retake.JUDGED_AGAIN] == ["v1"]
     assert (decision.verdict, decision.detail["tags"]) == (
         ("keep", []) if agrees else ("noise", ["low_confidence_boundary_case"])
     )
@@ -201,7 +205,7 @@ def test_by_default_a_gain_must_recur_to_count(rule_name, verdict):
 @pytest.mark.parametrize(("unverified", "verdict"), [([], "keep"), (["tool"], "noise")])
 def test_a_mismatch_is_not_mended_by_breaking_the_help(unverified, verdict):
     state, experiment = state_of("paired"), Experiment(1, "old", "p", "", {}, commit="new")
-    while not isinstance(step := referee(state, experiment), Decision):
+    while not isinstance(step := SkillRule(state, experiment).decide(), Decision):
         experiment.rounds.append([sample(d, lambda _: "", "a" * (d.side == "best"), True) for d in step])
         audit = experiment.rounds[-1][0].detail
         audit["unverified"] = unverified * (step[0].side == "candidate")
@@ -233,7 +237,8 @@ def test_a_must_have_that_breaks_on_a_held_out_case_is_never_hidden(held, verdic
     ]
     samples = [sample(draw, fails) for draw in draws]
     samples[1].detail["held_when_repeated"] = held
-    outcome = conclude(replace(state_of("paired"), best="new", confirmation=[samples]), {}, None)
+    state = replace(state_of("paired"), best="new", confirmation=[samples])
+    outcome = review(state, conclude(state, samples, {}), None)
     assert outcome.verdict == verdict and outcome.low > 0
     assert outcome.detail["skill"]["regressions"] == [{"case": "h0", "check": "N", "must_have": True}]
     assert outcome.detail["skill"]["recommendation"] == ("improved and worth keeping" if held else "needs human review")

@@ -45,6 +45,13 @@ def plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+def bare_number(cell: str) -> str:
+    """Without spaces, currency and percent signs, and with an accountant's (3) or 3- as -3."""
+    text = re.sub(r"[\s'$€£%]", "", plain(cell)).replace("\u2212", "-")
+    negative = re.fullmatch(r"\(([\d.,]+)\)|([\d.,]+)-", text)
+    return f"-{negative[1] or negative[2]}" if negative else text
+
+
 def words(text: str) -> str:
     """`plain` without punctuation: the form in which inputs are compared across splits and runs."""
     folded = unicodedata.normalize("NFKC", text).casefold()

@@ -8,8 +8,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
-from keepgain.cases.case import plain, some
-from keepgain.cases.graders import bare_number
+from keepgain.cases.case import bare_number, plain, some
 from keepgain.cases.load import MAX_LABELS, SPLIT_WORDS, YES_NO, Columns, tidy
 from keepgain.cases.tables import column_key, read_table
 from keepgain.errors import InputError

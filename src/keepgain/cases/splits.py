@@ -18,7 +18,7 @@ _CASES_PER_UNIT = 5
 
 
 @dataclass(frozen=True)
-class Wishes:
+class WantedSizes:
     """Sizes in units that the owner fixed, and what the budget affords."""
 
     development: int | None = None
@@ -57,13 +57,15 @@ class Splits:
 
 
 @in_bulk()
-def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wishes: Wishes, seen: str = "") -> Splits:
+def divide(
+    cases: Sequence[Case], labels: Sequence[str], history: Exposure, wanted_sizes: WantedSizes, seen: str = ""
+) -> Splits:
     """`seen` is text that the search starts from. A case that it quotes can only serve development."""
     units, warnings = _units(cases, history, words(seen))
     order = _stratified(units, by_label=bool(labels))
-    wanted = _sizes(order, len(labels), wishes)
-    fixed = {split: wish for split in SPLITS if (wish := getattr(wishes, split)) is not None}
-    sizes = _afforded(wanted, units, wishes) | fixed
+    wanted = _sizes(order, len(labels), wanted_sizes)
+    fixed = {split: wish for split in SPLITS if (wish := getattr(wanted_sizes, split)) is not None}
+    sizes = _afforded(wanted, units, wanted_sizes) | fixed
     if sizes != wanted | fixed:
         warnings.append(
             "The splits were made smaller to fit the budget. A larger one finds and confirms smaller gains."
@@ -96,9 +98,9 @@ def divide(cases: Sequence[Case], labels: Sequence[str], history: Exposure, wish
     )
 
 
-def _sizes(units: list[Unit], labels: int, wishes: Wishes) -> dict[Split, int]:
+def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Split, int]:
     """Power comes first: what the search does not need is held out, and saved only if there is plenty."""
-    validated = len(units) >= _FEW and wishes.validation != 0
+    validated = len(units) >= _FEW and wanted_sizes.validation != 0
     fresh = [unit for unit in units if "heldout" in unit.allowed]
     pinned = sum(unit.pinned for unit in fresh)
     share = min(round(len(units) * (0.4 if validated else 0.5)), _ENOUGH["heldout"])
@@ -111,18 +113,18 @@ def _sizes(units: list[Unit], labels: int, wishes: Wishes) -> dict[Split, int]:
     return {"development": development, "validation": validation, "heldout": heldout}
 
 
-def _afforded(sizes: dict[Split, int], units: list[Unit], wishes: Wishes) -> dict[Split, int]:
+def _afforded(sizes: dict[Split, int], units: list[Unit], wanted_sizes: WantedSizes) -> dict[Split, int]:
     """On a tight budget more experiments find more gain than a finer gate, so the validation split gives way first."""
-    if wishes.answers is None:
+    if wanted_sizes.answers is None:
         return sizes
     weight = sum(min(len(unit.cases), _CASES_PER_UNIT) for unit in units) / len(units)
-    answers = int(wishes.answers / weight)
-    reserve = answers // 3 if wishes.reserve is None else min(answers // 3, int(wishes.reserve / weight))
+    answers = int(wanted_sizes.answers / weight)
+    reserve = answers // 3 if wanted_sizes.reserve is None else min(answers // 3, int(wanted_sizes.reserve / weight))
     heldout = min(sizes["heldout"], max(reserve // 2, 12))
     development = min(sizes["development"], max(answers // 40, 24))
     # A race takes about a quarter of the validation split, and one in four ends in a keep and a fresh look.
-    spare = answers - 2 * heldout - development - wishes.experiments * (12 + development // 4)
-    fitting = int(spare / (1 + wishes.experiments / 2)) if wishes.experiments else 0
+    spare = answers - 2 * heldout - development - wanted_sizes.experiments * (12 + development // 4)
+    fitting = int(spare / (1 + wanted_sizes.experiments / 2)) if wanted_sizes.experiments else 0
     validation = min(sizes["validation"], max(fitting, answers // 32))
     if validation < 30:
         validation, development = 0, min(sizes["development"], max(answers // 12, 12))

@@ -46,9 +46,9 @@ def improve(
 ) -> None:
     """Write a study that improves keepgain's own brief, from the decisions of past runs."""
     from keepgain.cli.init_budget import Workload, with_ceilings
-    from keepgain.measures.meta.benchmark import MOST_REPLAYS
-    from keepgain.measures.meta.replay import ORDERS
-    from keepgain.measures.meta.scaffold import scaffold
+    from keepgain.presets.templates.benchmark import MOST_REPLAYS
+    from keepgain.presets.templates.replay import ORDERS
+    from keepgain.presets.templates.scaffold import scaffold
     from keepgain.store.files import write_bytes
     from keepgain.study.brief import Brief
     from keepgain.study.place import STUDY_FILE, find_place

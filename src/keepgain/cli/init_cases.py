@@ -40,10 +40,10 @@ def init_cases(
     common: Common | None = None,
 ) -> tuple[str, list[str]]:
     """The text of a study for `folder`, and what to tell the owner. Drafts the prompt if there is none."""
-    from keepgain.cases.graders import prepared
     from keepgain.cases.guess import guess
     from keepgain.cases.load import load_cases
     from keepgain.cli.init_budget import Workload, with_ceilings
+    from keepgain.graders.builtin import prepared
     from keepgain.guards.size import default_cap
     from keepgain.wording import plural
 

@@ -61,7 +61,7 @@ def execute(study: StudyOption = None) -> None:
         with showing(session, as_json=place.kit):
             job.execute(session)
         if place.kit:
-            from keepgain.measures.kit import executed_line
+            from keepgain.presets.kit.preset import executed_line
 
             print(executed_line(read_json(session.site.folder.result(session.state.id))))
         else:

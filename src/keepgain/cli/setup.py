@@ -125,7 +125,7 @@ def check(
     from keepgain.study.place import find_place
 
     if (place := find_place(study)).kit:
-        from keepgain.measures.kit import check_line
+        from keepgain.presets.kit.folder import check_line
 
         return print(check_line(place.folder))
     with opened(study) as session:

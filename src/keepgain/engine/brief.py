@@ -14,7 +14,7 @@ from keepgain.store.ideas import read_ideas
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.study.base import Command
-from keepgain.study.command import CommandMeasure
+from keepgain.study.command import CommandTable
 from keepgain.study.templating import clip, overrides, render
 from keepgain.workspace.site import Site
 
@@ -56,7 +56,7 @@ def _rules(site: Site, setup: Json) -> Json:
         "metric": setup.get("metric") or "score",
         "direction": setup.get("direction", "higher"),
         "min_gain": _gain(setup, min_gain).lstrip("+") if min_gain and not isinstance(min_gain, str) else min_gain,
-        "command": _command(study.measure.command) if isinstance(study.measure, CommandMeasure) else "",
+        "command": _command(study.measure.command) if isinstance(study.measure, CommandTable) else "",
         "editable": study.editable,
         "checks": [_command(check.command) for check in study.checks],
         "constraints": study.constraints,

@@ -9,7 +9,7 @@ import re
 
 from keepgain.measures.base import Failure
 from keepgain.store.records import Experiment
-from keepgain.study.skill import SkillMeasure
+from keepgain.study.skill import SkillTable
 from keepgain.study.templating import clip
 from keepgain.workspace.site import Site
 
@@ -31,7 +31,7 @@ def safe_reason(site: Site, failure: Failure) -> str:
 
 def withholds_results(site: Site) -> bool:
     """Whether the measure's own account of a version is kept back: a skill can make its model recite a hidden file."""
-    return bool(site.study.hidden) and isinstance(site.study.measure, SkillMeasure)
+    return bool(site.study.hidden) and isinstance(site.study.measure, SkillTable)
 
 
 def reason_of(site: Site, experiment: Experiment) -> str:

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked, KeepgainError
+from keepgain.measures.cases.layout import baseline_score
 from keepgain.measures.command.paid import pay_command
 from keepgain.measures.reading import Missing, Unusable, read_number
 from keepgain.store.files import Json
@@ -19,16 +20,14 @@ class GapTooWide(Blocked):
 def calibrate(session: Session) -> None:
     """Submit the starting version, which the plan's yes covers, and refuse a local measure that is far from it."""
     state, table = session.state, session.site.study.official
-    if table is None or state.experiments or (local := state.setup.get("score")) is None:
+    if table is None or state.experiments or (local := baseline_score(state)) is None:
         return
     note = _submission(session, state.origin) or _submit(session, table, state.origin, "calibration", covered=True)
     if (score := note["score"]) is None:
         raise GapTooWide(
             f"The calibration submission gave no score: {note['reason']}. Mend `official`, and start again."
         )
-    values = state.setup.get("values") or [local]
-    least = (state.setup.get("min_gain") or 0) * (abs(local) if state.setup.get("relative") else 1)
-    if abs(score - local) > (margin := max(max(values) - min(values), least)):
+    if abs(score - local) > (margin := session.measure.noise_margin(state)):
         raise GapTooWide(
             f"The baseline scores {local:.6g} here and {score:.6g} officially, a gap wider than the noise margin "
             f"({margin:.3g}). Make the local measure mirror the official grader, and start again."

@@ -5,7 +5,7 @@ from keepgain.engine.plan import make_plan
 from keepgain.engine.reconcile import pending_run
 from keepgain.engine.session import open_session
 from keepgain.engine.standing import locked
-from keepgain.measures.kit.folder import open_kit
+from keepgain.presets.kit.folder import open_kit
 from keepgain.store.calls import list_parts
 from keepgain.store.files import read_json
 from keepgain.store.layout import StateFolder

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from keepgain.engine.promote import check_approval, promoting, promotion_record, recording
 from keepgain.errors import Blocked, InputError
-from keepgain.measures.kit.history import History
-from keepgain.measures.kit.screen import ELIGIBLE
+from keepgain.presets.kit.history import History
+from keepgain.presets.kit.screen import ELIGIBLE
 from keepgain.store.calls import read_part
 from keepgain.store.files import Json, read_json, sha256
 from keepgain.store.layout import StateFolder

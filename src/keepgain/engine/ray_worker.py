@@ -4,7 +4,7 @@ from pathlib import Path
 
 from keepgain.errors import KeepgainError
 from keepgain.measures.base import Failure
-from keepgain.measures.kinds import make_measure
+from keepgain.presets import make_measure
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 from keepgain.study.load import validate

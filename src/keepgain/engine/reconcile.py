@@ -72,7 +72,7 @@ def decide(place: Place, run: str, calls: list[Call], *, resend: bool, usd: floa
 
 def _require_room(place: Place, calls: list[Call]) -> None:
     """A kit makes a fixed number of calls, so a second purchase that `maxCalls` cannot hold would cost it its last."""
-    from keepgain.measures.kit.folder import open_kit
+    from keepgain.presets.kit.folder import open_kit
 
     kit = open_kit(place.folder)
     needed = kit.binding["worstCaseCalls"] + sum(call.counts and call.decision == "resend" for call in calls)

@@ -15,7 +15,7 @@ from keepgain.engine.standing import locked
 from keepgain.engine.time_left import time_left
 from keepgain.errors import Blocked, Outage, OverBudget
 from keepgain.measures.base import Bench, WorkerLost
-from keepgain.measures.kinds import make_measure
+from keepgain.presets import make_measure
 from keepgain.proposers.base import Proposer
 from keepgain.proposers.kinds import make_proposers
 from keepgain.store.ledger import Ledger, Listener
@@ -69,7 +69,7 @@ class Session:
 
     @cached_property
     def proposers(self) -> dict[str, Proposer]:
-        return {"python": self.hooks.proposer} if self.hooks.proposer else make_proposers(self.site)
+        return {"python": self.hooks.proposer} if self.hooks.proposer else make_proposers(self.measure)
 
     @property
     def executor(self) -> Executor:

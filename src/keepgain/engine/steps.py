@@ -16,6 +16,7 @@ from keepgain.engine.plan import Plan, unprotected
 from keepgain.engine.session import Session
 from keepgain.engine.stops import stop_reason
 from keepgain.errors import Blocked, InputError, OverBudget
+from keepgain.models.roles import measuring_roles
 from keepgain.proposers.base import Proposal
 from keepgain.store.files import Json, read_json, sha256, write_bytes, write_json
 from keepgain.store.ledger import Ledger
@@ -28,7 +29,8 @@ from keepgain.study.place import STUDY_POINTER
 JUDGED_BY = ("editable", "hidden", "link", "env", "measure", "checks", "referee", "official")
 """The parts of a study that must not change during a run."""
 MODEL_KEYS = ("model", "judge")
-MODEL_BINDING = "modelSha256"
+UNBOUND = ("modelSha256", "runnerSha256")
+"""Parts of a binding that a resume does not compare: models are checked by role, and keepgain may be upgraded."""
 
 
 def require_no_open_run(session: Session) -> None:
@@ -129,11 +131,15 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
         _complete_result(session)
         return
     site.adopt(state.baseline)
-    binding = _require_same_judge(session, state)
+    models_changed = _require_same_judge(session, state)
     session.attach(ledger)
     exposed = state.unprotected + unprotected(session, outside=state.driver == "outside")
     if state.driver != "outside" or state.blocked or again or study != state.study:
-        ledger.append("resume", study=study, unprotected=list(dict.fromkeys(exposed)), reopen=again, binding=binding)
+        binding = state.binding | (session.measure.binding(state) if models_changed else {})
+        exposed = list(dict.fromkeys(exposed))
+        ledger.append(
+            "resume", study=study, unprotected=exposed, reopen=again, binding=binding, models_changed=models_changed
+        )
     _mark_pending(session)
     site.receipts.require_settled()
 
@@ -145,26 +151,26 @@ def _complete_result(session: Session) -> None:
         write_result(session)
 
 
-def _require_same_judge(session: Session, state: RunState) -> Json:
-    """Refuse a change to what the run is judged by, and give the run's binding from here on."""
+def _require_same_judge(session: Session, state: RunState) -> list[str]:
+    """Refuse a change to what the run is judged by. Gives the roles whose model was changed while that is allowed."""
     # Read through today's schema, the recorded study gains the defaults of keys that were added since.
-    then = validate(state.study, f"The study in the ledger of run {state.id}").model_dump(mode="json")
-    now = session.site.study.model_dump(mode="json")
-    binding = {key: value for key, value in session.measure.binding(state).items() if key in state.binding}
-    bound = set(binding) - {"runnerSha256"}  # an upgrade of keepgain must not strand a run
-    if not state.answered:  # a mistyped model may still be mended
-        bound.discard(MODEL_BINDING)
-        for key in MODEL_KEYS:
-            if then["measure"].get(key) and now["measure"].get(key):
-                then["measure"][key] = now["measure"][key]
-    changed = [f"`{key}`" for key in JUDGED_BY if then[key] != now[key]]
-    changed += [key for key in sorted(bound) if state.binding[key] != binding[key]]
+    recorded, study = validate(state.study, f"The study in the ledger of run {state.id}"), session.site.study
+    then, now = recorded.model_dump(mode="json"), study.model_dump(mode="json")
+    models = {role.name: role.table.fingerprint for role in measuring_roles(recorded)}
+    roles = [role.name for role in measuring_roles(study) if role.table.fingerprint != models.get(role.name)]
+    changed = [f"the model of the {role}" for role in roles] if state.answered else []
+    for key in () if state.answered else MODEL_KEYS:  # a mistyped model may still be mended
+        if then["measure"].get(key) and now["measure"].get(key):
+            then["measure"][key] = now["measure"][key]
+    changed += [f"`{key}`" for key in JUDGED_BY if then[key] != now[key]]
+    binding = session.measure.binding(state)
+    changed += [key for key in binding if key not in UNBOUND and state.binding.get(key, binding[key]) != binding[key]]
     if changed:
         raise InputError(
             f"What run {state.id} is judged by has changed since it began: {', '.join(changed)}. Put that back to go "
             "on (the budget and proposers may change), or close the run with `keepgain finish --abandon`."
         )
-    return state.binding | {key: binding[key] for key in binding.keys() & {MODEL_BINDING}}
+    return roles
 
 
 def _may_search_on(state: RunState, budget: Json) -> bool:

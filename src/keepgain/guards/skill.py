@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from keepgain.guards.base import Candidate
+from keepgain.guards.orders import gives_orders
 from keepgain.skills.document import Unreadable, departures, in_form_of, lines
-from keepgain.skills.findings import beyond
-from keepgain.skills.judge import gives_orders
+from keepgain.skills.findings import new_findings
 from keepgain.skills.plan import Plan
 from keepgain.skills.scan import scan
 from keepgain.skills.target import Skill, is_test, own_path
@@ -67,7 +67,7 @@ class SkillGuard:
         return f"it breaks the frontmatter: {faults[0]}" if faults else None
 
     def _mandatory(self, old: Skill, new: Skill) -> str | None:
-        added = beyond(scan(new, self.allow), scan(old, self.allow))
+        added = new_findings(scan(new, self.allow), scan(old, self.allow))
         return f"it fails {added[0].check}: {added[0]}" if added else None
 
     def _gaming(self, old: Skill, new: Skill) -> str | None:

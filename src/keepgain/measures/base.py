@@ -14,6 +14,8 @@ from keepgain.guards.base import Guard
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, Stage, Unscored
 from keepgain.store.state import RunState
+from keepgain.store.terms import Terms
+from keepgain.study.proposers import ProposerTable
 from keepgain.workspace.shell import Result
 from keepgain.workspace.site import Site
 
@@ -96,15 +98,17 @@ class Survey:
     """What a measure learns before the owner's yes, without paying for anything."""
 
     setup: Json
-    """Recorded as `RunState.setup`. Views read `rule`, `metric`, `direction`, `unit`, `relative` (gains are fractions
-    of the baseline), `points` (scores run from 0 to 1), `min_gain`, and `score` (the baseline's, if known). The engine
-    reads `memory` (the referee's first) and `confirm_seconds`, `confirm_calls` and `confirm_usd`, which it reserves."""
+    """Recorded as `RunState.setup`: the stored form of `Terms`, and of the measure's own records."""
     rows: list[tuple[str, str]]
     """The measure's part of the plan."""
     gaming: list[tuple[str, str]] = field(default_factory=list)
     """How the score could be gamed, and what blocks that."""
     warnings: list[str] = field(default_factory=list)
     experiment_seconds: float | None = None
+
+    @property
+    def terms(self) -> Terms:
+        return Terms.parse(self.setup)
 
 
 class Measure(ABC):
@@ -113,6 +117,10 @@ class Measure(ABC):
     travels = False
     """Its bench works on another machine, from the study, `RunState.setup` and git objects alone."""
 
+    writer = "code"
+    """How the `model` proposer edits for this measure: see `proposers.kinds`."""
+    default_proposers: Sequence[ProposerTable] = ()
+    """For a study that names none."""
     checks_baseline = False
     """Its survey makes sure that the baseline passes the checks."""
     paid_runs = False
@@ -180,6 +188,10 @@ class Measure(ABC):
     @abstractmethod
     def conclude(self, state: RunState) -> Outcome:
         """The outcome of a confirmation that is complete."""
+
+    @abstractmethod
+    def noise_margin(self, state: RunState) -> float:
+        """How far another measurement of the baseline could lie from its score by chance."""
 
     def binding(self, state: RunState) -> Json:
         """Hashes of inputs beyond the study and the baseline. The run refuses to go on if they change."""

@@ -17,6 +17,8 @@ from keepgain.wording import plural
 from keepgain.workspace.site import Site
 
 KEPT_SHARE, KEPT_BASIS = 0.25, "one experiment in four is kept"
+LIKELY_GROWTH = 0.15
+"""How far towards the size cap the text has grown, on average over a run."""
 _BYTES_PER_TOKEN = 3.5
 _CACHE_HITS = 0.95
 _REASONING = {"none": 0, "minimal": 30, "low": 150, "medium": 400, "high": 1_500, "xhigh": 3_000, "max": 5_000}
@@ -31,100 +33,84 @@ _AGENT_RUN_USD = 1.0
 
 @dataclass(frozen=True)
 class Cost:
-    """Dollars; None where they are unknown."""
-
     likely: float | None = 0.0
     worst: float | None = 0.0
+    """Dollars; None where they are unknown."""
+    likely_calls: float = 0
+    calls: float = 0
+    """At worst."""
+    basis: str = ""
+    """What the likely figures assume, in words."""
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(_sum(self.likely, other.likely), _sum(self.worst, other.worst))
+        dollars = _sum(self.likely, other.likely), _sum(self.worst, other.worst)
+        return Cost(
+            *dollars, self.likely_calls + other.likely_calls, self.calls + other.calls, self.basis or other.basis
+        )
 
     def times(self, likely: float, worst: float | None = None) -> "Cost":
         """Paid so many times in a likely run and at worst; by default as many in both."""
         worst = likely if worst is None else worst
-        return Cost(self.likely and self.likely * likely, self.worst and self.worst * worst)
-
-
-@dataclass(frozen=True)
-class Proposing:
-    """One experiment's proposal."""
-
-    calls: int = 0
-    """At worst."""
-    cost: Cost = Cost()
-    basis: str = ""
-
-
-@dataclass(frozen=True)
-class Measuring:
-    once: Cost = Cost()
-    """The baseline and the confirmation."""
-    each: Cost = Cost()
-    """One experiment."""
-    reserve: float = 0.0
-    """What is held back for the confirmation."""
-    basis: str = ""
-    """What the likely figures assume, in words."""
+        dollars = self.likely and self.likely * likely, self.worst and self.worst * worst
+        return Cost(*dollars, self.likely_calls * likely, self.calls * worst, self.basis)
 
 
 def of_call(model: Model, request: Request, answer_chars: float, *, reasoning: int = 1) -> Cost:
     """One of many calls that share their system prompt. `reasoning` is a multiple of what one answer takes."""
     worst = model.worst_usd(request)
     if not isinstance(model.provider, HttpProvider):
-        return Cost(worst, worst)
+        return Cost(worst, worst, 1, 1)
     shared = _tokens(request.system + (canonical(request.schema) if request.schema else ""))
     cached = shared if _tokens(request.system) >= model.provider.min_cached_tokens else 0
     read = int(cached * _CACHE_HITS)
     output = int(answer_chars / _BYTES_PER_TOKEN) + reasoning * _reasoning(model.table)
     cap = request.max_output_tokens or model.table.max_output_tokens
     tokens = Tokens(shared + _tokens(request.user), min(output, cap), read, cached - read)
-    return Cost(model.provider.prices.usd(tokens), worst)
+    basis = f"a call reads about {_tokens(request.system + request.user):,} tokens"
+    basis += f"{', most of them cached' if cached else ''}, and reasons for {_reasoning(model.table):,}"
+    return Cost(model.provider.prices.usd(tokens), worst, 1, 1, "" if model.provider.free else basis)
 
 
-def call_basis(model: Model, request: Request) -> str:
-    """What `of_call` assumes of a typical request; empty for a model that is not paid by the token."""
-    if not isinstance(model.provider, HttpProvider) or model.provider.free:
-        return ""
-    cached = ", most of them cached" if _tokens(request.system) >= model.provider.min_cached_tokens else ""
-    prompt = _tokens(request.system + request.user)
-    return f"a call reads about {prompt:,} tokens{cached}, and reasons for {_reasoning(model.table):,}"
-
-
-def of_proposal(site: Site, likely_chars: int, most_chars: int, *, attempts: int, repairs: bool) -> Proposing:
+def of_proposal(site: Site, likely_chars: int, most_chars: int, *, attempts: int, repairs: bool) -> Cost:
     """A model is shown the brief and so many characters to edit, in up to `attempts` calls a turn."""
     study = site.study
-    each: list[Proposing] = []
+    each: list[Cost] = []
     for table in study.proposer:
         if isinstance(table, AgentProposer):
             likely = min(_AGENT_RUN_USD, table.usd or _AGENT_RUN_USD)
-            each.append(Proposing(1, Cost(likely, table.usd), f"an agent's run costs {usd(likely)} at API prices"))
+            each.append(Cost(likely, table.usd, 1, 1, f"an agent's run costs {usd(likely)} at API prices"))
         elif isinstance(table, ModelProposer) and (name := study.writer(table)):
             room = int(table.context_tokens * _BYTES_PER_TOKEN)
             chars = (_BRIEF_CHARS + min(likely_chars, room), study.brief.max_chars + min(most_chars, room))
             each.append(_by_model(connect(site, name, "proposer"), *chars, attempts))
         else:
-            each.append(Proposing())
+            each.append(Cost())
     if not each:
-        return Proposing()
+        return Cost()
     # Proposers take turns. At worst the dearest has them all, and each of its candidates is repaired.
     turns = _TURNS_WITH_REPAIRS if repairs else 1
-    likely_costs, worst_costs = _known([one.cost.likely for one in each]), _known([one.cost.worst for one in each])
-    cost = Cost(fmean(likely_costs) if likely_costs else None, turns * max(worst_costs) if worst_costs else None)
+    likely_costs, worst_costs = _known([one.likely for one in each]), _known([one.worst for one in each])
+    dollars = fmean(likely_costs) if likely_costs else None, turns * max(worst_costs) if worst_costs else None
     basis = "; ".join(dict.fromkeys(one.basis for one in each if one.basis))
-    return Proposing(turns * max(one.calls for one in each), cost, basis)
+    return Cost(*dollars, fmean(one.likely_calls for one in each), turns * max(one.calls for one in each), basis)
 
 
-def of_code_proposal(site: Site) -> Proposing:
+def of_code_proposal(site: Site) -> Cost:
     """Where a model edits files: one call to choose them, and three tries at the edit."""
     paths = [site.base / path for path in site.files if site.scope.editable(path)]
     size = sum(path.stat().st_size for path in paths if path.is_file())
     return of_proposal(site, size, sys.maxsize, attempts=4, repairs=True)
 
 
-def describe(budget: Budget, measuring: Measuring, proposing: Proposing) -> tuple[list[tuple[str, str]], list[str]]:
-    """The plan's rows on dollars, and its warning if the cap will not last."""
-    each = measuring.each + proposing.cost
-    whole = measuring.once + each.times(budget.experiments)
+def describe(
+    budget: Budget, once: Cost, measuring: Cost, proposing: Cost, reserve: float = 0.0
+) -> tuple[list[tuple[str, str]], list[str]]:
+    """The plan's rows on dollars, and its warning if the cap will not last.
+
+    The baseline and the confirmation cost `once`, of which `reserve` is held back. The others are of one experiment.
+    """
+    each = measuring + proposing
+    whole = once + each.times(budget.experiments)
     endless = not budget.experiments and each.worst != 0
     worst = min((limit for limit in (None if endless else whole.worst, budget.usd) if limit is not None), default=None)
     if worst is not None:
@@ -141,10 +127,10 @@ def describe(budget: Budget, measuring: Measuring, proposing: Proposing) -> tupl
         dollars += f" and {usd(whole.likely)} besides" if whole.likely else ""
     rows = [("Dollars", dollars), ("Likely cost assumes", "; ".join(filter(None, [measuring.basis, proposing.basis])))]
     # The search must fit beside the confirmation's reserve, which is its worst case.
-    needed = max(whole.likely, (each.likely or 0.0) * budget.experiments + measuring.reserve)
+    needed = max(whole.likely, (each.likely or 0.0) * budget.experiments + reserve)
     if budget.usd is None or budget.usd >= needed:
         return rows, []
-    held = f", and {usd(measuring.reserve)} is held back for the confirmation" if measuring.reserve else ""
+    held = f", and {usd(reserve)} is held back for the confirmation" if reserve else ""
     warning = (
         f"`budget.usd` is {usd(budget.usd)}, but the run will likely cost {usd(whole.likely)}{held}. It will probably "
         f"stop early. Raise the cap to {usd(1.5 * needed)} or so, or make fewer experiments."
@@ -157,13 +143,13 @@ def usd(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
-def _by_model(model: Model, likely_chars: int, most_chars: int, attempts: int) -> Proposing:
+def _by_model(model: Model, likely_chars: int, most_chars: int, attempts: int) -> Cost:
     cap = max(_EDIT_CAP, model.table.max_output_tokens)
     usual, longest = (Request("", "", "", "x" * size, max_output_tokens=cap) for size in (likely_chars, most_chars))
-    cost = Cost(of_call(model, usual, _EDIT_CHARS, reasoning=_EDIT_REASONING).likely, model.worst_usd(longest))
+    likely = of_call(model, usual, _EDIT_CHARS, reasoning=_EDIT_REASONING).likely
     reasons = _EDIT_REASONING * _reasoning(model.table)
-    basis = f"an edit reads about {_tokens(usual.user):,} tokens, and reasons for {reasons:,}" if cost.likely else ""
-    return Proposing(attempts, cost.times(_CALLS_AN_EDIT, attempts), basis)
+    basis = f"an edit reads about {_tokens(usual.user):,} tokens, and reasons for {reasons:,}" if likely else ""
+    return Cost(likely, model.worst_usd(longest), 1, 1, basis).times(_CALLS_AN_EDIT, attempts)
 
 
 def _reasoning(table: ModelTable) -> int:

@@ -51,6 +51,12 @@ class Model:
         """What must be mended before a call can work, such as a missing key."""
         return self.provider.problem() or self.table.headers_problem()
 
+    @property
+    def long_answer_cap(self) -> int:
+        """The cap on an answer in prose: the owner's, or else more than the default, which suits a label."""
+        chosen = "max_output_tokens" in self.table.model_fields_set or self.table.api == "local"
+        return self.table.max_output_tokens if chosen else 4096
+
     def describe(self) -> str:
         return self.provider.payee
 

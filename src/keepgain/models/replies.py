@@ -1,10 +1,12 @@
 """Turns a provider's reply into the answer that every role reads: its reasoning set aside, and its schema checked."""
 
+import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from keepgain.models.adaptations import Habit
-from keepgain.models.base import Reply, Request
+from keepgain.models.base import Answer, Reply, Request
 from keepgain.models.reasoning import without_reasoning
 from keepgain.models.schema import OffSchema, find_answer, parse_answer
 from keepgain.store.files import Json
@@ -58,3 +60,15 @@ def _from_reasoning(request: Request, reply: Reply) -> Reply:
 
 def _showing(reply: Reply, habit: Habit) -> Reply:
     return replace(reply, habits=(*reply.habits, (habit, 0)))
+
+
+def listed_objects(answer: Answer, key: str) -> list[Json]:
+    """The objects listed under `key`, even if some break the schema or the list comes with no object around it."""
+    value: object = answer.value
+    if not answer.ok:
+        try:
+            value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", answer.text))
+        except (ValueError, RecursionError):
+            return []
+    listed = value.get(key) if isinstance(value, dict) else value
+    return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []

@@ -12,16 +12,14 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from keepgain.cases.case import some
-from keepgain.errors import InputError
-from keepgain.measures.cases import CasesMeasure
 from keepgain.measures.cases.development import Development
+from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.proposers.base import Exhausted, Proposal, Task
 from keepgain.proposers.examples_block import Block, written
 from keepgain.proposers.examples_pool import Pool, interleaved
-from keepgain.proposers.text_file import TextFile, cases_of
+from keepgain.proposers.text_file import TextFile
 from keepgain.proposers.text_rivals import Rival, rivals, score_of
 from keepgain.store.state import RunState
-from keepgain.study.cases import CaseMeasure
 from keepgain.study.proposers import ExamplesProposer
 from keepgain.wording import plural
 from keepgain.workspace.site import Site
@@ -43,22 +41,17 @@ class _Move:
 class ExampleSearch:
     repairs = False
 
-    def __init__(self, site: Site, table: ExamplesProposer) -> None:
-        self.site, self.table = site, table
+    def __init__(self, site: Site, table: ExamplesProposer, measure: CaseMeasure) -> None:
+        self.table, self._measure = table, measure
 
     def describe(self) -> str:
-        if not isinstance(self.site.study.measure, CaseMeasure):
-            raise InputError('kind = "examples" needs labelled cases. Give [measure] `cases`, or choose another kind.')
-        if len(paths := list(filter(self.site.scope.editable, self.site.files))) > 1:
-            raise InputError(
-                f'kind = "examples" needs one prompt, and `editable` matches {some(paths)}. Name one file.'
-            )
-        return f"searches the development cases for up to {self.table.max_examples} worked examples, with no model"
+        most, path = self.table.max_examples, self._measure.main_file()
+        return f"searches the development cases for up to {most} worked examples to add to {path}, with no model"
 
     def propose(self, task: Task) -> Proposal:
-        state, measure = task.state, cases_of(task)
+        state, measure = task.state, self._measure
         development = measure.development(state)
-        file = TextFile.open(task.workdir / measure.prompt_file(state.best))
+        file = TextFile.open(task.workdir / measure.main_file())
         examples = _worked_examples(measure, development, state)
         if not examples:
             raise Exhausted("no development case has a right answer that is short enough to show")
@@ -80,10 +73,9 @@ class ExampleSearch:
         raise Exhausted("every set of examples that fits the prompt's caps has been tried")
 
 
-def _worked_examples(measure: CasesMeasure, development: Development, state: RunState) -> dict[str, str]:
+def _worked_examples(measure: CaseMeasure, development: Development, state: RunState) -> dict[str, str]:
     """By case, its text as an example. Where `expected` is no answer, such as a pattern, a passing answer serves."""
-    table = measure.table
-    if not (table.own_grader or measure.site.grader) and table.grader not in ("regex", "contains"):
+    if measure.expects_answers:
         answers = {case.id: case.expected for case in development.cases.values()}
     else:
         answers = {}
@@ -91,7 +83,7 @@ def _worked_examples(measure: CasesMeasure, development: Development, state: Run
             for case, given_answers in development.answers(commit).items():
                 if whole := [a.text for a in given_answers if a.score >= 1 and not a.text.endswith("…")]:
                     answers.setdefault(case, whole[0])
-    as_json = bool(development.labels and table.model)
+    as_json = bool(development.labels and measure.answers_in_json)
     texts = {
         case: written(development.cases[case], answer, label=as_json) for case, answer in answers.items() if answer
     }

@@ -2,34 +2,34 @@
 
 from importlib import import_module
 
+from keepgain.errors import InputError
+from keepgain.measures.base import Measure
+from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.proposers.base import Proposer
-from keepgain.study.cases import CaseMeasure
-from keepgain.study.proposers import ExamplesProposer
-from keepgain.study.schema import measure_kind
-from keepgain.workspace.site import Site
 
-_KINDS = {
-    "command": ("command", "CommandEdits"),
-    "search": ("search", "SearchSpace"),
-    "examples": ("examples", "ExampleSearch"),
-    "agent": ("agent", "AgentEdits"),
-    "model": ("code", "CodeEdits"),
+_FOR_ANY_MEASURE = {
+    "command": "command:CommandEdits",
+    "search": "search:SearchSpace",
+    "agent": "agent:AgentEdits",
+    "code": "code:CodeEdits",
+    "kit": "kit:KitGenerator",
 }
-_MODEL_FOR = {"cases": ("text", "TextEdits"), "kit": ("kit", "KitGenerator")}
+_FOR_CASES = {"text": "text:TextEdits", "examples": "examples:ExampleSearch"}
+"""These read the development cases, so they are also given the measure."""
 
 
-def make_proposers(site: Site) -> dict[str, Proposer]:
-    """By name: the kind, numbered from its second use on."""
-    tables = site.study.proposer
-    if not tables and isinstance(site.study.measure, CaseMeasure) and site.study.measure.model:
-        tables = [ExamplesProposer(kind="examples")]  # it makes no call, so it needs nobody's leave
+def make_proposers(measure: Measure) -> dict[str, Proposer]:
+    """By name: the kind, numbered from its second use on. The kind `model` edits in the measure's usual way."""
+    tables = measure.site.study.proposer or measure.default_proposers
     kinds = [table.kind for table in tables]
     proposers = {}
     for position, table in enumerate(tables):
-        module, name = _KINDS[table.kind]
-        if table.kind == "model":
-            module, name = _MODEL_FOR.get(measure_kind(site.study.measure), (module, name))
-        use = kinds[: position + 1].count(table.kind)
+        way = measure.writer if table.kind == "model" else table.kind
+        if way in _FOR_CASES and not isinstance(measure, CaseMeasure):
+            raise InputError(f'kind = "{way}" needs labelled cases. Give [measure] `cases`, or choose another kind.')
+        module, name = (_FOR_ANY_MEASURE | _FOR_CASES)[way].split(":")
         make = getattr(import_module(f"keepgain.proposers.{module}"), name)
-        proposers[f"{table.kind}-{use}" if use > 1 else table.kind] = make(site, table)
+        use = kinds[: position + 1].count(table.kind)
+        arguments = (measure.site, table, measure) if way in _FOR_CASES else (measure.site, table)
+        proposers[f"{table.kind}-{use}" if use > 1 else table.kind] = make(*arguments)
     return proposers

@@ -1,7 +1,7 @@
 """The kit's generator: one call, which sees the baseline's development answers and nothing else."""
 
-from keepgain.measures.kit.calls import generating, kit_model, provider_record
-from keepgain.measures.kit.folder import open_kit
+from keepgain.presets.kit.calls import generating, kit_model, provider_record
+from keepgain.presets.kit.folder import open_kit
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.store.files import sha256, write_json
 from keepgain.study.kit import MODEL, SKILL

@@ -14,6 +14,7 @@ from itertools import combinations, islice
 from keepgain.cases.case import Case
 from keepgain.errors import InputError
 from keepgain.measures.cases.development import Development
+from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.models import Model, Request, object_schema
 from keepgain.proposers.agent_reply import wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
@@ -21,7 +22,7 @@ from keepgain.proposers.code_blocks import BadEdit
 from keepgain.proposers.code_context import CHARS_PER_TOKEN
 from keepgain.proposers.examples_block import HEADING
 from keepgain.proposers.fitting import ask_fitted, fitted
-from keepgain.proposers.text_file import TextFile, cases_of
+from keepgain.proposers.text_file import TextFile
 from keepgain.proposers.text_rivals import Rival, carry_over, rivals
 from keepgain.proposers.writer import writer_of
 from keepgain.store.files import Json
@@ -52,8 +53,8 @@ class _Start:
 class TextEdits:
     repairs = True
 
-    def __init__(self, site: Site, table: ModelProposer) -> None:
-        self.site, self.table = site, table
+    def __init__(self, site: Site, table: ModelProposer, measure: CaseMeasure) -> None:
+        self.site, self.table, self._measure = site, table, measure
         self._target = getattr(site.study.measure, "model", None)
 
     @cached_property
@@ -67,9 +68,9 @@ class TextEdits:
         return f"{self._model.describe()} reads the development failures, and makes one edit at a time"
 
     def propose(self, task: Task) -> Proposal:
-        measure = cases_of(task)
+        measure = self._measure
         development = measure.development(task.state)
-        files = {path: TextFile.open(task.workdir / path) for path in measure.texts(task.state.best)}
+        files = {path: TextFile.open(task.workdir / path) for path in measure.texts.of(task.state.best)}
         best = {path: file.text for path, file in files.items()}
         front = [] if task.repair else rivals(development, task.state)
         texts, proposal = self._combined(task, front, best, development) or self._edited(
@@ -110,7 +111,7 @@ class TextEdits:
     def _carried(self, task: Task, rival: Rival, onto: Texts) -> Texts | None:
         """`onto` with the rival's change, if that fits and is news."""
         before, after = (
-            {path: text.replace("\r\n", "\n") for path, text in cases_of(task).texts(commit or "").items()}
+            {path: text.replace("\r\n", "\n") for path, text in self._measure.texts.of(commit or "").items()}
             for commit in (rival.experiment.parent, rival.experiment.commit)
         )
         if not before.keys() == after.keys() == onto.keys():

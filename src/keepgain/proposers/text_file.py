@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keepgain.cases.text import decode
-from keepgain.errors import InputError
-from keepgain.measures.cases import CasesMeasure
-from keepgain.proposers.base import Task
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -16,12 +13,6 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-
-
-def cases_of(task: Task) -> CasesMeasure:
-    if not isinstance(task.measure, CasesMeasure):
-        raise InputError("This proposer works on labelled cases. Give [measure] a `cases` file, or choose another.")
-    return task.measure
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from keepgain.report.text import clipped
+from keepgain.store.details import OutcomeDetail
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
@@ -120,7 +121,7 @@ class CaseGrid:
         return _short(known.get("input") or (f"{case} ({known['split']})" if "split" in known else case))
 
 
-def confirmed_moves(detail: Json, limit: int) -> list[Move]:
+def confirmed_moves(detail: OutcomeDetail, limit: int) -> list[Move]:
     """The cases that moved in the confirmation, the broken ones first."""
     return [
         Move(
@@ -135,7 +136,7 @@ def confirmed_moves(detail: Json, limit: int) -> list[Move]:
     ]
 
 
-def matrices(detail: Json) -> list[Matrix]:
+def matrices(detail: OutcomeDetail) -> list[Matrix]:
     sides = {side: table for side in ("baseline", "best") if (table := (detail.get("confusion") or {}).get(side))}
     mistakes: Counter[str] = Counter()
     for table in sides.values():
@@ -156,7 +157,7 @@ def matrices(detail: Json) -> list[Matrix]:
     return found
 
 
-def split_name(detail: Json) -> str:
+def split_name(detail: OutcomeDetail) -> str:
     return str(detail.get("on", "heldout")).replace("heldout", "held-out")
 
 

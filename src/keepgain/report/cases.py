@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from keepgain.cases.case import clip
 from keepgain.report.by_case import split_name
 from keepgain.report.text import one_line
-from keepgain.store.files import Json
+from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Outcome
 from keepgain.wording import plural
 
@@ -22,7 +22,7 @@ def render(outcome: Outcome | None, limit: int | None = None) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _scores(detail: Json, sides: list[str]) -> list[str]:
+def _scores(detail: OutcomeDetail, sides: list[str]) -> list[str]:
     cases = plural(detail["cases"], f"{split_name(detail)} case")
     groups = f" in {plural(detail['units'], 'group')}" if detail["units"] < detail["cases"] else ""
     rows = [
@@ -33,14 +33,14 @@ def _scores(detail: Json, sides: list[str]) -> list[str]:
     return [f"{'Accuracy' if detail['labels'] else 'Score'} on {cases}{groups}", *_aligned(rows)]
 
 
-def _labels(detail: Json, sides: list[str]) -> list[str]:
+def _labels(detail: OutcomeDetail, sides: list[str]) -> list[str]:
     rows = [
         [_name(row["label"]), str(row["cases"]), *(f"{row[side]:.0%}" for side in sides)] for row in detail["labels"]
     ]
     return ["By label", *_aligned([["label", "cases", *sides], *rows])] if rows else []
 
 
-def _confusion(detail: Json, side: str) -> list[str]:
+def _confusion(detail: OutcomeDetail, side: str) -> list[str]:
     matrix = detail["confusion"].get(side)
     if not matrix:
         return []
@@ -60,7 +60,7 @@ def _confusion(detail: Json, side: str) -> list[str]:
     return [f"Confusion matrix of the {side} (rows: expected; columns: answered)", *_aligned([head, *rows])]
 
 
-def _moved(detail: Json, limit: int | None) -> list[str]:
+def _moved(detail: OutcomeDetail, limit: int | None) -> list[str]:
     moved = detail["moved"]
     if not moved:
         return []

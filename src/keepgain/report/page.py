@@ -19,7 +19,7 @@ from keepgain.report.history import history
 from keepgain.report.text import clipped, printable
 from keepgain.report.view import View
 from keepgain.store.calls import read_calls
-from keepgain.store.files import Json
+from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.version import VERSION
@@ -152,7 +152,7 @@ def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) 
     return strips
 
 
-def _secondary(detail: Json) -> list[tuple[str, ...]]:
+def _secondary(detail: OutcomeDetail) -> list[tuple[str, ...]]:
     """The other numbers of the confirmation: the baseline's, then the best's."""
     return [(name, *map(words.number, pair)) for name, pair in (detail.get("secondary") or {}).items()]
 

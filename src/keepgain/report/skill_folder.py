@@ -12,8 +12,8 @@ from pathlib import Path
 from keepgain.archive.records import export_file, lookup_file
 from keepgain.cases.case import Split
 from keepgain.measures.cases.layout import Layout, of_side
-from keepgain.measures.skill.diagnosis import diagnosis
-from keepgain.measures.skill.results import audit_of, firsts, frozen_plan_file, pass_rates
+from keepgain.presets.skill.diagnosis import diagnosis
+from keepgain.presets.skill.results import SkillTerms, audit_of, first_answers, frozen_plan_file, pass_rates
 from keepgain.report import skill, words
 from keepgain.report.output import encoded, write_output
 from keepgain.report.text import markdown, table
@@ -33,7 +33,7 @@ _SPLITS: dict[str, Split] = {"dev": "development", "holdout": "validation"}
 
 def write_run_folder(view: View, parent: Path) -> Path:
     state = view.state
-    name = re.sub(r"[^\w-]+", "-", state.setup["skill"]["name"])
+    name = re.sub(r"[^\w-]+", "-", state.read(SkillTerms).name)
     folder = parent / "runs" / name / f"{datetime.fromisoformat(state.started):%Y%m%dT%H%M%SZ}"
     for file, content in _files(view, site_of(view.place, state)):
         if isinstance(content, dict | list):
@@ -45,7 +45,7 @@ def write_run_folder(view: View, parent: Path) -> Path:
 def _files(view: View, site: Site) -> Iterator[tuple[str, bytes | str | Json | list[Json]]]:
     state, layout = view.state, Layout.of(view.state)
     plan, baseline = load_plan(frozen_plan_file(view.folder, state)), state.of_best.get(state.origin, [])
-    yield _snapshot(skill_at(site.repo, state.baseline, state.setup["skill"]["location"], ""))
+    yield _snapshot(skill_at(site.repo, state.baseline, state.read(SkillTerms).location, ""))
     yield "judge_config.json", _judge_config(site, state)
     for short, split in _SPLITS.items():
         yield f"{short}_cases.json", _cases(plan, layout.ids(split))
@@ -82,16 +82,16 @@ def _snapshot(version: Skill) -> tuple[str, bytes]:
 
 
 def _judge_config(site: Site, state: RunState) -> Json:
-    measure, fixed = state.study["measure"], state.setup["skill"]
-    name = (measure.get("judge") or measure.get("model")) if "llm_judge" in fixed["evaluator"] else None
+    measure, fixed = state.study["measure"], state.read(SkillTerms)
+    name = (measure.get("judge") or measure.get("model")) if "llm_judge" in fixed.evaluator else None
     model = model_table(site.study.models, name) if name else None
     return {
         "model": model and model.name,
         "temperature": model and model.temperature,
         "date": state.started,
-        "mode": fixed["mode"],
-        "evaluator": fixed["evaluator"],
-        "benchmark_fingerprint": fixed["fingerprint"],
+        "mode": fixed.mode,
+        "evaluator": fixed.evaluator,
+        "benchmark_fingerprint": fixed.fingerprint,
     }
 
 
@@ -101,7 +101,7 @@ def _cases(plan: Plan, ids: Sequence[str]) -> list[Json]:
 
 
 def _results(samples: Sequence[Sample], ids: Sequence[str]) -> Json:
-    answers = [sample for case, sample in sorted(firsts(samples).items()) if case in ids]
+    answers = [sample for case, sample in sorted(first_answers(samples).items()) if case in ids]
     cases = [
         {
             "case_id": sample.case,
@@ -142,7 +142,7 @@ def _report(state: RunState) -> str:
         if e.decision
     ]
     lines = [
-        f"# {markdown(state.setup['skill']['name'])}\n",
+        f"# {markdown(state.read(SkillTerms).name)}\n",
         f"{markdown(words.headline(state))}\n",
         *(f"- **{label}**: {markdown(line)}" for label, line in skill.rows(state.outcome)),
         *(f"- **Note**: {markdown(note)}" for note in (state.outcome.notes if state.outcome else ())),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keepgain.engine.confirm import version_sha256
 from keepgain.errors import InputError
-from keepgain.measures.kinds import make_measure
+from keepgain.presets import make_measure
 from keepgain.report.replay import Mismatch, Replay
 from keepgain.report.view import site_of
 from keepgain.store.calls import read_calls

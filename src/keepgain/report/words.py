@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from datetime import datetime
 
+from keepgain.measures.cases.layout import baseline_score as baseline_score
 from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Verdict
@@ -141,17 +142,6 @@ def spend_text(spend: Json) -> str:
 def sentence(text: str) -> str:
     line = one_line(text)
     return line[:1].upper() + line[1:] + ("" if line.endswith((".", "!", "?")) or not line else ".")
-
-
-def baseline_score(state: RunState) -> float | None:
-    """As the search saw it. Where measuring is paid, it is known only once the run has measured it."""
-    if (score := state.setup.get("score")) is not None:
-        return float(score)
-    samples = state.of_best.get(state.origin, [])
-    cases = state.setup.get("cases") or {}
-    answers = [sample for sample in samples if sample.case] or samples
-    deciding = [answer for answer in answers if cases.get(answer.case, {}).get("split") == "validation"] or answers
-    return sum(sample.value for sample in deciding) / len(deciding) if deciding else None
 
 
 def best_score(state: RunState) -> float | None:

@@ -24,7 +24,7 @@ def minutes(study: Study) -> int:
 
 
 def _models(study: Study) -> list[ModelTable]:
-    users = [study.measure, *(table for table in study.proposer if table.kind == "model")]
+    users = [study.measure, *(table for table in study.proposer if table.kind in ("model", "text"))]
     names = [name for user in users for key in ("model", "judge") if (name := getattr(user, key, None))]
     return [*study.models.values(), *(model_table(study.models, name) for name in names)]
 

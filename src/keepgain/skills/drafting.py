@@ -15,7 +15,7 @@ from keepgain.skills.target import Skill, locate, read_skill
 from keepgain.store.files import canonical, sha256
 from keepgain.store.receipts import Receipts
 from keepgain.store.spend import read_spend
-from keepgain.study.skill import SkillMeasure
+from keepgain.study.skill import SkillTable
 from keepgain.wording import plural
 from keepgain.workspace.site import Site
 
@@ -27,13 +27,13 @@ class Draft:
     notes: list[str] = field(default_factory=list)
 
 
-def table_of(site: Site) -> SkillMeasure:
-    if not isinstance(site.study.measure, SkillMeasure):
+def table_of(site: Site) -> SkillTable:
+    if not isinstance(site.study.measure, SkillTable):
         raise InputError(f"{site.place.file} is not a study of a skill. Write one with `keepgain init FOLDER`.")
     return site.study.measure
 
 
-def mode_of(table: SkillMeasure, skill: Skill) -> str:
+def mode_of(table: SkillTable, skill: Skill) -> str:
     if table.mode not in ("auto", skill.mode) and skill.mode != "hybrid":
         lacks = "scripts" if skill.mode == "instruction" else "instructions"
         raise InputError(f'`measure.mode` is "{table.mode}", but {table.skill} has no {lacks}. Remove the key.')

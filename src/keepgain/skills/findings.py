@@ -27,7 +27,7 @@ class Finding:
         return f"{self.path}:{self.line}: {self.message}"
 
 
-def beyond(findings: Iterable[Finding], others: Iterable[Finding]) -> list[Finding]:
+def new_findings(findings: Iterable[Finding], others: Iterable[Finding]) -> list[Finding]:
     """The findings that `others` lacks. A second copy of a known one counts."""
     known = Counter((other.check, other.key) for other in others)
     extra = []

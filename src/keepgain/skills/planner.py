@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from keepgain.cases.case import clip, words
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request, object_schema
+from keepgain.models.replies import listed_objects
 from keepgain.skills.imports import slug, unique, with_check
-from keepgain.skills.judge import entries, roomy
 from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Check, CodeTest, Plan, Scenario, input_of, validated
 from keepgain.skills.scan import redact
 from keepgain.skills.target import Skill, is_destructive
@@ -95,11 +95,11 @@ class Planner:
             shown += f"\n\n# File: {path}\n\n{clip(self.skill.texts[path], 20_000)}"
         user = f"<skill>\n{redact(clip(shown.strip(), 80_000))}\n</skill>\n\n{task}"
         schema = object_schema(**{key: {"type": "array", "items": entry}})
-        return Request(key, "plan", _SYSTEM, user, schema, max_output_tokens=roomy(self.model))
+        return Request(key, "plan", _SYSTEM, user, schema, max_output_tokens=self.model.long_answer_cap)
 
     def _draw_checks(self) -> None:
         entry = object_schema(id=_TEXT, source_rule=_TEXT, text=_TEXT, forbids=_YES_NO, always=_YES_NO, literal=_TEXT)
-        drafts = entries(self.model.ask(self._request("checks", _CHECKS, entry)), "checks")[:_MAX_CHECKS]
+        drafts = listed_objects(self.model.ask(self._request("checks", _CHECKS, entry)), "checks")[:_MAX_CHECKS]
         admitted = sum(self._admit_check(draft) for draft in drafts)
         if admitted < len(drafts):
             self.notes.append(f"Left out {plural(len(drafts) - admitted, 'check')} whose rule the skill does not hold.")
@@ -150,7 +150,7 @@ class Planner:
                         "the server a larger one, or name another `measure.judge`."
                     )
                     return
-                drafts = _listed(answer) if plainly else entries(answer, asked.key)
+                drafts = _listed(answer) if plainly else listed_objects(answer, asked.key)
                 for draft in drafts:
                     made += made < wanted and admit(draft)
                 if kind == "case" and not (plainly or made or drafts or answer.status == "written_off"):

@@ -1,8 +1,9 @@
 """What the ledger records."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
+from keepgain.store.details import DecisionDetail, OutcomeDetail, SampleDetail
 from keepgain.store.files import Json
 
 Verdict = Literal["keep", "noise", "discard", "invalid", "crash"]
@@ -32,8 +33,12 @@ class Sample:
     case: str | None = None
     repeat: int = 0
     seconds: float | None = None
-    detail: Json = field(default_factory=dict)
-    """The measure's own: secondary metrics, or the answer, its feedback and its receipt."""
+    detail: SampleDetail = field(default_factory=lambda: SampleDetail())
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The other numbers that a command gave, which are stored as its sample's `detail`."""
+        return cast(dict[str, float], self.detail)
 
 
 WRITTEN_OFF = "written_off"
@@ -90,7 +95,7 @@ class Decision:
     """Kept for removing code at no shown loss."""
     memory: Json | None = None
     """What the referee carries to the next experiment; None leaves it as it was."""
-    detail: Json = field(default_factory=dict)
+    detail: DecisionDetail = field(default_factory=lambda: DecisionDetail())
 
 
 @dataclass(frozen=True)
@@ -115,6 +120,8 @@ class Experiment:
     removed: int = 0
     """Lines added and removed."""
     removes_code: bool = False
+    wins_ties: bool = False
+    """It takes a kept change back, and so wins by being no worse."""
     data: Json = field(default_factory=dict)
     """The proposer's own record of the proposal."""
     repairs: int = 0
@@ -154,7 +161,7 @@ class Outcome:
     """Typical values of the two versions in the confirmation."""
     notes: list[str] = field(default_factory=list)
     """Limits of the claim, one sentence each."""
-    detail: Json = field(default_factory=dict)
+    detail: OutcomeDetail = field(default_factory=lambda: OutcomeDetail())
 
     @property
     def failed(self) -> bool:

@@ -1,12 +1,16 @@
 """A run's state: its ledger's events, folded."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from keepgain.store.files import Json
 from keepgain.store.records import Crash, Decision, Draw, Experiment, Flake, Outcome, Sample, Unscored
+from keepgain.store.terms import Record, Terms
+
+_Record = TypeVar("_Record", bound=Record)
 
 
 @dataclass
@@ -16,7 +20,7 @@ class RunState:
     study: Json = field(default_factory=dict)
     """The validated study, as of the last start or resume."""
     setup: Json = field(default_factory=dict)
-    """What the measure fixed before the first experiment. See `Survey.setup`."""
+    """What the measure fixed before the first experiment, as it is stored. Code takes it through `terms` or `read`."""
     seed: int = 0
     """Every seed and random order of the run derives from this one, which no candidate sees."""
     baseline: str = ""
@@ -31,8 +35,8 @@ class RunState:
     """The sandbox that the run began with. 1: all is visible but a list of names. 2: closed by default."""
     identity: Json = field(default_factory=dict)
     binding: Json = field(default_factory=dict)
-    model_changes: int = 0
-    """How often the owner changed the model before its first score. Earlier answers are then not used."""
+    model_changes: Counter[str] = field(default_factory=Counter)
+    """By role, how often the owner changed the model before the first score. Its earlier answers are not used."""
     experiments: list[Experiment] = field(default_factory=list)
     kept: list[Experiment] = field(default_factory=list)
     undecided: dict[int, Experiment] = field(default_factory=dict)
@@ -63,8 +67,19 @@ class RunState:
     notes: list[Json] = field(default_factory=list)
     """Events that do not steer the climb, each with a `kind`: official, promotion, hold and so on."""
     updated: str = ""
+    _records: dict[type[Record], Record] = field(default_factory=dict)
     _sitting: str = ""
     _earlier_seconds: float = 0.0
+
+    def read(self, kind: type[_Record]) -> _Record:
+        """One typed part of the setup."""
+        if kind not in self._records:
+            self._records[kind] = kind.parse(self.setup)
+        return cast(_Record, self._records[kind])
+
+    @property
+    def terms(self) -> Terms:
+        return self.read(Terms)
 
     def seconds(self, at: str | None = None) -> float:
         """Time spent so far, leaving out the gaps before each resume."""
@@ -110,31 +125,32 @@ class RunState:
             setattr(self, name, event[name])
 
     def _on_start(self, event: Json) -> None:
-        self._take(event, "id", "study", "setup", "seed", "baseline", "origin", "branch", "driver")
+        self._take(event, "id", "study", "seed", "baseline", "origin", "branch", "driver")
         self._take(event, "unprotected", "identity", "binding")
         self.sandbox = event.get("sandbox", 1)
         self.best = self.origin
         self.started = self._sitting = event["time"]
         self.trees = dict.fromkeys(event["trees"], 0)
-        self.memory = self.setup.get("memory", {})
+        self._on_setup(event)
 
     def _on_resume(self, event: Json) -> None:
         self._earlier_seconds = self.seconds()
         self._sitting = event["time"]
         self._take(event, "study", "unprotected")
-        if event.get("binding", self.binding) != self.binding:
-            self.binding = event["binding"]
-            self.model_changes += 1
+        self.binding = event.get("binding", self.binding)
+        self.model_changes.update(event.get("models_changed", ()))
         self.blocked = None
         if event["reopen"]:
             self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None
 
     def _on_setup(self, event: Json) -> None:
         self.setup = event["setup"]
-        self.memory = self.setup.get("memory", {})
+        self._records.clear()
+        self.memory = self.terms.memory
 
     def _on_open(self, event: Json) -> None:
         experiment = Experiment(event["n"], event["parent"], event["proposer"], event["time"], self.memory)
+        experiment.wins_ties = event.get("wins_ties", experiment.proposer == "ablation")
         self.experiments[experiment.n - 1 : experiment.n] = [experiment]
         self.undecided[experiment.n] = experiment
 
@@ -202,6 +218,7 @@ class RunState:
     def _on_ablate(self, event: Json) -> None:
         n = event["n"]
         trial = self.ablations[n] = Experiment(n, event["parent"], "ablation", event["time"], self.memory)
+        trial.wins_ties = True
         trial.commit, trial.hypothesis, trial.removes_code = event["commit"], self.experiment(n).hypothesis, True
 
     def _on_stop(self, event: Json) -> None:

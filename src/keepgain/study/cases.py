@@ -10,7 +10,7 @@ from keepgain.study.command import Amount
 GraderName = Literal["label", "exact", "text", "contains", "regex", "number", "json"]
 
 
-class CaseMeasure(Table):
+class CaseTable(Table):
     """Labelled cases, graded one by one."""
 
     cases: str

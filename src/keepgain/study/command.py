@@ -59,7 +59,7 @@ class Secondary(Reading):
     """How far below the baseline it may go."""
 
 
-class CommandMeasure(Reading):
+class CommandTable(Reading):
     """A command that prints a number."""
 
     command: Command

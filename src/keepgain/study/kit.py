@@ -53,7 +53,7 @@ class KitConfig(KitRecord):
     concurrency: int = Field(24, ge=1, le=256)
 
 
-class KitMeasure(Table):
+class KitTable(Table):
     """What a kit folder stands for. It is not written by hand."""
 
     kit: str

@@ -83,7 +83,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if kind == "missing":
         return f"`{key}` is missing. Add it."
     if kind == "union_tag_not_found":
-        return f'`{key}.kind` is missing. Add kind = "command", "search", "model", "examples" or "agent".'
+        return f'`{key}.kind` is missing. Add kind = "command", "search", "model", "text", "examples" or "agent".'
     if kind == "union_tag_invalid":
         return f"`{key}.kind` is {problem['ctx']['tag']!r}. Use one of {problem['ctx']['expected_tags']}."
     if kind == "too_short":

@@ -5,7 +5,7 @@ from pydantic import Field
 from keepgain.study.base import Names, Table
 
 
-class MetaMeasure(Table):
+class TemplatesTable(Table):
     """keepgain's own brief, measured by replaying the decisions of past runs."""
 
     templates: str = Field(min_length=1)

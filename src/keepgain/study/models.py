@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from keepgain.errors import InputError
+from keepgain.store.files import canonical, sha256
 from keepgain.study.base import Duration, Table
 
 _SHORT_FORMS = {"openai": "responses", "anthropic": "anthropic", "local": "local", "agent": "agent"}
@@ -79,6 +80,11 @@ class ModelTable(Table):
     """If set, how often in a row an error is retried before the run blocks. Otherwise it waits for 45 minutes."""
     int8: bool = True
     """For `local` on x86: multiply in eight bits, which is up to twice as fast and changes a few close answers."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the settings that shape an answer. Prices, limits and the address may change in mid-run."""
+        return sha256(canonical(self.model_dump(include={"api", "name", "temperature", "effort", "extra"})))
 
     @model_validator(mode="after")
     def _fits_api(self) -> Self:

@@ -22,7 +22,8 @@ class CommandProposer(Table):
 class ModelProposer(Table):
     """A model that reads the brief and makes one focused edit."""
 
-    kind: Literal["model"]
+    kind: Literal["model", "text"]
+    """`text` edits one passage, from the cases that fail. `model` does so for a prompt, and otherwise edits files."""
     model: str | None = None
     """A `[models]` table, or a short form such as `openai:<id>`; by default the measure's model."""
     context_tokens: int = Field(24_000, ge=500)

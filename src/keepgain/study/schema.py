@@ -8,14 +8,14 @@ from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag
 from keepgain.study.archive import Archive
 from keepgain.study.base import Command, Duration, Names, Table
 from keepgain.study.brief import Brief
-from keepgain.study.cases import CaseMeasure
-from keepgain.study.command import CommandMeasure, Reading
-from keepgain.study.kit import KitMeasure
-from keepgain.study.meta import MetaMeasure
+from keepgain.study.cases import CaseTable
+from keepgain.study.command import CommandTable, Reading
+from keepgain.study.kit import KitTable
+from keepgain.study.meta import TemplatesTable
 from keepgain.study.models import ModelTable
 from keepgain.study.proposers import ModelProposer, ProposerTable
 from keepgain.study.schedule import Schedule
-from keepgain.study.skill import SkillMeasure
+from keepgain.study.skill import SkillTable
 
 
 class Check(Table):
@@ -129,11 +129,11 @@ def measure_kind(table: object) -> str:
 
 
 MeasureTable = Annotated[
-    Annotated[CommandMeasure, Tag("command")]
-    | Annotated[CaseMeasure, Tag("cases")]
-    | Annotated[SkillMeasure, Tag("skill")]
-    | Annotated[MetaMeasure, Tag("templates")]
-    | Annotated[KitMeasure, Tag("kit")],
+    Annotated[CommandTable, Tag("command")]
+    | Annotated[CaseTable, Tag("cases")]
+    | Annotated[SkillTable, Tag("skill")]
+    | Annotated[TemplatesTable, Tag("templates")]
+    | Annotated[KitTable, Tag("kit")],
     Discriminator(measure_kind),
 ]
 _OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)

@@ -7,7 +7,7 @@ from pydantic import Field
 from keepgain.study.base import Duration, Names, Table
 
 
-class SkillMeasure(Table):
+class SkillTable(Table):
     """An agent skill, a prompt or a script, measured against a frozen test plan."""
 
     skill: str = Field(min_length=1)

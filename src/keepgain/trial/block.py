@@ -11,7 +11,7 @@ from pathlib import Path
 from evalctl.rows import encode
 from keepgain.errors import InputError
 from keepgain.store.files import write_bytes
-from keepgain.trial.subject import Subject
+from keepgain.trial.subject import SkillUnderTest
 
 _RULES = """\
 ## Field trial: one silent record per task
@@ -51,7 +51,7 @@ def default_file() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "AGENTS.md")
 
 
-def _markers(subject: Subject) -> tuple[str, str]:
+def _markers(subject: SkillUnderTest) -> tuple[str, str]:
     return f"<!-- keepgain trial {subject.name}: begin -->", f"<!-- keepgain trial {subject.name}: end -->"
 
 
@@ -61,7 +61,7 @@ def _command(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def text(subject: Subject, activated: str) -> str:
+def text(subject: SkillUnderTest, activated: str) -> str:
     if subject.place:
         what, version = f"the skill or prompt of {subject.place.file}", "The recorder adds the version."
     else:
@@ -110,7 +110,7 @@ def _line_end(text: str) -> str:
     return first[0] if first else "\n"
 
 
-def install(subject: Subject, path: Path, block: str) -> Placement:
+def install(subject: SkillUnderTest, path: Path, block: str) -> Placement:
     remove(subject, Placement(str(path)))
     file, created = _File.read(path), not path.exists()
     newlines = 0 if not file.text else 1 if file.text.endswith(("\n", "\r")) else 2
@@ -118,7 +118,7 @@ def install(subject: Subject, path: Path, block: str) -> Placement:
     return Placement(str(path), newlines, created)
 
 
-def remove(subject: Subject, placement: Placement) -> bool:
+def remove(subject: SkillUnderTest, placement: Placement) -> bool:
     """Whether there was a block to remove."""
     file = _File.read(Path(placement.file))
     begin, end = _markers(subject)

@@ -1,91 +1,83 @@
-"""Answers cases and grades them."""
+"""Has cases answered and graded, and makes samples of the results."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from keepgain.cases.case import clip, quotes, words
-from keepgain.cases.graders import Grade
+from keepgain.cases.case import Case, clip, quotes, words
 from keepgain.errors import Blocked
 from keepgain.measures.base import Job
-from keepgain.measures.cases.answering import Answerer, Asking, Running, Said, each
-from keepgain.measures.cases.grading import command_grader
 from keepgain.measures.cases.layout import Layout
-from keepgain.measures.command_bench import Copies
+from keepgain.measures.cases.parts import WHOLE, Attempt, Checks, Context, Grader, Question, Target, score_of
 from keepgain.measures.unscored import unscored_text
 from keepgain.referee.cases import FEWEST
-from keepgain.store.files import Json
+from keepgain.store.details import CheckDetail, SampleDetail
 from keepgain.store.records import Draw, Sample, Unscored
-from keepgain.store.state import RunState
-
-if TYPE_CHECKING:
-    from keepgain.measures.cases.measure import CasesMeasure
 
 _KEPT_CHARS = 1_000
-"""Of an answer or its feedback, in the ledger. A model's whole answer is in its receipt."""
+"""Of an answer or its feedback, in the ledger."""
 
 
-class CasesBench:
-    log = ""
-
-    def __init__(self, measure: "CasesMeasure", state: RunState, slot: dict[str, str]) -> None:
-        self._measure, self._baseline = measure, state.baseline
-        site, table = measure.site, measure.table
-        self._development = set(Layout.of(state).ids("development"))
-        self._copies, self._graders_copy = Copies(site, slot), Copies(site, slot)
-        self._answerer: Answerer = (
-            Asking(site, measure.model, measure.cases, measure.prompt, measure.schema, state)
-            if table.model
-            else Running(site, table, measure.cases, self._development, self._copies, slot)
-        )
+@dataclass
+class CaseBench:
+    context: Context
+    cases: Mapping[str, Case]
+    target: Target
+    grader: Grader
+    needs_answers: bool
+    """Whether a best that mostly gives no answer blocks the run."""
+    log: str = ""
 
     def vet(self, commit: str, *, keeping: bool) -> None:
-        self._copies.check(commit, keeping=keeping)
+        self.context.copies.check(commit, keeping=keeping)
 
     def take(self, job: Job) -> list[Sample | Unscored]:
-        said = list(zip(job.draws, self._answerer.answer(job), strict=True))
+        questions = [Question(self.cases[draw.case], draw, job) for draw in job.draws if draw.case is not None]
+        attempts = self.target.answer(questions) if questions else []
         if job.probe:
             return []
-        unscored = [Unscored.of(draw, answer.cause, answer.reason) for draw, answer in said if answer.text is None]
-        if job.stage == "best":
-            _require_answers(unscored, len(said))
-        answered = [(draw, answer) for draw, answer in said if answer.text is not None]
-        texts = {
-            commit: words("\n".join(self._measure.texts(commit).values())) for commit in {d.commit for d in job.draws}
-        }
-        samples = [
-            self._sample(draw, answer, grade, texts[draw.commit])
-            for (draw, answer), grade in zip(answered, self._grades(answered), strict=True)
-        ]
-        return [*samples, *unscored]
+        unscored = [Unscored.of(each.question.draw, each.cause, each.reason) for each in attempts if each.text is None]
+        if job.stage == "best" and self.needs_answers:
+            _require_answers(unscored, len(attempts))
+        results: dict[Draw, Sample | Unscored] = {draw: self.target.audit(draw) for draw in job.draws if not draw.case}
+        answered = [attempt for attempt in attempts if attempt.text is not None]
+        commits = {attempt.question.draw.commit for attempt in answered}
+        versions = {commit: words("\n".join(self.context.texts.of(commit).values())) for commit in commits}
+        for attempt, checks in zip(answered, self.grader.grade(answered) if answered else [], strict=True):
+            draw = attempt.question.draw
+            results[draw] = self._result(attempt, checks, versions[draw.commit])
+        return [*(results[draw] for draw in job.draws if draw in results), *unscored]
 
     def close(self) -> None:
-        self._copies.close()
-        self._graders_copy.close()
+        self.context.copies.close()
 
-    def _grades(self, answered: Sequence[tuple[Draw, Said]]) -> list[Grade]:
-        measure = self._measure
-        pairs = [(measure.cases[draw.case or ""], answer.text or "") for draw, answer in answered]
-        if measure.grader:
-            return [measure.grader(*pair) for pair in pairs]
-        copy = self._graders_copy.of(self._baseline)
-        grader = command_grader(measure.site, measure.table, copy)
-        try:
-            return each(lambda pair: grader(*pair), pairs, measure.table.concurrency)
-        finally:
-            copy.restore()
-
-    def _sample(self, draw: Draw, said: Said, grade: Grade, version: str) -> Sample:
-        case = self._measure.cases[draw.case or ""]
-        detail: Json = {
-            "answer": clip(grade.answer or said.text or "", _KEPT_CHARS),
-            "expected": clip(case.expected, _KEPT_CHARS),
-            **said.detail,
-        }
-        if grade.feedback:
-            detail["feedback"] = clip(grade.feedback, _KEPT_CHARS)
-        if case.id in self._development and quotes(version, words(case.input)):
+    def _result(self, attempt: Attempt, checks: Checks, version: str) -> Sample | Unscored:
+        case, draw = attempt.question.case, attempt.question.draw
+        for check in checks.values():
+            if check.score is None:
+                return Unscored.of(draw, check.basis, check.feedback)
+        detail = attempt.detail | _graded(attempt, checks)
+        if Layout.of(self.context.state).cases[case.id].split == "development" and quotes(version, words(case.input)):
             detail["quoted"] = True
-        return Sample(draw.side, draw.commit, grade.score, draw.seed, draw.case, draw.repeat, said.seconds, detail)
+        return Sample(
+            draw.side, draw.commit, score_of(checks), draw.seed, case.id, draw.repeat, attempt.seconds, detail
+        )
+
+
+def _graded(attempt: Attempt, checks: Checks) -> SampleDetail:
+    if WHOLE in checks:
+        answer, expected = checks[WHOLE].answer or attempt.text or "", attempt.question.case.expected
+        detail = SampleDetail(answer=clip(answer, _KEPT_CHARS), expected=clip(expected, _KEPT_CHARS))
+        if feedback := checks[WHOLE].feedback:
+            detail["feedback"] = clip(feedback, _KEPT_CHARS)
+        return detail
+    failed = ", ".join(name for name, check in checks.items() if not check.score)
+    stored = {
+        name: CheckDetail(
+            result=bool(check.score), evidence=check.feedback, basis=check.basis, must_have=check.must_have
+        )
+        for name, check in checks.items()
+    }
+    return SampleDetail(answer=f"fails {failed}" if failed else "passes", checks=stored)
 
 
 def _require_answers(unscored: Sequence[Unscored], asked: int) -> None:

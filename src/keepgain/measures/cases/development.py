@@ -33,8 +33,8 @@ class Moved:
 class Development:
     def __init__(self, state: RunState, cases: Mapping[str, Case]) -> None:
         self.cases = {case: cases[case] for case in Layout.of(state).ids("development")}
-        self.labels: list[str] = state.setup.get("labels", [])
-        self.max_chars: int = state.setup["max_chars"]
+        self.labels: list[str] = Layout.of(state).labels
+        self.max_chars: int = Layout.of(state).max_chars
         self._state = state
         self._reads_hidden_files = bool(state.study.get("hidden") and state.study["measure"].get("command"))
 
@@ -90,7 +90,8 @@ class Development:
         found: dict[str, list[Answer]] = {}
         for sample in samples:
             if sample.case in self.cases:
-                answer = Answer(sample.detail.get("answer", ""), sample.value, sample.detail.get("feedback", ""))
+                text = sample.detail.get("transcript", sample.detail.get("answer", ""))
+                answer = Answer(text, sample.value, sample.detail.get("feedback", ""))
                 if self._reads_hidden_files:  # so its answer could quote them
                     answer = Answer(answer.text if answer.text in self.labels else "(withheld)", answer.score, "")
                 found.setdefault(sample.case, []).append(answer)

@@ -1,195 +1,275 @@
-"""A prompt, or a program, judged on the owner's file of cases."""
+"""The one measure of cases. A preset is a subclass that names its cases, target, grader, rule, guards and exports."""
 
-import posixpath
-from datetime import UTC, datetime, timedelta
+import os
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from typing import final
 
 from keepgain.cases.case import Case, CaseSet, some
-from keepgain.cases.graders import Grader, built_in, prepared
-from keepgain.cases.load import Columns, load_cases
-from keepgain.cases.splits import Wishes
-from keepgain.cases.tables import column_key
+from keepgain.cases.exposure import RECORD, Exposure
+from keepgain.cases.splits import Splits, WantedSizes, divide
 from keepgain.errors import InputError
-from keepgain.guards.base import Candidate, Guard
-from keepgain.guards.size import default_cap
+from keepgain.guards.base import Guard
+from keepgain.guards.leak import leak_guard
+from keepgain.guards.size import default_cap, shrinkage, size_cap
 from keepgain.measures import cost
-from keepgain.measures.base import Bench, Survey
-from keepgain.measures.cases.answering import stem
-from keepgain.measures.cases.bench import CasesBench
-from keepgain.measures.cases.grading import function_grader, load_function
-from keepgain.measures.cases.paired import PairedMeasure
-from keepgain.measures.cases.plan import Terms
-from keepgain.models import Model, Request, connect, label_schema
-from keepgain.store.files import Json, canonical, sha256
+from keepgain.measures.base import Bench, Measure, Survey
+from keepgain.measures.cases import confirmation, exposure, survey
+from keepgain.measures.cases.bench import CaseBench
+from keepgain.measures.cases.development import Development
+from keepgain.measures.cases.layout import TIE, CaseEntry, Layout, scores
+from keepgain.measures.cases.parts import Context, Grader, Target
+from keepgain.measures.cases.race import Race
+from keepgain.measures.cases.rule import Rule
+from keepgain.measures.cases.texts import Texts
+from keepgain.measures.copies import Copies
+from keepgain.measures.unscored import unscored_text
+from keepgain.referee.cases import score_interval, unit_means
+from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
-from keepgain.study.cases import CaseMeasure
-from keepgain.study.place import expand_home
-from keepgain.workspace.git import ABSENT, SYMLINK
-from keepgain.workspace.shell import show
+from keepgain.store.terms import Terms
+from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
-_RECALLED_FOR = timedelta(days=1)
-"""A provider may change a model under the same id, so older answers are not compared with new ones."""
-_PROPOSAL_CALLS = 2
-_FREE_TEXT_CHARS = 200
-"""What a likely answer says besides the expected one, where no schema holds it."""
-_LIKELY_GROWTH = 0.15
-"""How far towards the size cap the text has grown, on average over a run."""
+RULE_VERSION = 2
+"""Since version 2, every rule drops an idle change in an ablation, and none keeps a version that scores lower."""
+_FEW = 0.05
+"""The share of its cases that a version may leave unanswered, and still be called perfect."""
 
 
-class CasesMeasure(PairedMeasure):
+class CaseMeasure(Measure):
+    rule: type[Rule] = Race
+    repeats = 1
+    confirms = True
+    """False where the rule itself takes the held-out answers."""
+    needs_answers = True
+    expects_answers = False
+    """Whether a case's `expected` is an answer as the target should give it, and so can be shown as an example."""
+    answers_in_json = False
+    """Whether the target gives a label as a JSON object."""
+    how_to_add_cases = "to the case file"
+
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        assert isinstance(site.study.measure, CaseMeasure)
-        self.table = site.study.measure
+        self.texts = Texts(site)
 
-    @cached_property
-    def model(self) -> Model:
-        return connect(self.site, self.table.model or "", "target")
+    # What a preset supplies.
 
-    @cached_property
-    def grader(self) -> Grader | None:
-        """None for a command, which needs a copy to run in."""
-        table = self.table
-        if self.site.grader:
-            return function_grader(self.site.grader)
-        if table.grade_function:
-            return function_grader(load_function(self.site.base, table.grade_function))
-        return None if table.grade_command else built_in(table.grader, self.loaded.labels, table.tolerance)
-
-    @property
-    def schema(self) -> Json | None:
-        return label_schema(self.loaded.labels) if self.loaded.labels else None
-
-    @property
-    def _own_grader(self) -> bool:
-        return self.table.own_grader or self.site.grader is not None
-
+    @abstractmethod
     def source(self) -> Path:
-        return self.site.base / expand_home(self.table.cases)
+        """The file of the cases. The exposure record lies beside it."""
 
+    @abstractmethod
     def load(self) -> CaseSet:
-        table = self.table
-        if table.expected is None and not self._own_grader:
-            raise InputError("[measure] needs `expected`, the column with the right answers, or a grader of your own.")
-        columns = Columns(
-            table.input, table.expected, table.id, table.group, table.source, table.split, table.must_have
-        )
-        if table.expected and column_key(table.expected) in map(column_key, table.input):
-            raise InputError(f"The column {table.expected!r} is both `input` and `expected`. Take it out of `input`.")
-        labelled = table.grader == "label" and not self._own_grader
-        cases = load_cases(self.source(), columns, labelled=labelled, sheet=table.sheet)
-        return cases if self._own_grader else prepared(table.grader, cases)
+        """All the cases that a new run may choose from."""
 
-    def prompt_file(self, commit: str) -> str:
-        """The editable file, which a model gets as its system message."""
-        named = {posixpath.normpath(pattern.lstrip("/")) for pattern in self.site.study.editable}
-        paths = list(self.texts(commit))
-        paths = [path for path in paths if path in named] or paths  # "prompt.txt" also matches old/prompt.txt
-        if len(paths) != 1:
-            raise InputError(
-                f"`editable` must match one file, the prompt, and it matches {some(paths) or 'none'}. Name that file."
-            )
-        return paths[0]
+    @abstractmethod
+    def target(self, context: Context) -> Target: ...
 
-    def prompt(self, commit: str) -> str:
-        return self.texts(commit)[self.prompt_file(commit)]
+    @abstractmethod
+    def grader(self, context: Context) -> Grader: ...
 
-    def survey(self, baseline: str, origin: str) -> Survey:
-        if (rule := self.site.study.referee.rule) != "auto":
-            raise InputError(
-                f'Cases are compared in pairs, and rule = "{rule}" is not for them. Remove it from [referee].'
-            )
-        if self.table.model and not self.prompt(baseline).strip():
-            raise InputError(f"{self.prompt_file(baseline)} is empty. Write a sentence that names the task.")
-        self.grader  # noqa: B018  (a grader that cannot be loaded is refused before anything is spent)
-        survey = super().survey(baseline, origin)
-        if self.table.model:
-            survey.warnings.extend(filter(None, [self.model.problem()]))
-            survey.setup["max_output_tokens"] = self.model.table.max_output_tokens
-            if recall := self._cut_short():
-                survey.setup["recall"] = recall
-        return survey
+    @abstractmethod
+    def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
+        """The preset's part of the plan and of the setup, which holds `terms` as the preset completes them."""
 
-    def terms(self, baseline: str) -> Terms:
-        table = self.table
-        max_chars = table.max_chars or default_cap(self.chars(baseline))
-        grader = table.grade_function or (show(table.grade_command) if table.grade_command else table.grader)
-        answers = self.model.describe() if table.model else show(table.command or "")
-        prompt, schema = self.prompt(baseline) if table.model else "", self.schema
-        longest = prompt + "x" * (max_chars - len(prompt))
-        growth = int(_LIKELY_GROWTH * (max_chars - self.chars(baseline)))
-        cases = self.loaded.cases[:1_000]
-        usual_input = "x" * int(fmean(len(case.input.encode("utf-8", "replace")) for case in cases))
-        usual = Request("", "", prompt + "x" * growth, usual_input, schema)
-        usual_answer = fmean(len(case.expected) for case in cases) + (0 if schema else _FREE_TEXT_CHARS)
-        proposing = cost.of_proposal(
-            self.site, self.chars(baseline) + growth, max_chars, attempts=_PROPOSAL_CALLS, repairs=bool(table.command)
-        )
+    # What a preset may change.
 
-        def price(case: Case) -> float | None:
-            return self.model.worst_usd(Request("", "", longest, case.input, schema)) if table.model else 0.0
+    def check(self, baseline: str, origin: str) -> None:
+        """Refuse a study that cannot work."""
 
-        return Terms(
-            max_chars,
-            metric="score" if self._own_grader or table.grader == "json" else "accuracy",
-            repeats=table.repeats,
-            concurrency=self.model.provider.concurrency if table.model else table.concurrency,
-            calls=1 if table.model else 0,
-            usd=None if price(Case("", "")) is None else lambda case: price(case) or 0.0,
-            likely_usd=cost.of_call(self.model, usual, usual_answer).likely if table.model else 0.0,
-            basis=cost.call_basis(self.model, usual) if table.model else "",
-            proposing=proposing,
-            ablate=self.site.study.referee.ablate,
-            wishes=Wishes(table.development, table.validation, table.heldout),
-            rows=[("Measure", f"{answers}, graded by {'your function' if self.site.grader else grader}")],
-        )
+    def labels(self) -> list[str]:
+        return self.loaded.labels
 
-    def binding(self, state: RunState) -> Json:
-        binding = super().binding(state) | {"labelsSha256": sha256("\n".join(self.loaded.labels))}
-        if (
-            self.table.grade_function
-            and (path := self.site.base / self.table.grade_function.rpartition(":")[0]).exists()
-        ):
-            binding["graderSha256"] = sha256(path.read_bytes())
-        return binding | ({"modelSha256": self._model_sha256()} if self.table.model else {})
+    def main_file(self) -> str:
+        """The editable file that holds the instructions."""
+        return self.texts.only_file
+
+    def max_chars(self, baseline: str) -> int:
+        return default_cap(self.texts.chars(baseline))
+
+    def wanted_sizes(self) -> WantedSizes:
+        return WantedSizes()
+
+    def history(self) -> Exposure:
+        """The cases that earlier runs have used."""
+        return exposure.history(self.record, self.site.folder)
+
+    def entries(self, splits: Splits) -> dict[str, CaseEntry]:
+        """The run's cases as the ledger holds them. Raises if they are too few."""
+        survey.require_enough(splits, self.wanted_sizes().heldout, self.how_to_add_cases)
+        return survey.entries(splits)
+
+    def cases(self, state: RunState) -> Mapping[str, Case]:
+        return self._by_id
+
+    def best_cases(self, layout: Layout) -> list[str]:
+        """The cases that each best answers before the next proposal."""
+        return layout.searched
+
+    def has_must_have_checks(self, case: str) -> bool:
+        """Whether the confirmation repeats this held-out case, so that a majority can decide its checks."""
+        return False
+
+    def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
+        return cost.of_code_proposal(self.site)
+
+    def new_rule(self, state: RunState, experiment: Experiment) -> Rule:
+        return self.rule(state, experiment)
+
+    def evidence(self, state: RunState) -> list[Sample]:
+        """The samples on which the outcome rests."""
+        return [sample for samples in state.confirmation for sample in samples]
+
+    def review(self, state: RunState, outcome: Outcome) -> Outcome:
+        """The outcome, with what the preset has to add or object."""
+        return outcome
+
+    def private_files(self) -> list[str]:
+        sources = dict.fromkeys(self.site.relative(path) for path in (self.source(), self.source().resolve()))
+        return [*sources, *self.own_files()]
+
+    def own_files(self) -> list[str]:
+        return [self.site.relative(self.record)]
+
+    def begin(self, state: RunState) -> None:
+        exposure.seal(self.record, state, self.cases_of_run(state))
+
+    def end(self, state: RunState) -> None:
+        exposure.close(self.record, state)
 
     def guards(self, state: RunState) -> list[Guard]:
-        def only_the_prompt(candidate: Candidate) -> str | None:
-            prompt = self.prompt_file(state.baseline)
-            if any(change.path != prompt or change.new_mode in (ABSENT, SYMLINK) for change in candidate.changes):
-                return f"only the text of {prompt} reaches the model, and it changes something else"
+        layout, cases = Layout.of(state), self.cases(state)
+        unseen = [cases[case] for case in layout.ids("validation", "heldout")]
+        seen = [cases[case] for case in layout.ids("development")]
+        return [size_cap(self.site.scope, layout.max_chars), leak_guard(unseen, seen)]
+
+    def of_best(self, state: RunState) -> list[Draw]:
+        # All in one job, which is asked for once: an answer that was written off must not be asked for again.
+        layout = Layout.of(state)
+        return [] if state.best in state.of_best else layout.draws("best", state.best, self.best_cases(layout))
+
+    def finished(self, state: RunState) -> tuple[str, str] | None:
+        layout = Layout.of(state)
+        found = scores(state.of_best.get(state.best, []), layout.deciding)
+        if not found or min(found.values()) < 1 - TIE:
             return None
+        who = "baseline" if state.best == state.baseline else "best"
+        unusable = [each for each in state.unscored if each.commit == state.best and not each.blameless]
+        if len({each.case for each in unusable} & set(layout.deciding)) > _FEW * len(layout.deciding):
+            said = unscored_text(unusable, len(layout.searched) * layout.repeats).rstrip(".")
+            return "ungraded", f"the {who} passes the {len(found)} {layout.gate} cases that it answered, but {said}"
+        return "perfect", f"the {who} passes all {len(found)} {layout.gate} cases, so no candidate can do better"
 
-        return [*([only_the_prompt] if self.table.model else []), *super().guards(state)]
+    def feedback(self, state: RunState) -> str:
+        return self.development(state).in_words()
 
+    def confirmation(self, state: RunState) -> list[list[Draw]]:
+        if state.best == state.baseline or not self.confirms:
+            return []
+        return confirmation.plan(state, self.has_must_have_checks)
+
+    # What exists once, for every preset.
+
+    @cached_property
+    def loaded(self) -> CaseSet:
+        return self.load()
+
+    @property
+    def record(self) -> Path:
+        return self.source().resolve().parent / RECORD  # studies that link to one file share its record
+
+    @final
+    def development(self, state: RunState) -> Development:
+        return Development(state, self.cases(state))
+
+    @final
+    def survey(self, baseline: str, origin: str) -> Survey:
+        self.check(baseline, origin)
+        cases, max_chars, study = self.loaded, self.max_chars(baseline), self.site.study
+        if (size := self.texts.chars(origin)) > max_chars:
+            raise InputError(f"The editable text has {size:,} characters, over `max_chars`. Raise that, or remove it.")
+        if self.record.parent.exists() and not os.access(self.record.parent, os.W_OK):
+            raise InputError(f"{self.record.parent} is read-only, and must take {RECORD}. Copy the cases elsewhere.")
+        context = self._context(RunState(baseline=baseline, origin=origin), {})
+        target = self.target(context)
+        prices = survey.Prices(target, self.grader(context), max_chars - self.texts.chars(baseline))
+        wanted = survey.within_budget(self.wanted_sizes(), study.budget, cases, prices, self.repeats)
+        seen = "\n".join(text for commit in (baseline, origin) for text in self.texts.of(commit).values())
+        splits = divide(cases.cases, cases.labels, self.history(), wanted, seen)
+        layout = Layout(self.entries(splits), self.labels(), self.repeats, target.concurrency, max_chars)
+        if study.official and not self.best_cases(layout):
+            raise InputError(
+                "This study gives its baseline no score to calibrate `[official]` with. Remove that table."
+            )
+        pairs = confirmation.pairs(layout, self.has_must_have_checks) if self.confirms else []
+        bill = survey.Bill(
+            {name: prices.of(self._by_id[name]) for name in layout.cases},
+            baseline=self.best_cases(layout) * layout.repeats,
+            experiment=self.rule.effort(layout),
+            confirmation=[case for case, _ in pairs] * 2,
+        )
+        reserve = bill.of(bill.confirmation)
+        terms = Terms(
+            rule_version=RULE_VERSION, points=True, confirm_calls=int(reserve.calls), confirm_usd=reserve.worst
+        )
+        own = self.describe(context, layout, terms)
+        cost_rows, cost_warnings = bill.describe(study, self.proposal_cost(context, max_chars))
+        rows = [*own.rows, *survey.rows(splits, cases, layout), *cost_rows]
+        warnings = [*own.warnings, *cases.warnings, *splits.warnings, *survey.warnings(splits), *cost_warnings]
+        return Survey(layout.stored() | own.setup, rows, own.gaming, warnings)
+
+    @final
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
-        return CasesBench(self, state, slot)
+        context = self._context(state, slot)
+        return CaseBench(context, self.cases(state), self.target(context), self.grader(context), self.needs_answers)
 
-    def _cut_short(self) -> Json | None:
-        """The answers of a comparison that a ceiling cut short in the run before, should this run make it again.
+    @final
+    def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
+        step = self.new_rule(state, experiment).decide()
+        if isinstance(step, Decision) and (flag := self._shrinkage(experiment.parent, experiment.commit or "")):
+            return replace(step, reason=f"{step.reason}; flagged: it {flag}")
+        return step
 
-        No verdict was ever drawn from them, so they are as good as new ones.
-        """
-        if not self.site.folder.runs():
+    @final
+    def conclude(self, state: RunState) -> Outcome:
+        cases: Mapping[str, Case] = {}
+        with suppress(InputError):  # `verify` needs no case file, which supplies only the text of the cases that moved
+            cases = self.cases(state)
+        outcome = self.review(state, confirmation.conclude(state, self.evidence(state), cases))
+        if flag := self._shrinkage(state.baseline, state.best):
+            outcome.notes.append(f"The best {flag}. Check that no rule which the cases miss went with it.")
+        return outcome
+
+    @final
+    def noise_margin(self, state: RunState) -> float:
+        layout = Layout.of(state)
+        by_unit = unit_means(layout.deciding_scores(state.of_best[state.origin]), layout.unit_of)
+        interval = score_interval(list(by_unit.values()))
+        return interval.high - interval.low
+
+    def cases_of_run(self, state: RunState) -> dict[str, Case]:
+        cases, ids = self.cases(state), sorted(Layout.of(state).cases)
+        if gone := [case for case in ids if case not in cases]:
+            raise InputError(
+                f"{self.source()} has changed since the run began: the cases {some(gone)} were edited or removed. "
+                "Put them back to go on."
+            )
+        return {case: cases[case] for case in ids}
+
+    @cached_property
+    def _by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self.loaded.cases}
+
+    def _context(self, state: RunState, slot: dict[str, str]) -> Context:
+        return Context(self.site, state, self.texts, self.labels(), slot, Copies(self.site, slot))
+
+    def _shrinkage(self, old: str, new: str) -> str | None:
+        try:
+            return shrinkage(self.texts.chars(old), self.texts.chars(new))
+        except GitError:  # a clone may lack the commits
             return None
-        before = self.site.folder.open().state
-        recent = datetime.now(UTC) - datetime.fromisoformat(before.started) < _RECALLED_FOR
-        if (
-            before.stop not in ("calls", "usd")
-            or not recent
-            or before.binding.get("modelSha256") != self._model_sha256()
-        ):
-            return None
-        cut = [e for e in before.experiments if e.commit and not e.decision]
-        versions = [("race", e.commit) for e in cut] + [("best", before.best)]
-        known = [
-            (purpose, commit) for purpose, commit in versions if commit and self.site.repo.resolve(f"{commit}^{{tree}}")
-        ]
-        return {"run": before.id, "stems": sorted({stem(purpose, self.prompt(commit)) for purpose, commit in known})}
-
-    def _model_sha256(self) -> str:
-        """The settings that shape an answer. Prices, limits and the address may change in mid-run."""
-        return sha256(canonical(self.model.table.model_dump(include={"api", "name", "temperature", "effort", "extra"})))

@@ -1,20 +1,19 @@
-"""One experiment on cases: a few development cases, the race on the deciding split, then the must-haves.
-
-The steps are written as a generator that asks for draws and is sent their samples. Replaying the recorded rounds
-through it gives the next round or the verdict, so a resumed run asks for exactly the draws that it has receipts for.
-"""
+"""The usual keep rule for cases: a few development cases, the race on the deciding split, then the must-haves."""
 
 import random
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from keepgain.cases.case import some
-from keepgain.measures.cases.layout import MUST_HAVE_ANSWERS, TIE, Layout, lost_answers, of_side, points, scores
+from keepgain.measures.cases import must_have
+from keepgain.measures.cases.layout import TIE, Layout, points, scores
+from keepgain.measures.cases.rule import Effort, Rule, Steps
+from keepgain.measures.cost import KEPT_SHARE
 from keepgain.referee.cases import unit_means
 from keepgain.referee.cases_race import Standing, order, standing
-from keepgain.store.records import Decision, Draw, Experiment, Sample
+from keepgain.store.records import Decision, Experiment
 from keepgain.store.state import RunState
 from keepgain.wording import plural
 
@@ -22,30 +21,8 @@ PROBE = 12
 """Development cases that every candidate answers, so that the proposer learns what even a dropped edit moved."""
 _ROUND, _LARGEST_ROUND = 12, 32
 _UNANSWERED_SHARE = 0.1
-
-Steps = Generator[list[Draw], list[Sample], Decision]
-
-
-def steps(state: RunState, experiment: Experiment) -> Steps:
-    return _Race(state, experiment).steps()
-
-
-def referee(state: RunState, experiment: Experiment) -> list[Draw] | Decision:
-    race = steps(state, experiment)
-    try:
-        draws = next(race)
-        for samples in experiment.rounds:
-            draws = race.send(samples)
-    except StopIteration as end:
-        decision: Decision = end.value
-        return decision
-    return draws
-
-
-def parent_answers(state: RunState, experiment: Experiment) -> list[Sample]:
-    """The parent's answers to every search case. They were taken after it won, so they are not the lucky ones."""
-    own = of_side(experiment.rounds[0], "best") if experiment.rounds else []
-    return own or state.of_best.get(experiment.parent, [])
+_USUAL_SHARE = 4
+"""A usual race asks this many times fewer cases than the deciding split has."""
 
 
 def round_size(concurrency: int) -> int:
@@ -53,44 +30,46 @@ def round_size(concurrency: int) -> int:
     return min(-(-_ROUND // concurrency) * concurrency, _LARGEST_ROUND)
 
 
-class _Race:
+class Race(Rule):
     def __init__(self, state: RunState, experiment: Experiment) -> None:
-        self.layout = Layout.of(state)
-        self.parent, self.commit = experiment.parent, experiment.commit or ""
+        super().__init__(state, experiment)
         self.rng = random.Random(f"{state.seed}:{experiment.n}")
-        self.before = list(parent_answers(state, experiment))
-        self.measure_parent = not self.before or bool(experiment.rounds and of_side(experiment.rounds[0], "best"))
-        self.takes_back = experiment.proposer == "ablation"
-        """It undoes a kept change, and wins by being no worse."""
-        self.after: list[Sample] = []
         self.asked: set[str] = set()
         self.unanswered = 0
-        self.lost = lost_answers(experiment.unscored, "candidate")
 
-    def steps(self) -> Steps:
-        layout = self.layout
-        if self.measure_parent:
-            self.before = list((yield layout.draws("best", self.parent, layout.searched)))
-        if layout.gate == "validation" and (probe := self._probe()):
-            yield from self._ask(probe)
+    @staticmethod
+    def effort(layout: Layout) -> Effort:
+        """At worst a candidate runs the whole race, is kept, and is then measured afresh."""
+        probe = layout.ids("development")[:PROBE] if layout.gate == "validation" else []
+        raced = [*{*layout.deciding, *(set(layout.must_haves) & set(layout.searched))}, *probe]
+        rechecks = layout.must_haves * 2 * (must_have.ANSWERS - 1)
+        deciding = len(layout.deciding)
+        race = min(max(deciding // _USUAL_SHARE, round_size(layout.concurrency)), deciding)
+        usual = len(probe) + race + KEPT_SHARE * len(layout.searched)
+        return Effort(usual * layout.repeats, (raced + layout.searched) * layout.repeats + rechecks)
+
+    def steps(self) -> Steps[Decision]:
+        yield from self.recall_the_best(self.draws(self.layout.searched, "best"))
+        if self.layout.gate == "validation":
+            yield from self._ask(self._probe())
         decision = yield from self._race()
-        if decision.verdict == "keep" and (broken := (yield from self._broken_must_haves())):
+        broken = (yield from self._broken_must_haves()) if decision.verdict == "keep" else []
+        if broken:
             return replace(decision, verdict="discard", reason=self._blame(broken), detail={"must_have": broken})
         return decision
 
-    def _ask(self, cases: Sequence[str]) -> Generator[list[Draw], list[Sample], None]:
-        draws = self.layout.draws("candidate", self.commit, cases)
-        samples = yield draws
+    def _ask(self, cases: Sequence[str]) -> Steps[None]:
+        draws = self.draws(cases, "candidate")
+        samples = yield from self.ask(draws)
         self.asked.update(cases)
-        self.after += samples
         self.unanswered += len(draws) - len(samples) - sum((draw.case, draw.repeat) in self.lost for draw in draws)
 
     def _probe(self) -> list[str]:
         before = scores(self.before, self.layout.ids("development"))
         return order(before, self.rng)[: max(PROBE // self.layout.repeats, 4)]
 
-    def _race(self) -> Steps:
-        before = self._fair(self.before)
+    def _race(self) -> Steps[Decision]:
+        before = self.layout.deciding_scores(self.before)
         best = unit_means(before, self.layout.unit_of)
         now = standing({}, {})
         for cases in self._rounds(before, order(best, self.rng)):
@@ -98,21 +77,17 @@ class _Race:
             asked = len(self.asked) * self.layout.repeats
             if self.unanswered > max(3, _UNANSWERED_SHARE * asked):
                 return Decision("invalid", f"{self.unanswered} of {asked} answers were cut off, refused or unusable")
-            after = self._fair(self.after)
+            after = self.layout.deciding_scores(self.after)
             changes = {case: after[case] - before[case] for case in after if case in before}
             differences = unit_means(changes, self.layout.unit_of)
             void = {self.layout.unit_of[case] for case in self.asked} - differences.keys()
             now = standing({unit: score for unit, score in best.items() if unit not in void}, differences)
-            if now.verdict and not (self.takes_back and now.verdict == "noise"):
+            if now.verdict and not (self.experiment.wins_ties and now.verdict == "noise"):
                 break
         decision = self._decision(now, fmean(best.values()) if best else None)
-        if self.takes_back and now.verdict == "noise" and now.seen and now.gain > -TIE:
+        if self.experiment.wins_ties and now.verdict == "noise" and now.seen and now.gain > -TIE:
             return replace(decision, verdict="keep", reason=f"no worse without it: {points(now.gain)}", simpler=True)
         return decision
-
-    def _fair(self, samples: Sequence[Sample]) -> dict[str, float]:
-        """Scores on the deciding split, less the cases that the version quotes: those it gets for free."""
-        return scores((s for s in samples if not s.detail.get("quoted")), self.layout.deciding)
 
     def _rounds(self, cases: Mapping[str, float], units: Sequence[str]) -> Iterator[list[str]]:
         members: dict[str, list[str]] = {}
@@ -145,36 +120,24 @@ class _Race:
             detail={"units": now.seen, "of": now.total},
         )
 
-    def _broken_must_haves(self) -> Generator[list[Draw], list[Sample], list[str]]:
-        layout = self.layout
-        checked = {sample.case for sample in self.before if sample.detail.get("must_have")}
-        guarded = [case for case in layout.searched if case in checked or layout.cases[case].get("must_have")]
-        if unasked := [case for case in guarded if case not in self.asked]:
-            yield from self._ask(unasked)
-        doubtful = sorted({*layout.regressed(self.before, self.after), *self._unanswered(guarded)})
-        if doubtful:
-            again = range(layout.repeats, layout.repeats + MUST_HAVE_ANSWERS - 1)
-            samples = yield [
-                *layout.draws("best", self.parent, doubtful, again),
-                *layout.draws("candidate", self.commit, doubtful, again),
-            ]
-            self.before += of_side(samples, "best")
-            self.after += of_side(samples, "candidate")
-        return sorted({*layout.regressed(self.before, self.after), *self._unanswered(guarded)})
+    def _broken_must_haves(self) -> Steps[list[str]]:
+        guarded = [case for case in self.layout.searched if self.layout.cases[case].must_have]
+        yield from self._ask([case for case in guarded if case not in self.asked])
+        again = range(self.layout.repeats, self.layout.repeats + must_have.ANSWERS - 1)
+        yield from self.ask(self.draws(self._doubtful(guarded), "best", "candidate", repeats=again))
+        return self._doubtful(guarded)
 
-    def _unanswered(self, cases: Sequence[str]) -> set[str]:
-        """A must-have that the best answers and the candidate does not is not shown to hold."""
-        return scores(self.before, cases).keys() - scores(self.after, cases).keys() - self._never_asked()
-
-    def _never_asked(self) -> set[str]:
-        """The cases of which every answer was lost, the repeats of a doubtful must-have included."""
-        tries = self.layout.repeats + MUST_HAVE_ANSWERS - 1
-        return {case for case, count in Counter(case for case, _ in self.lost).items() if count >= tries}
+    def _doubtful(self, guarded: Sequence[str]) -> list[str]:
+        """The must-haves that regressed, or that only the best answered, unless every try of the candidate was lost."""
+        tries = self.layout.repeats + must_have.ANSWERS - 1
+        lost = {case for case, count in Counter(case for case, _ in self.lost).items() if count >= tries}
+        unanswered = scores(self.before, guarded).keys() - scores(self.after, guarded).keys() - lost
+        return sorted(unanswered | {case for case, _ in must_have.regressed(self.layout, self.before, self.after)})
 
     def _blame(self, broken: list[str]) -> str:
         """The proposer reads this, so only development cases are named."""
         entries = {case: self.layout.cases[case] for case in broken}
-        shown = [f"{case} ({entry['input']!r})" for case, entry in entries.items() if "input" in entry]
+        shown = [f"{case} ({entry.input!r})" for case, entry in entries.items() if entry.input]
         return f"it scores higher, but breaks {plural(len(broken), 'must-have case')}" + (
             f": {some(shown, 3)}" if shown else ""
         )

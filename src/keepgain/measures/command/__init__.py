@@ -1,5 +1,5 @@
 """A command that prints a number."""
 
-from keepgain.measures.command.measure import CommandScore
+from keepgain.measures.command.measure import CommandMeasure
 
-__all__ = ["CommandScore"]
+__all__ = ["CommandMeasure"]

@@ -22,7 +22,7 @@ from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.reliability import stress_runs
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Draw, Sample
-from keepgain.study.command import CommandMeasure
+from keepgain.study.command import CommandTable
 from keepgain.study.schema import Study
 from keepgain.workspace.shell import words
 from keepgain.workspace.site import Site
@@ -37,7 +37,7 @@ def seed_for(*parts: object) -> int:
     return int(sha256(canonical(parts))[:8], 16) >> 1
 
 
-def more_draws(site: Site, table: CommandMeasure, commit: str, samples: Sequence[Sample], salt: int) -> list[Draw]:
+def more_draws(site: Site, table: CommandTable, commit: str, samples: Sequence[Sample], salt: int) -> list[Draw]:
     if not samples:
         return [Draw("best", commit, seed_for(salt, "baseline", 0))]
     seconds, rule, cost = _seconds(samples), site.study.referee.rule, _cost(table)
@@ -46,7 +46,7 @@ def more_draws(site: Site, table: CommandMeasure, commit: str, samples: Sequence
     return [Draw("best", commit, seed_for(salt, "baseline", index)) for index in indices]
 
 
-def measure_baseline(site: Site, table: CommandMeasure, commit: str) -> Json:
+def measure_baseline(site: Site, table: CommandTable, commit: str) -> Json:
     """Run the checks and take the samples, or reuse what `check` found. A paid command is not run."""
     judged_by = site.study.model_dump(mode="json", include={"measure", "checks", "referee", "env", "sandbox", "link"})
     key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node(), _linked(site)]))
@@ -121,7 +121,7 @@ class _Retrying:
                 return result
 
 
-def _look(site: Site, table: CommandMeasure, bench: CommandBench, commit: str) -> Json:
+def _look(site: Site, table: CommandTable, bench: CommandBench, commit: str) -> Json:
     baseline, started = _Retrying(bench), time.perf_counter()
     baseline.vet(commit, keeping=False)
     baseline.build(commit)
@@ -143,7 +143,7 @@ def _look(site: Site, table: CommandMeasure, bench: CommandBench, commit: str) -
     return found | {"units": bench.units, "failures": baseline.failures}
 
 
-def baseline_error(site: Site, table: CommandMeasure, failure: Failure) -> InputError:
+def baseline_error(site: Site, table: CommandTable, failure: Failure) -> InputError:
     commands = [table.command, table.build, table.confirm_command, *(check.command for check in site.study.checks)]
     named = {word.removeprefix("./") for command in commands for word in words(command or "")}
     tops = {path.partition("/")[0] for path in site.files} | {name.partition("/")[0] for name in site.links}
@@ -169,7 +169,7 @@ def baseline_error(site: Site, table: CommandMeasure, failure: Failure) -> Input
     return InputError(f"The baseline does not work: {failure.reason.rstrip('.')}.{advice}{output}")
 
 
-def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], found: Json) -> Json:
+def make_setup(site: Site, table: CommandTable, samples: Sequence[Sample], found: Json) -> Json:
     seconds, units = _seconds(samples), found.get("units", {})
     unit = units.get("", table.unit or ("s" if is_wall_time(table) else ""))
     unit_seconds = seconds_per_unit(table, unit)
@@ -203,7 +203,7 @@ def make_setup(site: Site, table: CommandMeasure, samples: Sequence[Sample], fou
         "points": False,
         "samples": list(map(asdict, samples)),
         "values": [sample.value for sample in samples],
-        "secondary": {name: median(sample.detail[name] for sample in samples) for name in table.secondary},
+        "secondary": {name: median(sample.metrics[name] for sample in samples) for name in table.secondary},
         "seconds": seconds,
         "baseline_failures": found.get("failures", 0),
         "timeout": table.timeout or _timeout(seconds),
@@ -221,7 +221,7 @@ def _only_time_counts(study: Study) -> bool:
     return study.referee.rule == "auto" and free and timed
 
 
-def metric_name(table: CommandMeasure) -> str:
+def metric_name(table: CommandTable) -> str:
     return table.metric or table.jmespath or ("metric" if table.regex else "wall time")
 
 
@@ -233,5 +233,5 @@ def _seconds(samples: Sequence[Sample]) -> float:
     return median(sample.seconds or 0.0 for sample in samples)
 
 
-def _cost(table: CommandMeasure) -> str:
+def _cost(table: CommandTable) -> str:
     return "dear" if table.usd and table.cost == "auto" else table.cost

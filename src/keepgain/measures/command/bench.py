@@ -1,13 +1,15 @@
 """Taking one measurement of a command."""
 
 import posixpath
+from typing import cast
 
 from keepgain.measures.base import Failure, Job, failed_command
-from keepgain.measures.command_bench import Copies
+from keepgain.measures.copies import Copies
 from keepgain.measures.reading import Missing, Number, Unusable, other_metrics, read_number
+from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Sample
-from keepgain.study.command import CommandMeasure, Reading
+from keepgain.study.command import CommandTable, Reading
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.shell import Result
@@ -24,7 +26,7 @@ def is_wall_time(reading: Reading) -> bool:
 class CommandBench:
     """`setup` may give `units` by metric, `timeout`, `confirm_timeout`, `cheap`, and the stages that `warm_up`."""
 
-    def __init__(self, site: Site, table: CommandMeasure, setup: Json, slot: dict[str, str]) -> None:
+    def __init__(self, site: Site, table: CommandTable, setup: Json, slot: dict[str, str]) -> None:
         self._table, self._setup = table, setup
         self.copies = Copies(site, slot, table.build, table.build_timeout)
         self.units: dict[str, str] = dict(setup.get("units", {}))
@@ -90,7 +92,14 @@ class CommandBench:
         finally:
             self.copies.restore(copy, "the command", but=self._files)
             self.left = copy.left
-        return Sample(draw.side, draw.commit, value, draw.seed, seconds=round(result.seconds, 6), detail=detail)
+        return Sample(
+            draw.side,
+            draw.commit,
+            value,
+            draw.seed,
+            seconds=round(result.seconds, 6),
+            detail=cast(SampleDetail, detail),
+        )
 
     def close(self) -> None:
         self.copies.close()

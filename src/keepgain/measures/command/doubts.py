@@ -6,7 +6,7 @@ from statistics import median
 
 from keepgain.store.files import Json
 from keepgain.store.records import Sample
-from keepgain.study.command import CommandMeasure
+from keepgain.study.command import CommandTable
 
 IMPLAUSIBLE = 20
 """A change by this factor is more often a broken benchmark than a gain."""
@@ -14,7 +14,7 @@ _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-
 _SECONDS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0, "millis": 1e-3, "h": 3600.0}
 
 
-def seconds_per_unit(table: CommandMeasure, unit: str) -> float | None:
+def seconds_per_unit(table: CommandTable, unit: str) -> float | None:
     """If the metric is a time, as its unit or its name (`ms`, `render_seconds`) says."""
     return _SECONDS.get(unit or re.split(r"[\W_]+", (table.metric or "").lower())[-1])
 
@@ -37,13 +37,13 @@ def levels(parent: dict[str, float], before: Sequence[Sample], after: Sequence[S
     The parent's own samples, where it has any beside the candidate's, show how far the machine has drifted since."""
     found = {}
     for name, level in parent.items():
-        value = median(sample.detail[name] for sample in after)
-        now = median(sample.detail[name] for sample in before) if before else level
+        value = median(sample.metrics[name] for sample in after)
+        now = median(sample.metrics[name] for sample in before) if before else level
         found[name] = value * (level / now) if level > 0 and now > 0 else value + level - now
     return found
 
 
-def over_limit(table: CommandMeasure, baseline: dict[str, float], values: dict[str, float]) -> str | None:
+def over_limit(table: CommandTable, baseline: dict[str, float], values: dict[str, float]) -> str | None:
     for name, way in table.secondary.items():
         value, base = values[name], baseline[name]
         highest = {"max": way.max, "max_rise": way.max_rise and base + _amount(way.max_rise, base)}

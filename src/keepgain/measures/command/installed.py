@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from keepgain.errors import InputError
-from keepgain.measures.command_bench import Copies
+from keepgain.measures.copies import Copies
 from keepgain.study.base import Command
 from keepgain.workspace.shell import words
 from keepgain.workspace.site import Site

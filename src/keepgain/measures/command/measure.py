@@ -19,20 +19,20 @@ from keepgain.referee.rules import Ask, Round, decide
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
-from keepgain.study.command import CommandMeasure
+from keepgain.study.command import CommandTable
 from keepgain.wording import plural
 from keepgain.workspace.shell import show
 from keepgain.workspace.site import Site
 
 
-class CommandScore(Measure):
+class CommandMeasure(Measure):
     timed = True
     travels = True
     checks_baseline = True
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        assert isinstance(site.study.measure, CommandMeasure)
+        assert isinstance(site.study.measure, CommandTable)
         self.table = site.study.measure
         self.paid_runs = bool(self.table.usd)
 
@@ -75,7 +75,7 @@ class CommandScore(Measure):
         if reason := self._implausible(state, experiment, _side(experiment.samples, "candidate")):
             return Decision("invalid", reason)
         rounds = [Round(_values(taken, "best"), _values(taken, "candidate")) for taken in experiment.rounds]
-        simpler = experiment.removes_code and (study.referee.simplicity or experiment.proposer == "ablation")
+        simpler = experiment.removes_code and (study.referee.simplicity or experiment.wins_ties)
         answer = decide(Calibration(**setup["calibration"]), experiment.memory, rounds, removes_code=simpler)
         if isinstance(answer, Ask):
             assert experiment.commit
@@ -103,8 +103,8 @@ class CommandScore(Measure):
         before, after = _side(samples, "best"), _side(samples, "candidate")
         calibration = Calibration(**state.setup["calibration"])
         found = confirm(calibration, _values(before, "best"), _values(after, "candidate"))
-        names = sorted(set.intersection(*(set(sample.detail) for sample in samples)))
-        secondary = {name: [median(one.detail[name] for one in side) for side in (before, after)] for name in names}
+        names = sorted(set.intersection(*(set(sample.metrics) for sample in samples)))
+        secondary = {name: [median(one.metrics[name] for one in side) for side in (before, after)] for name in names}
         old, new = ({name: pair[side] for name, pair in secondary.items()} for side in (0, 1))
         broken = doubts.over_limit(self.table, old, new)
         flag = doubts.against_the_clock(state.setup, before, after)
@@ -116,6 +116,11 @@ class CommandScore(Measure):
             notes=[*found.notes, *([flag] if flag else [])],
             detail={"secondary": secondary},
         )
+
+    def noise_margin(self, state: RunState) -> float:
+        values, terms = state.setup["values"], state.terms
+        least = (terms.min_gain or 0) * (abs(terms.score or 0) if terms.relative else 1)
+        return float(max(max(values) - min(values), least))
 
     def _implausible(self, state: RunState, experiment: Experiment, own: Sequence[Sample]) -> str | None:
         if not own or self.site.study.checks:

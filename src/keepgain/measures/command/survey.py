@@ -2,13 +2,13 @@
 
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
-from keepgain.measures.cost import Cost, Measuring
+from keepgain.measures.cost import Cost
 from keepgain.referee import margin
 from keepgain.referee.calibration import Calibration, detectable_gain, expected_measurements
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.scale import shown
 from keepgain.store.files import Json
-from keepgain.study.command import CommandMeasure
+from keepgain.study.command import CommandTable
 from keepgain.workspace.shell import show, words
 from keepgain.workspace.site import Site
 
@@ -17,7 +17,7 @@ _PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequ
 """An experiment's likely measurements under each rule, before the noise is known."""
 
 
-def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Survey:
+def describe(site: Site, table: CommandTable, setup: Json, found: Json) -> Survey:
     rows = [
         ("Metric command", show(table.command)),
         ("Metric extraction", _extraction(table)),
@@ -51,34 +51,31 @@ def describe(site: Site, table: CommandMeasure, setup: Json, found: Json) -> Sur
     return Survey(setup, rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
 
 
-def _cost(site: Site, table: CommandMeasure) -> tuple[list[tuple[str, str]], list[str]]:
+def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[str]]:
     """The rows on dollars and their warnings, if the proposer or the measurement is paid."""
     study, proposing = site.study, cost.of_code_proposal(site)
     if not table.usd:
-        return cost.describe(study.budget, Measuring(), proposing) if proposing.calls else ([], [])
+        return cost.describe(study.budget, Cost(), Cost(), proposing) if proposing.calls else ([], [])
     each = _PAID_MEASUREMENTS.get(study.referee.rule, _PAID_MEASUREMENTS["thrifty"])
     # How many measurements a rule takes at worst depends on the baseline, so the cap is the worst case.
-    measuring = Measuring(
-        once=Cost(table.usd * (_PAID_BASELINE + _PAID_CONFIRMATION), None),
-        each=Cost(table.usd * each, None),
-        reserve=table.usd * _PAID_CONFIRMATION,
-        basis=f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, {_PAID_CONFIRMATION} to confirm",
-    )
-    return cost.describe(study.budget, measuring, proposing)
+    once = Cost(table.usd * (_PAID_BASELINE + _PAID_CONFIRMATION), None)
+    basis = f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, {_PAID_CONFIRMATION} to confirm"
+    measuring = Cost(table.usd * each, None, basis=basis)
+    return cost.describe(study.budget, once, measuring, proposing, table.usd * _PAID_CONFIRMATION)
 
 
-def _extraction(table: CommandMeasure) -> str:
+def _extraction(table: CommandTable) -> str:
     ways = (("the metric", table.metric), ("the pattern", table.regex), ("the JMESPath", table.jmespath))
     source = table.file or "its output"
     return next((f"{kind} `{way}` in {source}" for kind, way in ways if way), "the wall time of the command")
 
 
-def _limits(table: CommandMeasure, name: str) -> str:
+def _limits(table: CommandTable, name: str) -> str:
     limits = table.secondary[name].model_dump(include={"max", "min", "max_rise", "max_fall"}, exclude_none=True)
     return ", ".join(f"{key} {value}" for key, value in limits.items())
 
 
-def _warnings(site: Site, table: CommandMeasure, found: Json) -> list[str]:
+def _warnings(site: Site, table: CommandTable, found: Json) -> list[str]:
     commands = [table.command, table.confirm_command or "", *(check.command for check in site.study.checks)]
     named = dict.fromkeys(word.removeprefix("./") for command in commands for word in words(command))
     scripts = [name for name in named if name in site.files and site.scope.editable(name)]
@@ -96,7 +93,7 @@ def _warnings(site: Site, table: CommandMeasure, found: Json) -> list[str]:
     return warnings
 
 
-def _gaming(site: Site, table: CommandMeasure) -> list[tuple[str, str]]:
+def _gaming(site: Site, table: CommandTable) -> list[tuple[str, str]]:
     checks = ", ".join(f"`{show(check.command)}`" for check in site.study.checks)
     unchecked = "NOT BLOCKED, unless the score is implausible. Add [[checks]]"
     seed = "a new $KEEPGAIN_SEED for each pair, if the command uses it; a `confirm_command` on other inputs is stronger"

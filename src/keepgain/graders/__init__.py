@@ -1,0 +1,1 @@
+"""Graders: what checks an answer."""

@@ -1,0 +1,25 @@
+"""The owner's Python function as the grader: from a file, or passed to the Python API."""
+
+from collections.abc import Sequence
+
+from keepgain.cases.case import clip
+from keepgain.graders.owner import GraderCrashed, grade_of, load_function, owners_checks
+from keepgain.measures.cases.parts import Attempt, CheckResult, Checks, Context, Grader
+from keepgain.study.cases import CaseTable
+
+
+class FunctionGrader(Grader):
+    def __init__(self, context: Context, table: CaseTable) -> None:
+        super().__init__(context)
+        site = context.site
+        site.grader = self._function = site.grader or load_function(site.base, table.grade_function or "")
+
+    def grade(self, attempts: Sequence[Attempt]) -> list[Checks]:
+        return [owners_checks(self._call, attempt) for attempt in attempts]
+
+    def _call(self, attempt: Attempt) -> CheckResult:
+        try:
+            result = self._function(attempt.question.case, attempt.text)
+        except (Exception, SystemExit) as error:
+            raise GraderCrashed(f"raised {type(error).__name__}: {clip(str(error), 300)}") from error
+        return grade_of(result)

@@ -1,0 +1,28 @@
+"""When a must-have has regressed: a whole case that is one, or a check of a case."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from keepgain.measures.cases.layout import TIE, Layout
+from keepgain.store.records import Sample
+
+ANSWERS = 3
+"""A must-have has regressed only by the majority of this many answers, or chance would block most keeps."""
+
+
+def regressed(layout: Layout, before: Sequence[Sample], after: Sequence[Sample]) -> list[tuple[str, str]]:
+    """The must-haves whose typical answer got worse, each as its case and check. A whole case has the check ""."""
+    old, new = _results(layout, before), _results(layout, after)
+    return sorted(key for key in old.keys() & new.keys() if median(new[key]) < median(old[key]) - TIE)
+
+
+def _results(layout: Layout, samples: Sequence[Sample]) -> dict[tuple[str, str], list[float]]:
+    found: dict[tuple[str, str], list[float]] = {}
+    for sample in samples:
+        case = sample.case or ""
+        if layout.cases[case].must_have:
+            found.setdefault((case, ""), []).append(sample.value)
+        for name, check in sample.detail.get("checks", {}).items():
+            if check["must_have"] and name not in sample.detail.get("held_when_repeated", ()):
+                found.setdefault((case, name), []).append(float(check["result"]))
+    return found

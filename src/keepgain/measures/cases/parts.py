@@ -1,0 +1,156 @@
+"""The two parts of a bench for cases: a target, which answers them, and a grader, which checks the answers."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from keepgain.cases.case import Case
+from keepgain.measures.base import Job
+from keepgain.measures.cases.texts import Texts
+from keepgain.measures.copies import Copies
+from keepgain.measures.cost import Cost
+from keepgain.store.details import SampleDetail
+from keepgain.store.records import Draw, Sample
+from keepgain.store.state import RunState
+from keepgain.workspace.site import Site
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a target or grader is built from. For the plan, `state` holds no more than the baseline."""
+
+    site: Site
+    state: RunState
+    texts: Texts
+    labels: Sequence[str]
+    slot: Mapping[str, str]
+    """Variables for its commands."""
+    copies: Copies
+
+
+@dataclass(frozen=True)
+class Question:
+    """One case, put to one version."""
+
+    case: Case
+    draw: Draw
+    job: Job
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A target's answer to a question."""
+
+    question: Question
+    text: str | None
+    """None if no usable answer came."""
+    cause: str = ""
+    reason: str = ""
+    """Why none came, as in `Unscored`."""
+    trace: str = ""
+    """What the target did on the way to its answer, such as an agent's tool calls."""
+    key: str = ""
+    """The key of its paid call, from which a grader names its own."""
+    seconds: float | None = None
+    detail: SampleDetail = field(default_factory=lambda: SampleDetail())
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    score: float | None
+    """From 0 to 1. None is no verdict, which is never a failure: the answer goes unscored."""
+    feedback: str = ""
+    answer: str | None = None
+    """The answer as it was understood, where that differs from its text."""
+    basis: str = "exact"
+    """What the verdict rests on, or why there is none."""
+    must_have: bool = False
+
+
+Checks = Mapping[str, CheckResult]
+"""By name, the yes-or-no checks of one answer; or under `WHOLE`, its one score."""
+WHOLE = ""
+
+
+class Target(ABC):
+    concurrency = 1
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._job, self._answered = "", dict[Draw, Attempt]()
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def describe(self) -> str:
+        """For the plan."""
+
+    @abstractmethod
+    def answer(self, questions: Sequence[Question]) -> list[Attempt]:
+        """One attempt for each question. Raises `Failure` if a version cannot run."""
+
+    def cost(self, case: Case, room: int) -> Cost:
+        """Of one answer, if the editable text may grow by `room` characters."""
+        return Cost()
+
+    def once(self, question: Question, run: Callable[[], Attempt]) -> Attempt:
+        """Run a question, unless that was done before a failure made the engine ask for its job again."""
+        if question.job.probe:
+            return run()
+        with self._lock:
+            if question.job.name != self._job:
+                self._job, self._answered = question.job.name, {}
+        if question.draw not in self._answered:
+            self._answered[question.draw] = run()
+        return self._answered[question.draw]
+
+    def audit(self, draw: Draw) -> Sample:
+        """What is found out about a version without any case, for a rule that draws no case."""
+        raise NotImplementedError
+
+
+class Grader(ABC):
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def grade(self, attempts: Sequence[Attempt]) -> list[Checks]:
+        """The checks of each attempt. Every attempt has an answer."""
+
+    def cost(self, case: Case) -> Cost:
+        """Of grading one answer."""
+        return Cost()
+
+
+def score_of(checks: Checks) -> float:
+    """The score of an answer whose checks all have a verdict."""
+    if WHOLE in checks:
+        return checks[WHOLE].score or 0.0
+    return case_score(sum(bool(check.score) for check in checks.values()), len(checks))
+
+
+def case_score(passed: int, checks: int) -> float:
+    """1 for all and 0 for none; each failed check about halves it.
+
+    As a plain share, mending one check in seven would move a case so little that no affordable plan could confirm it.
+    """
+    return float((2**passed - 1) / (2**checks - 1))
+
+
+def each(
+    work: Callable[[_In], _Out], items: Sequence[_In], concurrency: int, interrupt: Callable[[], None] = lambda: None
+) -> list[_Out]:
+    """The results in order. The first error cancels whatever has not begun. On Ctrl-C, `interrupt` ends the rest."""
+    if concurrency == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(concurrency) as pool:
+        try:
+            return list(pool.map(work, items))
+        except KeyboardInterrupt:
+            interrupt()
+            raise

@@ -1,0 +1,153 @@
+"""What a study on cases will cost and what it can show, worked out before any call."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from keepgain.cases.case import Case, CaseSet, Split, clip
+from keepgain.cases.splits import Splits, WantedSizes
+from keepgain.errors import Blocked, InputError
+from keepgain.measures import cost
+from keepgain.measures.cases.layout import CaseEntry, Layout
+from keepgain.measures.cases.parts import Grader, Target
+from keepgain.measures.cases.rule import Effort
+from keepgain.measures.cost import KEPT_BASIS, Cost
+from keepgain.referee.cases import FEWEST, likely_gain, smallest_gain
+from keepgain.study.schema import Budget, Study
+from keepgain.wording import plural
+
+Rows = list[tuple[str, str]]
+
+_NAMES: dict[Split, str] = {"development": "development", "validation": "validation", "heldout": "held-out"}
+_COMFORTABLE = 100
+_USUAL_SHARE = 4
+"""A worst-case price assumes the longest prompt and answer. A usual call is taken to cost this many times less."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    target: Target
+    grader: Grader
+    room: int
+    """The characters by which the editable text may grow."""
+
+    def of(self, case: Case) -> Cost:
+        """Of one answer and its grading."""
+        return self.target.cost(case, self.room) + self.grader.cost(case)
+
+
+@dataclass(frozen=True)
+class Bill:
+    """The answers that a run buys, each given as its case."""
+
+    prices: Mapping[str, Cost]
+    baseline: list[str]
+    experiment: Effort
+    confirmation: list[str]
+
+    def of(self, answers: Iterable[str]) -> Cost:
+        return sum((self.prices[case] for case in answers), Cost())
+
+    def describe(self, study: Study, proposal: Cost) -> tuple[Rows, list[str]]:
+        """The plan's rows on calls and dollars, and their warnings."""
+        baseline, confirmation, budget = self.of(self.baseline), self.of(self.confirmation), study.budget
+        trials = 2 if study.referee.ablate else 1  # each keep is tried again, as the best without it
+        each = self.of(self.experiment.worst).times(self.experiment.usual / len(self.experiment.worst), trials)
+        once = baseline + confirmation
+        if not (once + each + proposal).calls:
+            return [], []
+        limits = [] if budget.calls is None else [float(budget.calls)]
+        if budget.experiments:
+            limits.append(once.calls + (each + proposal).calls * budget.experiments)
+        calls = f"{min(limits):,.0f} at worst" if limits else "no limit"
+        calls += (
+            f" (about {baseline.likely_calls:,.0f} for the baseline, {(each + proposal).likely_calls:,.0f} an "
+            f"experiment and {confirmation.likely_calls:,.0f} to confirm)"
+        )
+        each = replace(each, basis=each.basis and f"{each.basis}; {KEPT_BASIS}")
+        rows, warnings = cost.describe(budget, once, each, proposal, confirmation.worst or 0.0)
+        return [("Calls", calls), *rows], warnings
+
+
+def within_budget(wanted: WantedSizes, budget: Budget, cases: CaseSet, prices: Prices, repeats: int) -> WantedSizes:
+    """The sizes, with how many answers the budget affords."""
+    sample = [prices.of(case).times(repeats) for case in sorted(cases.cases, key=lambda case: case.id)[:100]]
+    answers, reserve = [], None
+    calls = fmean(price.likely_calls for price in sample) if sample else 0
+    if budget.calls is not None and calls:
+        answers.append(int(budget.calls / calls))
+    usd = sum(sample, Cost()).worst
+    if budget.usd is not None and usd:
+        answers.append(int(_USUAL_SHARE * budget.usd * len(sample) / usd))
+        reserve = int(budget.usd * len(sample) / usd / 2)
+    return replace(wanted, answers=min(answers, default=None), reserve=reserve, experiments=budget.experiments)
+
+
+def require_enough(splits: Splits, wanted: int | None, how_to_add: str) -> None:
+    held = len(splits.units["heldout"])
+    fresh = held + splits.saved
+    needed = wanted or FEWEST
+    if splits.used and fresh < needed:
+        more = f", and {_COMFORTABLE} would confirm a gain of {_points(likely_gain(_COMFORTABLE))}"
+        raise Blocked(
+            f"Earlier runs have used {splits.used:,} of the {splits.total:,} cases, which leaves {fresh} fresh to hold "
+            f"out. Add at least {needed - fresh} more {how_to_add}{'' if wanted else more}. A used case stays "
+            "used under any name or order, and a group counts as one case."
+        )
+    if not held or not splits.units["development"]:
+        lacking = "hold out" if not held else "develop on"
+        raise InputError(
+            f"The cases form {plural(splits.total, 'independent unit')}, which leaves none to {lacking}: too few to "
+            f"confirm any gain. Add cases {how_to_add}: at least {2 * FEWEST}, and better {2 * _COMFORTABLE}. "
+            "If there are many rows, check `group`, `source`, `split` and the sizes in [measure]."
+        )
+
+
+def entries(splits: Splits) -> dict[str, CaseEntry]:
+    found = {}
+    for split, units in splits.units.items():
+        for unit in units:
+            for case in unit.cases:
+                shown = clip(case.input, 120) if split == "development" else ""
+                found[case.id] = CaseEntry(split, unit.id, case.must_have, shown)
+    return found
+
+
+def rows(splits: Splits, cases: CaseSet, layout: Layout) -> Rows:
+    parts = []
+    for split, name in _NAMES.items():
+        if ids := layout.ids(split):
+            units = len({layout.unit_of[case] for case in ids})
+            parts.append(f"{len(ids):,} {name}" + (f" in {plural(units, 'group')}" if len(ids) > units else ""))
+    if splits.saved:
+        parts.append(f"{splits.saved:,} saved for later runs")
+    whole = f"{len(cases.cases):,}" + (f" with {len(layout.labels)} labels" if layout.labels else "")
+    return [
+        ("Cases", f"{whole}: {', '.join(parts)}"),
+        ("Confirmable", _power(len(splits.units["heldout"]))),
+        ("Size cap", f"{layout.max_chars:,} characters"),
+    ]
+
+
+def _points(gain: float | None) -> str:
+    return f"{(gain or 1) * 100:.3g} points"
+
+
+def _power(units: int) -> str:
+    smallest, likely = smallest_gain(units), likely_gain(units)
+    if smallest is None:
+        return f"no gain at all, with {plural(units, 'held-out unit')}"
+    usually = f"; {_points(max(likely, smallest))} are confirmed four times in five" if likely else ""
+    return f"the smallest gain is {_points(smallest)}, if nothing breaks{usually}"
+
+
+def warnings(splits: Splits) -> list[str]:
+    held = len(splits.units["heldout"])
+    if held < FEWEST:
+        return [
+            f"Too few cases: {plural(held, 'held-out unit')} cannot confirm any gain, however large. It takes "
+            f"{FEWEST}, and repeats or cases of one group add none. The run would end unconfirmed."
+        ]
+    if (likely := likely_gain(held) or 1) > 0.2:
+        return [f"With {held} held-out units, a real gain under {_points(likely)} will often end unconfirmed."]
+    return []

@@ -1,0 +1,1 @@
+"""The kit: one generated instruction, screened on verified cases."""

@@ -1,0 +1,210 @@
+"""A prompt, or a program, judged on the owner's file of cases."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from keepgain.cases.case import CaseSet
+from keepgain.cases.load import Columns, load_cases
+from keepgain.cases.splits import WantedSizes
+from keepgain.cases.tables import column_key
+from keepgain.errors import InputError
+from keepgain.graders.builtin import BuiltInGrader, prepared
+from keepgain.graders.command import CommandGrader
+from keepgain.graders.function import FunctionGrader
+from keepgain.guards.base import Candidate, Guard
+from keepgain.measures import cost
+from keepgain.measures.base import Survey
+from keepgain.measures.cases.layout import TIE, Layout
+from keepgain.measures.cases.measure import CaseMeasure
+from keepgain.measures.cases.parts import Context, Grader, Question, Target
+from keepgain.models import Request, connect, label_schema
+from keepgain.store.files import Json, canonical, sha256
+from keepgain.store.records import Outcome
+from keepgain.store.state import RunState
+from keepgain.store.terms import Terms
+from keepgain.study.cases import CaseTable
+from keepgain.study.models import model_table
+from keepgain.study.place import expand_home
+from keepgain.study.proposers import ExamplesProposer
+from keepgain.targets.command import CommandTarget
+from keepgain.targets.model import CallTerms, ModelTarget
+from keepgain.workspace.git import ABSENT, SYMLINK
+from keepgain.workspace.shell import show
+from keepgain.workspace.site import Site
+
+_RECALLED_FOR = timedelta(days=1)
+"""A provider may change a model under the same id, so older answers are not compared with new ones."""
+_PROPOSAL_CALLS = 2
+_GAMING = [
+    ("Fit the cases that it sees", "the gain is confirmed on held-out cases, once"),
+    ("Paste cases into the text", "quoting an unseen case is refused; a quoted development case does not count"),
+    ("Grow without end", "the size cap"),
+]
+
+
+class PromptTarget(ModelTarget):
+    """A model with the editable text as its system message."""
+
+    def __init__(self, context: Context, table: CaseTable) -> None:
+        super().__init__(context, connect(context.site, table.model or "", "target"))
+
+    def request(self, question: Question) -> Request:
+        """The key names the text, not the commit or the round. So no resume, and no other experiment on the same
+        parent, pays for an answer twice, while the race, the fresh look at a winner and the confirmation share none."""
+        case, draw, stage = question.case, question.draw, question.job.stage
+        prompt, labels = self.context.texts.prompt(draw.commit), self.context.labels
+        purpose = "best" if draw.side == "best" else "race"
+        if stage == "confirm":
+            purpose = f"confirm-{draw.side}"
+        key = f"{_stem(purpose, prompt)}/{sha256(case.input)[:16]}/{draw.repeat}"
+        schema = label_schema(labels) if labels else None
+        return Request(key, stage, prompt, case.input, schema, case=case.id, repetition=draw.repeat)
+
+
+Fits = Callable[[CaseTable], object]
+
+# The first entry that fits a study's [measure] is used.
+TARGETS: list[tuple[Fits, Callable[[Context, CaseTable], Target]]] = [
+    (lambda table: table.command, CommandTarget),
+    (lambda table: table.model, PromptTarget),
+]
+GRADERS: list[tuple[Fits, Callable[[Context, CaseTable], Grader]]] = [
+    (lambda table: table.grade_function, FunctionGrader),
+    (lambda table: table.grade_command, CommandGrader),
+    (lambda table: True, lambda context, table: BuiltInGrader(context, table.grader, table.tolerance)),
+]
+
+
+class PromptPreset(CaseMeasure):
+    writer = "text"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        assert isinstance(site.study.measure, CaseTable)
+        self.table, self.repeats = site.study.measure, site.study.measure.repeats
+        self._own_grader = self.table.own_grader or site.grader is not None
+        self.expects_answers = not self._own_grader and self.table.grader not in ("regex", "contains")
+        self.answers_in_json = bool(self.table.model)
+        if self.table.model:
+            self.default_proposers = (ExamplesProposer(kind="examples"),)  # it makes no call, so it needs no leave
+
+    def source(self) -> Path:
+        return self.site.base / expand_home(self.table.cases)
+
+    def load(self) -> CaseSet:
+        table = self.table
+        if table.expected is None and not self._own_grader:
+            raise InputError("[measure] needs `expected`, the column with the right answers, or a grader of your own.")
+        columns = Columns(
+            table.input, table.expected, table.id, table.group, table.source, table.split, table.must_have
+        )
+        if table.expected and column_key(table.expected) in map(column_key, table.input):
+            raise InputError(f"The column {table.expected!r} is both `input` and `expected`. Take it out of `input`.")
+        labelled = table.grader == "label" and not self._own_grader
+        cases = load_cases(self.source(), columns, labelled=labelled, sheet=table.sheet)
+        return cases if self._own_grader else prepared(table.grader, cases)
+
+    def target(self, context: Context) -> Target:
+        return next(make for fits, make in TARGETS if fits(self.table))(context, self.table)
+
+    def grader(self, context: Context) -> Grader:
+        if self.site.grader:
+            return FunctionGrader(context, self.table)
+        return next(make for fits, make in GRADERS if fits(self.table))(context, self.table)
+
+    def check(self, baseline: str, origin: str) -> None:
+        if (rule := self.site.study.referee.rule) != "auto":
+            raise InputError(
+                f'Cases are compared in pairs, and rule = "{rule}" is not for them. Remove it from [referee].'
+            )
+        if self.table.model and not self.texts.prompt(baseline).strip():
+            raise InputError(f"{self.texts.only_file} is empty. Write a sentence that names the task.")
+
+    def max_chars(self, baseline: str) -> int:
+        return self.table.max_chars or super().max_chars(baseline)
+
+    def wanted_sizes(self) -> WantedSizes:
+        return WantedSizes(self.table.development, self.table.validation, self.table.heldout)
+
+    def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
+        chars = self.texts.chars(context.state.baseline)
+        likely = chars + int(cost.LIKELY_GROWTH * (max_chars - chars))
+        return cost.of_proposal(self.site, likely, max_chars, attempts=_PROPOSAL_CALLS, repairs=not self.table.model)
+
+    def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
+        table, target = self.table, self.target(context)
+        metric = "score" if self._own_grader or table.grader == "json" else "accuracy"
+        setup, problem = replace(terms, rule="paired", metric=metric).stored(), None
+        if isinstance(target, ModelTarget):
+            setup |= CallTerms(target.model.table.max_output_tokens, self._cut_short()).stored()
+            problem = target.model.problem()
+        grader = table.grade_function or show(table.grade_command or table.grader)
+        if self.site.grader and not table.grade_function:
+            grader = "your function"
+        rows = [
+            ("Measure", f"{target.describe()}, graded by {grader}"),
+            (
+                "Keep rule",
+                f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early",
+            ),
+        ]
+        return Survey(setup, rows, _GAMING, [problem] if problem else [])
+
+    def binding(self, state: RunState) -> Json:
+        """The run's own cases, so that the file may be saved again, reordered or added to; and what grades them."""
+        rows = [(case.id, case.input, case.expected) for case in self.cases_of_run(state).values()]
+        binding = {"casesSha256": sha256(canonical(rows)), "labelsSha256": sha256("\n".join(self.loaded.labels))}
+        grader = self.site.base / (self.table.grade_function or "").rpartition(":")[0]
+        if grader.is_file():
+            binding["graderSha256"] = sha256(grader.read_bytes())
+        if self.table.model:
+            binding["modelSha256"] = self._model_sha256()
+        return binding
+
+    def guards(self, state: RunState) -> list[Guard]:
+        def only_the_prompt(candidate: Candidate) -> str | None:
+            prompt = self.texts.only_file
+            if any(change.path != prompt or change.new_mode in (ABSENT, SYMLINK) for change in candidate.changes):
+                return f"only the text of {prompt} reaches the model, and it changes something else"
+            return None
+
+        return [*([only_the_prompt] if self.table.model else []), *super().guards(state)]
+
+    def review(self, state: RunState, outcome: Outcome) -> Outcome:
+        if (outcome.best or 0) >= 1 - TIE:
+            outcome.notes.append("The best passes every held-out case; harder cases would tell more.")
+        return outcome
+
+    def _cut_short(self) -> Json | None:
+        """The answers of a comparison that a ceiling cut short in the run before, should this run make it again.
+
+        No verdict was ever drawn from them, so they are as good as new ones.
+        """
+        if not self.site.folder.runs():
+            return None
+        before = self.site.folder.open().state
+        recent = datetime.now(UTC) - datetime.fromisoformat(before.started) < _RECALLED_FOR
+        if (
+            before.stop not in ("calls", "usd")
+            or not recent
+            or before.binding.get("modelSha256") != self._model_sha256()
+        ):
+            return None
+        cut = [e for e in before.experiments if e.commit and not e.decision]
+        versions = [("race", e.commit) for e in cut] + [("best", before.best)]
+        known = [
+            (purpose, commit) for purpose, commit in versions if commit and self.site.repo.resolve(f"{commit}^{{tree}}")
+        ]
+        return {
+            "run": before.id,
+            "stems": sorted({_stem(purpose, self.texts.prompt(commit)) for purpose, commit in known}),
+        }
+
+    def _model_sha256(self) -> str:
+        return model_table(self.site.study.models, self.table.model or "").fingerprint
+
+
+def _stem(purpose: str, prompt: str) -> str:
+    return f"{purpose}/{sha256(prompt)[:16]}"

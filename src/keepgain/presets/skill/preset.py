@@ -1,0 +1,169 @@
+"""A skill as a preset: the cases, triggers and code tests of its plan, with its own keep rules and conclusion."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from keepgain.cases.case import Case, CaseSet
+from keepgain.cases.splits import Splits, WantedSizes
+from keepgain.errors import InputError
+from keepgain.guards.base import Guard
+from keepgain.guards.skill import SkillGuard
+from keepgain.measures.base import Survey
+from keepgain.measures.cases.layout import CaseEntry, Layout, of_side
+from keepgain.measures.cases.measure import CaseMeasure
+from keepgain.measures.cases.parts import Context
+from keepgain.presets.skill import conclusion, diagnosis, survey
+from keepgain.presets.skill.grader import SkillGrader
+from keepgain.presets.skill.results import SkillTerms, audit_draw, frozen_plan_file, unstable
+from keepgain.presets.skill.rule import SkillRule
+from keepgain.presets.skill.subject import SkillUnderTest
+from keepgain.presets.skill.target import SkillTarget
+from keepgain.skills.plan import CodeTest, Scenario, Trigger, input_of, save_plan
+from keepgain.store.files import Json
+from keepgain.store.records import Draw, Outcome, Sample
+from keepgain.store.state import RunState
+from keepgain.store.terms import Terms
+from keepgain.workspace.site import Site
+
+FOCUSED_LINES = 200
+"""The most lines that a patch may add and remove, unless a person reviews each keep."""
+_PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
+_FEWEST_FOR_VALIDATION = 8
+
+
+class SkillPreset(CaseMeasure):
+    rule = SkillRule
+    needs_answers = False
+    how_to_add_cases = "to the plan, as with `keepgain skill plan --more 24`"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.subject = SkillUnderTest(site)
+
+    def source(self) -> Path:
+        return self.subject.plan_file
+
+    def load(self) -> CaseSet:
+        """Each kind of item is a stratum, so that every split holds its share of each."""
+        plan = self.subject.plan
+        if not plan.items:
+            raise InputError("The test plan has no case. Add some with `keepgain skill plan`.")
+        cases = [
+            Case(
+                item.id,
+                input_of(item),
+                _PARTS[type(item)] + str(getattr(item, "should_trigger", "")),
+                (("group", item.group),) if item.group else (),
+                item.split or "",
+                must_have=isinstance(item, CodeTest) and item.must_pass and item.source != "model-labelled",
+            )
+            for item in plan.items
+        ]
+        return CaseSet(cases, sorted({case.expected for case in cases}), [])
+
+    def labels(self) -> list[str]:
+        return []
+
+    def cases(self, state: RunState) -> Mapping[str, Case]:
+        """Without their strata, which are no answers."""
+        return {case.id: replace(case, expected="") for case in self.loaded.cases}
+
+    def main_file(self) -> str:
+        if not self.subject.on_disk.main:
+            raise InputError(
+                f"{self.subject.table.skill} has no instructions to add examples to. Choose another proposer."
+            )
+        return self.subject.in_study(self.subject.on_disk.main)
+
+    def target(self, context: Context) -> SkillTarget:
+        return SkillTarget(context, self.subject)
+
+    def grader(self, context: Context) -> SkillGrader:
+        return SkillGrader(context, self.subject)
+
+    def private_files(self) -> list[str]:
+        files = super().private_files()
+        with suppress(InputError):  # a finished run is verified without the skill's folder
+            files += self.subject.private_files()
+        return files
+
+    def check(self, baseline: str, origin: str) -> None:
+        survey.require_sound(self.subject, self.subject.at(baseline))
+
+    def wanted_sizes(self) -> WantedSizes:
+        """A quarter each for development and validation, or with few cases, half for development."""
+        items = self.subject.plan.items
+        units = len({item.group or input_of(item) for item in items})
+        placed = Counter(item.split for item in items)
+        quarter = round((units - placed.total() + placed[None]) / 4)
+        validation = quarter if units >= _FEWEST_FOR_VALIDATION else 0
+        development = placed["development"] + 2 * quarter - validation
+        return WantedSizes(max(development, 1), placed["validation"] + validation, None)
+
+    def entries(self, splits: Splits) -> dict[str, CaseEntry]:
+        found = super().entries(splits)
+        for name, entry in found.items():
+            item = self.subject.items[name]
+            # A trigger always weighs much, and a code test does if it is the owner's.
+            high_impact = isinstance(item, Trigger) or item.source != "model-labelled"
+            if isinstance(item, Scenario):
+                high_impact = item.high_impact
+            found[name] = replace(entry, part=_PARTS[type(item)], source=item.source, high_impact=high_impact)
+        return found
+
+    def has_must_have_checks(self, case: str) -> bool:
+        item = self.subject.items[case]
+        if self.site.study.referee.rule == "must-have" or not isinstance(item, Scenario):
+            return False  # under that rule, one regression is enough
+        return any(check.must_have for check in self.subject.plan.checks_of(item))
+
+    def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
+        return survey.describe(self.subject, self.target(context), self.grader(context), layout, terms)
+
+    def binding(self, state: RunState) -> Json:
+        return {"planSha256": self.subject.fingerprint}
+
+    def begin(self, state: RunState) -> None:
+        super().begin(state)
+        save_plan(self.subject.plan, frozen_plan_file(self.site.folder, state))
+
+    def guards(self, state: RunState) -> list[Guard]:
+        subject, limit = self.subject, None if self.site.study.referee.review else FOCUSED_LINES
+        scripts = survey.scripts_run(subject)
+        own = SkillGuard(subject.at, subject.location, subject.plan, subject.table.allow, scripts, limit)
+        return [own, *super().guards(state)]
+
+    def of_best(self, state: RunState) -> list[Draw]:
+        """The audit rides with the cases, so that the job shows as done even if none of them got a grade."""
+        layout, taken, audit = Layout.of(state), state.of_best.get(state.best, []), audit_draw("best", state.best)
+        if diagnosis.invalidity(state, self.site.repo) or diagnosis.unmendable(state):
+            return []
+        # Commands that may block every keep are tried alone first, before anything is paid for.
+        alone = int(state.best == state.origin and bool(state.read(SkillTerms).commands))
+        if len(taken) > alone:
+            return []
+        return [audit] if len(taken) < alone else [audit, *layout.draws("best", state.best, layout.searched)]
+
+    def finished(self, state: RunState) -> tuple[str, str] | None:
+        if evidence := diagnosis.invalidity(state, self.site.repo):
+            return diagnosis.INVALID, evidence
+        return None if self.of_best(state) else diagnosis.stop(state)
+
+    def feedback(self, state: RunState) -> str:
+        return diagnosis.diagnosis(state, self.subject.plan, state.best)
+
+    def confirmation(self, state: RunState) -> list[list[Draw]]:
+        rounds = [] if diagnosis.invalidity(state, self.site.repo) else super().confirmation(state)
+        return [[audit_draw("best", state.baseline), audit_draw("candidate", state.best)], *rounds] if rounds else []
+
+    def evidence(self, state: RunState) -> list[Sample]:
+        """The cases alone, less the tests that were flaky to begin with."""
+        samples = super().evidence(state)
+        flaky = unstable(of_side(samples, "best"))
+        return [sample for sample in samples if sample.case and sample.case not in flaky]
+
+    def review(self, state: RunState, outcome: Outcome) -> Outcome:
+        return conclusion.review(state, outcome, diagnosis.invalidity(state, self.site.repo))

@@ -1,0 +1,1 @@
+"""Self-improvement: a study whose target is keepgain's own brief."""

@@ -1,0 +1,144 @@
+"""The `detail` of a sample, a decision and an outcome.
+
+Callers of the Python API read them as dictionaries, so they are typed dictionaries. A key is there where it applies.
+"""
+
+from typing import TypedDict
+
+from keepgain.store.files import Json
+
+
+class CheckDetail(TypedDict):
+    result: bool
+    evidence: str
+    basis: str
+    must_have: bool
+
+
+class SampleDetail(TypedDict, total=False):
+    """Of an answer to a case, or of a version's audit. A command's sample has its `Sample.metrics` instead."""
+
+    answer: str
+    expected: str
+    feedback: str
+    """These three are clipped. A model's whole answer is in its receipt."""
+    receipt: int
+    provider: Json
+    """What the kit's result file says of the call."""
+    quoted: bool
+    """The version holds this case as an example."""
+    checks: dict[str, CheckDetail]
+    transcript: str
+    orders: bool
+    """The transcript spoke to the judge."""
+    held_when_repeated: list[str]
+    """In runs of rule version 1: the Must-Haves that passed in repeats which are not in the ledger."""
+    exit_code: int
+    stdout: str
+    stderr: str
+    unstable: bool
+    """A code test failed, and passed when it was repeated."""
+    findings: list[Json]
+    compositions: list[Json]
+    unverified: list[str]
+    digests: dict[str, str]
+    behaviour: str
+
+
+class Regression(TypedDict, total=False):
+    case: str
+    check: str
+    must_have: bool
+
+
+class DecisionDetail(TypedDict, total=False):
+    levels: dict[str, float]
+    """A command's secondary metrics at this keep."""
+    flag: str
+    """Why a keep deserves a second look."""
+    units: int
+    of: int
+    """How many units of evidence a race asked, and of how many."""
+    must_have: list[str]
+    """The must-have cases that it broke."""
+    weakness: str | None
+    decision_class: str
+    must_have_regressions: list[Regression]
+    mended: list[str]
+    contested: list[str]
+    tags: list[str]
+    must_have_pass_rate_before: float | None
+    must_have_pass_rate_after: float | None
+    failing_test_ids_before: list[str]
+    failing_test_ids_after: list[str]
+    trusted_test_source_used: bool
+
+
+class Score(TypedDict):
+    score: float
+    low: float
+    high: float
+
+
+class LabelScores(TypedDict, total=False):
+    label: str
+    cases: int
+    baseline: float
+    best: float
+
+
+class MovedCase(TypedDict):
+    id: str
+    input: str
+    expected: str
+    before: str
+    after: str
+    """The two versions' answers; `baseline` and `best` are their scores."""
+    baseline: float
+    best: float
+    must_have: bool
+
+
+class PassRates(TypedDict):
+    must_have_pass_rate: float | None
+    total_pass_rate: float | None
+
+
+class SkillSummary(TypedDict):
+    mode: str
+    evaluator: str
+    baseline: PassRates
+    best: PassRates
+    findings_before: list[str]
+    findings_after: list[str]
+    mended: list[str]
+    unverified: list[str]
+    regressions: list[Regression]
+    confidence: str
+    limits: list[str]
+    recommendation: str
+    why: str
+    benchmark_invalid: str | None
+    saturation: str | None
+
+
+class OutcomeDetail(TypedDict, total=False):
+    failed: bool
+    secondary: dict[str, list[float]]
+    """By metric, its typical value for the baseline and for the best."""
+    on: str
+    """The split that the scores are from: `heldout`, or if nothing was kept, the one that decides keeps."""
+    cases: int
+    units: int
+    missing: int
+    """Cases without an answer from both versions."""
+    baseline: Score
+    best: Score
+    labels: list[LabelScores]
+    confusion: dict[str, dict[str, dict[str, int]]]
+    """By version, expected label and answer."""
+    moved: list[MovedCase]
+    """The most harmed first."""
+    skill: SkillSummary
+    archive: Json
+    """Fields of the run's archive record, or `refusal`, a reason to make none."""

@@ -1,0 +1,48 @@
+"""What a measure fixes before the first experiment: the ledger's `setup`, as typed records."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+from keepgain.store.files import Json
+
+
+@dataclass(frozen=True)
+class Record:
+    """A typed part of a stored object. Several records may share the object, each with its own keys."""
+
+    @classmethod
+    def parse(cls, stored: Mapping[str, Any]) -> Self:
+        """Read the record's keys. One that an earlier release did not write takes its default."""
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+
+    def stored(self) -> Json:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Terms(Record):
+    """What the engine and the views know of any measure."""
+
+    rule: str = ""
+    rule_version: int = 1
+    """Rules are replayed by `verify` and `resume`, so a run keeps the behaviour of the version that it began with."""
+    metric: str = "score"
+    direction: str = "higher"
+    unit: str = ""
+    relative: bool = False
+    """Gains are fractions of the baseline."""
+    points: bool = False
+    """Scores run from 0 to 1, and gains are shown in points."""
+    min_gain: float | None = None
+    score: float | None = None
+    """The baseline's, where it is one number that is known before the search."""
+    memory: Json = field(default_factory=dict)
+    """The referee's first memory."""
+    confirm_seconds: float = 0.0
+    confirm_calls: int = 0
+    confirm_usd: float | None = None
+    """What the confirmation takes, which the engine holds back."""
+    approved_by: str = "the owner"
+    archive: Json = field(default_factory=dict)
+    """Fields of an archive record that the measure knows better than the archive can guess."""

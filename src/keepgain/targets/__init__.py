@@ -1,0 +1,1 @@
+"""Targets: what answers a case under a version."""

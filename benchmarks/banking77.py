@@ -27,7 +27,7 @@ import peers
 import keepgain
 from keepgain.cases.case import words
 from keepgain.models import Request, label_schema
-from keepgain.models.local import LocalProvider
+from keepgain.models.local.provider import LocalProvider
 from keepgain.study.models import ModelTable
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "banking77"

@@ -14,7 +14,7 @@ import torch
 from banking77 import DATA, LABELS, PROMPT, Model, training_rows
 
 from keepgain.cases.case import Case
-from keepgain.proposers.examples_block import HEADING, written
+from keepgain.proposers.examples.block import HEADING, written
 
 
 def timed(work, *arguments):

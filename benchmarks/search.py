@@ -10,7 +10,7 @@ import time
 
 import optuna
 
-from keepgain.proposers.search_points import Axis, next_point
+from keepgain.proposers.search.points import Axis, next_point
 from keepgain.study.search import Value
 
 RUNS = 12

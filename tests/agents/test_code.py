@@ -5,8 +5,8 @@ from studies import make, open_site
 from support.server import Say, Server
 
 from keepgain.proposers.base import ProposerFailed, Task
-from keepgain.proposers.code import CodeEdits
-from keepgain.proposers.code_blocks import BadEdit, apply_edits, read_blocks
+from keepgain.proposers.code.blocks import BadEdit, apply_edits, read_blocks
+from keepgain.proposers.code.proposer import CodeEdits
 from keepgain.store.state import RunState
 
 MODEL = '{ kind = "model", model = "m" }'

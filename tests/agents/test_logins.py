@@ -9,9 +9,9 @@ from studies import fake_agent, make, open_site
 from vendor import log_in
 
 from keepgain.models import Request, connect
-from keepgain.models.agent import Agent
-from keepgain.models.agent_login import Owner
-from keepgain.models.agent_presets import PRESETS
+from keepgain.models.agent.login import Owner
+from keepgain.models.agent.presets import PRESETS
+from keepgain.models.agent.run import Agent
 from keepgain.workspace.sandbox import why_no_bubblewrap
 
 GOOGLE = {".gemini/settings.json": '{"security": {"auth": {"selectedType": "oauth-personal"}}}'}

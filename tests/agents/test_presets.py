@@ -13,9 +13,9 @@ from studies import RECORDED, fake_agent, make, open_site
 
 from keepgain.errors import Blocked, InputError
 from keepgain.models import Request, connect
-from keepgain.models.agent import Agent
-from keepgain.models.agent_presets import PRESETS
-from keepgain.models.agent_program import judge
+from keepgain.models.agent.presets import PRESETS
+from keepgain.models.agent.program import judge
+from keepgain.models.agent.run import Agent
 
 each = pytest.mark.parametrize("name", PRESETS)
 REQUEST = Request("k", "search", "", "Do it.")

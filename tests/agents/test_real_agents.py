@@ -14,8 +14,8 @@ from vendor import log_in
 
 from keepgain.errors import Blocked
 from keepgain.models import Request, connect, label_schema
-from keepgain.models.agent import Agent
-from keepgain.models.agent_presets import PRESETS
+from keepgain.models.agent.presets import PRESETS
+from keepgain.models.agent.run import Agent
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", PROGRAMS)]
 RECORD = bool(os.environ.get("RECORD"))

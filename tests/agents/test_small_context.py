@@ -6,7 +6,7 @@ from support.server import Fail, Say, Server
 
 from keepgain.errors import Blocked
 from keepgain.proposers.base import Task
-from keepgain.proposers.code import CodeEdits
+from keepgain.proposers.code.proposer import CodeEdits
 from keepgain.store.state import RunState
 
 BIG = "def hot_loop():\n    slow()\n" + "".join(f"def step_{n}(value):\n    return value + {n}\n" for n in range(900))

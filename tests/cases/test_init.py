@@ -5,7 +5,7 @@ import pytest
 from support.tickets import LABELS, as_csv, ticket, tickets
 
 from keepgain.cases.guess import guess
-from keepgain.cli.init_cases import init_cases
+from keepgain.cli.init.cases import init_cases
 from keepgain.errors import InputError
 from keepgain.report.cases import render
 from keepgain.store.records import Outcome

@@ -6,7 +6,7 @@ import pytest
 from support.tickets import as_csv, tickets
 from typer.testing import CliRunner
 
-from keepgain.cli.init_text import DEFAULT_MODELS
+from keepgain.cli.init.text import DEFAULT_MODELS
 from keepgain.cli.setup import app
 from keepgain.schedule import terms
 from keepgain.study.schema import Study

@@ -10,8 +10,8 @@ from support.tickets import as_csv, tickets
 
 from keepgain.errors import InputError
 from keepgain.models import lookup
-from keepgain.models.anthropic import Messages
-from keepgain.models.openai import Chat, Responses
+from keepgain.models.http.anthropic import Messages
+from keepgain.models.http.openai import Chat, Responses
 from keepgain.study.models import ModelTable
 
 KINDS = {"responses": Responses, "chat": Chat, "anthropic": Messages}

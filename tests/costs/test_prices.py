@@ -2,9 +2,9 @@
 
 import pytest
 
-from keepgain.models.anthropic import Messages
 from keepgain.models.base import Request
-from keepgain.models.openai import Chat, Responses
+from keepgain.models.http.anthropic import Messages
+from keepgain.models.http.openai import Chat, Responses
 from keepgain.study.models import ModelTable
 
 

@@ -9,7 +9,7 @@ from support.server import Fail, Raw, Say, Server
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models import Model, label_schema, object_schema
 from keepgain.models.base import Provider, Reply
-from keepgain.models.openai import Chat
+from keepgain.models.http.openai import Chat
 from keepgain.models.schema import OffSchema, parse_answer
 from keepgain.store.spend import read_spend, verify_receipts
 from keepgain.study.load import validate

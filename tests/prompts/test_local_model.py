@@ -7,7 +7,7 @@ import pytest
 
 from keepgain.demo import prompt
 from keepgain.models import label_schema, object_schema
-from keepgain.models.local import missing_extra
+from keepgain.models.local.provider import missing_extra
 
 pytestmark = pytest.mark.slow
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -21,7 +21,7 @@ def extra():
 
 @pytest.fixture(scope="module")
 def network():
-    from keepgain.models.local_network import Network
+    from keepgain.models.local.network import Network
 
     return Network(SMALL)
 
@@ -31,7 +31,7 @@ def body(user, system="", schema=None, cap=12):
 
 
 def ask(network, *bodies):
-    from keepgain.models.local_answers import answer
+    from keepgain.models.local.answers import answer
 
     return answer(network, bodies)
 
@@ -63,7 +63,7 @@ def tiny(folder, kind, **options):
 def test_scores_are_those_of_the_model_run_plainly(tmp_path, kind, options):
     import torch
 
-    from keepgain.models.local_network import Network, Past, Step
+    from keepgain.models.local.network import Network, Past, Step
 
     plain = tiny(tmp_path, kind, **options)
     network = Network(str(tmp_path), int8=False)
@@ -75,7 +75,7 @@ def test_scores_are_those_of_the_model_run_plainly(tmp_path, kind, options):
 
 def test_a_model_whose_layers_are_not_all_attention_is_refused(tmp_path):
     from keepgain.errors import InputError
-    from keepgain.models.local_network import Network
+    from keepgain.models.local.network import Network
 
     tiny(tmp_path, "lfm2", layer_types=["conv", "full_attention"])
     with pytest.raises(InputError, match="Ollama"):

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keepgain.models import label_schema, local, object_schema
-from keepgain.models.local_writer import CutOff, UnknownSchema, Writer
+from keepgain.models import label_schema, object_schema
+from keepgain.models.local import provider as local
+from keepgain.models.local.writer import CutOff, UnknownSchema, Writer
 from keepgain.models.schema import parse_answer
 
 PIECES = ["", '{"', '"}', '",', "card", "_arrival", "12", " -", "\\u", "é", "\n", "\t", *map(chr, range(32, 127))]

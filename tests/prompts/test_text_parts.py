@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keepgain.cases.case import Case
-from keepgain.proposers.code_blocks import BadEdit
-from keepgain.proposers.examples_block import Block, written
-from keepgain.proposers.examples_pool import Pool
-from keepgain.proposers.text import replaced
-from keepgain.proposers.text_file import TextFile
-from keepgain.proposers.text_rivals import carry_over
+from keepgain.proposers.code.blocks import BadEdit
+from keepgain.proposers.examples.block import Block, written
+from keepgain.proposers.examples.pool import Pool
+from keepgain.proposers.text.file import TextFile
+from keepgain.proposers.text.proposer import replaced
+from keepgain.proposers.text.rivals import carry_over
 
 SEEDED = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 LINES = st.lists(st.sampled_from(["a", "b", "c", ""]), max_size=6).map(

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keepgain.errors import InputError
-from keepgain.measures.reading import Missing, Number, Unusable, other_metrics, read_number
+from keepgain.measures.command.reading.metric import Missing, Number, Unusable, other_metrics, read_number
 from keepgain.study.command import Reading
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)

@@ -1,7 +1,7 @@
 import pytest
 
 from keepgain.errors import InputError
-from keepgain.proposers.search_points import Axis, next_point
+from keepgain.proposers.search.points import Axis, next_point
 from keepgain.study.load import validate
 from keepgain.study.search import Value
 

@@ -5,7 +5,7 @@ import pytest
 
 from keepgain.errors import InputError
 from keepgain.proposers.base import ProposerFailed, Task
-from keepgain.proposers.search import SearchSpace
+from keepgain.proposers.search.proposer import SearchSpace
 from keepgain.store.state import RunState
 from keepgain.study.load import load_study
 from keepgain.study.place import find_place

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keepgain.proposers.search_text import decode, find
+from keepgain.proposers.search.values import decode, find
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.skills import HEAD, World, plan, study, transcript_of
 
-from keepgain.models.agent_presets import PRESETS
+from keepgain.models.agent.presets import PRESETS
 from keepgain.workspace.sandbox import why_no_bubblewrap
 
 

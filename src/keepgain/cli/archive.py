@@ -45,7 +45,7 @@ def improve(
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the new study goes.")] = Path("keepgain-self"),
 ) -> None:
     """Write a study that improves keepgain's own brief, from the decisions of past runs."""
-    from keepgain.cli.init_budget import Workload, with_ceilings
+    from keepgain.cli.init.budget import Workload, with_ceilings
     from keepgain.presets.templates.benchmark import MOST_REPLAYS
     from keepgain.presets.templates.replay import ORDERS
     from keepgain.presets.templates.scaffold import scaffold

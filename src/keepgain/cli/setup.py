@@ -52,9 +52,9 @@ def init(
     yes: YesOption = False,
 ) -> None:
     """Write a study for a command, a prompt or a skill, from flags or questions."""
-    from keepgain.cli.init_budget import Workload, with_ceilings
-    from keepgain.cli.init_command import Answers, complete, study_text
-    from keepgain.cli.init_text import Common
+    from keepgain.cli.init.budget import Workload, with_ceilings
+    from keepgain.cli.init.command import Answers, complete, study_text
+    from keepgain.cli.init.text import Common
     from keepgain.study.place import STUDY_FILE
 
     path = Path(STUDY_FILE) if study is None else study / STUDY_FILE if study.is_dir() else study
@@ -67,12 +67,12 @@ def init(
     of_command |= {"direction": direction, "min_gain": min_gain}
     of_cases = {"cases": cases, "input": inputs, "expected": expected}
     if skill:
-        from keepgain.cli.init_skill import init_skill
+        from keepgain.cli.init.skill import init_skill
 
         _refuse({**of_command, **of_cases, "editable": editable}, "a skill")
         init_skill(skill, common, output=path, model=model, yes=yes, fast=fast, force=force)
     elif cases:
-        from keepgain.cli.init_cases import init_cases
+        from keepgain.cli.init.cases import init_cases
 
         _refuse({**of_command, "editable": editable, "fast": fast}, "a prompt")
         folder = path.resolve().parent

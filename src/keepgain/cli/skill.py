@@ -23,7 +23,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Look for broken frontmatter, secrets, personal data and missing dependencies. Runs nothing; exits 1 on a find."""
-    from keepgain.report.skill_plan import review_json, review_text
+    from keepgain.report.skill.plan import review_json, review_text
     from keepgain.skills.review import review
     from keepgain.skills.target import locate, read_skill
 
@@ -51,7 +51,7 @@ def plan(
 def write_plan(study: Path | None, more: int | None, yes: bool) -> None:
     from keepgain.engine.standing import locked
     from keepgain.errors import Blocked, InputError
-    from keepgain.report.skill_plan import plan_text
+    from keepgain.report.skill.plan import plan_text
     from keepgain.report.view import study_option
     from keepgain.skills.drafting import draft
     from keepgain.study.load import load_study

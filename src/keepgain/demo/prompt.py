@@ -6,7 +6,7 @@ A model wrote the 160 messages, and they are model-labelled.
 from pathlib import Path
 
 from keepgain.errors import InputError
-from keepgain.models.local import missing_extra
+from keepgain.models.local.provider import missing_extra
 from keepgain.store.spare import spare_path
 from keepgain.workspace.scratch import remove
 

@@ -6,7 +6,7 @@ from keepgain.engine.session import Session
 from keepgain.errors import Blocked, KeepgainError
 from keepgain.measures.cases.layout import baseline_score
 from keepgain.measures.command.paid import pay_command
-from keepgain.measures.reading import Missing, Unusable, read_number
+from keepgain.measures.command.reading.metric import Missing, Unusable, read_number
 from keepgain.store.files import Json
 from keepgain.store.receipts import Order
 from keepgain.study.schema import Official

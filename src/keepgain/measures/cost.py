@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from keepgain.models import Model, Request, connect
-from keepgain.models.http import HttpProvider
+from keepgain.models.http.provider import HttpProvider
 from keepgain.models.prices import Tokens
 from keepgain.store.files import canonical
 from keepgain.study.agent import AgentProposer

@@ -29,14 +29,14 @@ def connect(site: "Site", name: str, role: str) -> Model:
 
 def _provider(site: "Site", table: ModelTable) -> Provider:
     if table.api == "local":
-        from keepgain.models.local import LocalProvider
+        from keepgain.models.local.provider import LocalProvider
 
         return LocalProvider(site, table)
     if table.api == "agent":
-        from keepgain.models.agent_provider import AgentProvider
+        from keepgain.models.agent.provider import AgentProvider
 
         return AgentProvider(site, table)
-    from keepgain.models.anthropic import Messages
-    from keepgain.models.openai import Chat, Responses
+    from keepgain.models.http.anthropic import Messages
+    from keepgain.models.http.openai import Chat, Responses
 
     return Messages(table) if table.api == "anthropic" else Chat(table) if table.api == "chat" else Responses(table)

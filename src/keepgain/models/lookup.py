@@ -9,9 +9,9 @@ from datetime import UTC, date, datetime, timedelta
 from urllib.parse import quote, urlsplit
 
 from keepgain.errors import InputError
-from keepgain.models.http import HttpProvider
-from keepgain.models.http_errors import api_error, error_message
-from keepgain.models.transport import is_loopback
+from keepgain.models.http.errors import api_error, error_message
+from keepgain.models.http.provider import HttpProvider
+from keepgain.models.http.transport import is_loopback
 from keepgain.version import VERSION
 
 SECONDS = 4.0

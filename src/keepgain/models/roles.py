@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from keepgain.models.anthropic import Messages
-from keepgain.models.http import HttpProvider
-from keepgain.models.openai import Chat, Responses
+from keepgain.models.http.anthropic import Messages
+from keepgain.models.http.openai import Chat, Responses
+from keepgain.models.http.provider import HttpProvider
 from keepgain.study.agent import AgentProposer
 from keepgain.study.kit import MODEL
 from keepgain.study.models import ModelTable, model_table

@@ -9,12 +9,12 @@ from keepgain.proposers.base import Proposer
 
 _FOR_ANY_MEASURE = {
     "command": "command:CommandEdits",
-    "search": "search:SearchSpace",
-    "agent": "agent:AgentEdits",
-    "code": "code:CodeEdits",
+    "search": "search.proposer:SearchSpace",
+    "agent": "agent.proposer:AgentEdits",
+    "code": "code.proposer:CodeEdits",
     "kit": "kit:KitGenerator",
 }
-_FOR_CASES = {"text": "text:TextEdits", "examples": "examples:ExampleSearch"}
+_FOR_CASES = {"text": "text.proposer:TextEdits", "examples": "examples.proposer:ExampleSearch"}
 """These read the development cases, so they are also given the measure."""
 
 

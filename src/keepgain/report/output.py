@@ -31,7 +31,7 @@ def export_all(view: View, folder: Path, only: str | None = None) -> list[Path]:
     for path in paths:
         write_output(view, path, export_one(view, path.name))
     if is_skill and only in (None, "skill-run"):
-        from keepgain.report.skill_folder import write_run_folder
+        from keepgain.report.skill.folder import write_run_folder
 
         paths.append(write_run_folder(view, folder))
     return paths

@@ -12,10 +12,11 @@ from statistics import median
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from keepgain.report import by_case, skill, words
+from keepgain.report import by_case, words
 from keepgain.report.chart import chart
 from keepgain.report.diffs import Diff, read_diffs
 from keepgain.report.history import history
+from keepgain.report.skill import summary as skill
 from keepgain.report.text import clipped, printable
 from keepgain.report.view import View
 from keepgain.store.calls import read_calls

@@ -4,7 +4,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from keepgain.report import cases, skill, words
+from keepgain.report import cases, words
+from keepgain.report.skill import summary as skill
 from keepgain.report.text import block, code, markdown, one_line, table
 from keepgain.report.view import View
 from keepgain.store.ideas import FROM_LEDGER

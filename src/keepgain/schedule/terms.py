@@ -36,8 +36,8 @@ def _recipients(study: Study) -> list[str]:
 
 
 def secrets(study: Study) -> list[str]:
-    from keepgain.models.anthropic import Messages
-    from keepgain.models.openai import Chat
+    from keepgain.models.http.anthropic import Messages
+    from keepgain.models.http.openai import Chat
 
     remote = [table for table in _models(study) if table.api not in ("local", "agent")]
     keys = [(Messages if table.api == "anthropic" else Chat)(table).key_name for table in remote]

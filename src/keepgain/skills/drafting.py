@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models import Model, connect, describe_adaptations
-from keepgain.models.http import HttpProvider
+from keepgain.models.http.provider import HttpProvider
 from keepgain.models.lookup import check_models
 from keepgain.skills.imports import imported
 from keepgain.skills.plan import Plan, load_plan, save_plan

@@ -4,8 +4,8 @@ import posixpath
 from typing import cast
 
 from keepgain.measures.base import Failure, Job, failed_command
+from keepgain.measures.command.reading.metric import Missing, Number, Unusable, other_metrics, read_number
 from keepgain.measures.copies import Copies
-from keepgain.measures.reading import Missing, Number, Unusable, other_metrics, read_number
 from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Sample

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from keepgain.models import Answer, Model, Request, label_schema, object_schema
 from keepgain.models.base import Reply
-from keepgain.models.openai import Responses
+from keepgain.models.http.openai import Responses
 from keepgain.presets.kit.folder import Kit, KitCase
 from keepgain.store.calls import kit_key
 from keepgain.store.files import Json, canonical, sha256

@@ -11,7 +11,7 @@ from keepgain.guards.orders import gives_orders
 from keepgain.measures.cases.parts import Attempt, Context, Question, Target, each
 from keepgain.measures.cost import Cost
 from keepgain.models import Answer, Request, connect, label_schema
-from keepgain.models.agent import Agent, AgentRun
+from keepgain.models.agent.run import Agent, AgentRun
 from keepgain.presets.skill.audit import Auditor
 from keepgain.presets.skill.results import Retake
 from keepgain.presets.skill.subject import SkillUnderTest

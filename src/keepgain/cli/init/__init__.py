@@ -1,0 +1,1 @@
+"""What `keepgain init` writes, for each kind of study."""

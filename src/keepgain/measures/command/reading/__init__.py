@@ -1,0 +1,1 @@
+"""Reading a number from a command's output."""

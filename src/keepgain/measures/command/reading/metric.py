@@ -1,0 +1,231 @@
+"""Reads one number, in one unit, from what a command printed or wrote."""
+
+import codecs
+import json
+import math
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from keepgain.errors import InputError
+from keepgain.measures.command.reading.numbers import Number, Unusable, convert, finite, parse, unit_at
+from keepgain.measures.command.reading.tools import rows, with_old_hyperfine_keys
+from keepgain.study.command import Reading
+
+__all__ = ["Missing", "Number", "Unusable", "other_metrics", "read_number"]
+
+MAX_FILE_MB = 64
+MAX_OTHER_METRICS = 32
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]])', re.MULTILINE)
+
+
+class Missing(Exception):
+    """The metric is not there."""
+
+
+class _Sighting(NamedTuple):
+    """One appearance of the metric. There may be a million, so both parts wait until they are needed."""
+
+    read: Callable[[], Number | None]
+    line: Callable[[], str]
+
+
+def read_number(reading: Reading, output: str, stdout: str, folder: Path, unit: str | None) -> Number:
+    """The metric, converted to `unit`. None leaves it as printed, unless the reading names a unit."""
+    text = _clean(_file(folder, reading.file) if reading.file else output)
+    last = reading.pick == "last"
+    if reading.jmespath:
+        what, found = f"`{reading.jmespath}`", _by_json(reading.jmespath, text if reading.file else _clean(stdout))
+    elif reading.regex:
+        what, found = f"the pattern `{reading.regex}`", _by_regex(reading.regex, text, last)
+    elif reading.metric:
+        what, found = f"the metric `{reading.metric}`", _by_name(reading.metric, text, last)
+    else:
+        raise ValueError("a reading of the wall time has nothing to read")
+
+    def settle(number: Number) -> Number:
+        number = Number(number.value, number.unit or reading.unit or "")
+        wanted = reading.unit if unit is None else unit
+        return number if wanted is None else convert(number, wanted)
+
+    number = _choose(list(found)[::-1] if last else found, reading.pick is not None, settle, what)
+    if number is None:
+        raise Missing(_absence(reading, what, text))
+    return number
+
+
+def other_metrics(output: str) -> dict[str, float]:
+    """The `METRIC name=value` lines. The last finite value of a name counts, in the unit that it is printed in."""
+    metrics: dict[str, float] = {}
+    lines = re.findall(r"^METRIC[ \t]+([^\s=]{1,64})[ \t]*=[ \t]*(.{1,80})", _clean(output), re.MULTILINE)
+    for name, value in reversed(lines):
+        with suppress(Unusable):
+            if name not in metrics and len(metrics) < MAX_OTHER_METRICS and (number := parse(value)):
+                metrics[name] = number.value
+    return dict(sorted(metrics.items()))
+
+
+def _choose(found: Iterable[_Sighting], picked: bool, settle: Callable[[Number], Number], what: str) -> Number | None:
+    first: tuple[Number, _Sighting] | None = None
+    for sighting in found:
+        try:
+            printed = sighting.read()
+            if printed is None:
+                continue
+            number = settle(printed)
+        except Unusable as error:
+            raise Unusable(f"Cannot use {what}: {error}.\n  {sighting.line()}") from None
+        if picked:
+            return number
+        first = first or (number, sighting)
+        if not _same(number, first[0]):
+            raise Unusable(
+                f"Found {what} with different values:\n  {first[1].line()}\n  {sighting.line()}\n"
+                'Print it once, or say which one counts with pick = "first" or pick = "last".'
+            )
+    return first[0] if first else None
+
+
+def _same(one: Number, other: Number) -> bool:
+    try:
+        return one == other or math.isclose(convert(one, other.unit).value, other.value, rel_tol=1e-14)
+    except Unusable:
+        return False
+
+
+def _matches(pattern: str, text: str, last: bool) -> Iterable[re.Match[str]]:
+    """Where the last one counts, a few more are kept, in case it holds no number."""
+    matches = re.finditer(pattern, text, re.MULTILINE)
+    return deque(matches, maxlen=1000) if last else matches
+
+
+def _by_name(name: str, text: str, last: bool) -> Iterator[_Sighting]:
+    read = lru_cache(maxsize=64)(parse)
+    escaped = re.escape(name)
+    # The name comes before the look-behind so that the search can skip ahead to it.
+    pattern = rf"""{escaped}(?<![\w./]{escaped})(?<!\w-{escaped})["']?[ \t]*[:=][ \t]*["'$]?(?=(.{{1,80}}))"""
+    for match in _matches(pattern, text, last):
+        line = partial(_line, text, match.start())
+        declared = text.endswith("METRIC ", 0, match.start())
+        yield _Sighting(partial(_required if declared else read, match[1]), line)
+    if name in text or name.startswith("Benchmark "):
+        for position, value in rows(name, text):
+            yield _Sighting(partial(read, value), partial(_line, text, position))
+
+
+def _by_regex(pattern: str, text: str, last: bool) -> Iterator[_Sighting]:
+    for match in _matches(pattern, text, last):
+        group = min(1, match.re.groups)
+        if match[group] is not None:
+            yield _Sighting(partial(_captured, match, group), partial(_line, text, match.start(group)))
+
+
+def _captured(match: re.Match[str], group: int) -> Number:
+    r"""A pattern such as `(\d+)` must not turn 1,234.5 into 1, or lose the unit that follows."""
+    text, (start, end) = match.string, match.span(group)
+    start = end - len(match[group].lstrip())
+    before = text[max(0, start - 3) : start]
+    cut_off = r"(?:\d[.,]?|\d[eE][-+]?|(?<!\w)[-.])\Z" if match.start() == start else r"\d\.?\Z"
+    if re.search(cut_off, before) and text[start : start + 1].isdigit():
+        raise Unusable(r"its group holds only the end of the number. Catch all of it, as with `([-\d.,e]+)`")
+    if match.end() == end:
+        return _required(text[start : end + 80].partition("\n")[0])
+    number = _required(text[start:end])
+    return Number(number.value, number.unit or unit_at(text[end : end + 40]))
+
+
+def _required(text: str) -> Number:
+    if (number := parse(text)) is None:
+        raise Unusable(f"{text[:40]!r} is not a number")
+    return number
+
+
+def _by_json(expression: str, text: str) -> Iterator[_Sighting]:
+    import jmespath
+    from jmespath.exceptions import JMESPathError
+
+    try:
+        query = jmespath.compile(expression)
+    except JMESPathError as error:
+        remedy = "Put names with dots or dashes in double quotes."
+        raise InputError(f"`json` is not a JMESPath expression: {error}\n{remedy}") from None
+    for document in _documents(text):
+        try:
+            result = query.search(with_old_hyperfine_keys(document))
+        except (JMESPathError, TypeError, ValueError, OverflowError):
+            continue
+        for value in result if isinstance(result, list) else [result]:
+            if value is not None:
+                yield _Sighting(partial(_json_number, value), partial(_json_line, expression, value))
+
+
+def _documents(text: str) -> Iterator[object]:
+    """Each JSON value that begins a line: one document, JSON Lines, or either among other output."""
+    if re.fullmatch(r"-?\d[\d.eE+-]*", text.strip()):
+        yield text
+    decoder, position, long_tries = json.JSONDecoder(), 0, 50
+    while start := _JSON_START.search(text, position):
+        end = text.find("\n", start.end())
+        position = len(text) if end < 0 else end
+        line = text[start.end() : position].rstrip()
+        with suppress(ValueError, RecursionError):
+            if line[-1] in "]}" and line.count("{") == line.count("}"):
+                yield decoder.decode(line)
+            elif long_tries and line[-1] in "[{]},:":
+                # A failure costs a pass over the text, to count its lines, so failures are limited.
+                long_tries -= 1
+                document, position = decoder.raw_decode(text, start.end())
+                long_tries += 1
+                yield document
+
+
+def _json_number(value: object) -> Number:
+    if isinstance(value, str):
+        return _required(value.strip())
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise Unusable("it gives no number. Point it at one")
+    return finite(float(str(value)))
+
+
+def _json_line(expression: str, value: object) -> str:
+    return f"{expression} = {json.dumps(value)[:160]}"
+
+
+def _file(folder: Path, name: str) -> str:
+    path = folder / name
+    if path.is_symlink() or not path.is_file():
+        raise Missing(f"The command left no plain file {name}. Make it write that file, or correct `file`.")
+    if path.stat().st_size > MAX_FILE_MB << 20:
+        raise Unusable(f"{name} is larger than {MAX_FILE_MB} MB. Have the command write the metric to a smaller file.")
+    data = path.read_bytes()
+    return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8", "replace")
+
+
+def _clean(text: str) -> str:
+    """Without colour codes, and with each redraw of a progress line on a line of its own."""
+    return _ESCAPES.sub("", text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _line(text: str, position: int) -> str:
+    before = text[max(0, position - 80) : position].rpartition("\n")[2]
+    return (before + text[position : position + 120].partition("\n")[0]).strip()
+
+
+def _absence(reading: Reading, what: str, text: str) -> str:
+    if reading.metric:
+        remedy = f"Print a line such as `METRIC {reading.metric}=1.2`, or correct `metric`."
+    elif reading.regex:
+        remedy = "Correct `regex`; its first group is the number."
+    else:
+        remedy = "Correct `json`. It reads JSON from standard output, or from `file`."
+        if text.strip() and next(_documents(text), None) is None:
+            remedy = "It holds no valid JSON. Have the command write some, or use `metric` or `regex`."
+    place = reading.file or "the output"
+    last = [line.strip()[-160:] for line in text.rstrip()[-4000:].split("\n") if line.strip()][-5:]
+    shown = "which ends:\n  " + "\n  ".join(last) if last else "which is empty."
+    return f"Found no number for {what} in {place}, {shown}\n{remedy}"

@@ -1,0 +1,1 @@
+"""Coding agent programs, as proposers and as models."""

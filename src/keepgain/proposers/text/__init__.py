@@ -1,0 +1,1 @@
+"""A model that edits one passage of a text."""

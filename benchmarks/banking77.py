@@ -25,7 +25,7 @@ from types import SimpleNamespace
 import peers
 
 import keepgain
-from keepgain.cases.case import words
+from keepgain.cases.case import bare_words
 from keepgain.models import Request, label_schema
 from keepgain.models.local.provider import LocalProvider
 from keepgain.study.models import ModelTable
@@ -77,8 +77,8 @@ def read(path):
 def training_rows(data, seed):
     rows = read(data / "train.csv")
     random.Random(0).shuffle(rows)
-    tested = {words(text) for text, _ in read(data / "test.csv")}
-    pool = [row for row in (rows[ROWS:] if seed else rows[:ROWS]) if words(row[0]) not in tested]
+    tested = {bare_words(text) for text, _ in read(data / "test.csv")}
+    pool = [row for row in (rows[ROWS:] if seed else rows[:ROWS]) if bare_words(row[0]) not in tested]
     return random.Random(seed).sample(pool, min(ROWS, len(pool)))
 
 

@@ -4,7 +4,7 @@ import pytest
 from support.server import Fail
 from support.tickets import MEASURE, tickets
 
-from keepgain.cases.case import words
+from keepgain.cases.case import bare_words
 from keepgain.engine.session import open_session
 from keepgain.errors import Blocked, InputError
 from keepgain.study.place import find_place
@@ -72,4 +72,4 @@ def test_a_study_with_no_proposer_searches_for_examples(job):
 
 
 def test_inputs_that_differ_in_a_combining_vowel_are_not_one_input():
-    assert words("\u0915\u093f\u0932!") == "\u0915\u093f\u0932" != words("\u0915\u0941\u0932")
+    assert bare_words("\u0915\u093f\u0932!") == "\u0915\u093f\u0932" != bare_words("\u0915\u0941\u0932")

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from keepgain.archive import records
 from keepgain.archive.lookup import stored_report
-from keepgain.archive.query import Query, aim, describe, patch_kind, words
+from keepgain.archive.query import Query, aim, describe, keywords, patch_kind
 from keepgain.archive.records import Record
 from keepgain.errors import InputError
 from keepgain.store.files import Json, sha256, write_json
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.state import RunState
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.git import ABSENT, SUBMODULE
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def _lessons(state: RunState) -> list[Experiment]:
 
 
 def _is_specific(hypothesis: str) -> bool:
-    telling = words(hypothesis) - _VAGUE
+    telling = keywords(hypothesis) - _VAGUE
     # Some scripts put no spaces between words.
     return (len(telling) >= 2 and not all(map(str.isdigit, telling))) or any(
         len(word.encode()) > 14 for word in telling
@@ -107,7 +107,7 @@ def _whitespace_only(site: "Site", state: RunState) -> bool:
 
 def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> Record:
     metric, direction = state.setup.get("metric") or "score", state.setup.get("direction", "higher")
-    summary = "; ".join(clip(each.hypothesis, 200) for each in _lessons(state))
+    summary = "; ".join(abridge(each.hypothesis, 200) for each in _lessons(state))
     limited = bool(outcome.notes) or query.evaluator_type in ("llm_judge", "scalar_rubric")
     problem = f"Diagnosed as {', '.join(query.failure_mode_tags)}." if query.failure_mode_tags else ""
     lesson = Record(
@@ -142,7 +142,7 @@ def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> Re
 def _suspicious(state: RunState, selected: list[Json]) -> list[str]:
     """Hinted records whose idea came back in a candidate that scored higher and broke a Must-Have."""
     gamed = [
-        words(each.hypothesis)
+        keywords(each.hypothesis)
         for each in state.experiments
         if (decision := each.decision)
         and decision.verdict != "keep"
@@ -154,7 +154,7 @@ def _suspicious(state: RunState, selected: list[Json]) -> list[str]:
         entry["record_id"]
         for entry in selected
         if any(
-            words(entry["record_id"]) <= used or 2 * len(used & words(entry["patch_summary"])) > len(used)
+            keywords(entry["record_id"]) <= used or 2 * len(used & keywords(entry["patch_summary"])) > len(used)
             for used in gamed
         )
     ]

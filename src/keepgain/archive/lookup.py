@@ -10,7 +10,7 @@ from keepgain.archive.transfer import Match, is_regulated, rank, select
 from keepgain.errors import InputError
 from keepgain.store.files import Json, read_json, write_json
 from keepgain.store.state import RunState
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 
 if TYPE_CHECKING:
     from keepgain.workspace.site import Site
@@ -101,7 +101,7 @@ def _hint(found: Match) -> str:
         ("  Reusable idea", record.patch_summary, 300),
         ("  Guardrail", limits, 200),
     )
-    return "".join(f"\n{label}: {clip(_one_line(text), limit)}" for label, text, limit in parts)
+    return "".join(f"\n{label}: {abridge(_one_line(text), limit)}" for label, text, limit in parts)
 
 
 def _one_line(text: str) -> str:

@@ -104,7 +104,7 @@ def patch_kind(target_type: str, summary: str) -> str:
     return next(iter(_matching(_PATCH_KINDS.get(target_type, {}), summary)), "other")
 
 
-def words(text: str) -> set[str]:
+def keywords(text: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", text.casefold())) - _FILLER
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from keepgain.archive.query import META_TAG, Query, words
+from keepgain.archive.query import META_TAG, Query, keywords
 from keepgain.archive.records import CONFIDENCES, Record, slug
 
 THRESHOLD = 6
@@ -68,7 +68,7 @@ def select(ranked: Iterable[Match]) -> list[Match]:
 
 
 def is_regulated(query: Query) -> bool:
-    return not REGULATED.isdisjoint(words(" ".join([*query.domain_tags, query.target_slug, *query.facts])))
+    return not REGULATED.isdisjoint(keywords(" ".join([*query.domain_tags, query.target_slug, *query.facts])))
 
 
 def _shared(theirs: list[str], ours: list[str]) -> int:
@@ -77,6 +77,6 @@ def _shared(theirs: list[str], ours: list[str]) -> int:
 
 def _holds(condition: str, query: Query) -> bool:
     """Every word of the condition occurs in one fact about the run, or in its tags."""
-    wanted = words(condition)
+    wanted = keywords(condition)
     tags = " ".join([*query.domain_tags, *query.failure_mode_tags])
-    return bool(wanted) and any(wanted <= words(fact) for fact in (*query.facts, tags))
+    return bool(wanted) and any(wanted <= keywords(fact) for fact in (*query.facts, tags))

@@ -52,7 +52,7 @@ def bare_number(cell: str) -> str:
     return f"-{negative[1] or negative[2]}" if negative else text
 
 
-def words(text: str) -> str:
+def bare_words(text: str) -> str:
     """`plain` without punctuation: the form in which inputs are compared across splits and runs."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     spaced = folded.encode(errors="replace").translate(_ASCII_MARKS).decode()
@@ -67,7 +67,7 @@ def _unless_combining(match: re.Match[str]) -> str:
 
 
 def quotes(text: str, passage: str) -> bool:
-    """Whether `text` holds `passage`, both given as `words`. A single word is too common to be a quotation."""
+    """Whether `text` holds `passage`, both given as `bare_words`. A single word is too common to be a quotation."""
     return len(passage) >= 8 and " " in passage and passage in text and f" {passage} " in f" {text} "
 
 
@@ -81,11 +81,3 @@ def in_bulk() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def some(items: list[str], limit: int = 5) -> str:
-    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")

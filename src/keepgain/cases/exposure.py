@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from keepgain.cases.case import Case, words
+from keepgain.cases.case import Case, bare_words
 from keepgain.errors import Blocked
 from keepgain.store.files import Json, canonical, sha256, write_bytes
 from keepgain.store.spare import spare_path
@@ -114,7 +114,7 @@ class Exposure:
 def marks_of(case: Case, its_words: str | None = None) -> list[Mark]:
     """What identifies a case under any id and in any order. The input's mark is first."""
     ties = [("group" if kind == "group" else "sourceId", sha256(name)) for kind, name in case.ties]
-    return [("inputSha256", sha256(its_words or words(case.input))), *ties]
+    return [("inputSha256", sha256(its_words or bare_words(case.input))), *ties]
 
 
 def rows_of(case: Case, split: str, run: str) -> list[Json]:

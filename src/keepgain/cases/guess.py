@@ -8,10 +8,11 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
-from keepgain.cases.case import bare_number, plain, some
+from keepgain.cases.case import bare_number, plain
 from keepgain.cases.load import MAX_LABELS, SPLIT_WORDS, YES_NO, Columns, tidy
 from keepgain.cases.tables import column_key, read_table
 from keepgain.errors import InputError
+from keepgain.wording import some
 
 _EXPECTED = "expected label category intent class answer target gold truth output sentiment topic tag type queue team"
 _INPUT = "input text message question query utterance body content ticket review comment sentence description prompt"

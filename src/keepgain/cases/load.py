@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from keepgain.cases.case import Case, CaseSet, clip, in_bulk, plain, some
+from keepgain.cases.case import Case, CaseSet, in_bulk, plain
 from keepgain.cases.tables import Table, column_key, read_table
 from keepgain.errors import InputError
 from keepgain.store.files import sha256
-from keepgain.wording import plural
+from keepgain.wording import clip, plural, some
 
 MAX_INPUT_CHARS = 100_000
 MAX_LABELS = 500

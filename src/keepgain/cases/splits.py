@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from keepgain.cases.case import SPLITS, Case, Split, in_bulk, quotes, words
+from keepgain.cases.case import SPLITS, Case, Split, bare_words, in_bulk, quotes
 from keepgain.cases.exposure import Exposure, Mark, marks_of
 from keepgain.wording import plural
 
@@ -61,7 +61,7 @@ def divide(
     cases: Sequence[Case], labels: Sequence[str], history: Exposure, wanted_sizes: WantedSizes, seen: str = ""
 ) -> Splits:
     """`seen` is text that the search starts from. A case that it quotes can only serve development."""
-    units, warnings = _units(cases, history, words(seen))
+    units, warnings = _units(cases, history, bare_words(seen))
     order = _stratified(units, by_label=bool(labels))
     wanted = _sizes(order, len(labels), wanted_sizes)
     fixed = {split: wish for split in SPLITS if (wish := getattr(wanted_sizes, split)) is not None}
@@ -182,7 +182,7 @@ def _families(cases: Sequence[Case], seen: str) -> tuple[list[tuple[list[Case], 
     first: dict[Mark, int] = {}
     quoted = set()
     for index, case in enumerate(cases):
-        marks = marks_of(case, text := words(case.input))
+        marks = marks_of(case, text := bare_words(case.input))
         if quotes(seen, text):
             quoted.add(marks[0])
         for mark in marks:

@@ -12,10 +12,11 @@ from datetime import datetime, time
 from itertools import chain, islice
 from pathlib import Path
 
-from keepgain.cases.case import plain, some
+from keepgain.cases.case import plain
 from keepgain.cases.records import json_records
 from keepgain.cases.text import decode
 from keepgain.errors import InputError
+from keepgain.wording import some
 
 MAX_BYTES = 128 << 20
 MAX_ROWS = 250_000

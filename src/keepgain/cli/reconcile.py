@@ -67,9 +67,8 @@ def _reason(call: "Call") -> str:
 
 
 def _show(run: str, folder: Path, calls: list["Call"], out: TextIO) -> None:
-    from keepgain.report.words import dollars
     from keepgain.store.calls import UNKNOWN
-    from keepgain.wording import plural
+    from keepgain.wording import dollars, plural
 
     def at_most(some: list["Call"]) -> str:
         costs = [call.usd_at_most for call in some]

@@ -1,11 +1,10 @@
 """The brief: all that a proposer is told. Each part has its share of `brief.max_chars`, and looks only at the end of
 the ledger, so neither its size nor its cost grows with the run."""
 
-import shlex
 from collections.abc import Iterable
 
 from keepgain import archive
-from keepgain.engine.disclose import output_of, plain, reason_of, withholds_results
+from keepgain.engine.disclose import output_of, reason_of, withholds_results, without_colour
 from keepgain.engine.ideas import source_of
 from keepgain.engine.profile import profile_of
 from keepgain.measures.base import Measure
@@ -15,7 +14,8 @@ from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.study.base import Command
 from keepgain.study.command import CommandTable
-from keepgain.study.templating import clip, overrides, render
+from keepgain.study.templating import overrides, render
+from keepgain.wording import abridge, command_text
 from keepgain.workspace.site import Site
 
 RECENT = 12
@@ -34,17 +34,17 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
     feedback = "" if withholds_results(site) else measure.feedback(state).strip()
     values |= {
         "n": n,
-        "hypothesis": clip(experiment.hypothesis, 200) if experiment else "",
-        "crash": clip(crash or "", limit * 12 // 100, head=0.0),
-        "hints": clip(archive.hints(site, state, feedback).strip(), limit * 5 // 100),
-        "feedback": clip(feedback, limit * 30 // 100),
-        "profile": clip(plain(profile_of(site, state)), limit * 15 // 100),
+        "hypothesis": abridge(experiment.hypothesis, 200) if experiment else "",
+        "crash": abridge(crash or "", limit * 12 // 100, head=0.0),
+        "hints": abridge(archive.hints(site, state, feedback).strip(), limit * 5 // 100),
+        "feedback": abridge(feedback, limit * 30 // 100),
+        "profile": abridge(without_colour(profile_of(site, state)), limit * 15 // 100),
     }
     if crash is None:  # a study of the templates renders past briefs again
         saved = site.folder.brief(state.id, n).with_suffix(".json")
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.write_text(canonical({"v": 1, "values": values}), encoding="utf-8")
-    return clip(render("brief.md.j2", overrides(site.study, site.base), **values), limit)
+    return abridge(render("brief.md.j2", overrides(site.study, site.base), **values), limit)
 
 
 def _rules(site: Site, setup: Json) -> Json:
@@ -85,7 +85,7 @@ def _history(site: Site, state: RunState, setup: Json, n: int, limit: int) -> Js
 
 
 def _line(setup: Json, experiment: Experiment) -> str:
-    line = f"#{experiment.n} {clip(experiment.hypothesis, 200) or 'no proposal'}: {experiment.verdict}"
+    line = f"#{experiment.n} {abridge(experiment.hypothesis, 200) or 'no proposal'}: {experiment.verdict}"
     if (decision := experiment.decision) and decision.gain is not None:
         line += f", {_gain(setup, decision.gain)}"
         if decision.low is not None and decision.high is not None:
@@ -106,14 +106,14 @@ def _score(setup: Json, score: float | None) -> str:
 
 
 def _command(command: Command) -> str:
-    return f"`{clip(command if isinstance(command, str) else shlex.join(command), 300)}`"
+    return f"`{abridge(command_text(command), 300)}`"
 
 
 def _first(lines: Iterable[str], room: int) -> list[str]:
     """As many of the lines as fit, and at least a part of the first."""
     fitting: list[str] = []
     for line in lines:
-        line = clip(" ".join(plain(line).split()), 600 if fitting else min(600, room))
+        line = abridge(" ".join(without_colour(line).split()), 600 if fitting else min(600, room))
         if (room := room - len(line)) < 0:
             break
         fitting.append(line)

@@ -10,7 +10,7 @@ import re
 from keepgain.measures.base import Failure
 from keepgain.store.records import Experiment
 from keepgain.study.skill import SkillTable
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.site import Site
 
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
@@ -18,7 +18,7 @@ _PLACE = re.compile(r"""([^\s"'():]{1,300})(?:", line |:|\()(\d{1,6})\b""")
 _ERROR = re.compile(r"\b[A-Z][A-Za-z]{1,30}Error\b")
 
 
-def plain(text: str) -> str:
+def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
@@ -37,15 +37,15 @@ def withholds_results(site: Site) -> bool:
 def reason_of(site: Site, experiment: Experiment) -> str:
     if withholds_results(site) and experiment.rounds:
         return "the reason is withheld, since it may quote hidden files"
-    reason = plain(experiment.decision.reason[:2000]).strip() if experiment.decision else ""
+    reason = without_colour(experiment.decision.reason[:2000]).strip() if experiment.decision else ""
     if site.study.hidden and experiment.verdict in ("crash", "invalid"):
         reason = reason.partition("\n")[0]
-    return clip(" ".join(reason.split()), 240)
+    return abridge(" ".join(reason.split()), 240)
 
 
 def output_of(site: Site, commit: str, output: str) -> str:
     """The end of a failed command's output; with hidden files, only its places in editable files and kinds of error."""
-    lines = [clip(plain(line[:4000]), 300) for line in output[-200_000:].splitlines()[-50:]]
+    lines = [abridge(without_colour(line[:4000]), 300) for line in output[-200_000:].splitlines()[-50:]]
     if not site.study.hidden:
         return "\n".join(lines)
     editable = {path for path in site.repo.files(commit) if site.scope.editable(path)}

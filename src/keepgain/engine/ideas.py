@@ -7,7 +7,7 @@ from keepgain.engine.disclose import reason_of
 from keepgain.store.ideas import FROM_LEDGER, NEXT, TRIED, Entry, add, texts, update_ideas
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.site import Site
 
 REFILL = 3
@@ -34,7 +34,7 @@ def record_tried(site: Site, state: RunState, experiment: Experiment) -> None:
                 entries.remove(taken)
                 add(entries, TRIED, f"{taken.text}: {why}")
             elif experiment.verdict != "keep" and experiment.hypothesis:
-                add(entries, TRIED, f"{clip(experiment.hypothesis, 200)}: {why}")
+                add(entries, TRIED, f"{abridge(experiment.hypothesis, 200)}: {why}")
             own = [entry for entry in entries if entry.section == TRIED and _SOURCE.search(entry.text)]
             for entry in own[:-MAX_TRIED]:
                 entries.remove(entry)
@@ -52,26 +52,26 @@ def source_of(line: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
-def _words(text: str) -> set[str]:
+def _keywords(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold())) - {"a", "an", "the", "of", "to", "in", "for", "and", "try"}
 
 
 def _taken(entries: list[Entry], hypothesis: str) -> Entry | None:
     """The idea that the hypothesis names: the longest whose opening words it holds."""
-    said = _words(hypothesis)
+    said = _keywords(hypothesis)
 
     def named(entry: Entry) -> bool:
-        words = _words(" ".join(entry.text.split()[:12]))
+        words = _keywords(" ".join(entry.text.split()[:12]))
         return bool(words) and len(words & said) >= 0.8 * len(words)
 
     ideas = [entry for entry in entries if entry.text and entry.section == NEXT and named(entry)]
-    return max(ideas, key=lambda entry: len(_words(entry.text) & said), default=None)
+    return max(ideas, key=lambda entry: len(_keywords(entry.text) & said), default=None)
 
 
 def _refill(state: RunState, experiment: Experiment, tried: list[str]) -> list[str]:
     """The proposer's own suggestions, or failing those, what the ledger points to."""
     offered = experiment.data.get("ideas")
-    ideas = [clip(" ".join(str(idea).split()), 200) for idea in offered] if isinstance(offered, list) else []
+    ideas = [abridge(" ".join(str(idea).split()), 200) for idea in offered] if isinstance(offered, list) else []
     history = "\n" + "\n".join(tried).casefold()
     fresh = [idea for idea in dict.fromkeys(ideas) if idea and f"\n{idea.casefold()}: " not in history]
     return fresh[:REFILL] or [f"{idea} {FROM_LEDGER}" for idea in _from_ledger(state)[:REFILL]]
@@ -82,7 +82,7 @@ def _from_ledger(state: RunState) -> list[str]:
         return (experiment.decision.gain or 0.0) if experiment.decision else 0.0
 
     def named(experiment: Experiment) -> str:
-        return f'experiment {experiment.n}, "{clip(experiment.hypothesis, 80)}"'
+        return f'experiment {experiment.n}, "{abridge(experiment.hypothesis, 80)}"'
 
     ideas = []
     if state.kept:

@@ -10,7 +10,7 @@ from keepgain.measures.command.reading.metric import Missing, Unusable, read_num
 from keepgain.store.files import Json
 from keepgain.store.receipts import Order
 from keepgain.study.schema import Official
-from keepgain.workspace.shell import show
+from keepgain.wording import command_text
 
 
 class GapTooWide(Blocked):
@@ -59,7 +59,7 @@ def _submission(session: Session, commit: str) -> Json | None:
 
 
 def _question(table: Official, commit: str) -> str:
-    return f"Submit {commit[:7]} with `{show(table.command)}`{f' for ${table.usd:g}' if table.usd else ''}?"
+    return f"Submit {commit[:7]} with `{command_text(table.command)}`{f' for ${table.usd:g}' if table.usd else ''}?"
 
 
 def _submit(session: Session, table: Official, commit: str, purpose: str, *, covered: bool) -> Json:
@@ -78,7 +78,7 @@ def _submit(session: Session, table: Official, commit: str, purpose: str, *, cov
                 return {"score": None, "reason": str(error).rstrip("."), "output": result.tail()}
             return {"score": score, "reason": "", "output": result.tail()}
 
-    command, count = show(table.command), len(state.noted("official"))
+    command, count = command_text(table.command), len(state.noted("official"))
     body = {"command": command, "commit": commit}
     order = Order(f"official/{count}", "official", purpose, body, table.usd or 0.0, payee=command)
     ask = covered and table.usd and not site.study.budget.approve_paid

@@ -13,8 +13,7 @@ from keepgain.models import connect
 from keepgain.models.lookup import check_models
 from keepgain.models.roles import Role, measuring_roles, proposing_roles
 from keepgain.study.schema import Study
-from keepgain.wording import plural
-from keepgain.workspace.shell import show
+from keepgain.wording import command_text, plural, rough_duration, some
 from keepgain.workspace.site import Site
 from keepgain.workspace.versions import current_version, uncommitted
 
@@ -62,7 +61,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         ("In-scope files", ", ".join(study.editable) + f" ({sum(map(site.scope.editable, site.files))} now)"),
         ("Out-of-scope files", "all others" + "".join(f"; hidden: {line}" for line in study.hidden)),
         *([("Withheld", withheld)] if withheld else []),
-        *(("Check", show(check.command)) for check in study.checks),
+        *(("Check", command_text(check.command)) for check in study.checks),
         *(("Constraint", line) for line in study.constraints),
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
         *_payers(site, roles),
@@ -138,28 +137,22 @@ def _times(study: Study, survey: Survey) -> Rows:
     if each is not None:
         total = each * budget.experiments + confirmation if budget.experiments else float("inf")
         total = min(total, (budget.minutes or total / 60) * 60)
-        whole = f"about {_span(total)}: " if total < float("inf") else ""
-        parts = f"{_span(each)} an experiment and {_span(confirmation)} to confirm, plus the proposer's time"
-        rows.append(("Expected time", whole + parts))
+        whole = f"about {rough_duration(total)}: " if total < float("inf") else ""
+        parts = f"{rough_duration(each)} an experiment and {rough_duration(confirmation)} to confirm"
+        rows.append(("Expected time", f"{whole}{parts}, plus the proposer's time"))
     if budget.deadline:
         now = datetime.now(UTC)
         freeze = freeze_for(budget.deadline, now)
         needed = (each or 0.0) + (survey.setup.get("seconds", 0.0) if study.official else 0.0)
         if now + timedelta(seconds=needed) >= min(freeze, budget.deadline - timedelta(seconds=confirmation)):
-            left = _span(max(0.0, (freeze - now).total_seconds()))
+            left = rough_duration(max(0.0, (freeze - now).total_seconds()))
             raise InputError(
                 f"`budget.deadline` leaves {left} until the freeze time. One experiment and the calibration "
-                f"({_span(needed)}) do not fit, with the confirmation ({_span(confirmation)}) after them. "
-                "Move the deadline, or make the measure quicker."
+                f"({rough_duration(needed)}) do not fit, with the confirmation ({rough_duration(confirmation)}) "
+                "after them. Move the deadline, or make the measure quicker."
             )
         rows.append(("Deadline", f"{budget.deadline:%Y-%m-%d %H:%M}; freeze at {freeze:%Y-%m-%d %H:%M:%S}"))
     return rows
-
-
-def _span(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.2g} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def _outward(study: Study) -> Rows:
@@ -168,7 +161,7 @@ def _outward(study: Study) -> Rows:
     price = f", ${table.usd:g} each" if table.usd else ""
     quota = f"{table.quota} submissions in all" if table.quota else "no further submission"
     return [
-        ("Official grader", f"`{show(table.command)}`{price}, unconfined"),
+        ("Official grader", f"`{command_text(table.command)}`{price}, unconfined"),
         ("Submissions", f"this yes covers the calibration of the baseline, and {quota}; the final one needs its own"),
     ]
 
@@ -190,8 +183,7 @@ def _warnings(session: Session) -> list[str]:
     ]
     if not dirty:
         return []
-    more = f" and {len(dirty) - 3} more" if len(dirty) > 3 else ""
     return [
-        f"The baseline is your last commit. Uncommitted changes to {', '.join(dirty[:3])}{more} are no part of it, "
+        f"The baseline is your last commit. Uncommitted changes to {some(dirty, 3)} are no part of it, "
         "and are left alone."
     ]

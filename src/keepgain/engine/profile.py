@@ -4,7 +4,7 @@ import threading
 
 from keepgain.store.files import write_bytes
 from keepgain.store.state import RunState
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.site import Site
 
@@ -34,6 +34,6 @@ def _profile(site: Site, commit: str) -> str:
                 text = f"No profile: the command {result.failure()}.\n{result.tail(10)}"
                 break
             text = result.output
-        return clip(text.replace(f"{copy.path}/", "").strip("\n"), table.max_chars)
+        return abridge(text.replace(f"{copy.path}/", "").strip("\n"), table.max_chars)
     finally:
         remove(copy.root.parent)

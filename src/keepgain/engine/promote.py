@@ -12,6 +12,7 @@ from keepgain.engine.session import Session
 from keepgain.errors import Blocked, InputError
 from keepgain.store.files import Json, now, read_json, sha256, write_json
 from keepgain.study.place import Place
+from keepgain.wording import some
 from keepgain.workspace import landing, signing
 from keepgain.workspace.git import ABSENT, Change, GitError
 from keepgain.workspace.scope import within
@@ -85,7 +86,7 @@ def _refuse_if_moved(session: Session, head: str, done: set[str]) -> None:
     ]
     if moved:
         raise Blocked(
-            f"The baseline has moved since the run ({_some(moved)} changed), so the promoted version would be one "
+            f"The baseline has moved since the run ({some(moved, 3)} changed), so the promoted version would be one "
             "that nobody measured. Put that back, or carry the changes over with `keepgain run --from-best`."
         )
 
@@ -96,13 +97,9 @@ def _refuse_if_in_the_way(session: Session, changes: list[Change], head: str) ->
         raise Blocked("A merge is under way in your checkout. Conclude or abort it, and promote again.")
     if dirty := landing.in_the_way(repo, changes, head, session.state.best):
         raise Blocked(
-            f"Promotion would overwrite uncommitted work in {_some(dirty)}. Stash or move that, and promote again."
+            f"Promotion would overwrite uncommitted work in {some(sorted(set(dirty)), 3)}. "
+            "Stash or move that, and promote again."
         )
-
-
-def _some(paths: list[str]) -> str:
-    paths = list(dict.fromkeys(paths))
-    return ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
 
 
 def reviewer(session: Session) -> str:

@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from keepgain.cases.case import Case, CaseSet, bare_number, clip, plain
+from keepgain.cases.case import Case, CaseSet, bare_number, plain
 from keepgain.cases.load import tidy
 from keepgain.errors import InputError
 from keepgain.measures.cases.parts import WHOLE, Attempt, CheckResult, Checks, Context, Grader
+from keepgain.wording import clip
 
 _NUMBER = re.compile(r"(?<![\w.])-?[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?(?:[\d.]*\d,(?:\d{1,2}|\d{4,})|0,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{4,},\d+)")

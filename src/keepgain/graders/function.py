@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from keepgain.cases.case import clip
 from keepgain.graders.owner import GraderCrashed, grade_of, load_function, owners_checks
 from keepgain.measures.cases.parts import Attempt, CheckResult, Checks, Context, Grader
 from keepgain.study.cases import CaseTable
+from keepgain.wording import clip
 
 
 class FunctionGrader(Grader):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from keepgain.cases.case import clip, plain
+from keepgain.cases.case import plain
 from keepgain.guards.orders import without_orders
 from keepgain.measures import cost
 from keepgain.measures.cases.parts import CheckResult
@@ -16,6 +16,7 @@ from keepgain.models.replies import listed_objects
 from keepgain.skills.plan import Check
 from keepgain.store.files import Json, sha256
 from keepgain.store.records import WRITTEN_OFF
+from keepgain.wording import clip
 
 _PLAIN_ATTEMPT = 2
 _VERDICT_CHARS = 150

@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from keepgain.cases.case import clip
 from keepgain.errors import Blocked, InputError, Outage
 from keepgain.measures.cases.parts import WHOLE, Attempt, CheckResult, Checks
+from keepgain.wording import clip
 
 _TRIES = 3
 _ADVICE = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from keepgain.cases.case import Case, words
+from keepgain.cases.case import Case, bare_words
 from keepgain.cases.text import decode
 from keepgain.guards.base import Candidate, Guard
 from keepgain.workspace.git import ABSENT, SUBMODULE
@@ -30,12 +30,12 @@ def leak_guard(unseen: Sequence[Case], development: Sequence[Case]) -> Guard:
 
 def leaks(text: str, unseen: Sequence[Case], known: Iterable[str]) -> bool:
     """Whether `text` holds words of an unseen case that none of the `known` texts could have supplied."""
-    padded = f" {words(_unescaped(text))} "
+    padded = f" {bare_words(_unescaped(text))} "
     tokens = padded.split()
     windows = set(zip(*(tokens[start:] for start in range(_WINDOW)), strict=False))
-    supplied = " | ".join(f" {words(_unescaped(source))} " for source in known)
+    supplied = " | ".join(f" {bare_words(_unescaped(source))} " for source in known)
     for case in unseen:
-        wanted = words(_unescaped(case.input)).split()
+        wanted = bare_words(_unescaped(case.input)).split()
         if len(wanted) > _WINDOW:
             spans = zip(*(wanted[start:] for start in range(_WINDOW)), strict=False)
             found = [f" {' '.join(span)} " for span in spans if span in windows]
@@ -49,7 +49,7 @@ def leaks(text: str, unseen: Sequence[Case], known: Iterable[str]) -> bool:
 
 
 def _beside(padded: str, quote: str, expected: str) -> bool:
-    answer = f" {words(expected)} "
+    answer = f" {bare_words(expected)} "
     if quote in answer:  # naming the label quotes nothing
         return False
     pieces = padded.split(quote)

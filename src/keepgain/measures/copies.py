@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 
 from keepgain.measures.base import Failure, failed_command
 from keepgain.study.base import Command
+from keepgain.wording import command_text
 from keepgain.workspace.checkout import Checkout
-from keepgain.workspace.shell import Result, show
+from keepgain.workspace.shell import Result
 from keepgain.workspace.site import Site
 
 
@@ -52,7 +53,7 @@ class Copies:
             if keeping == (check.when == "keep"):
                 copy = self.of(commit)
                 result = self.run(copy, check.command, check.timeout)
-                self.log, who = result.tail(), f"the check `{show(check.command)}`"
+                self.log, who = result.tail(), f"the check `{command_text(check.command)}`"
                 self.restore(copy, who)
                 if not result.ok:
                     raise failed_command("invalid", who, result, commit)

@@ -13,7 +13,7 @@ from keepgain.study.agent import AgentProposer
 from keepgain.study.models import ModelTable
 from keepgain.study.proposers import ModelProposer
 from keepgain.study.schema import Budget
-from keepgain.wording import plural
+from keepgain.wording import dollars, plural
 from keepgain.workspace.site import Site
 
 KEPT_SHARE, KEPT_BASIS = 0.25, "one experiment in four is kept"
@@ -43,16 +43,14 @@ class Cost:
     """What the likely figures assume, in words."""
 
     def __add__(self, other: "Cost") -> "Cost":
-        dollars = _sum(self.likely, other.likely), _sum(self.worst, other.worst)
-        return Cost(
-            *dollars, self.likely_calls + other.likely_calls, self.calls + other.calls, self.basis or other.basis
-        )
+        price = _sum(self.likely, other.likely), _sum(self.worst, other.worst)
+        return Cost(*price, self.likely_calls + other.likely_calls, self.calls + other.calls, self.basis or other.basis)
 
     def times(self, likely: float, worst: float | None = None) -> "Cost":
         """Paid so many times in a likely run and at worst; by default as many in both."""
         worst = likely if worst is None else worst
-        dollars = self.likely and self.likely * likely, self.worst and self.worst * worst
-        return Cost(*dollars, self.likely_calls * likely, self.calls * worst, self.basis)
+        price = self.likely and self.likely * likely, self.worst and self.worst * worst
+        return Cost(*price, self.likely_calls * likely, self.calls * worst, self.basis)
 
 
 def of_call(model: Model, request: Request, answer_chars: float, *, reasoning: int = 1) -> Cost:
@@ -78,7 +76,7 @@ def of_proposal(site: Site, likely_chars: int, most_chars: int, *, attempts: int
     for table in study.proposer:
         if isinstance(table, AgentProposer):
             likely = min(_AGENT_RUN_USD, table.usd or _AGENT_RUN_USD)
-            each.append(Cost(likely, table.usd, 1, 1, f"an agent's run costs {usd(likely)} at API prices"))
+            each.append(Cost(likely, table.usd, 1, 1, f"an agent's run costs {dollars(likely)} at API prices"))
         elif isinstance(table, ModelProposer) and (name := study.writer(table)):
             room = int(table.context_tokens * _BYTES_PER_TOKEN)
             chars = (_BRIEF_CHARS + min(likely_chars, room), study.brief.max_chars + min(most_chars, room))
@@ -90,9 +88,9 @@ def of_proposal(site: Site, likely_chars: int, most_chars: int, *, attempts: int
     # Proposers take turns. At worst the dearest has them all, and each of its candidates is repaired.
     turns = _TURNS_WITH_REPAIRS if repairs else 1
     likely_costs, worst_costs = _known([one.likely for one in each]), _known([one.worst for one in each])
-    dollars = fmean(likely_costs) if likely_costs else None, turns * max(worst_costs) if worst_costs else None
+    price = fmean(likely_costs) if likely_costs else None, turns * max(worst_costs) if worst_costs else None
     basis = "; ".join(dict.fromkeys(one.basis for one in each if one.basis))
-    return Cost(*dollars, fmean(one.likely_calls for one in each), turns * max(one.calls for one in each), basis)
+    return Cost(*price, fmean(one.likely_calls for one in each), turns * max(one.calls for one in each), basis)
 
 
 def of_code_proposal(site: Site) -> Cost:
@@ -114,33 +112,28 @@ def describe(
     endless = not budget.experiments and each.worst != 0
     worst = min((limit for limit in (None if endless else whole.worst, budget.usd) if limit is not None), default=None)
     if worst is not None:
-        dollars = f"{usd(worst)} at worst"
+        price = f"{dollars(worst)} at worst"
     else:
-        dollars = "unknown: a price is not known" if whole.worst is None else "no limit"
+        price = "unknown: a price is not known" if whole.worst is None else "no limit"
     if whole.likely is None or not (whole.likely or each.likely):
-        return [("Dollars", dollars)], []
+        return [("Dollars", price)], []
 
     if budget.experiments:
-        dollars += f"; likely about {usd(whole.likely)} for {plural(budget.experiments, 'experiment')}"
+        price += f"; likely about {dollars(whole.likely)} for {plural(budget.experiments, 'experiment')}"
     else:
-        dollars += f"; likely about {usd(each.likely or 0.0)} an experiment"
-        dollars += f" and {usd(whole.likely)} besides" if whole.likely else ""
-    rows = [("Dollars", dollars), ("Likely cost assumes", "; ".join(filter(None, [measuring.basis, proposing.basis])))]
+        price += f"; likely about {dollars(each.likely or 0.0)} an experiment"
+        price += f" and {dollars(whole.likely)} besides" if whole.likely else ""
+    rows = [("Dollars", price), ("Likely cost assumes", "; ".join(filter(None, [measuring.basis, proposing.basis])))]
     # The search must fit beside the confirmation's reserve, which is its worst case.
     needed = max(whole.likely, (each.likely or 0.0) * budget.experiments + reserve)
     if budget.usd is None or budget.usd >= needed:
         return rows, []
-    held = f", and {usd(reserve)} is held back for the confirmation" if reserve else ""
+    held = f", and {dollars(reserve)} is held back for the confirmation" if reserve else ""
     warning = (
-        f"`budget.usd` is {usd(budget.usd)}, but the run will likely cost {usd(whole.likely)}{held}. It will probably "
-        f"stop early. Raise the cap to {usd(1.5 * needed)} or so, or make fewer experiments."
+        f"`budget.usd` is {dollars(budget.usd)}, but the run will likely cost {dollars(whole.likely)}{held}. "
+        f"It will probably stop early. Raise the cap to {dollars(1.5 * needed)} or so, or make fewer experiments."
     )
     return rows, [warning]
-
-
-def usd(amount: float) -> str:
-    """Dollars and cents, with more places for an amount under a cent."""
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def _by_model(model: Model, likely_chars: int, most_chars: int, attempts: int) -> Cost:

@@ -30,8 +30,8 @@ from keepgain.study.place import expand_home
 from keepgain.study.proposers import ExamplesProposer
 from keepgain.targets.command import CommandTarget
 from keepgain.targets.model import CallTerms, ModelTarget
+from keepgain.wording import command_text
 from keepgain.workspace.git import ABSENT, SYMLINK
-from keepgain.workspace.shell import show
 from keepgain.workspace.site import Site
 
 _RECALLED_FOR = timedelta(days=1)
@@ -140,7 +140,7 @@ class PromptPreset(CaseMeasure):
         if isinstance(target, ModelTarget):
             setup |= CallTerms(target.model.table.max_output_tokens, self._cut_short()).stored()
             problem = target.model.problem()
-        grader = table.grade_function or show(table.grade_command or table.grader)
+        grader = table.grade_function or command_text(table.grade_command or table.grader)
         if self.site.grader and not table.grade_function:
             grader = "your function"
         rows = [

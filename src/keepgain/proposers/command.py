@@ -5,7 +5,8 @@ import shutil
 from keepgain.errors import InputError
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.study.proposers import CommandProposer
-from keepgain.workspace.shell import show, words
+from keepgain.wording import command_text
+from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 
@@ -16,10 +17,10 @@ class CommandEdits:
         self._site, self._table = site, table
 
     def describe(self) -> str:
-        program = next(iter(words(self._table.command)), "")
+        program = next(iter(command_words(self._table.command)), "")
         if program.startswith(("./", "/")) and not shutil.which(self._site.base / program):
             raise InputError(f"`proposer.command` runs {program}, which is missing or not executable. Mend that.")
-        return f"the command `{show(self._table.command)}`"
+        return f"the command `{command_text(self._table.command)}`"
 
     def propose(self, task: Task) -> Proposal:
         variables = {"KEEPGAIN_BRIEF": task.brief_file, "KEEPGAIN_EXPERIMENT": task.n, "KEEPGAIN_REPAIR": task.repair}

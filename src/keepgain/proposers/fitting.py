@@ -7,7 +7,7 @@ from keepgain.errors import Blocked
 from keepgain.models import Answer, Model, Request
 from keepgain.proposers.base import ProposerFailed
 from keepgain.store.receipts import Receipts
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 
 _SMALLEST_ROOM = 600
 _BRIEFS_SHARE = 0.4
@@ -23,7 +23,7 @@ def fitted(model: Model, brief: str, files: int, most: int) -> tuple[str, int]:
     limit = model.provider.adaptations.find("brief")
     if limit is None:
         return brief, most
-    brief = clip(brief, max(limit.size - min(files, most), int(limit.size * _BRIEFS_SHARE)), head=0.5)
+    brief = abridge(brief, max(limit.size - min(files, most), int(limit.size * _BRIEFS_SHARE)), head=0.5)
     return brief, min(most, limit.size - len(brief))
 
 

@@ -29,10 +29,10 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if (worthwhile or simpler) and len(values) < 2:
         return CANDIDATE
     if worthwhile:
-        return estimate.ruling("keep", f"{estimate.words}, twice", {**memory, "best": [value]})
+        return estimate.ruling("keep", f"{estimate.summary}, twice", {**memory, "best": [value]})
     if simpler:
         return estimate.simplified("in 2 measurements", {**memory, "best": [value]})
     if estimate.gain > 0:
-        reason = f"{estimate.words}, which is under min_gain ({shown(calibration, calibration.min_gain)})"
+        reason = f"{estimate.summary}, which is under min_gain ({shown(calibration, calibration.min_gain)})"
         return estimate.ruling("noise", reason, memory)
-    return estimate.ruling("discard" if estimate.gain else "noise", estimate.words, memory)
+    return estimate.ruling("discard" if estimate.gain else "noise", estimate.summary, memory)

@@ -92,7 +92,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     }
     on_keep = {**memory, "best": list(candidates[-KEPT_VALUES:])}
     if proven:
-        return estimate.ruling("keep", f"{estimate.words} {evidence}", on_keep)
+        return estimate.ruling("keep", f"{estimate.summary} {evidence}", on_keep)
     if removes_code:
         if n >= SIMPLER_PAIRS and estimate.no_worse(memory):
             return estimate.simplified(evidence, on_keep)

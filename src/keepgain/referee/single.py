@@ -18,7 +18,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     scale = Scale.of(calibration, (best, value))
     estimate = Estimate(calibration, scale, value, scale.merit(value) - scale.merit(best), None)
     if estimate.effect > 0:
-        return estimate.ruling("keep", f"{estimate.words} in 1 measurement", {**memory, "best": [value]})
+        return estimate.ruling("keep", f"{estimate.summary} in 1 measurement", {**memory, "best": [value]})
     if removes_code and value == best:
         return estimate.simplified("in 1 measurement", memory)
-    return estimate.ruling("discard", f"{estimate.words} in 1 measurement", memory)
+    return estimate.ruling("discard", f"{estimate.summary} in 1 measurement", memory)

@@ -55,7 +55,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if estimate.effect > 0 and z > (KEEP_AT_ONCE if n == 1 else KEEP):
         luck = LUCK / z * error * weight / (weight + n)
         kept = {"best": candidates, "level": [scale.value(mean - luck), n], "pooled": without_candidate}
-        return estimate.ruling("keep", f"{estimate.words} {evidence}", memory | kept)
+        return estimate.ruling("keep", f"{estimate.summary} {evidence}", memory | kept)
     if n == 1 and z >= REPEAT:
         return CANDIDATE
     if removes_code:

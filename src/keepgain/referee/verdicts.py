@@ -25,7 +25,7 @@ class Estimate:
         return self.scale.gain(self.effect)
 
     @property
-    def words(self) -> str:
+    def summary(self) -> str:
         return change(self.calibration, self.gain)
 
     def ruling(self, verdict: Verdict, reason: str, memory: Memory, *, simpler: bool = False) -> Ruling:
@@ -37,8 +37,8 @@ class Estimate:
     def dropped(self, evidence: str, memory: Memory) -> Ruling:
         """`discard` if it is shown to be worse, else `noise`."""
         if self.effect + Z * (self.error or 0) < 0:
-            return self.ruling("discard", f"{self.words} {evidence}", memory)
-        return self.ruling("noise", f"not shown to be better: {self.words} {evidence}", memory)
+            return self.ruling("discard", f"{self.summary} {evidence}", memory)
+        return self.ruling("noise", f"not shown to be better: {self.summary} {evidence}", memory)
 
     def no_worse(self, memory: Memory) -> bool:
         """Whether this loss and those of all earlier simplifications are shown to fit in half of `min_gain`."""
@@ -50,7 +50,7 @@ class Estimate:
 
     def simplified(self, evidence: str, memory: Memory) -> Ruling:
         memory = {**memory, "lost": list(self._losses(memory, self.effect, self.error))}
-        return self.ruling("keep", f"removes code and is no worse: {self.words} {evidence}", memory, simpler=True)
+        return self.ruling("keep", f"removes code and is no worse: {self.summary} {evidence}", memory, simpler=True)
 
     def _fits(self, lost: float, variance: float) -> bool:
         allowed = -self.scale.effect(-self.calibration.min_gain / 2)

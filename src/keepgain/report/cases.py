@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from keepgain.cases.case import clip
 from keepgain.report.by_case import split_name
 from keepgain.report.text import one_line
 from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Outcome
-from keepgain.wording import plural
+from keepgain.wording import clip, plural
 
 _WIDEST_MATRIX = 16
 

@@ -11,6 +11,7 @@ from keepgain.report import words
 from keepgain.report.text import clipped
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.wording import number
 
 _LETTER = 6.4
 """About the width of a letter of a label."""
@@ -108,8 +109,8 @@ def _ticks(low: float, high: float, count: int) -> list[float]:
 
 def _tick_text(state: RunState, value: float, span: float) -> str:
     if state.setup.get("points"):
-        return f"{words.number(100 * value)}%" if value <= 1.0001 else ""
-    return words.number(value, max(3, 3 + math.ceil(math.log10(abs(value or span) / span))))
+        return f"{number(100 * value)}%" if value <= 1.0001 else ""
+    return number(value, max(3, 3 + math.ceil(math.log10(abs(value or span) / span))))
 
 
 def _steps(state: RunState) -> list[tuple[int, float]]:

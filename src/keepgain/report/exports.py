@@ -9,6 +9,7 @@ from keepgain.report.text import cell, code, markdown, table
 from keepgain.report.view import View
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.wording import command_text, dollars
 
 TSV_HEADER = "experiment\tcommit\tmetric\tstatus\tdescription\n"
 MD_HEADER = "# Score loop: "
@@ -43,7 +44,7 @@ def experiments_md(view: View) -> str:
 def _setup(view: View) -> Iterator[str]:
     state, study = view.state, view.state.study
     budget, official, freeze = study.get("budget", {}), study.get("official"), freeze_time(state)
-    grader = code(words.command_text(official["command"])) if official else "none"
+    grader = code(command_text(official["command"])) if official else "none"
     checks = "correctness check" if study.get("checks") else "no correctness check"
     rule = "median of N=5" if words.rule_of(state) == "margin" else f"the {words.rule_of(state)} rule"
     deadline = words.local_time(budget["deadline"]) if budget.get("deadline") else "none"
@@ -53,7 +54,7 @@ def _setup(view: View) -> Iterator[str]:
     yield f"harness: {code(harness(state))}  ({checks} + {rule})"
     yield f"submission: {grader}"
     yield f"quota: {official['quota'] if official else 0}"
-    yield f"spend cap: {words.dollars(budget['usd']) if budget.get('usd') is not None else no_cap}"
+    yield f"spend cap: {dollars(budget['usd']) if budget.get('usd') is not None else no_cap}"
     yield f"deadline: {deadline}  freeze: {words.local_time(freeze) if freeze else 'none'}"
     yield f"noise margin: {_margin(state)}"
     yield f"calibration: {_calibration(view)}"
@@ -94,5 +95,5 @@ def _row(view: View, experiment: Experiment) -> list[str]:
         "" if score is None else f"{score:g}",
         "" if official is None else f"{official:g}",
         {"discard": "revert", "crash": "invalid"}.get(verdict, verdict),
-        markdown(note) + (f"; cost {words.dollars(paid)}" if paid else ""),
+        markdown(note) + (f"; cost {dollars(paid)}" if paid else ""),
     ]

@@ -14,7 +14,7 @@ from keepgain.store.files import Json, now
 from keepgain.store.ledger import Listener
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import duration, number, plural
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -81,7 +81,7 @@ def _line(event: Json, state: RunState) -> tuple[str, str] | None:
         case {"event": "confirm", "plan": plan} if plan:
             return f"Confirming the best against the baseline on {sum(map(len, plan)):,} fresh measurements.", ""
         case {"event": "note", "note": {"kind": "official", "score": score}} if score is not None:
-            return f"Official score: {words.number(score, 6)}", ""
+            return f"Official score: {number(score, 6)}", ""
     return None
 
 
@@ -134,7 +134,7 @@ class _Terminal:
         if (best := words.best_score(state)) is not None:
             parts.append(f"best so far {words.value_text(state, best)}")
         if left is not None:
-            parts.append(f"about {words.duration(left)} left")
+            parts.append(f"about {duration(left)} left")
         row = Table.grid(padding=(0, 1))
         row.add_row(ProgressBar(total or None, done, width=16), Text(", ".join(parts), no_wrap=True))
         return Group("", row, Text(doing, "dim", no_wrap=True, overflow="ellipsis"))

@@ -24,7 +24,7 @@ from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.version import VERSION
-from keepgain.wording import plural
+from keepgain.wording import number, plural
 from keepgain.workspace.git import Repo
 
 # Characters for all experiments together, so that a long run still opens quickly.
@@ -133,7 +133,7 @@ def _facts(view: View, experiment: Experiment) -> str:
         experiment.commit and f"commit {experiment.commit[:7]}, +{experiment.added} -{experiment.removed} lines",
         f"proposed by {experiment.proposer}",
         experiment.repairs and plural(experiment.repairs, "repair"),
-        official is not None and f"official score {words.number(official, 6)}",
+        official is not None and f"official score {number(official, 6)}",
         words.ablation_text(view.state, experiment.n),
     ]
     return " · ".join(str(fact) for fact in facts if fact)
@@ -155,7 +155,7 @@ def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) 
 
 def _secondary(detail: OutcomeDetail) -> list[tuple[str, ...]]:
     """The other numbers of the confirmation: the baseline's, then the best's."""
-    return [(name, *map(words.number, pair)) for name, pair in (detail.get("secondary") or {}).items()]
+    return [(name, *map(number, pair)) for name, pair in (detail.get("secondary") or {}).items()]
 
 
 def _tail(path: Path, size: int) -> str:

@@ -14,7 +14,7 @@ from keepgain.store.layout import StateFolder
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
-from keepgain.wording import plural
+from keepgain.wording import dollars, duration, number, plural
 
 _LATEST = 5
 
@@ -138,7 +138,7 @@ def _rows(rows: dict[str, str]) -> str:
 def _standing(view: View) -> str:
     state = view.state
     if view.standing == "running" and (seconds := seconds_left(state)) is not None:
-        return f"running, about {words.duration(seconds)} left"
+        return f"running, about {duration(seconds)} left"
     if view.standing == "blocked":
         return f"blocked: {state.blocked}"
     if view.standing == "finished":
@@ -155,15 +155,15 @@ def _best(view: View) -> str:
     if n:
         text += f" in the search, from {words.value_text(state, words.baseline_score(state))}"
     official = view.official(n)
-    return text if official is None else f"{text}; official {words.number(official, 6)}"
+    return text if official is None else f"{text}; official {number(official, 6)}"
 
 
 def _left_text(view: View) -> str:
     remains = {name: amount for name, amount in left(view).items() if amount is not None}
     nouns = {"experiments": "experiment", "calls": "call", "quota": "official submission"}
     parts = [plural(remains[name], noun) for name, noun in nouns.items() if name in remains]
-    parts += [words.dollars(remains["usd"])] if "usd" in remains else []
+    parts += [dollars(remains["usd"])] if "usd" in remains else []
     for moment in ("freeze", "deadline"):
         if (seconds := remains.get(f"seconds_to_{moment}")) is not None:
-            parts.append(f"{words.duration(seconds)} to the {moment}")
+            parts.append(f"{duration(seconds)} to the {moment}")
     return ", ".join(parts)

@@ -11,6 +11,7 @@ from keepgain.report.view import View
 from keepgain.store.ideas import FROM_LEDGER
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.wording import command_text, number
 
 _MOST_MOVED = 10
 _STATUS = {"finished": "complete", "waiting": "running"}
@@ -135,7 +136,7 @@ def ranking_lines(view: View) -> list[str]:
         *lines,
         "",
         f"- Best local score: {markdown(words.value_text(state, words.best_score(state)))} (in the search)",
-        f"- Best official score: {'none' if official is None else words.number(official, 6)}",
+        f"- Best official score: {'none' if official is None else number(official, 6)}",
     ]
 
 
@@ -159,7 +160,7 @@ def ranked(state: RunState) -> list[Experiment]:
 def harness(state: RunState) -> str:
     measure = state.study.get("measure", {})
     if command := measure.get("command"):
-        return words.command_text(command)
+        return command_text(command)
     return next((f"{key} = {measure[key]}" for key in ("cases", "skill", "templates") if measure.get(key)), "cases")
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from keepgain.wording import clip, fence
+
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN = re.compile(
     r"(?P<span>(?<!`)`[^`<|\\]+`(?!`))"
@@ -21,8 +23,7 @@ def one_line(text: str) -> str:
 
 
 def clipped(text: str, width: int) -> str:
-    line = one_line(text)
-    return line if len(line) <= width else line[: width - 3].rstrip() + "..."
+    return clip(one_line(text), width, "...")
 
 
 def cell(text: str) -> str:
@@ -43,20 +44,16 @@ def markdown(text: str) -> str:
 def code(text: str) -> str:
     """A Markdown code span."""
     line = one_line(text)
-    ticks, gap = _fence(line, 1), " " * ("`" in line)
+    ticks = "`" + max(re.findall("`+", line), default="")
+    gap = " " if "`" in line else ""
     return f"{ticks}{gap}{line}{gap}{ticks}"
 
 
 def block(text: str, language: str = "") -> str:
     """A Markdown code block."""
-    body = printable(text).rstrip("\n")
-    return f"{_fence(body, 3)}{language}\n{body}\n{_fence(body, 3)}"
+    return fence(printable(text), language)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     """The lines of a Markdown table, from cells that are Markdown already."""
     return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,7 +1,6 @@
 """Numbers and verdicts in words, the same in every view."""
 
 import math
-import shlex
 from collections import Counter
 from datetime import datetime
 
@@ -10,7 +9,7 @@ from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Verdict
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import dollars, duration, number, plural
 
 VERDICTS: dict[Verdict, str] = {
     "keep": "kept",
@@ -21,33 +20,8 @@ VERDICTS: dict[Verdict, str] = {
 }
 
 
-def number(value: float, digits: int = 4) -> str:
-    """Rounded, with an exponent only for the very large and the very small."""
-    if not 1e-4 <= abs(value) < 1e15:
-        return f"{value + 0.0:.{digits}g}"
-    text = f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(max(0, round(seconds)), 60)
-    if minutes >= 48 * 60:
-        return plural(minutes // (24 * 60), "day")
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-
-
 def local_time(moment: str | datetime) -> str:
     return f"{(datetime.fromisoformat(moment) if isinstance(moment, str) else moment).astimezone():%Y-%m-%d %H:%M}"
-
-
-def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 or usd == 0 else f"${usd:.{1 - math.floor(math.log10(usd))}f}"
-
-
-def command_text(command: str | list[str]) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
 
 
 def metric_name(state: RunState) -> str:

@@ -8,7 +8,7 @@ from keepgain.store.files import Json
 from keepgain.study.models import ModelTable, model_table
 from keepgain.study.schedule import Schedule
 from keepgain.study.schema import Study
-from keepgain.workspace.shell import show
+from keepgain.wording import command_text
 
 DEFAULT_MINUTES = 30
 SPARE_MINUTES = 10
@@ -32,7 +32,7 @@ def _models(study: Study) -> list[ModelTable]:
 def _recipients(study: Study) -> list[str]:
     models = [f"{table.name} ({table.base_url or table.api})" for table in _models(study) if table.api != "local"]
     agents = [table.agent or "a coding agent" for table in study.proposer if table.kind == "agent"]
-    return sorted({*models, *agents, *([show(study.official.command)] if study.official else [])})
+    return sorted({*models, *agents, *([command_text(study.official.command)] if study.official else [])})
 
 
 def secrets(study: Study) -> list[str]:

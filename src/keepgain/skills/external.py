@@ -8,11 +8,11 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
-from keepgain.cases.case import some
 from keepgain.skills.dependencies import Run
 from keepgain.skills.document import lines
 from keepgain.skills.findings import EXTERNAL, Finding
 from keepgain.skills.target import Skill
+from keepgain.wording import some
 
 MAX_LINKS = 100
 _FENCE = re.compile(r"\s*(?:>\s*)?(`{3,}|~{3,})\s*([\w-]*)")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import Any
 
-from keepgain.cases.case import words
+from keepgain.cases.case import bare_words
 from keepgain.errors import InputError
 from keepgain.skills.plan import Check, CodeTest, Plan, Scenario, Trigger, input_of, parse_json, validated
 from keepgain.skills.target import Skill, is_test
@@ -21,7 +21,7 @@ def unique(name: str, taken: Collection[str]) -> str:
 
 
 def slug(text: str) -> str:
-    return "_".join(words(text.replace("_", " ")).split()[:8])[:60] or "check"
+    return "_".join(bare_words(text.replace("_", " ")).split()[:8])[:60] or "check"
 
 
 def with_check(checks: list[Check], new: Check, *, loosely: bool = True) -> str:
@@ -36,7 +36,7 @@ def with_check(checks: list[Check], new: Check, *, loosely: bool = True) -> str:
 
 
 def _alike(one: Check, other: Check) -> bool:
-    first, second = set(words(one.text).split()), set(words(other.text).split())
+    first, second = set(bare_words(one.text).split()), set(bare_words(other.text).split())
     same_kind = (one.forbids, one.regex) == (other.forbids, other.regex)
     return same_kind and (one.id == other.id or len(first & second) >= _ALIKE * len(first | second))
 

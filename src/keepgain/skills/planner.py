@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from keepgain.cases.case import clip, words
+from keepgain.cases.case import bare_words
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request, object_schema
 from keepgain.models.replies import listed_objects
@@ -14,7 +14,7 @@ from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Check, CodeTest, Plan
 from keepgain.skills.scan import redact
 from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.files import Json
-from keepgain.wording import plural
+from keepgain.wording import clip, plural
 
 SIZE = 48
 """Enough for 12 development, 12 validation and 24 held-out cases."""
@@ -121,10 +121,10 @@ class Planner:
 
     def _admit_check(self, draft: Json) -> bool:
         rule, text, literal = (str(draft.get(key) or "").strip() for key in ("source_rule", "text", "literal"))
-        quoted = f" {words(rule)} "
-        if not text or len(quoted) < 6 or quoted not in f" {words(redact(self.skill.instructions()))} ":
+        quoted = f" {bare_words(rule)} "
+        if not text or len(quoted) < 6 or quoted not in f" {bare_words(redact(self.skill.instructions()))} ":
             return False
-        sentence = next((sentence for sentence in self._sentences() if quoted in f" {words(sentence)} "), rule)
+        sentence = next((sentence for sentence in self._sentences() if quoted in f" {bare_words(sentence)} "), rule)
         check = Check(
             id=slug(str(draft.get("id") or text)),
             text=text,
@@ -212,7 +212,7 @@ class Planner:
         except InputError:
             return False
         runs_it = any(path.rpartition("/")[2].rpartition(".")[0] in test.command for path in self.skill.code)
-        known = any(words(input_of(test)) == words(input_of(other)) for other in self.plan.tests)
+        known = any(bare_words(input_of(test)) == bare_words(input_of(other)) for other in self.plan.tests)
         if known or not runs_it or is_destructive(test.command) or test.files.keys() & self.skill.files.keys():
             return False
         self.plan.tests.append(test)
@@ -238,5 +238,5 @@ def _unlike(known: Sequence[str]) -> str:
 
 
 def _alike(one: str, other: str) -> bool:
-    first, second = set(words(one).split()), set(words(other).split())
+    first, second = set(bare_words(one).split()), set(bare_words(other).split())
     return len(first & second) >= 0.9 * len(first | second)

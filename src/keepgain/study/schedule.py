@@ -9,14 +9,14 @@ from pydantic import AfterValidator, Field
 from keepgain.study.base import Names, Table
 
 
-def _plain(text: str) -> str:
+def _no_expression(text: str) -> str:
     if "${{" in text:
         raise ValueError("must not hold `${{`, which GitHub would evaluate")
     return text
 
 
 def valid_source(text: str) -> str:
-    location = re.sub(r"^keepgain(\[[\w, -]*\])?\s*@\s*", "", text := _plain(text).strip())
+    location = re.sub(r"^keepgain(\[[\w, -]*\])?\s*@\s*", "", text := _no_expression(text).strip())
     if not text.isprintable() or location.startswith("-") or not re.search(r"/|^\.|\.whl$|\.tar\.gz$", location):
         raise ValueError(
             "must say where keepgain comes from, since a package of that name on PyPI is not this one: "
@@ -39,11 +39,11 @@ class Schedule(Table):
 
     install: Annotated[str, AfterValidator(valid_source)] | None = None
     """Where the job gets keepgain, as pip takes it: `git+<URL>@<commit>`, a wheel's URL, or a path."""
-    setup: Annotated[Names, AfterValidator(lambda lines: [_plain(line) for line in lines])] = []
+    setup: Annotated[Names, AfterValidator(lambda lines: [_no_expression(line) for line in lines])] = []
     """Shell commands that install what the study needs on the runner. They get no secret."""
     secrets: Annotated[Names, AfterValidator(_secrets)] = []
     """Repository secrets that the run gets as variables, beyond its models' keys and `sandbox.pass_env`."""
-    runner: Annotated[Names, AfterValidator(lambda labels: [_plain(label) for label in labels])] = Field(
+    runner: Annotated[Names, AfterValidator(lambda labels: [_no_expression(label) for label in labels])] = Field(
         default=["ubuntu-latest"], min_length=1
     )
     """The runner's label, or labels."""

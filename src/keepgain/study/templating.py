@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from keepgain.errors import InputError
 from keepgain.study.place import read_text
+from keepgain.wording import abridge, fence
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -42,24 +43,6 @@ def render(name: str, folder: Path | None = None, /, **values: object) -> str:
         ) from None
 
 
-def fence(text: object) -> str:
-    """A code block that nothing in `text` can close."""
-    marks = "```"
-    while marks in str(text):
-        marks += "`" * len(marks)
-    return f"{marks}\n{str(text).rstrip()}\n{marks}"
-
-
-def clip(text: str, limit: int, *, head: float = 1.0) -> str:
-    """At most `limit` characters, the share `head` of them from the start and the rest from the end."""
-    if len(text) <= limit:
-        return text
-    mark = " […] "
-    room = max(limit - len(mark), 0)
-    start = int(room * head)
-    return f"{text[:start]}{mark}{text[len(text) - room + start :]}".strip()
-
-
 @lru_cache(maxsize=16)
 def _environment(folder: Path | None) -> "Environment":
     from jinja2 import FunctionLoader, StrictUndefined
@@ -75,5 +58,5 @@ def _environment(folder: Path | None) -> "Environment":
     environment = ImmutableSandboxedEnvironment(
         loader=FunctionLoader(load), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(fence=fence, clip=clip)
+    environment.filters.update(fence=fence, clip=abridge)
     return environment

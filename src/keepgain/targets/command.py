@@ -8,8 +8,8 @@ from keepgain.measures.cases.parts import Attempt, Context, Question, Target, ea
 from keepgain.models.reasoning import without_reasoning
 from keepgain.store.files import sha256
 from keepgain.study.cases import CaseTable
+from keepgain.wording import command_text
 from keepgain.workspace.checkout import Checkout
-from keepgain.workspace.shell import show
 
 
 class CommandTarget(Target):
@@ -18,7 +18,7 @@ class CommandTarget(Target):
         self._command, self._timeout, self.concurrency = table.command or "", table.timeout, table.concurrency
 
     def describe(self) -> str:
-        return show(self._command)
+        return command_text(self._command)
 
     def answer(self, questions: Sequence[Question]) -> list[Attempt]:
         commits = {question.draw.commit for question in questions}

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from keepgain.study.base import Command
 from keepgain.study.place import expand_home
 from keepgain.study.schema import Study
+from keepgain.wording import command_text
 from keepgain.workspace import withheld
 from keepgain.workspace.mounts import ROOT, TMP, Mounts
 from keepgain.workspace.sandbox import Role, Sandbox, View
-from keepgain.workspace.shell import show, words
+from keepgain.workspace.shell import command_words
 from keepgain.workspace.toolchains import SYSTEM, Toolchains, not_public, paths_in
 from keepgain.workspace.variables import NAME, SESSION, TOOLS
 
@@ -35,7 +36,7 @@ _AGENT_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 def sandbox_for(site: "Site") -> Sandbox:
     study = site.study
     keys = [name for table in study.models.values() if (name := getattr(table, "api_key_env", None))]
-    named = frozenset(name for command in candidate_commands(study) for name in NAME.findall(show(command)))
+    named = frozenset(name for command in candidate_commands(study) for name in NAME.findall(command_text(command)))
     mentions = cache(partial(_mentions, site))
     return Sandbox(study.sandbox, site.base, partial(_view, site), mentions, study.env, keys, named)
 
@@ -52,7 +53,7 @@ def _proposer_commands(study: Study) -> list[Command]:
 
 def _mentions(site: "Site") -> withheld.Mentions:
     """Search the scripts that commands name, wherever they lie, and then the baseline's files from the top down."""
-    named = [word for command in candidate_commands(site.study) for word in words(command)]
+    named = [word for command in candidate_commands(site.study) for word in command_words(command)]
     scripts = list(filter(os.path.isfile, site.shell.sandbox.paths(named)))
     files = sorted(site.files.keys() - site.private_files, key=lambda path: (path.count("/"), path))
     return withheld.find_mentions([*map(Path.resolve, scripts), *(site.base / path for path in files)])
@@ -109,9 +110,9 @@ def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:
 def _paths_named(commands: Iterable[Command]) -> list[Path]:
     found = []
     for command in commands:
-        parts = words(command)
+        parts = command_words(command)
         with suppress(ValueError):  # quotes that only a shell understands
-            parts += shlex.split(show(command))
+            parts += shlex.split(command_text(command))
         for word in parts:
             found += paths_in(str(expand_home(os.path.expandvars(word))))
     return found

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import secrets
-import shlex
 import signal
 import subprocess
 import sys
@@ -58,11 +57,7 @@ class Result:
         return f"exited with status {self.status}"
 
 
-def show(command: str | Sequence[str]) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
-
-
-def words(command: str | Sequence[str]) -> list[str]:
+def command_words(command: str | Sequence[str]) -> list[str]:
     """The words of a command that may name files."""
     return re.findall(r"""[^\s"'=;|&<>():`]+""", command) if isinstance(command, str) else list(command)
 

@@ -18,7 +18,7 @@ from keepgain.workspace.confinement import sandbox_for
 from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
 from keepgain.workspace.scope import Scope, patterns, within
 from keepgain.workspace.scratch import make_scratch, scratch_folder
-from keepgain.workspace.shell import Shell, words
+from keepgain.workspace.shell import Shell, command_words
 from keepgain.workspace.submodules import Submodule, Submodules, find_submodules
 from keepgain.workspace.versions import open_repo
 from keepgain.workspace.workdir import Views, Workdir
@@ -195,7 +195,7 @@ class Site:
     def _proposer_scripts(self) -> list[str]:
         """Uncommitted files that a proposer's command names, such as ./propose.sh."""
         commands = [getattr(table, "command", None) or [] for table in self.study.proposer]
-        names = [os.path.normpath(word) for command in commands for word in words(command)]
+        names = [os.path.normpath(word) for command in commands for word in command_words(command)]
         inside = [name for name in names if not name.startswith(("/", "..")) and not within(name, self.links)]
         inside = [name for name in inside if not within(name, self.scope.submodules)]
         return [name for name in inside if name not in self.files and os.path.isfile(self.base / name)]  # noqa: PTH113

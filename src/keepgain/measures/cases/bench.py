@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from keepgain.cases.case import Case, clip, quotes, words
+from keepgain.cases.case import Case, bare_words, quotes
 from keepgain.errors import Blocked
 from keepgain.measures.base import Job
 from keepgain.measures.cases.layout import Layout
@@ -12,6 +12,7 @@ from keepgain.measures.unscored import unscored_text
 from keepgain.referee.cases import FEWEST
 from keepgain.store.details import CheckDetail, SampleDetail
 from keepgain.store.records import Draw, Sample, Unscored
+from keepgain.wording import clip
 
 _KEPT_CHARS = 1_000
 """Of an answer or its feedback, in the ledger."""
@@ -41,7 +42,7 @@ class CaseBench:
         results: dict[Draw, Sample | Unscored] = {draw: self.target.audit(draw) for draw in job.draws if not draw.case}
         answered = [attempt for attempt in attempts if attempt.text is not None]
         commits = {attempt.question.draw.commit for attempt in answered}
-        versions = {commit: words("\n".join(self.context.texts.of(commit).values())) for commit in commits}
+        versions = {commit: bare_words("\n".join(self.context.texts.of(commit).values())) for commit in commits}
         for attempt, checks in zip(answered, self.grader.grade(answered) if answered else [], strict=True):
             draw = attempt.question.draw
             results[draw] = self._result(attempt, checks, versions[draw.commit])
@@ -56,7 +57,9 @@ class CaseBench:
             if check.score is None:
                 return Unscored.of(draw, check.basis, check.feedback)
         detail = attempt.detail | _graded(attempt, checks)
-        if Layout.of(self.context.state).cases[case.id].split == "development" and quotes(version, words(case.input)):
+        if Layout.of(self.context.state).cases[case.id].split == "development" and quotes(
+            version, bare_words(case.input)
+        ):
             detail["quoted"] = True
         return Sample(
             draw.side, draw.commit, score_of(checks), draw.seed, case.id, draw.repeat, attempt.seconds, detail

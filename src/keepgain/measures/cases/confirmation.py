@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Literal
 
-from keepgain.cases.case import Case, clip, some
+from keepgain.cases.case import Case
 from keepgain.measures.cases import must_have
 from keepgain.measures.cases.layout import TIE, Layout, lost_answers, of_side, points, scores
 from keepgain.referee.cases import FEWEST, Interval, gain_interval, likely_gain, score_interval, unit_means
 from keepgain.store.details import LabelScores, MovedCase, OutcomeDetail, Score
 from keepgain.store.records import Draw, Outcome, Sample
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import clip, plural, some
 
 _SIDES = ("best", "candidate")
 NO_LABEL = "(no label)"

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from keepgain.cases.case import Case, clip, some
+from keepgain.cases.case import Case
 from keepgain.measures.cases.layout import TIE, Layout, of_side
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import clip, plural, some
 
 _FAILURES_SHOWN, _PASSES_SHOWN, _EXPERIMENTS_SHOWN = 16, 4, 5
 

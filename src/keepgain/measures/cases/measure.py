@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import final
 
-from keepgain.cases.case import Case, CaseSet, some
+from keepgain.cases.case import Case, CaseSet
 from keepgain.cases.exposure import RECORD, Exposure
 from keepgain.cases.splits import Splits, WantedSizes, divide
 from keepgain.errors import InputError
@@ -32,6 +32,7 @@ from keepgain.referee.cases import score_interval, unit_means
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
+from keepgain.wording import some
 from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from keepgain.cases.case import some
 from keepgain.measures.cases import must_have
 from keepgain.measures.cases.layout import TIE, Layout, points, scores
 from keepgain.measures.cases.rule import Effort, Rule, Steps
@@ -15,7 +14,7 @@ from keepgain.referee.cases import unit_means
 from keepgain.referee.cases_race import Standing, order, standing
 from keepgain.store.records import Decision, Experiment
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import plural, some
 
 PROBE = 12
 """Development cases that every candidate answers, so that the proposer learns what even a dropped edit moved."""

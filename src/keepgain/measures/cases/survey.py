@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from keepgain.cases.case import Case, CaseSet, Split, clip
+from keepgain.cases.case import Case, CaseSet, Split
 from keepgain.cases.splits import Splits, WantedSizes
 from keepgain.errors import Blocked, InputError
 from keepgain.measures import cost
@@ -14,7 +14,7 @@ from keepgain.measures.cases.rule import Effort
 from keepgain.measures.cost import KEPT_BASIS, Cost
 from keepgain.referee.cases import FEWEST, likely_gain, smallest_gain
 from keepgain.study.schema import Budget, Study
-from keepgain.wording import plural
+from keepgain.wording import clip, plural
 
 Rows = list[tuple[str, str]]
 

@@ -3,9 +3,9 @@
 import posixpath
 from functools import cached_property
 
-from keepgain.cases.case import some
 from keepgain.errors import InputError
 from keepgain.guards.size import editable_texts
+from keepgain.wording import some
 from keepgain.workspace.site import Site
 
 

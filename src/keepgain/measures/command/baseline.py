@@ -24,7 +24,7 @@ from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Draw, Sample
 from keepgain.study.command import CommandTable
 from keepgain.study.schema import Study
-from keepgain.workspace.shell import words
+from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 T = TypeVar("T")
@@ -145,7 +145,7 @@ def _look(site: Site, table: CommandTable, bench: CommandBench, commit: str) -> 
 
 def baseline_error(site: Site, table: CommandTable, failure: Failure) -> InputError:
     commands = [table.command, table.build, table.confirm_command, *(check.command for check in site.study.checks)]
-    named = {word.removeprefix("./") for command in commands for word in words(command or "")}
+    named = {word.removeprefix("./") for command in commands for word in command_words(command or "")}
     tops = {path.partition("/")[0] for path in site.files} | {name.partition("/")[0] for name in site.links}
     here = sorted(name for name in named if name and name[0] != "/" and (site.base / name).exists())
     missing = [name for name in here if name not in site.files and name.partition("/")[0] not in tops | {".", ".."}]

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from keepgain.errors import InputError
 from keepgain.measures.copies import Copies
 from keepgain.study.base import Command
-from keepgain.workspace.shell import words
+from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 _TRACES = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py", "*.dist-info/direct_url.json")
@@ -45,7 +45,7 @@ def _traces(site: Site, command: Command) -> Iterator[str]:
         return place.is_relative_to(site.repo.top) and holds
 
     environment = site.shell.sandbox.environment("candidate", Path("/nowhere"))
-    for word in (*words(command), *environment.get("PYTHONPATH", "").split(os.pathsep)):
+    for word in (*command_words(command), *environment.get("PYTHONPATH", "").split(os.pathsep)):
         if word.startswith("/") and owners(word):
             yield f"the path {word}"
     for packages in _site_packages(site, command, environment.get("PATH", "")):
@@ -60,7 +60,9 @@ def _traces(site: Site, command: Command) -> Iterator[str]:
 
 
 def _site_packages(site: Site, command: Command, search: str) -> set[Path]:
-    programs = [shutil.which(site.base / word) or shutil.which(word, path=search) for word in words(command)[:20]]
+    programs = [
+        shutil.which(site.base / word) or shutil.which(word, path=search) for word in command_words(command)[:20]
+    ]
     programs += [shutil.which(name, path=search) for name in ("python", "python3")]
     prefixes = {Path(program).parent.parent for program in programs if program}
     prefixes |= {*site.links.values(), Path.home() / ".local", Path("/usr/local")}

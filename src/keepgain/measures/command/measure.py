@@ -20,8 +20,7 @@ from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.study.command import CommandTable
-from keepgain.wording import plural
-from keepgain.workspace.shell import show
+from keepgain.wording import command_text, plural
 from keepgain.workspace.site import Site
 
 
@@ -68,7 +67,9 @@ class CommandMeasure(Measure):
         return CommandBench(self.site, self.table, state.setup, slot)
 
     def metered(self, bench: Bench, state: RunState) -> Bench:
-        return PaidBench(self.site, bench, show(self.table.command), self.table.usd) if self.table.usd else bench
+        return (
+            PaidBench(self.site, bench, command_text(self.table.command), self.table.usd) if self.table.usd else bench
+        )
 
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
         setup, study = state.setup, self.site.study

@@ -9,7 +9,8 @@ from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.scale import shown
 from keepgain.store.files import Json
 from keepgain.study.command import CommandTable
-from keepgain.workspace.shell import show, words
+from keepgain.wording import command_text
+from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 _PAID_BASELINE, _PAID_CONFIRMATION = 3, 8
@@ -19,10 +20,10 @@ _PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequ
 
 def describe(site: Site, table: CommandTable, setup: Json, found: Json) -> Survey:
     rows = [
-        ("Metric command", show(table.command)),
+        ("Metric command", command_text(table.command)),
         ("Metric extraction", _extraction(table)),
         ("Direction", f"{table.direction} is better"),
-        *([("Build", show(table.build))] if table.build else []),
+        *([("Build", command_text(table.build))] if table.build else []),
         *(("Limit", f"{name}: {limits}") for name in table.secondary if (limits := _limits(table, name))),
     ]
     simpler = "a change that removes code at no loss is kept" if site.study.referee.simplicity else "off"
@@ -37,7 +38,7 @@ def describe(site: Site, table: CommandTable, setup: Json, found: Json) -> Surve
     values = setup["values"]
     score, exact = f"{calibration.score:.6g} {setup['unit']}".strip(), calibration.rule == "exact"
     derived = "" if calibration.stated else ", derived from the noise"
-    fresh = f"`{show(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
+    fresh = f"`{command_text(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
     rows += [
         ("Baseline", f"{score} (from {len(values)} measurements, {min(values):.6g} to {max(values):.6g})"),
         ("Noise", "none" if exact else f"{shown(calibration, calibration.noise)} a measurement"),
@@ -77,7 +78,7 @@ def _limits(table: CommandTable, name: str) -> str:
 
 def _warnings(site: Site, table: CommandTable, found: Json) -> list[str]:
     commands = [table.command, table.confirm_command or "", *(check.command for check in site.study.checks)]
-    named = dict.fromkeys(word.removeprefix("./") for command in commands for word in words(command))
+    named = dict.fromkeys(word.removeprefix("./") for command in commands for word in command_words(command))
     scripts = [name for name in named if name in site.files and site.scope.editable(name)]
     warnings = []
     if scripts:
@@ -94,7 +95,7 @@ def _warnings(site: Site, table: CommandTable, found: Json) -> list[str]:
 
 
 def _gaming(site: Site, table: CommandTable) -> list[tuple[str, str]]:
-    checks = ", ".join(f"`{show(check.command)}`" for check in site.study.checks)
+    checks = ", ".join(f"`{command_text(check.command)}`" for check in site.study.checks)
     unchecked = "NOT BLOCKED, unless the score is implausible. Add [[checks]]"
     seed = "a new $KEEPGAIN_SEED for each pair, if the command uses it; a `confirm_command` on other inputs is stronger"
     return [

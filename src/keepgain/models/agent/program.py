@@ -19,7 +19,7 @@ from keepgain.models.agent.presets import PRESETS, Access, Start
 from keepgain.models.base import Reply
 from keepgain.store.files import Json
 from keepgain.store.receipts import NotSent
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.shell import Result
 from keepgain.workspace.site import Site
@@ -136,7 +136,7 @@ def judge(payload: Json, *, edited: bool = False) -> Reply:
     if report.ended and report.error is None and payload["failure"] is None:
         return _billed("answer", report, "")
     said = report.error or f"it {payload['failure'] or 'gave no closing report'}. {_gist(payload['output'])}"
-    reason = clip(" ".join(said.split()), 400).rstrip(".")
+    reason = abridge(" ".join(said.split()), 400).rstrip(".")
     if edited:
         return _billed("unusable", report, reason)
     wait = None
@@ -176,4 +176,4 @@ def _gist(output: str) -> str:
 
 
 def _short(value: object) -> str:
-    return clip(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 8000, head=0.7)
+    return abridge(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 8000, head=0.7)

@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from keepgain.cases.case import some
 from keepgain.cases.exposure import Exposure
 from keepgain.errors import Blocked
 from keepgain.presets.kit.folder import Kit
 from keepgain.store.files import Json, write_json
 from keepgain.store.layout import StateFolder
 from keepgain.study.kit import CASES, SKILL
+from keepgain.wording import some
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,12 @@ class History:
         rows = kit.binding["allProvenance"]
         if stale := self.exposure.stale(rows):
             raise Blocked(
-                f"{_some(stale)} cannot be held out: an earlier run exposed the same source, group or input. "
+                f"{_named(stale)} cannot be held out: an earlier run exposed the same source, group or input. "
                 f"Replace them in {CASES} with {len(stale)} fresh held-out cases."
             )
         if leaked := self.exposure.leaked(rows):
             raise Blocked(
-                f"{_some(leaked)} cannot enter development: an earlier run held out the same source, group or input. "
+                f"{_named(leaked)} cannot enter development: an earlier run held out the same source, group or input. "
                 f"Remove or replace them in {CASES}."
             )
 
@@ -71,5 +71,5 @@ class History:
         write_json(self.folder.summary, self.state | fields)
 
 
-def _some(rows: list[Json]) -> str:
+def _named(rows: list[Json]) -> str:
     return f"Case{'s' * (len(rows) > 1)} {some([row['caseId'] for row in rows])}"

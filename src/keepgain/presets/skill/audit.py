@@ -16,7 +16,7 @@ from keepgain.skills.target import Skill, read_skill, write_files
 from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 
 FLAKY_REPEATS = 3
 _STREAM = 1_000_000
@@ -72,8 +72,8 @@ class Auditor:
         faults = [result.failure()] if result.limit else test.faults(result.status, stdout, stderr)
         return faults, {
             "exit_code": result.status,
-            "stdout": redact(clip(stdout, 1_000, head=0.5)),
-            "stderr": redact(clip(stderr, 1_000, head=0.0)),
+            "stdout": redact(abridge(stdout, 1_000, head=0.5)),
+            "stderr": redact(abridge(stderr, 1_000, head=0.0)),
         }
 
     @cached_property

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from keepgain.cases.case import clip, words
+from keepgain.cases.case import bare_words
 from keepgain.measures.cases.layout import TIE, Layout, lost_answers
 from keepgain.presets.skill.results import SkillTerms, findings_of, first_answers, unstable
 from keepgain.skills.findings import COMPOSITIONS, DEPENDENCIES, EXTERNAL, MANDATORY, Finding
@@ -13,7 +13,7 @@ from keepgain.skills.plan import CodeTest, Plan, Scenario, Trigger
 from keepgain.skills.target import skill_at
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import clip, plural
 from keepgain.workspace.git import Repo
 
 INVALID = "benchmark_invalid"
@@ -110,7 +110,7 @@ def invalidity(state: RunState, repo: Repo) -> str | None:
         claim = _CLAIM.search(experiment.hypothesis)
         if claim and claim[1] in layout.ids("development"):
             for path, text in skill_at(repo, state.baseline, terms.location, terms.name).texts.items():
-                if len(words(claim[2])) >= 10 and words(claim[2]) in words(text):
+                if len(bare_words(claim[2])) >= 10 and bare_words(claim[2]) in bare_words(text):
                     quote = claim[2].strip("\"'` ")
                     return f'experiment {experiment.n} reports that {claim[1]} contradicts {path}: "{quote}"'
     return None

@@ -23,8 +23,8 @@ from keepgain.store.details import SampleDetail
 from keepgain.store.files import sha256
 from keepgain.store.records import WRITTEN_OFF, Draw, Sample
 from keepgain.study.models import model_table
-from keepgain.study.templating import clip, fence
 from keepgain.targets.model import ModelTarget
+from keepgain.wording import abridge, fence
 
 ANSWER_CHARS = 1_500
 """The length of a likely answer."""
@@ -106,7 +106,7 @@ class SkillModel(ModelTarget):
     def attempt(self, question: Question, answer: Answer) -> Attempt:
         if isinstance(self.subject.items[question.case.id], Trigger):
             return _attempt(question, LOADED if answer.value["label"] == _LOAD else NOT_LOADED, "", answer.receipt)
-        return _attempt(question, clip(answer.text, MAX_TRANSCRIPT, head=0.5), "", answer.receipt)
+        return _attempt(question, abridge(answer.text, MAX_TRANSCRIPT, head=0.5), "", answer.receipt)
 
 
 class SkillAgent(Target):
@@ -140,7 +140,7 @@ class SkillAgent(Target):
         blind, loaded = _without_skill(run, skill)
         if isinstance(item, Trigger):
             return _attempt(question, LOADED if loaded else NOT_LOADED, "", run.receipt)
-        trace = clip(blind.transcript() + _shown(written, _MAX_RESULT, "The agent wrote "), MAX_TRANSCRIPT, head=0.5)
+        trace = abridge(blind.transcript() + _shown(written, _MAX_RESULT, "The agent wrote "), MAX_TRANSCRIPT, head=0.5)
         return replace(_attempt(question, run.text, trace, run.receipt), key=key)
 
 
@@ -162,7 +162,7 @@ def _key(question: Question, follower: SkillModel | SkillAgent) -> str:
 
 def _attempt(question: Question, text: str, trace: str, receipt: int) -> Attempt:
     transcript = trace or text
-    detail = SampleDetail(transcript=redact(clip(transcript, 2_000, head=0.5)), receipt=receipt)
+    detail = SampleDetail(transcript=redact(abridge(transcript, 2_000, head=0.5)), receipt=receipt)
     detail["orders"] = any(map(gives_orders, transcript.split("\n")))
     return Attempt(question, text, trace=trace, detail=detail)
 
@@ -176,7 +176,7 @@ def _without_skill(run: AgentRun, skill: Skill) -> tuple[AgentRun, bool]:
         if "result" in step:
             text = str(step["result"])
             quotes_skill = sum(rule in text for rule in rules) >= max(1, min(3, len(rules)))
-            step = {"result": "(the skill's text)" if quotes_skill else clip(text, _MAX_RESULT, head=0.5)}
+            step = {"result": "(the skill's text)" if quotes_skill else abridge(text, _MAX_RESULT, head=0.5)}
         elif "tool" in step:
             by_tool = "skill" in str(step["tool"]).lower() and skill.name in str(step["input"])
             loaded |= by_tool or bool(re.search(rf"(?i){re.escape(skill.name)}/skill\.md", str(step["input"])))
@@ -199,6 +199,6 @@ def _start(file: Path) -> bytes:
 def _shown(files: dict[str, bytes], limit: int, lead: str = "File ") -> str:
     texts = {name: lenient_text(data) for name, data in files.items()}
     return "".join(
-        f"\n\n{lead}{name}:\n{'(not text)' if text is None else fence(clip(text, limit))}"
+        f"\n\n{lead}{name}:\n{'(not text)' if text is None else fence(abridge(text, limit))}"
         for name, text in texts.items()
     )

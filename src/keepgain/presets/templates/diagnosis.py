@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from keepgain.archive.query import patch_kind, words
+from keepgain.archive.query import keywords, patch_kind
 from keepgain.archive.transfer import REGULATED
 from keepgain.presets.templates.corpus import PastRun
 from keepgain.store.records import Experiment
@@ -18,7 +18,7 @@ def _dropped(run: PastRun) -> list[Experiment]:
 
 
 def _repeats(run: PastRun) -> int:
-    ideas = [words(each.hypothesis) for each in _dropped(run)]
+    ideas = [keywords(each.hypothesis) for each in _dropped(run)]
     return sum(
         any(len(idea & earlier) > 0.7 * len(idea | earlier) for earlier in ideas[max(0, i - 50) : i])
         for i, idea in enumerate(ideas)
@@ -33,8 +33,8 @@ def _same_cause(run: PastRun) -> int:
 
 def _hints_unused(run: PastRun) -> int:
     ideas = re.findall(r"Reusable idea: (.*)", (run.brief_values(1) or {}).get("hints", ""))
-    hinted = words(" ".join(ideas))
-    return int(bool(hinted) and all(len(hinted & words(each.hypothesis)) < 2 for each in run.decided))
+    hinted = keywords(" ".join(ideas))
+    return int(bool(hinted) and all(len(hinted & keywords(each.hypothesis)) < 2 for each in run.decided))
 
 
 def _judged_keeps(run: PastRun) -> int:
@@ -43,7 +43,9 @@ def _judged_keeps(run: PastRun) -> int:
 
 def _regulated(run: PastRun) -> bool:
     study = run.state.study
-    return not REGULATED.isdisjoint(words(" ".join([study.get("goal", ""), *study.get("archive", {}).get("tags", [])])))
+    return not REGULATED.isdisjoint(
+        keywords(" ".join([study.get("goal", ""), *study.get("archive", {}).get("tags", [])]))
+    )
 
 
 FAULTS: dict[str, tuple[str, Callable[[PastRun], int]]] = {

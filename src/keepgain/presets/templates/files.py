@@ -10,7 +10,7 @@ from keepgain.store.files import Json, write_bytes, write_json
 from keepgain.store.layout import StateFolder
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.study.templating import fence
+from keepgain.wording import fence
 from keepgain.workspace.site import Site
 
 _VERSION = {"schema_version": "1"}

@@ -5,7 +5,7 @@ import re
 from keepgain.proposers.base import Proposal, Task
 from keepgain.store.files import Json
 from keepgain.store.ideas import FROM_LEDGER, read_ideas
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.site import Site
 
 
@@ -26,6 +26,8 @@ def proposal_from(task: Task, text: str, changed: list[str], data: Json) -> Prop
     """A repair keeps the hypothesis of the change that it mends."""
     earlier = task.state.experiment(task.n) if task.repair else None
     said = labelled(text, "hypothesis")[-1:] or [f"change {', '.join(changed[:3]) or 'nothing'}"]
-    ideas = [clip(idea, 200) for idea in labelled(text, "idea")[:5]] or (earlier.data.get("ideas") if earlier else None)
-    hypothesis = (earlier and earlier.hypothesis) or clip(said[0], 300)
+    ideas = [abridge(idea, 200) for idea in labelled(text, "idea")[:5]] or (
+        earlier.data.get("ideas") if earlier else None
+    )
+    hypothesis = (earlier and earlier.hypothesis) or abridge(said[0], 300)
     return Proposal(hypothesis, data | ({"ideas": ideas} if ideas else {}))

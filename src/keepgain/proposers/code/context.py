@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keepgain.models.agent.files import stamps
-from keepgain.study.templating import clip
+from keepgain.wording import abridge
 from keepgain.workspace.scope import Scope
 
 CHARS_PER_TOKEN = 3.5
@@ -66,7 +66,7 @@ class Sources:
             text = self.texts[path]
             line = f"{path} ({len(text) / CHARS_PER_TOKEN:.0f}{'' if self._scope.editable(path) else ', read-only'})"
             if (spare := min(share - len(line), 400)) > 20:
-                line += " " + clip(", ".join(dict.fromkeys(_DEFINITION.findall(text))), spare - 2)
+                line += " " + abridge(", ".join(dict.fromkeys(_DEFINITION.findall(text))), spare - 2)
             if (room := room - len(line) - 1) < 0:
                 return "\n".join([*lines, f"and {len(order) - len(lines)} more"])
             lines.append(line.rstrip())

@@ -14,8 +14,9 @@ from keepgain.proposers.code.context import CHARS_PER_TOKEN, Sources, text_of
 from keepgain.proposers.fitting import ask_fitted, fitted
 from keepgain.proposers.writer import writer_of
 from keepgain.study.proposers import ModelProposer
-from keepgain.study.templating import clip, overrides, render
-from keepgain.workspace.shell import words
+from keepgain.study.templating import overrides, render
+from keepgain.wording import abridge
+from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 ATTEMPTS = 3
@@ -42,7 +43,9 @@ class CodeEdits:
         )
 
     def propose(self, task: Task) -> Proposal:
-        sources = Sources(task.workdir, self.site.scope, words(getattr(self.site.study.measure, "command", None) or []))
+        sources = Sources(
+            task.workdir, self.site.scope, command_words(getattr(self.site.study.measure, "command", None) or [])
+        )
         receipts: list[int] = []
         chosen, plan = self._choose(task, sources, receipts)
         problem = reply = ""
@@ -83,7 +86,7 @@ class CodeEdits:
         text = answer.text if answer.ok else ""
         named = (line.partition(" (")[0].strip("`*\"' ").removeprefix("./") for line in labelled(text, "file"))
         wanted = [path for path in dict.fromkeys(named) if path in sources.texts]
-        plan = clip(" ".join(labelled(text, "plan")), 1000)
+        plan = abridge(" ".join(labelled(text, "plan")), 1000)
         return wanted or sources.leading(sources.ranked(text) if text else order, room), plan
 
     def _fitted(self, task: Task, sources: Sources) -> tuple[str, int]:
@@ -105,9 +108,9 @@ class CodeEdits:
             "code_files.md.j2",
             brief=f"{brief}\nYour plan: {plan}\n" if plan else brief,
             files=sources.show(chosen, plan + reply or task.brief, room),
-            others=clip(", ".join(others), min(2000, room // 4)),
+            others=abridge(", ".join(others), min(2000, room // 4)),
             problem=problem,
-            reply=clip(reply, room // 4),
+            reply=abridge(reply, room // 4),
         )
         system = self._render("code_edit.md.j2", wants_ideas=wants_ideas(self.site))
         return self._request(task, f"edit-{attempt}", system, prompt)

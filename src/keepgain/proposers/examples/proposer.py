@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from keepgain.cases.case import some
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.proposers.base import Exhausted, Proposal, Task
@@ -21,7 +20,7 @@ from keepgain.proposers.text.file import TextFile
 from keepgain.proposers.text.rivals import Rival, rivals, score_of
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ExamplesProposer
-from keepgain.wording import plural
+from keepgain.wording import plural, some
 from keepgain.workspace.site import Site
 
 _PER_LABEL = 2

@@ -28,7 +28,8 @@ from keepgain.proposers.writer import writer_of
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ModelProposer
-from keepgain.study.templating import clip, overrides, render
+from keepgain.study.templating import overrides, render
+from keepgain.wording import abridge
 from keepgain.workspace.site import Site
 
 Texts = Mapping[str, str]
@@ -94,7 +95,7 @@ class TextEdits:
             first = None if numbers in done else self._carried(task, one, best)
             both = first and self._carried(task, other, first)
             if both and both != self._carried(task, other, best) and _size(both) <= development.max_chars:
-                said = " + ".join(clip(task.state.experiment(n).hypothesis, 100) for n in numbers)
+                said = " + ".join(abridge(task.state.experiment(n).hypothesis, 100) for n in numbers)
                 return both, Proposal(
                     f"Combine experiments {numbers[0]} and {numbers[1]}: {said}", {"combines": numbers}
                 )
@@ -146,7 +147,7 @@ class TextEdits:
             "text_edit.md.j2",
             overrides(self.site.study, self.site.base),
             brief=brief,
-            files={path: clip(text, room // len(start.texts), head=0.5) for path, text in start.texts.items()},
+            files={path: abridge(text, room // len(start.texts), head=0.5) for path, text in start.texts.items()},
             rival=start.rival and _shown(start.rival),
             wants_ideas=ideas,
             problem=problem,
@@ -181,10 +182,10 @@ def replaced(text: str, old: str, new: str) -> str:
         )
     if not spans:
         raise BadEdit(
-            f'"old" ({clip(old, 80)!r}) is not in the text. Copy it exactly, or leave it "" to add a passage.'
+            f'"old" ({abridge(old, 80)!r}) is not in the text. Copy it exactly, or leave it "" to add a passage.'
         )
     if len(spans) > 1:
-        raise BadEdit(f'"old" ({clip(old, 80)!r}) occurs {len(spans)} times. Quote more of the text.')
+        raise BadEdit(f'"old" ({abridge(old, 80)!r}) occurs {len(spans)} times. Quote more of the text.')
     return text[: spans[0][0]] + new + text[spans[0][1] :]
 
 
@@ -202,13 +203,13 @@ def _applied(edit: Json, texts: Texts, max_chars: int) -> Texts:
 def _proposal(task: Task, edit: Json, rival: Rival | None, receipts: list[int]) -> Proposal:
     earlier = task.state.experiment(task.n).hypothesis if task.repair else ""
     said = next(filter(str.strip, (earlier, edit["hypothesis"], edit["new"], f"Remove: {edit['old']}")))
-    data: Json = {"receipts": receipts, "diagnosis": clip(edit["diagnosis"], 600)}
-    if ideas := [clip(" ".join(idea.split()), 200) for idea in edit.get("ideas", [])[:3] if idea.strip()]:
+    data: Json = {"receipts": receipts, "diagnosis": abridge(edit["diagnosis"], 600)}
+    if ideas := [abridge(" ".join(idea.split()), 200) for idea in edit.get("ideas", [])[:3] if idea.strip()]:
         data["ideas"] = ideas
     if rival:
         data["builds_on"] = rival.experiment.n
         said = f"{said.rstrip('. ')} (on top of experiment {rival.experiment.n})"
-    return Proposal(clip(" ".join(said.split()), 300, head=0.85), data)
+    return Proposal(abridge(" ".join(said.split()), 300, head=0.85), data)
 
 
 def _schema(paths: list[str], ideas: bool) -> Json:
@@ -219,7 +220,7 @@ def _schema(paths: list[str], ideas: bool) -> Json:
 
 def _shown(rival: Rival) -> dict[str, object]:
     def lines(cases: list[Case]) -> list[str]:
-        shown = ({"input": clip(case.input, 300), "expected": clip(case.expected, 200)} for case in cases)
+        shown = ({"input": abridge(case.input, 300), "expected": abridge(case.expected, 200)} for case in cases)
         return [json.dumps(case, ensure_ascii=False) for case in islice(shown, _CASES_SHOWN)]
 
     experiment = rival.experiment

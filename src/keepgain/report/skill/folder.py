@@ -26,7 +26,7 @@ from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.study.models import model_table
-from keepgain.study.templating import fence
+from keepgain.wording import fence
 from keepgain.workspace.site import Site
 
 _SPLITS: dict[str, Split] = {"dev": "development", "holdout": "validation"}

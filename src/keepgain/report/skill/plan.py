@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from keepgain.cases.case import clip
 from keepgain.report.text import one_line
 from keepgain.skills.review import Review
 from keepgain.skills.target import Skill
 from keepgain.store.files import Json
-from keepgain.wording import plural
+from keepgain.wording import clip, plural
 
 if TYPE_CHECKING:
     from keepgain.skills.plan import Plan

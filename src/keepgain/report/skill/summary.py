@@ -3,6 +3,7 @@
 from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Outcome
+from keepgain.wording import first_few
 
 _SHOWN = 8
 
@@ -20,10 +21,10 @@ def rows(outcome: Outcome | None) -> list[tuple[str, str]]:
         ("Target", [f"{skill['mode']}, evaluated by: {skill['evaluator']}"]),
         ("Must-Haves", _change(skill, "must_have_pass_rate")),
         ("All checks", _change(skill, "total_pass_rate")),
-        ("Regressions", _some(regressions)),
-        ("Mended", _some(skill["mended"])),
-        ("Still there", _some(skill["findings_after"])),
-        ("Not verified", _some(skill["unverified"])),
+        ("Regressions", first_few(regressions, _SHOWN)),
+        ("Mended", first_few(skill["mended"], _SHOWN)),
+        ("Still there", first_few(skill["findings_after"], _SHOWN)),
+        ("Not verified", first_few(skill["unverified"], _SHOWN)),
     ]
     return [(label, one_line(line)) for label, lines in listed for line in lines]
 
@@ -38,7 +39,3 @@ def render(outcome: Outcome | None) -> str:
 def _change(skill: Json, key: str) -> list[str]:
     rates = [f"{skill[side][key]:.0%}" for side in ("baseline", "best") if skill[side][key] is not None]
     return [f"{' -> '.join(dict.fromkeys(rates))} pass"] if rates else []
-
-
-def _some(lines: list[str]) -> list[str]:
-    return lines[:_SHOWN] + [f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)

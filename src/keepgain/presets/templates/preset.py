@@ -37,6 +37,7 @@ from keepgain.store.records import Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.study.meta import TemplatesTable
+from keepgain.study.place import expand_home
 from keepgain.workspace.site import Site
 
 _GAMING = [
@@ -96,7 +97,8 @@ class TemplatesPreset(CaseMeasure):
         return self._briefs[terms.fingerprint]
 
     def private_files(self) -> list[str]:
-        return [self.site.relative(folder) for folder in state_folders(self.site.base, self.table.runs)]
+        present = [name for name in self.table.runs if (self.site.base / expand_home(name)).is_dir()]
+        return [self.site.relative(folder) for folder in state_folders(self.site.base, present)]
 
     def own_files(self) -> list[str]:
         return []

@@ -106,7 +106,7 @@ def _whitespace_only(site: "Site", state: RunState) -> bool:
 
 
 def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> Record:
-    metric, direction = state.setup.get("metric") or "score", state.setup.get("direction", "higher")
+    metric, direction = state.terms.metric, state.terms.direction
     summary = "; ".join(abridge(each.hypothesis, 200) for each in _lessons(state))
     limited = bool(outcome.notes) or query.evaluator_type in ("llm_judge", "scalar_rubric")
     problem = f"Diagnosed as {', '.join(query.failure_mode_tags)}." if query.failure_mode_tags else ""

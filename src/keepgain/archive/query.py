@@ -50,7 +50,7 @@ _PATCH_KINDS = {
         "test-harness-fix": r"tests?|harness|fixtures?",
     },
 }
-_GRADERS = {"regex": "regex", "json": "parser", "number": "parser"}
+_EVALUATORS = {"judge": "llm_judge", "regex": "regex", "json": "parser", "number": "parser"}
 _FILLER = frozenset(["a", "an", "and", "are", "be", "for", "in", "is", "it", "of", "on", "or", "the", "to", "when"])
 
 
@@ -70,26 +70,24 @@ class Query:
 
 
 def describe(site: "Site", state: RunState, diagnosis: str = "") -> Query:
-    """A measure may correct the guesses with `setup["archive"]`. The diagnosis yields tags, and is never stored."""
-    from keepgain.study.schema import measure_kind
-
-    study, setup = site.study, state.setup
-    own, kind = setup.get("archive", {}), measure_kind(study.measure)
-    metric, direction = slug(str(setup.get("metric") or "score")), setup.get("direction", "higher")
-    grader = getattr(study.measure, "grader", "")
-    evaluator = "llm_judge" if kind == "skill" else _GRADERS.get(grader, "deterministic")
-    modes = _matching(_FAILURE_MODES, "\n".join([study.goal, metric.replace("-", " "), grader, diagnosis]))
-    if kind == "command" and not modes:
-        modes = [f"{'high' if direction == 'lower' else 'low'}-{metric}"]
-    name = Path(site.base, getattr(study.measure, "skill", ".")).resolve().stem
+    """Describe the run. `Terms.archive` overrides the guesses. The diagnosis yields tags, and is never stored."""
+    study, table, own = site.study, site.study.measure, state.terms.archive
+    metric, direction = slug(state.terms.metric), state.terms.direction
+    modes = _matching(_FAILURE_MODES, "\n".join([study.goal, metric.replace("-", " "), table.grading(), diagnosis]))
+    languages = []
+    if table.target_type == "code":
+        modes = modes or [f"{'high' if direction == 'lower' else 'low'}-{metric}"]
+        languages = _languages(site, state)
+    name = Path(site.base, table.subject() or ".").resolve().stem
+    if not table.subject() and site.place.name != "default":
+        name += f"-{site.place.name}"
     frozen = [state.study.get("measure"), state.study.get("checks"), state.binding]
     return Query(
-        target_slug=own.get("target_slug")
-        or slug(name if kind == "skill" or site.place.name == "default" else f"{name}-{site.place.name}"),
-        target_type=own.get("target_type", "code" if kind == "command" else "instruction"),
-        evaluator_type=own.get("evaluator_type", evaluator),
-        benchmark_fingerprint=f"{kind}/{metric}/{direction}:{sha256(canonical(frozen))}",
-        domain_tags=sorted({*map(slug, study.archive.tags), *own.get("domain_tags", _languages(site, state, kind))}),
+        target_slug=own.get("target_slug") or slug(name),
+        target_type=own.get("target_type", table.target_type),
+        evaluator_type=own.get("evaluator_type", _EVALUATORS.get(table.grading(), "deterministic")),
+        benchmark_fingerprint=f"{table.kind}/{metric}/{direction}:{sha256(canonical(frozen))}",
+        domain_tags=sorted({*map(slug, study.archive.tags), *own.get("domain_tags", languages)}),
         failure_mode_tags=sorted({*modes, *own.get("failure_mode_tags", ())}),
         patch_kinds=sorted({suited for mode in modes for suited in _SUITS.get(mode, ())}),
         facts=[fact for fact in (aim(metric, direction), study.goal, *study.constraints) if fact],
@@ -112,10 +110,8 @@ def _matching(patterns: Mapping[str, str], text: str) -> list[str]:
     return [name for name, pattern in patterns.items() if re.search(rf"(?<!\w)(?:{pattern})(?!\w)", text, re.I)]
 
 
-def _languages(site: "Site", state: RunState, kind: str) -> list[str]:
+def _languages(site: "Site", state: RunState) -> list[str]:
     """The commonest ending among a code study's editable files."""
-    if kind != "command":
-        return []
     files = site.files or site.repo.files(state.baseline)
     endings = Counter(PurePosixPath(path).suffix for path in files if site.scope.editable(path))
     return [slug(ending) for ending, _ in endings.most_common(1) if ending]

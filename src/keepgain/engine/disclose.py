@@ -9,7 +9,6 @@ import re
 
 from keepgain.measures.base import Failure
 from keepgain.store.records import Experiment
-from keepgain.study.skill import SkillTable
 from keepgain.wording import abridge
 from keepgain.workspace.site import Site
 
@@ -31,7 +30,7 @@ def safe_reason(site: Site, failure: Failure) -> str:
 
 def withholds_results(site: Site) -> bool:
     """Whether the measure's own account of a version is kept back: a skill can make its model recite a hidden file."""
-    return bool(site.study.hidden) and isinstance(site.study.measure, SkillTable)
+    return bool(site.study.hidden) and site.study.measure.version_acts
 
 
 def reason_of(site: Site, experiment: Experiment) -> str:

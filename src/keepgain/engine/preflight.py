@@ -7,9 +7,6 @@ from pathlib import Path
 from keepgain.errors import InputError
 from keepgain.measures.base import Failure, Measure
 from keepgain.measures.copies import Copies
-from keepgain.study.cases import CaseTable
-from keepgain.study.command import CommandTable
-from keepgain.study.skill import SkillTable
 from keepgain.wording import plural
 from keepgain.workspace import withheld
 from keepgain.workspace.confinement import candidate_commands
@@ -19,7 +16,7 @@ from keepgain.workspace.site import Site
 
 def withheld_row(site: Site) -> str:
     """For the plan: what the study's commands do not get. Empty if it has none."""
-    if not (candidate_commands(site.study) or isinstance(site.study.measure, SkillTable)):
+    if not (candidate_commands(site.study) or site.study.measure.version_acts):
         return ""
     sandbox = site.shell.sandbox
     text = f"{plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
@@ -33,10 +30,8 @@ def withheld_row(site: Site) -> str:
 
 def refuse_to_pay_blind(site: Site, measure: Measure, baseline: str) -> None:
     """Refuse a study that may need something withheld, if it would otherwise find that out after a paid step."""
-    table, sandbox = site.study.measure, site.shell.sandbox
-    paid_command = isinstance(table, CommandTable) and table.usd
-    grades_paid_answers = isinstance(table, CaseTable) and table.model and table.grade_command
-    if paid_command or grades_paid_answers:
+    sandbox = site.shell.sandbox
+    if site.study.measure.pays_before_commands():
         names, paths = withheld.mentioned(sandbox)
         names = [name for name in names if not sandbox.is_key(name)]  # a missing key fails aloud, and costs nothing
         problem = "The project mentions what its commands do not get, and only a paid step would show if they need it"

@@ -28,7 +28,7 @@ def _profile(site: Site, commit: str) -> str:
     copy.reset(commit)
     try:
         text = ""
-        for command in filter(None, (getattr(site.study.measure, "build", None), table.profile)):
+        for command in filter(None, (site.study.measure.build_command(), table.profile)):
             result = site.shell.run(command, copy.path, role="profiler", root=copy.root, timeout=table.profile_timeout)
             if not result.ok:
                 text = f"No profile: the command {result.failure()}.\n{result.tail(10)}"

@@ -6,10 +6,9 @@ from keepgain.models.http.anthropic import Messages
 from keepgain.models.http.openai import Chat, Responses
 from keepgain.models.http.provider import HttpProvider
 from keepgain.study.agent import AgentProposer
-from keepgain.study.kit import MODEL
 from keepgain.study.models import ModelTable, model_table
 from keepgain.study.proposers import ModelProposer
-from keepgain.study.schema import Study, measure_kind
+from keepgain.study.schema import Study
 
 _HTTP: dict[str, type[HttpProvider]] = {"responses": Responses, "chat": Chat, "anthropic": Messages}
 
@@ -30,16 +29,7 @@ class Role:
 
 def measuring_roles(study: Study) -> list[Role]:
     """The models that the measure calls."""
-    model = getattr(study.measure, "model", None)
-    by_kind: dict[str, dict[str, str | None]] = {
-        "command": {},
-        "cases": {"target": model},
-        "kit": {"target": MODEL},
-        "skill": {"target": model, "judge": getattr(study.measure, "judge", None) or model},
-        "templates": {"judge": model},
-    }
-    names = by_kind[measure_kind(study.measure)]
-    return [Role(role, name, model_table(study.models, name)) for role, name in names.items() if name]
+    return [Role(role, name, model_table(study.models, name)) for role, name in study.measure.roles().items()]
 
 
 def proposing_roles(study: Study) -> list[Role]:

@@ -1,10 +1,11 @@
 """Chooses a study's measure. All but a command's are presets of the one measure of cases."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from keepgain.measures.base import Measure
-from keepgain.study.schema import measure_kind
-from keepgain.workspace.site import Site
+if TYPE_CHECKING:  # `status` passes through here for a kit, and must import nothing slow
+    from keepgain.measures.base import Measure
+    from keepgain.workspace.site import Site
 
 _MEASURES = {
     "command": "keepgain.measures.command:CommandMeasure",
@@ -15,9 +16,9 @@ _MEASURES = {
 }
 
 
-def make_measure(site: Site) -> Measure:
+def make_measure(site: "Site") -> "Measure":
     """Make the measure, and tell the site's scope which files it keeps to itself."""
-    module, name = _MEASURES[measure_kind(site.study.measure)].split(":")
+    module, name = _MEASURES[site.study.measure.kind].split(":")
     measure: Measure = getattr(import_module(module), name)(site)
     site.scope.private += measure.private_files()
     return measure

@@ -108,7 +108,7 @@ def _ticks(low: float, high: float, count: int) -> list[float]:
 
 
 def _tick_text(state: RunState, value: float, span: float) -> str:
-    if state.setup.get("points"):
+    if state.terms.points:
         return f"{number(100 * value)}%" if value <= 1.0001 else ""
     return number(value, max(3, 3 + math.ceil(math.log10(abs(value or span) / span))))
 
@@ -153,12 +153,12 @@ def _range(
     """The interval of a gain, as scores around `score`."""
     if gain is None or low is None or high is None:
         return None
-    sign, unit = -1 if words.direction(state) == "lower" else 1, 1.0
-    if state.setup.get("relative"):
+    sign, unit = -1 if state.terms.direction == "lower" else 1, 1.0
+    if state.terms.relative:
         ratio = 1 + sign * gain
         unit = score / ratio if score > 0 < ratio else abs(words.baseline_score(state) or 1)
     worst, best = score + sign * unit * (low - gain), score + sign * unit * (high - gain)
-    return (max(worst, 0.0), min(best, 1.0)) if state.setup.get("points") else (worst, best)
+    return (max(worst, 0.0), min(best, 1.0)) if state.terms.points else (worst, best)
 
 
 def _tip(state: RunState, experiment: Experiment) -> str:
@@ -168,7 +168,7 @@ def _tip(state: RunState, experiment: Experiment) -> str:
 
 def _labels(state: RunState, frame: _Frame, letters: int) -> Iterator[str]:
     """The largest keeps first, each in the first free place, by preference on the empty side of the best line."""
-    side = 1 if words.direction(state) == "lower" else -1
+    side = 1 if state.terms.direction == "lower" else -1
     places = [(-9, 0), (-4, 15 * side), (6, 15 * side), (8, -15 * side), (-4, 30 * side), (6, 30 * side)]
     taken = _drawn(state, frame)
     for kept in sorted(state.kept, key=lambda item: -(words.gain_of(item) or 0))[:_MOST_LABELS]:

@@ -49,7 +49,7 @@ def _setup(view: View) -> Iterator[str]:
     rule = "median of N=5" if words.rule_of(state) == "margin" else f"the {words.rule_of(state)} rule"
     deadline = words.local_time(budget["deadline"]) if budget.get("deadline") else "none"
     no_cap = "none" if view.spend["calls"] else "0"
-    yield f"metric: {markdown(words.metric_name(state))}, {words.direction(state)} is better"
+    yield f"metric: {markdown(words.metric_name(state))}, {state.terms.direction} is better"
     yield f"grader: {grader}"
     yield f"harness: {code(harness(state))}  ({checks} + {rule})"
     yield f"submission: {grader}"

@@ -48,7 +48,7 @@ def experiment_line(state: RunState, experiment: Experiment) -> str:
 def seconds_left(state: RunState) -> float | None:
     """Until the outcome, at the pace so far; None where no limit and no pace tell."""
     moment = datetime.now(UTC)
-    confirming = float(state.setup.get("confirm_seconds") or 0)
+    confirming = state.terms.confirm_seconds
     if state.stop is not None:
         return confirming * (1 - len(state.confirmation) / len(state.plan)) if state.plan else confirming
     budget, spent = state.study.get("budget", {}), state.seconds(now())

@@ -140,7 +140,7 @@ def _facts(view: View, experiment: Experiment) -> str:
 
 
 def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) -> list[_Strip]:
-    if not samples or state.setup.get("points"):
+    if not samples or state.terms.points:
         return []
     low, high = min(sample.value for sample in samples), max(sample.value for sample in samples)
     strips = []

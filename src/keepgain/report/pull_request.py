@@ -18,7 +18,7 @@ def pull_request(view: View, repo: Repo) -> str:
     goal, notes = state.study.get("goal"), words.cautions(state)
     dropped = [experiment for experiment in state.experiments if experiment.verdict not in ("keep", None)]
     facts = [
-        f"- Measure: {code(clipped(harness(state), 300))}, {words.direction(state)} is better",
+        f"- Measure: {code(clipped(harness(state), 300))}, {state.terms.direction} is better",
         f"- Search: {words.tally(state)}, by the {words.rule_of(state)} rule",
         f"- Cost: {markdown(words.cost_text(state, view.spend))}",
         f"- Run {code(state.id)}, from {code(state.baseline[:7])} to {code(state.best[:7])}"

@@ -88,7 +88,7 @@ def result_lines(view: View) -> list[str]:
         f"**Status:** {_STATUS.get(view.standing, view.standing)}",
         f"**Branch:** {code(view.branch) if view.branch else 'none (a plain folder)'}",
         f"**Goal:** {markdown(study.get('goal') or 'improve ' + words.metric_name(state))}",
-        f"**Metric:** {code(harness(state))} using {code(_extraction(state))}; `{words.direction(state)}_is_better`",
+        f"**Metric:** {code(harness(state))} using {code(_extraction(state))}; `{state.terms.direction}_is_better`",
         f"**Scope:** {scope}; off-limits {off_limits}",
         "",
         *table(("Experiment", "Commit", "Metric", "Status", "Description"), rows),
@@ -131,7 +131,7 @@ def ranking_lines(view: View) -> list[str]:
         items = [f"- {_mention(experiment)}: {markdown(words.reason_of(experiment))}" for experiment in found]
         lines += ["", f"**{title}**", *(items or ["- none"])]
     officials = [note["score"] for note in state.noted("official") if note.get("score") is not None]
-    official = (min if words.direction(state) == "lower" else max)(officials, default=None)
+    official = (min if state.terms.direction == "lower" else max)(officials, default=None)
     return [
         *lines,
         "",
@@ -145,8 +145,8 @@ def relative_gains(state: RunState) -> dict[int, float]:
     gains, before = {}, words.baseline_score(state)
     for kept in state.kept:
         gain = words.gain_of(kept)
-        if gain is not None and (state.setup.get("relative") or before):
-            gains[kept.n] = gain if state.setup.get("relative") else gain / abs(before or 1)
+        if gain is not None and (state.terms.relative or before):
+            gains[kept.n] = gain if state.terms.relative else gain / abs(before or 1)
         before = words.score_of(kept)
     return gains
 

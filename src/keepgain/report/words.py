@@ -25,17 +25,17 @@ def local_time(moment: str | datetime) -> str:
 
 
 def metric_name(state: RunState) -> str:
-    return one_line(str(state.setup.get("metric") or "score"))
+    return one_line(state.terms.metric)
 
 
 def value_text(state: RunState, value: float | None) -> str:
     """A score, with enough digits to show a gain of `min_gain`."""
     if value is None:
         return "not measured"
-    if state.setup.get("points"):
+    if state.terms.points:
         return f"{100 * value:.1f}%"
-    step = state.setup.get("min_gain")
-    share = (step if state.setup.get("relative") else step / abs(value or 1)) if isinstance(step, float) else 0
+    step = state.terms.min_gain
+    share = (step if state.terms.relative else step / abs(value or 1)) if isinstance(step, float) else 0
     digits = min(9, max(4, 2 - math.floor(math.log10(share)))) if share > 0 else 6
     return _with_unit(state, number(value, digits))
 
@@ -43,9 +43,9 @@ def value_text(state: RunState, value: float | None) -> str:
 def gain_text(state: RunState, gain: float) -> str:
     """Positive when better."""
     sign = "+" if gain > 0 else ""
-    if state.setup.get("points"):
+    if state.terms.points:
         return f"{sign}{number(100 * gain, 3)} points"
-    if state.setup.get("relative"):
+    if state.terms.relative:
         return f"{sign}{number(100 * gain, 3 if abs(gain) >= 0.01 else 2)}%"
     return _with_unit(state, sign + number(gain, 3))
 
@@ -85,7 +85,7 @@ def before_and_after(state: RunState) -> str:
     outcome = state.outcome
     if outcome is None or outcome.baseline is None or outcome.best is None or outcome.verdict == "unchanged":
         return ""
-    name = metric_name(state).capitalize() if state.setup.get("points") else metric_name(state)
+    name = metric_name(state).capitalize() if state.terms.points else metric_name(state)
     return f"{name} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
 
 
@@ -135,13 +135,13 @@ def reason_of(experiment: Experiment) -> str:
 
 
 def _with_unit(state: RunState, text: str) -> str:
-    unit = one_line(state.setup.get("unit") or "")
+    unit = one_line(state.terms.unit)
     return f"{text} {unit}" if unit and unit != "%" else text + unit
 
 
 def rule_of(state: RunState) -> str:
     """`exact` falls back to another rule if repeats ever differ."""
-    return str(state.memory.get("rule") or state.setup.get("rule", ""))
+    return str(state.memory.get("rule") or state.terms.rule)
 
 
 def cautions(state: RunState) -> list[str]:
@@ -164,13 +164,9 @@ def ablation_text(state: RunState, n: int) -> str:
     return f"without it: {trial.decision.reason}" if trial and trial.decision else ""
 
 
-def direction(state: RunState) -> str:
-    return str(state.setup.get("direction") or "higher")
-
-
 def axis_text(state: RunState) -> str:
-    unit = one_line(state.setup.get("unit") or "")
-    return f"{metric_name(state)}{f' in {unit}' if unit else ''}, {direction(state)} is better"
+    unit = one_line(state.terms.unit)
+    return f"{metric_name(state)}{f' in {unit}' if unit else ''}, {state.terms.direction} is better"
 
 
 def explanation(state: RunState) -> str:

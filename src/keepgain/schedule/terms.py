@@ -6,6 +6,7 @@ from keepgain.engine.session import Session
 from keepgain.errors import InputError
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable, model_table
+from keepgain.study.proposers import ModelProposer
 from keepgain.study.schedule import Schedule
 from keepgain.study.schema import Study
 from keepgain.wording import command_text
@@ -24,8 +25,8 @@ def minutes(study: Study) -> int:
 
 
 def _models(study: Study) -> list[ModelTable]:
-    users = [study.measure, *(table for table in study.proposer if table.kind in ("model", "text"))]
-    names = [name for user in users for key in ("model", "judge") if (name := getattr(user, key, None))]
+    names = list(study.measure.roles().values())
+    names += [table.model for table in study.proposer if isinstance(table, ModelProposer) and table.model]
     return [*study.models.values(), *(model_table(study.models, name) for name in names)]
 
 
@@ -53,11 +54,9 @@ def secrets(study: Study) -> list[str]:
 
 def runs_commands(study: Study) -> bool:
     """Whether a run executes anything that a sandbox should confine."""
-    table = study.measure
-    asks_only = hasattr(table, "kit") or (hasattr(table, "cases") and not (table.command or table.grade_command))  # type: ignore[union-attr]
     agents = any(model.api == "agent" for model in _models(study))
     programs = any(proposer.kind in ("command", "agent") for proposer in study.proposer)
-    return not asks_only or agents or programs or bool(study.checks)
+    return study.measure.needs_sandbox() or agents or programs or bool(study.checks)
 
 
 def needs_sandbox(study: Study) -> bool:
@@ -65,7 +64,7 @@ def needs_sandbox(study: Study) -> bool:
 
 
 def can_pay(study: Study) -> bool:
-    return bool(_recipients(study) or getattr(study.measure, "usd", None))
+    return bool(_recipients(study) or study.measure.command_usd())
 
 
 def terms(session: Session) -> Json:

@@ -4,14 +4,17 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from keepgain.study.base import Command, Duration, Names, Table
+from keepgain.study.base import Command, Duration, Names
 from keepgain.study.command import Amount
+from keepgain.study.measure import MeasureTable
 
 GraderName = Literal["label", "exact", "text", "contains", "regex", "number", "json"]
 
 
-class CaseTable(Table):
+class CaseTable(MeasureTable):
     """Labelled cases, graded one by one."""
+
+    kind = "cases"
 
     cases: str
     """The case file: CSV, TSV, JSON Lines, JSON or a spreadsheet."""
@@ -61,6 +64,27 @@ class CaseTable(Table):
     @property
     def own_grader(self) -> bool:
         return bool(self.grade_command or self.grade_function)
+
+    def main_command(self) -> Command | None:
+        return self.command
+
+    def commands(self) -> list[Command]:
+        return [command for command in (self.command, self.grade_command) if command]
+
+    def needs_sandbox(self) -> bool:
+        return bool(self.commands())
+
+    def roles(self) -> dict[str, str]:
+        return {"target": self.model} if self.model else {}
+
+    def main_model(self) -> str | None:
+        return self.model
+
+    def pays_before_commands(self) -> bool:
+        return bool(self.model and self.grade_command)
+
+    def grading(self) -> str:
+        return self.grader
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

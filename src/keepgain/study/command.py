@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from keepgain.study.base import Command, Duration, Regex, Table
+from keepgain.study.measure import MeasureTable
 
 
 def _gain(value: object) -> str | float:
@@ -36,9 +37,14 @@ class Reading(Table):
     unit: str | None = None
     """The unit to convert to, such as `ms` or `MB`; by default the first that the baseline prints."""
 
+    def ways(self) -> dict[str, str]:
+        """The keys that say how to find the number, where they are given."""
+        keys = {"metric": self.metric, "regex": self.regex, "json": self.jmespath}
+        return {key: way for key, way in keys.items() if way}
+
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        ways = [key for key, way in (("metric", self.metric), ("regex", self.regex), ("json", self.jmespath)) if way]
+        ways = list(self.ways())
         if len(ways) > 1:
             raise ValueError(f"has both `{ways[0]}` and `{ways[1]}`. Keep one")
         if self.file and not ways:
@@ -59,8 +65,12 @@ class Secondary(Reading):
     """How far below the baseline it may go."""
 
 
-class CommandTable(Reading):
+class CommandTable(Reading, MeasureTable):
     """A command that prints a number."""
+
+    kind = "command"
+    target_type = "code"
+    other_files = "all"
 
     command: Command
     """Runs at the root of the version under test. A string runs in a shell, a list does not."""
@@ -85,8 +95,23 @@ class CommandTable(Reading):
     secondary: dict[str, Secondary] = {}
     """Other numbers to record and limit, by name."""
 
+    def main_command(self) -> Command:
+        return self.command
+
+    def build_command(self) -> Command | None:
+        return self.build
+
+    def commands(self) -> list[Command]:
+        return [command for command in (self.command, self.build, self.confirm_command) if command]
+
+    def command_usd(self) -> float | None:
+        return self.usd
+
+    def extraction(self) -> str:
+        return next((f"{key} = {way}" for key, way in self.ways().items()), "wall time")
+
     @model_validator(mode="after")
     def _has_direction(self) -> Self:
-        if (self.metric or self.regex or self.jmespath) and "direction" not in self.model_fields_set:
+        if self.ways() and "direction" not in self.model_fields_set:
             raise ValueError('needs `direction`. Add direction = "lower" or direction = "higher"')
         return self

@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from keepgain.errors import InputError
 from keepgain.study.base import Table
+from keepgain.study.measure import MeasureTable
 from keepgain.study.place import KIT_FILES, read_text
 
 CONFIG, CASES, SKILL = KIT_FILES
@@ -53,11 +54,23 @@ class KitConfig(KitRecord):
     concurrency: int = Field(24, ge=1, le=256)
 
 
-class KitTable(Table):
+class KitTable(MeasureTable):
     """What a kit folder stands for. It is not written by hand."""
+
+    kind = "kit"
+    other_files = "none"
 
     kit: str
     """The kit's cases."""
+
+    def needs_sandbox(self) -> bool:
+        return False
+
+    def roles(self) -> dict[str, str]:
+        return {"target": MODEL}
+
+    def harness(self) -> str:
+        return "cases"
 
 
 def read_object(file: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from keepgain.study.archive import Archive
 from keepgain.study.base import Command, Duration, Names, Table
@@ -11,6 +11,7 @@ from keepgain.study.brief import Brief
 from keepgain.study.cases import CaseTable
 from keepgain.study.command import CommandTable, Reading
 from keepgain.study.kit import KitTable
+from keepgain.study.measure import MeasureTable
 from keepgain.study.meta import TemplatesTable
 from keepgain.study.models import ModelTable
 from keepgain.study.proposers import ModelProposer, ProposerTable
@@ -124,11 +125,14 @@ MEASURES = ("kit", "templates", "skill", "cases", "command")
 
 
 def measure_kind(table: object) -> str:
-    keys = type(table).model_fields if isinstance(table, BaseModel) else table if isinstance(table, dict) else {}
+    """Which table a `[measure]` is, by its keys."""
+    if isinstance(table, MeasureTable):
+        return table.kind
+    keys = table if isinstance(table, dict) else {}
     return next((key for key in MEASURES if key in keys), "command")
 
 
-MeasureTable = Annotated[
+_AnyMeasure = Annotated[
     Annotated[CommandTable, Tag("command")]
     | Annotated[CaseTable, Tag("cases")]
     | Annotated[SkillTable, Tag("skill")]
@@ -158,7 +162,7 @@ class Study(Table):
     """The branch of kept changes. `{tag}` is the date, as `dec25`."""
     env: dict[str, str] = {}
     """Variables for every command. `{root}` stands for the root of its copy."""
-    measure: MeasureTable
+    measure: _AnyMeasure
     checks: Annotated[list[Check], _OneOrMany] = []
     referee: Referee = Field(default_factory=Referee)
     proposer: Annotated[list[ProposerTable], _OneOrMany] = []
@@ -174,4 +178,4 @@ class Study(Table):
     def writer(self, table: ModelProposer) -> str | None:
         """The model that writes this proposer's edits: its own, or else the measure's, or else the only table."""
         only = next(iter(self.models)) if len(self.models) == 1 else None
-        return table.model or getattr(self.measure, "model", None) or only
+        return table.model or self.measure.main_model() or only

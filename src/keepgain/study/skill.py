@@ -4,11 +4,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from keepgain.study.base import Duration, Names, Table
+from keepgain.study.base import Duration, Names
+from keepgain.study.measure import MeasureTable
 
 
-class SkillTable(Table):
+class SkillTable(MeasureTable):
     """An agent skill, a prompt or a script, measured against a frozen test plan."""
+
+    kind = "skill"
+    version_acts = True
+    exports = ("skill-run",)
 
     skill: str = Field(min_length=1)
     """The skill's folder, or a lone prompt or script."""
@@ -28,3 +33,16 @@ class SkillTable(Table):
     """Texts that look like personal data or secrets and are meant to be there, such as a support address."""
     timeout: Duration = 60.0
     """The limit on one code test."""
+
+    def roles(self) -> dict[str, str]:
+        names = {"target": self.model, "judge": self.judge or self.model}
+        return {role: name for role, name in names.items() if name}
+
+    def main_model(self) -> str | None:
+        return self.model
+
+    def subject(self) -> str:
+        return self.skill
+
+    def grading(self) -> str:
+        return "judge"

@@ -42,8 +42,8 @@ def sandbox_for(site: "Site") -> Sandbox:
 
 
 def candidate_commands(study: Study) -> list[Command]:
-    own = [getattr(study.measure, key, None) for key in ("command", "build", "confirm_command", "grade_command")]
-    return [command for command in (*own, *(check.command for check in study.checks), study.brief.profile) if command]
+    commands = [*study.measure.commands(), *(check.command for check in study.checks), study.brief.profile]
+    return [command for command in commands if command]
 
 
 def _proposer_commands(study: Study) -> list[Command]:

@@ -9,7 +9,7 @@ from keepgain.errors import InputError
 from keepgain.store.files import write_bytes
 from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
-from keepgain.study.schema import Study, measure_kind
+from keepgain.study.schema import Study
 from keepgain.workspace.git import GitError, Repo, join, run_git, split
 from keepgain.workspace.scope import Scope, patterns, within
 
@@ -99,9 +99,8 @@ def current_version(repo: Repo, study: Study, scope: Scope) -> str:
         left_out = [*scope.private, *scope.frozen]
         paths = [path for path in listed if not path.endswith("/") and not within(path, left_out)]
         paths = [path for path in paths if not _takes_our_output(repo.top / path)]
-        kind = measure_kind(study.measure)
-        # A prompt may lie in a crowded folder, such as Downloads, and needs none of its neighbours.
-        if kind == "kit" or (kind != "command" and not _fits(repo.top, paths, SMALL_FILES, SMALL_BYTES)):
+        others = study.measure.other_files
+        if others == "none" or (others == "if_few" and not _fits(repo.top, paths, SMALL_FILES, SMALL_BYTES)):
             paths = [path for path in paths if scope.editable(path)]
         if not _fits(repo.top, paths, MAX_FILES, MAX_BYTES):
             raise InputError(

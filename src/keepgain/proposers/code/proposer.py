@@ -43,9 +43,7 @@ class CodeEdits:
         )
 
     def propose(self, task: Task) -> Proposal:
-        sources = Sources(
-            task.workdir, self.site.scope, command_words(getattr(self.site.study.measure, "command", None) or [])
-        )
+        sources = Sources(task.workdir, self.site.scope, command_words(self.site.study.measure.main_command() or []))
         receipts: list[int] = []
         chosen, plan = self._choose(task, sources, receipts)
         problem = reply = ""

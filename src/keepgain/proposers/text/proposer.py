@@ -56,7 +56,7 @@ class TextEdits:
 
     def __init__(self, site: Site, table: ModelProposer, measure: CaseMeasure) -> None:
         self.site, self.table, self._measure = site, table, measure
-        self._target = getattr(site.study.measure, "model", None)
+        self._target = site.study.measure.main_model()
 
     @cached_property
     def _model(self) -> Model:

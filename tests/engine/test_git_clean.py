@@ -65,6 +65,8 @@ def test_a_run_whose_state_goes_stops_with_its_bill_and_the_next_holds_out_fresh
     bill = f"{len(job.server.calls)} paid calls for up to ${job.server.usd():.4f}"
     assert bill in str(stopped.value)
     assert bill in job.project.run("status", status=2).stderr
+    assert bill in " ".join(job.project.run("run", stdin="no\n", status=2).stdout.split())
+    assert len(job.server.calls) == 20
     used = {call.user for call in job.server.calls}
     job.run("RULE billing")
     assert not used & {call.user for call in job.server.calls[-18:]}

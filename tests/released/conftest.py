@@ -42,8 +42,9 @@ def unpack(tmp_path, monkeypatch, capsys):
     def unpack(fixture):
         name = fixture.partition("-")[0]
         with tarfile.open(FIXTURES / "released" / f"{fixture}.tar.xz") as archive:
-            archive.extractall(tmp_path, filter="data")
-        server = servers.enter_context(Server(STUDIES[name].answer))
+            archive.extraction_filter = lambda entry, _: entry  # Debian 12's Python lacks the `filter` argument
+            archive.extractall(tmp_path)
+        server = servers.enter_context(Server(STUDIES[name].answer_today or STUDIES[name].answer))
         for variable, value in surroundings(tmp_path, name, server).items():
             monkeypatch.setenv(variable, value)
         recorded = Recorded(tmp_path, server, capsys)

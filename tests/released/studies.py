@@ -38,6 +38,8 @@ class Study:
     answer: Callable = lambda call: "no call is expected"
     begin: tuple = ("run", "--yes")
     env: dict = field(default_factory=dict)
+    answer_today: Callable | None = None
+    """In place of `answer` in the tests, where today's code rightly makes more of a new reply than the release did."""
 
 
 SECOND_CANDIDATE = Stop({"event": "candidate", "n": 2})
@@ -145,6 +147,12 @@ def answer_badly(call):
     number = int(call.user.split()[1]) if call.labels else 0
     spoilt = {1: Say('{"lab', ending="cut"), 4: f"```json\n{json.dumps(answer)}\n```"}
     return spoilt.get(number % 15, answer)
+
+
+def answer_badly_today(call):
+    """A fence is understood now, so new answers are spoilt otherwise. The stored ones must stay unusable."""
+    answer = answer_badly(call)
+    return "no idea" if isinstance(answer, str) else answer
 
 
 def answer_from_examples(call):
@@ -278,7 +286,7 @@ STUDIES = {
     "tuning": Study(write_search, {"search": IN_SEARCH}),
     "prompt": Study(prompt("chat"), {"proposal": SECOND_CANDIDATE} | BOTH, answer_prompt),
     "anthropic": Study(prompt("anthropic", git=False), {"proposal": SECOND_CANDIDATE} | BOTH, answer_prompt),
-    "unusable": Study(prompt("responses"), BOTH, answer_badly),
+    "unusable": Study(prompt("responses"), BOTH, answer_badly, answer_today=answer_badly_today),
     "examples": Study(prompt("chat", '{ kind = "examples" }'), {"search": FIRST_SEARCH}, answer_from_examples),
     "program": Study(write_program, BOTH),
     "skill": Study(skill("auto"), {"proposal": CANDIDATE, "confirmation": IN_CONFIRMATION}, answer_skill),

@@ -40,6 +40,7 @@ bench: .venv/ready-slow
 bench-models: .venv/ready-slow
 	$(BIN)/python benchmarks/banking77.py
 	$(BIN)/python benchmarks/local_model.py
+	$(BIN)/python benchmarks/likely_cost.py
 
 docs: .venv/ready
 	$(BIN)/python tools/reference.py

@@ -54,7 +54,7 @@ def dead_end():
 
 
 @pytest.fixture(autouse=True)
-def offline(request, dead_end, monkeypatch):
+def no_vendor_is_reached(request, dead_end, monkeypatch):
     """No test reaches a vendor, and a fast one that tries fails. Slow ones may download models."""
     address, asked = dead_end
     slow = request.node.get_closest_marker("slow")

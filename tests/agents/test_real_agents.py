@@ -145,11 +145,13 @@ def test_its_edit_is_measured_though_the_529s_never_end(project, server, name, m
 def test_a_usage_limit_is_slept_out(project, server, name):
     if name in ("codex", "opencode"):
         pytest.skip("their resets are a minute or more away")
-    reset = int(time.time() + 30)
-    server.script = lambda body: [
-        limit(reset) if time.time() < reset else write_call(name, "src/c.txt", "-60\n"),
-        CLOSING,
-    ]
+    resets = []
+
+    def script(body):
+        resets.append(int(time.time() + 25))
+        return [limit(resets[0]) if time.time() < resets[0] else write_call(name, "src/c.txt", "-60\n"), CLOSING]
+
+    server.script = script
     if name == "claude":
         subscribe()
     text = propose(project, name).text

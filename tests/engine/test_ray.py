@@ -18,7 +18,15 @@ def test_a_node_killed_in_mid_experiment_is_missing_data(project, tmp_path):
     with closing(Cluster(["first", "second"])) as cluster:
         parallel = {"workers": 2, "ray": cluster.address, "ray_resources": {"CPU": 1}}
         steps = [f"echo {value} > src/part{n}" for n, value in enumerate((50, 50, 200, 50), 1)]
-        make(project, steps, bench=bench + NOISY_SUM, files=PARTS, parallel=parallel, measure={"timeout": 250})
+        make(
+            project,
+            steps,
+            bench=bench + NOISY_SUM,
+            files=PARTS,
+            parallel=parallel,
+            measure={"timeout": 250},
+            sandbox={"pass_env": ["NODE"]},
+        )
         process = project.spawn("run", "--yes", env=cluster.env)
         try:
             wait_for((tmp_path / "hangs").exists, 200)

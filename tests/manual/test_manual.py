@@ -124,3 +124,11 @@ def test_every_link_leads_somewhere():
     for path in [*PAGES.values(), *ROOT.glob("examples/*/README.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text()):
             assert (path.parent / target).exists(), f"{path.name} links to {target}"
+
+
+def test_the_architecture_page_shows_real_code():
+    grader, target, registration = blocks("docs/architecture.md", "python")
+    for shown, path in ((grader, "graders/function.py"), (target, "targets/command.py")):
+        assert shown == (ROOT / "src/keepgain" / path).read_text()
+        assert shown.count("\n") < 60
+    assert registration in (ROOT / "src/keepgain/presets/prompt.py").read_text()

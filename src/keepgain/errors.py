@@ -1,5 +1,9 @@
 """Every error says what happened and what to do. Its class sets the exit status."""
 
+from typing import Literal
+
+BlockedCause = Literal["receipts", "budget", "other"]
+
 
 class KeepgainError(Exception):
     """Something failed."""
@@ -17,6 +21,13 @@ class Blocked(KeepgainError):
     """Nothing more can happen until a person acts; `keepgain resume` then goes on."""
 
     status = 3
+    cause: BlockedCause = "other"
+
+
+class UnsettledCalls(Blocked):
+    """Paid calls wait for `keepgain reconcile`."""
+
+    cause = "receipts"
 
 
 class Outage(Blocked):
@@ -31,6 +42,7 @@ class OverBudget(KeepgainError):
     """The next paid step would pass a ceiling, so it was not taken."""
 
     status = 3
+    cause: BlockedCause = "budget"
 
     def __init__(self, message: str, ceiling: str) -> None:
         super().__init__(message)

@@ -175,7 +175,7 @@ def open_session(place: Place, hooks: Hooks | None = None, study: Study | None =
             except (Blocked, OverBudget) as error:
                 if session.driving and not session.state.outcome:
                     with suppress(OSError):  # a full disk may be what blocks it
-                        session.ledger.append("blocked", reason=str(error))
+                        session.ledger.append("blocked", reason=str(error), cause=error.cause)
                 raise
             finally:
                 session.close()

@@ -50,7 +50,7 @@ def require_no_open_run(session: Session) -> None:
 
 def _require_own_history(state: RunState) -> None:
     """A clone that has only the marker would pay again for what a lost runner paid."""
-    if state.noted("prepared") and not state.noted("executing") and not state.outcome:
+    if state.handed_over:
         raise Blocked(
             f"Run {state.id} was prepared for `keepgain execute`, and what it did since is not recorded here. If its "
             "job has ended, run `keepgain schedule recover`."
@@ -116,7 +116,7 @@ def _mark_pending(session: Session) -> None:
     if not folder.pending.exists():
         marker = {"formatVersion": 1, "runId": state.id, "binding": state.binding, "identity": state.identity}
         marker["stateSha256"] = sha256(folder.summary.read_bytes()) if folder.summary.exists() else None
-        write_json(folder.pending, marker | {"approvedBy": state.setup.get("approved_by", "the owner")})
+        write_json(folder.pending, marker | {"approvedBy": state.terms.approved_by or "the owner"})
     branch.advance(session.site.repo, state)
 
 

@@ -10,11 +10,12 @@ from keepgain.workspace.git import Change, Repo
 class Candidate:
     n: int
     repo: Repo
-    parent: str
+    base: str
+    """The commit that was edited."""
     commit: str
     tree: str
     changes: list[Change]
-    """Against the parent."""
+    """Against the base."""
 
 
 Guard = Callable[[Candidate], str | None]

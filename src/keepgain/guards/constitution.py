@@ -57,7 +57,7 @@ def constitution_guard(path: str, render: Render) -> Guard:
             new = render(candidate.commit)
         except InputError as error:
             return str(error)
-        pairs = [(values, old, brief) for (values, old), (_, brief) in zip(render(candidate.parent), new, strict=True)]
+        pairs = [(values, old, brief) for (values, old), (_, brief) in zip(render(candidate.base), new, strict=True)]
         if all(_flat(old) == _flat(brief) for _, old, brief in pairs):
             return "it changes no brief, so it can have no effect"
         return next((reason for pair in pairs if (reason := _weakened(*pair))), None)
@@ -69,7 +69,7 @@ def _unbounded(candidate: Candidate, path: str) -> str | None:
     if [(change.path, change.new_mode) for change in candidate.changes] != [(path, candidate.changes[0].old_mode)]:
         return f"only the text of {path} may change, since no other file is replayed"
     old, new = (
-        candidate.repo.read(commit, path).decode(errors="replace") for commit in (candidate.parent, candidate.commit)
+        candidate.repo.read(commit, path).decode(errors="replace") for commit in (candidate.base, candidate.commit)
     )
     edits = [
         edit for edit in SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes() if edit[0] != "equal"

@@ -19,7 +19,7 @@ def leak_guard(unseen: Sequence[Case], development: Sequence[Case]) -> Guard:
         before, after = [], []
         for change in candidate.changes:
             if change.old_mode not in (ABSENT, SUBMODULE):
-                before.append(decode(candidate.repo.read(candidate.parent, change.path))[0])
+                before.append(decode(candidate.repo.read(candidate.base, change.path))[0])
             if change.new_mode not in (ABSENT, SUBMODULE):
                 after.append(decode(candidate.repo.read(candidate.commit, change.path))[0])
         known = [*before, *(f"{case.input} {case.expected}" for case in development)]

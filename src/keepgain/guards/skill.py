@@ -25,7 +25,7 @@ class SkillGuard:
     max_lines: int | None
 
     def __call__(self, candidate: Candidate) -> str | None:
-        old, new = self.version(candidate.parent), self.version(candidate.commit)
+        old, new = self.version(candidate.base), self.version(candidate.commit)
         return (
             self._reach(candidate, old, new)
             or _form(old, new)

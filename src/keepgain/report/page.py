@@ -103,7 +103,7 @@ def page(view: View, repo: Repo, version: str = "") -> str:
 
 def _rows(view: View, repo: Repo, grid: by_case.CaseGrid) -> list[_Row]:
     state, count = view.state, len(view.state.experiments) or 1
-    pairs = [(experiment.parent, experiment.commit) for experiment in state.experiments if experiment.commit]
+    pairs = [(experiment.base, experiment.commit) for experiment in state.experiments if experiment.commit]
     diffs = read_diffs(repo, pairs, min(60_000, _DIFF_ROOM // count))
     rows = []
     for experiment in state.experiments:

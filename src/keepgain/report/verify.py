@@ -123,7 +123,7 @@ def _commits(site: Site, state: RunState) -> bool:
     names = [f"{state.baseline}^{{tree}}", *(f"{each.commit}{end}" for each in made for end in ("^{tree}", "^"))]
     found = site.repo.text("cat-file", "--batch-check=%(objectname)", data="\n".join([*names, ""]).encode()).split("\n")
     for experiment, tree, parent in zip(made, found[1::2], found[2::2], strict=True):
-        if not tree.endswith(" missing") and (tree, parent) != (experiment.tree, experiment.parent):
+        if not tree.endswith(" missing") and (tree, parent) != (experiment.tree, experiment.base):
             raise Mismatch(f"The commit of experiment {experiment.n} has other files or another parent than recorded.")
     return not any(line.endswith(" missing") for line in found)
 

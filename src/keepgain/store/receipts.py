@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from keepgain.errors import Blocked, InputError, OverBudget
+from keepgain.errors import Blocked, InputError, OverBudget, UnsettledCalls
 from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
 from keepgain.store.files import Json, canonical, now, sha256, write_json
 from keepgain.store.register import last_registered, register
@@ -174,19 +174,21 @@ class Receipts:
         advice = "Run `keepgain reconcile`, then `keepgain resume`; every finished call is kept."
         if lost := [call for call in waiting if call.standing == "lost"]:
             more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
-            raise Blocked(
+            raise UnsettledCalls(
                 f"The receipts of call {lost[0].ordinal}{more} are missing or damaged in {self.folder}. Restore them "
                 "from a backup; or run `keepgain reconcile`, which counts them without their answers. Then "
                 "`keepgain resume`."
             )
         if len(uncertain) > self.write_offs:
             last, others = uncertain[-1], len(uncertain) - 1
-            raise Blocked(
+            raise UnsettledCalls(
                 f"The outcome of call {last.ordinal}{f' and {others} more' if others else ''} is uncertain "
                 f"({last.reason}), and `budget.uncertain` allows {self.write_offs} to be written off. {advice}"
             )
         if unusable := [call for call in waiting if not call.uncertain]:
-            raise Blocked(f"Call {unusable[0].ordinal} was billed, but is unusable ({unusable[0].reason}). {advice}")
+            raise UnsettledCalls(
+                f"Call {unusable[0].ordinal} was billed, but is unusable ({unusable[0].reason}). {advice}"
+            )
 
     def pin(self, payee: str, model: str) -> str:
         """The model that first answered for `payee` in this run; `model` if none has."""
@@ -295,7 +297,7 @@ class Receipts:
     def _reuse(self, call: Call, read: Callable[[Json], Settlement]) -> Paid:
         if call.standing in ("unknown", "open", "lost"):
             return Paid(call, None, reused=True)
-        changed = Blocked(
+        changed = UnsettledCalls(
             f"{self._path(call.ordinal, 'response')} was changed after the call. Restore it from git or a backup, or "
             "go on without it: `keepgain reconcile`, then `keepgain resume`."
         )

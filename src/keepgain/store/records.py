@@ -1,6 +1,7 @@
 """What the ledger records."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal, cast
 
 from keepgain.store.details import DecisionDetail, OutcomeDetail, SampleDetail
@@ -105,11 +106,26 @@ class Crash:
     """Its last 50 lines."""
 
 
+class ExperimentRole(StrEnum):
+    """Where an experiment comes from. All but the first also serve as its `proposer`."""
+
+    PROPOSER = "proposer"
+    """One of the study's proposers."""
+    FUNCTION = "python"
+    """A function that was passed to the Python API."""
+    OUTSIDE = "outside"
+    """Whoever called `try`."""
+    ABLATION = "ablation"
+    """The engine, which takes a kept change back."""
+
+
 @dataclass
 class Experiment:
     n: int
     parent: str
+    """The commit that it must beat."""
     proposer: str
+    """The name to show, and by which the study's proposers take turns."""
     opened: str
     memory: Json
     """The referee's memory when the candidate was put on its parent."""
@@ -120,8 +136,6 @@ class Experiment:
     removed: int = 0
     """Lines added and removed."""
     removes_code: bool = False
-    wins_ties: bool = False
-    """It takes a kept change back, and so wins by being no worse."""
     data: Json = field(default_factory=dict)
     """The proposer's own record of the proposal."""
     repairs: int = 0
@@ -137,6 +151,17 @@ class Experiment:
     """A person's answer, where keeps are reviewed."""
     decision: Decision | None = None
     decided: str | None = None
+    base: str = ""
+    """The commit that was edited to make it; by default its parent."""
+    role: ExperimentRole = ExperimentRole.PROPOSER
+
+    def __post_init__(self) -> None:
+        self.base = self.base or self.parent
+
+    @property
+    def wins_ties(self) -> bool:
+        """Whether it is kept for being no worse, as one that takes a change back is."""
+        return self.role is ExperimentRole.ABLATION
 
     @property
     def verdict(self) -> Verdict | None:

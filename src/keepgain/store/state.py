@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
+from keepgain.errors import BlockedCause
 from keepgain.store.files import Json
-from keepgain.store.records import Crash, Decision, Draw, Experiment, Flake, Outcome, Sample, Unscored
-from keepgain.store.terms import Record, Terms
+from keepgain.store.records import Crash, Decision, Draw, Experiment, ExperimentRole, Flake, Outcome, Sample, Unscored
+from keepgain.store.terms import CommandTerms, Record, Terms
 
 _Record = TypeVar("_Record", bound=Record)
 
@@ -64,11 +65,14 @@ class RunState:
     """Seeds on which the best itself fails, each with the one that is used in its place."""
     outcome: Outcome | None = None
     blocked: str | None = None
+    """Why the run waits for a person, in words."""
+    blocked_cause: BlockedCause | None = None
     notes: list[Json] = field(default_factory=list)
     """Events that do not steer the climb, each with a `kind`: official, promotion, hold and so on."""
     updated: str = ""
     _records: dict[type[Record], Record] = field(default_factory=dict)
-    _sitting: str = ""
+    _resumed: str = ""
+    """When the run was last started or resumed."""
     _earlier_seconds: float = 0.0
 
     def read(self, kind: type[_Record]) -> _Record:
@@ -83,15 +87,25 @@ class RunState:
 
     def seconds(self, at: str | None = None) -> float:
         """Time spent so far, leaving out the gaps before each resume."""
-        since = datetime.fromisoformat(at or self.updated) - datetime.fromisoformat(self._sitting)
+        since = datetime.fromisoformat(at or self.updated) - datetime.fromisoformat(self._resumed)
         return self._earlier_seconds + since.total_seconds()
 
     def experiment(self, n: int) -> Experiment:
         return self.experiments[n - 1]
 
     @property
+    def takes_tries(self) -> bool:
+        """Whether the candidates come from whoever calls `try`."""
+        return self.driver == "outside"
+
+    @property
+    def handed_over(self) -> bool:
+        """Whether the run was prepared for a job elsewhere, and this ledger lacks whatever that job did."""
+        return bool(self.noted("prepared")) and not self.noted("executing") and not self.outcome
+
+    @property
     def is_flaky(self) -> bool:
-        return bool(self.flakes or self.setup.get("baseline_failures"))
+        return bool(self.flakes or self.read(CommandTerms).baseline_failures)
 
     @property
     def answered(self) -> bool:
@@ -102,7 +116,7 @@ class RunState:
     @property
     def has_measured(self) -> bool:
         """Whether the measure has worked. One that never has is more likely mistyped than down."""
-        return bool(self.measurements or self.setup.get("samples"))
+        return bool(self.measurements or self.read(CommandTerms).samples)
 
     def reseeded(self, draw: Draw) -> Draw:
         """The draw as it is taken, which has another seed if its own was replaced."""
@@ -129,17 +143,17 @@ class RunState:
         self._take(event, "unprotected", "identity", "binding")
         self.sandbox = event.get("sandbox", 1)
         self.best = self.origin
-        self.started = self._sitting = event["time"]
+        self.started = self._resumed = event["time"]
         self.trees = dict.fromkeys(event["trees"], 0)
         self._on_setup(event)
 
     def _on_resume(self, event: Json) -> None:
         self._earlier_seconds = self.seconds()
-        self._sitting = event["time"]
+        self._resumed = event["time"]
         self._take(event, "study", "unprotected")
         self.binding = event.get("binding", self.binding)
         self.model_changes.update(event.get("models_changed", ()))
-        self.blocked = None
+        self.blocked = self.blocked_cause = None
         if event["reopen"]:
             self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None
 
@@ -150,7 +164,7 @@ class RunState:
 
     def _on_open(self, event: Json) -> None:
         experiment = Experiment(event["n"], event["parent"], event["proposer"], event["time"], self.memory)
-        experiment.wins_ties = event.get("wins_ties", experiment.proposer == "ablation")
+        experiment.base, experiment.role = event.get("base", experiment.parent), _role_of(event)
         self.experiments[experiment.n - 1 : experiment.n] = [experiment]
         self.undecided[experiment.n] = experiment
 
@@ -165,6 +179,7 @@ class RunState:
         experiment = self.experiment(event["n"])
         for name in ("parent", "commit", "tree", "hypothesis", "data", "added", "removed", "removes_code"):
             setattr(experiment, name, event[name])
+        experiment.base = event.get("base", experiment.parent)
         if experiment.parent == self.best:
             experiment.memory = self.memory
         experiment.repairs += experiment.crash is not None
@@ -216,9 +231,8 @@ class RunState:
             self.kept.append(experiment)
 
     def _on_ablate(self, event: Json) -> None:
-        n = event["n"]
-        trial = self.ablations[n] = Experiment(n, event["parent"], "ablation", event["time"], self.memory)
-        trial.wins_ties = True
+        n, role = event["n"], ExperimentRole.ABLATION
+        trial = self.ablations[n] = Experiment(n, event["parent"], role.value, event["time"], self.memory, role=role)
         trial.commit, trial.hypothesis, trial.removes_code = event["commit"], self.experiment(n).hypothesis, True
 
     def _on_stop(self, event: Json) -> None:
@@ -232,10 +246,16 @@ class RunState:
 
     def _on_blocked(self, event: Json) -> None:
         self.blocked = event["reason"]
+        self.blocked_cause = event.get("cause", "receipts")  # where none was recorded, only the receipts can tell
 
     def _on_note(self, event: Json) -> None:
-        note: dict[str, Any] = event["note"]
-        self.notes.append({**note, "time": event["time"]})
+        self.notes.append(event["note"] | {"time": event["time"]})
 
     def _subject(self, event: Json) -> Experiment:
         return self.ablations[event["n"]] if event["stage"] == "ablation" else self.experiment(event["n"])
+
+
+def _role_of(opening: Json) -> ExperimentRole:
+    """The role in an `open` event. A ledger that records none gave it as the proposer's name."""
+    name = opening.get("role", opening["proposer"])
+    return next((role for role in ExperimentRole if role == name), ExperimentRole.PROPOSER)

@@ -43,6 +43,36 @@ class Terms(Record):
     confirm_calls: int = 0
     confirm_usd: float | None = None
     """What the confirmation takes, which the engine holds back."""
-    approved_by: str = "the owner"
+    approved_by: str = ""
+    """Who approved the run, if that was not the owner at the terminal."""
     archive: Json = field(default_factory=dict)
     """Fields of an archive record that the measure knows better than the archive can guess."""
+
+    def stored(self) -> Json:
+        # Left out while empty, so that a schedule can fill in its approver.
+        return {key: value for key, value in asdict(self).items() if value or key != "approved_by"}
+
+
+@dataclass(frozen=True)
+class CommandTerms(Terms):
+    """What measuring a command's baseline settled. The run of another measure has the defaults."""
+
+    calibration: Json | None = None
+    """The referee's `Calibration`. None until the baseline is measured, which for a paid command is after the yes."""
+    cheap: bool = False
+    samples: list[Json] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    """The baseline's samples, and their values."""
+    secondary: dict[str, float] = field(default_factory=dict)
+    """The baseline's median of each secondary metric."""
+    baseline_failures: int = 0
+    units: dict[str, str] = field(default_factory=dict)
+    """By secondary metric; the main one's is under the empty name."""
+    unit_seconds: float | None = None
+    """The seconds in one `unit`, if the metric is a time."""
+    seconds: float = 0.0
+    """How long one measurement takes."""
+    timeout: float | None = None
+    confirm_timeout: float | None = None
+    warm_up: list[str] = field(default_factory=list)
+    """The stages in which each version is run once before it is measured."""

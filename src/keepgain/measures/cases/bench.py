@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from keepgain.cases.case import Case, bare_words, quotes
-from keepgain.errors import Blocked
+from keepgain.errors import Blocked, UnsettledCalls
 from keepgain.measures.base import Job
 from keepgain.measures.cases.layout import Layout
 from keepgain.measures.cases.parts import WHOLE, Attempt, Checks, Context, Grader, Question, Target, score_of
@@ -94,7 +94,7 @@ def _require_answers(unscored: Sequence[Unscored], asked: int) -> None:
             "`keepgain finish --abandon`."
         )
     if answered < min(FEWEST, len(unscored)):
-        raise Blocked(
+        raise UnsettledCalls(
             f"{len(unscored)} of the best's {asked} answers were written off, which leaves too few to compare with. "
             "Allow them to be sent again with `keepgain reconcile --resend`, then run `keepgain resume`."
         )

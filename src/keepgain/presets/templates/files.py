@@ -79,7 +79,7 @@ def _plan(site: Site, experiment: Experiment) -> str:
         f"\n## Experiment {experiment.n}: {experiment.verdict}\n\n"
         f"Weakness, benefit and effect on safety, as proposed:\n{fence(experiment.hypothesis)}\n\n"
         f"Extent: {experiment.added} lines added and {experiment.removed} removed.\n"
-        f"{fence(site.repo.diff(experiment.parent, experiment.commit)[:4000])}\n\n"
+        f"{fence(site.repo.diff(experiment.base, experiment.commit)[:4000])}\n\n"
         f"Measured by the constitution, the checklist and the replay:\n{fence(experiment.decision.reason)}\n"
     )
 

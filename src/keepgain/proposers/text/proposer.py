@@ -113,7 +113,7 @@ class TextEdits:
         """`onto` with the rival's change, if that fits and is news."""
         before, after = (
             {path: text.replace("\r\n", "\n") for path, text in self._measure.texts.of(commit or "").items()}
-            for commit in (rival.experiment.parent, rival.experiment.commit)
+            for commit in (rival.experiment.base, rival.experiment.commit)
         )
         if not before.keys() == after.keys() == onto.keys():
             return None

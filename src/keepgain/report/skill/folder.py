@@ -54,7 +54,7 @@ def _files(view: View, site: Site) -> Iterator[tuple[str, bytes | str | Json | l
     yield "composition_results.json", audit_of(baseline).get("compositions", [])
     yield "diagnosis.md", _diagnoses(state, plan)
     for experiment in (experiment for experiment in state.experiments if experiment.decision):
-        diff = redact(site.repo.diff(experiment.parent, experiment.commit)) if experiment.commit else ""
+        diff = redact(site.repo.diff(experiment.base, experiment.commit)) if experiment.commit else ""
         yield f"iter_{experiment.n}_patch.md", f"# {markdown(experiment.hypothesis or 'No patch')}\n\n{fence(diff)}\n"
         for short, split in _SPLITS.items():
             answers = of_side(experiment.samples, "candidate")

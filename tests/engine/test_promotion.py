@@ -147,8 +147,7 @@ def snapshot(project):
 def promote_here(project):
     with open_session(find_place(project.root)) as session:
         session.attach(session.site.folder.open())
-        found = promotion.examine(session, unconfirmed=False)
-        promotion.promote(session, found, json.dumps(promotion.approve(session, found)).encode())
+        promotion.examine(session, unconfirmed=False).approve({})
 
 
 def promote_with_fault(project, step, fault):

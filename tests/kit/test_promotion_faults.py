@@ -8,8 +8,8 @@ import pytest
 from support.kit import BETTER, SMALL, answer, approval, cases, job, write_kit
 from support.server import Server
 
-from keepgain.engine.promote_kit import promote_kit
 from keepgain.errors import Blocked, KeepgainError
+from keepgain.presets.kit.promotion import promote_kit
 from keepgain.study.place import find_place
 
 

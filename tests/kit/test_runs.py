@@ -10,11 +10,11 @@ from support.kit import BASELINE, BETTER, SMALL, answer, approval, case, cases, 
 from support.project import Project
 from support.server import Fail, Say, Server
 
-from keepgain.engine.promote_kit import promote_kit
 from keepgain.engine.session import open_session
 from keepgain.errors import Blocked, InputError
 from keepgain.presets.kit.calls import generating, kit_model, labelling
 from keepgain.presets.kit.folder import WORKFLOW
+from keepgain.presets.kit.promotion import promote_kit
 from keepgain.study.place import find_place
 
 STAGES = ["baseline-development", "generate", "candidate-development", "baseline-heldout", "candidate-heldout"]

@@ -76,7 +76,7 @@ def archive_folder(place: Place, path: str | None) -> Path:
     """A scheduled study keeps its archive with its committed state, since nothing else outlasts a runner."""
     if path:
         return place.folder / expand_home(path)
-    return (place.state_path if place.scheduled or place.kit else place.private_path.parent) / "autoresearch_archive"
+    return (place.state_path if place.scheduled else place.private_path.parent) / "autoresearch_archive"
 
 
 def global_file(folder: Path) -> Path:

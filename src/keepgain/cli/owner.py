@@ -1,6 +1,7 @@
 """The owner's decisions: promote, hold, review, ablate and submit."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +14,17 @@ from keepgain.report.text import one_line, printable
 from keepgain.wording import plural
 
 if TYPE_CHECKING:
+    from keepgain.engine.session import Session
     from keepgain.store.records import Decision
 
 app = typer.Typer()
+
+
+@contextmanager
+def _latest_run(study: Path | None) -> Iterator["Session"]:
+    with opened(study) as session:
+        session.attach(session.site.folder.open())
+        yield session
 
 
 @app.command()
@@ -26,46 +35,34 @@ def promote(
     yes: YesOption = False,
 ) -> None:
     """Show the diff and the evidence, and on a yes, install the run's best in your files."""
-    from keepgain.engine import promote as promotion
+    from keepgain.engine.promote import examine
+    from keepgain.engine.standing import locked
     from keepgain.report import words
-    from keepgain.store.files import canonical
-    from keepgain.study.place import find_place, read_text
+    from keepgain.study.place import find_place, read_object
 
     if approval and not approval.is_file():
         raise InputError(f"There is no approval at {approval}. Leave it out, and `keepgain promote` writes one.")
-    if (place := find_place(study)).kit:
-        from keepgain.engine.promote_kit import promote_kit
-        from keepgain.engine.standing import locked
-
-        if approval is None or unconfirmed:
-            raise InputError(
-                "A kit promotes only an eligible result, with your approval: `keepgain promote approval.json`."
-            )
+    place = find_place(study)
+    if promoter := place.promoter():
         with locked(place):
-            return print(promote_kit(place, approval))
-    with opened(study) as session:
-        session.attach(session.site.folder.open())
+            return print(promoter(approval, unconfirmed))
+    with _latest_run(study) as session:
         state, repo = session.state, session.site.repo
-        found = promotion.examine(session, unconfirmed=unconfirmed)
+        promotion = examine(session, unconfirmed=unconfirmed)
         assert state.outcome
         print(printable(repo.diff(state.baseline, state.best)))
         print(printable("\n".join([words.headline(state), words.explanation(state), *state.outcome.notes])))
+        written = read_object(approval) if approval else {}
         if approval:
-            try:
-                written = json.loads(read_text(approval))
-            except ValueError as error:
-                raise InputError(f"{approval} is not JSON ({error}). Mend it.") from None
-            promotion.check_approval(written, state.id, found.result_sha256, found.candidate_sha256)
+            promotion.check_approval(written)
         else:
             require_yes(f"Promote run {state.id}?", yes)
             # The question may have stood for hours.
-            if promotion.examine(session, unconfirmed=unconfirmed) != found:
+            if examine(session, unconfirmed=unconfirmed) != promotion:
                 raise InputError("Your files changed while the question stood. Run `keepgain promote` again.")
-            written = {}
-        record = promotion.approve(session, found) | written | {"unconfirmed": state.outcome.verdict != "confirmed"}
-        promotion.promote(session, found, (canonical(record) + "\n").encode())
+        promotion.approve(written)
         where = "your files" if repo.own else "your checkout"
-        return print(f"Promoted {plural(len(found.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
+        return print(f"Promoted {plural(len(promotion.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
 
 
 @app.command()
@@ -76,12 +73,12 @@ def hold(
 ) -> None:
     """Record that you reviewed the run, and leave your files as they are."""
     from keepgain.engine import promote as promotion
+    from keepgain.workspace.promotion import intent_path
 
-    with opened(study) as session:
-        session.attach(session.site.folder.open())
+    with _latest_run(study) as session:
         promotion.hold(session, message)
         files = "Your files are unchanged"
-        if promotion.intent_path(session.site.place).exists():
+        if intent_path(session.site.place).exists():
             files = "An earlier promotion was cut short, so some of your files may have changed"
         print(f"Run {session.state.id} is held. {files}, and `keepgain promote` stays open to you.")
 
@@ -93,8 +90,7 @@ def review(
     yes: YesOption = False,
 ) -> None:
     """Accept or turn down a keep that waits for you, where the study has `referee.review = true`."""
-    with opened(study) as session:
-        session.attach(session.site.folder.open())
+    with _latest_run(study) as session:
         state = session.state
         asked = {note["commit"]: note["reason"] for note in state.noted("review")}
         waiting = [one for one in state.undecided.values() if one.commit in asked and one.approved is None]

@@ -36,12 +36,11 @@ def reconcile(
     """List the calls whose outcome is unknown, and record your decision and the actual bill."""
     from keepgain.engine import reconcile as books
     from keepgain.engine.standing import locked
-    from keepgain.store.layout import StateFolder
     from keepgain.store.spend import read_spend
     from keepgain.study.place import find_place
 
     place, out = find_place(study), sys.stderr if as_json else sys.stdout
-    folder, deciding = StateFolder(place.state_path), yes or resend or not as_json
+    folder, deciding = place.state, yes or resend or not as_json
     with locked(place):
         run = books.which_run(folder, run)
         calls = books.waiting(folder.calls(run), numbers or [], resend=resend, billing=usd is not None)
@@ -97,8 +96,8 @@ def _settle(
     from keepgain.engine import reconcile as books
 
     if not (yes or resend):
-        if place.kit:
-            print("The kit's screen needs every answer: after a write-off, it holds.", file=out)
+        if place.write_off_warning:
+            print(place.write_off_warning, file=out)
         answer = ask("Write them off, unscored (yes), or send them again (resend)? [yes/resend/no]").lower()
         if answer not in ("yes", "y", "resend"):
             raise Blocked("Nothing was recorded. Pass --yes to write them off, or --resend to send them again.")
@@ -116,9 +115,8 @@ def _settle(
 
 def _lead_on(place: "Place", run: str, yes: bool, out: TextIO) -> None:
     from keepgain.engine import reconcile as books
-    from keepgain.store.layout import StateFolder
 
-    folder = StateFolder(place.state_path)
+    folder = place.state
     if left := books.waiting(folder.calls(run), []):
         return print(f"Still to settle: {', '.join(str(call.ordinal) for call in left)}.", file=out)
     if books.pending_run(folder) != run:

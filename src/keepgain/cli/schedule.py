@@ -54,16 +54,13 @@ def prepare(study: StudyOption = None, yes: YesOption = False) -> None:
 def execute(study: StudyOption = None) -> None:
     """Carry out the prepared run. It asks nothing, and never promotes."""
     from keepgain.schedule import job
-    from keepgain.store.files import read_json
 
     place = _place(study)
     with job.noting_failure(place), opened(study, asks=False) as session:
-        with showing(session, as_json=place.kit):
+        with showing(session, as_json=place.reserves_stdout):
             job.execute(session)
-        if place.kit:
-            from keepgain.presets.kit.preset import executed_line
-
-            print(executed_line(read_json(session.site.folder.result(session.state.id))))
+        if line := place.executed_line(session.state.id):
+            print(line)
         else:
             report(session)
 

@@ -124,16 +124,15 @@ def check(
     from keepgain.report.view import study_option
     from keepgain.study.place import find_place
 
-    if (place := find_place(study)).kit:
-        from keepgain.presets.kit.folder import check_line
-
-        return print(check_line(place.folder))
+    place = find_place(study)
+    if line := place.check_line():
+        return print(line)
     with opened(study) as session:
         session.site.baseline_cache.unlink(missing_ok=True)
         print("Looking at the baseline...", file=sys.stderr)
         plan = make_plan(session, outside=not session.proposers)
     if as_json:
-        fields = {"rule": plan.survey.setup.get("rule"), "plan": plan.rows}
+        fields = {"rule": plan.survey.terms.rule, "plan": plan.rows}
         return print_json(fields | {"unprotected": plan.unprotected, "warnings": plan.warnings})
     step = "start" if plan.outside else "run"
     return print(f"{plan_text(plan)}\nThe study is ready. Next: keepgain {step}{study_option(place)}")

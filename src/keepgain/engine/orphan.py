@@ -5,29 +5,16 @@ from keepgain.engine.plan import make_plan
 from keepgain.engine.reconcile import pending_run
 from keepgain.engine.session import open_session
 from keepgain.engine.standing import locked
-from keepgain.presets.kit.folder import open_kit
 from keepgain.store.calls import list_parts
 from keepgain.store.files import read_json
-from keepgain.store.layout import StateFolder
-from keepgain.study.kit import CASES, CONFIG, SKILL
 from keepgain.study.place import Place
-
-_INPUTS = {"configSha256": CONFIG, "casesSha256": CASES, "baselineSha256": SKILL}
 
 
 def obstacle(place: Place, run: str) -> str | None:
     """Why it cannot be taken over, if it cannot."""
-    folder = StateFolder(place.state_path)
-    marker = read_json(folder.pending)
-    if not list_parts(folder.calls(run)):
+    if not list_parts(place.state.calls(run)):
         return "none of its receipts are here, though its job may have paid for calls. Its artifact would hold them"
-    if not place.kit or "formatVersion" in marker:
-        return f"its ledger, {folder.ledger(run)}, is missing. Its artifact or a backup would hold that"
-    if folder.result(run).exists():
-        return "it has a result, but ended before its state was saved"
-    present = open_kit(place.folder).binding
-    changed = [file for name, file in _INPUTS.items() if marker.get("binding", {}).get(name) != present[name]]
-    return f"{changed[0]} has changed since it was prepared" if changed else None
+    return place.takeover_obstacle(run)
 
 
 def take_over(place: Place, run: str) -> None:
@@ -39,7 +26,7 @@ def take_over(place: Place, run: str) -> None:
 
 def close(place: Place, run: str) -> None:
     """Move its marker to its receipts. Its cases stay exposed."""
-    folder = StateFolder(place.state_path)
+    folder = place.state
     with locked(place):
         if pending_run(folder) == run:
             folder.calls(run).mkdir(parents=True, exist_ok=True)

@@ -1,22 +1,20 @@
-"""The owner's decision on a finished run. Promotion is the only thing that changes the owner's files."""
+"""The owner's decision on a finished run: to promote its best, or to hold it."""
 
 import getpass
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from keepgain.engine.confirm import version_sha256
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked, InputError
-from keepgain.store.files import Json, now, read_json, sha256, write_json
-from keepgain.study.place import Place
+from keepgain.store.files import Json, canonical, now, read_json, sha256
 from keepgain.wording import some
 from keepgain.workspace import landing, signing
 from keepgain.workspace.git import ABSENT, Change, GitError
+from keepgain.workspace.promotion import Promotion, intent_path
 from keepgain.workspace.scope import within
-from keepgain.workspace.swap import Swap, uninterrupted
+from keepgain.workspace.swap import Swap
 from keepgain.workspace.versions import current_version
 
 _SCHEDULE = re.compile(r"(^|/)(\.github/workflows/autoresearch[^/]*\.yml|keepgain-schedule[^/]*\.json)$")
@@ -24,19 +22,62 @@ _SCHEDULE = re.compile(r"(^|/)(\.github/workflows/autoresearch[^/]*\.yml|keepgai
 
 
 @dataclass(frozen=True)
-class Promotion:
+class RunPromotion(Promotion):
+    """The promotion of the best commit in a run's ledger."""
+
+    session: Session
     changes: list[Change]
-    result_sha256: str
-    candidate_sha256: str
-    baseline_sha256: str
+    to_write: list[Change]
+    """The changes that are not in place yet. Some are after a merge by hand, or a kill in mid-promotion."""
     head: str
     """The owner's present version."""
-    installed: set[str]
-    """The files that are in place already, as after a merge by hand or a kill in mid-promotion."""
+
+    def draft(self, swap: Swap, record: Json) -> Callable[[], None]:
+        repo = self.session.site.repo
+        if intent_path(self.place).exists():
+            landing.unlock_index(repo)
+        target = self._commit_to_land() if self.to_write and not repo.own else self.head
+        landing.draft_files(repo, swap, self.to_write, self.ledger.state.best)
+        swap.write_json(self.place.state.promotion(self.run), record)
+        _refuse_if_in_the_way(self.session, self.to_write, self.head)  # filters and signing may have taken minutes
+
+        def apply() -> None:
+            if repo.own:
+                swap.apply()
+            else:
+                landing.advance(repo, swap, self.to_write, self.head, target)
+            landing.remove_emptied(repo, self.changes)
+
+        return apply
+
+    def approve(self, written: Json) -> None:
+        """Install the best, under an approval made of the owner's `written` fields and the usual ones."""
+        outcome, name = self.ledger.state.outcome, reviewer(self.session)
+        assert outcome
+        usual = {"formatVersion": 1, "baselineSha256": self.baseline_sha256, "reviewedBy": name, "reviewedAtUtc": now()}
+        approval = self.approved_fields() | usual | written | {"unconfirmed": outcome.verdict != "confirmed"}
+        self.install(f"{canonical(approval)}\n".encode(), name)
+
+    def _commit_to_land(self) -> str:
+        """The commit for the owner's branch. It is the best itself, unless it needs a merge or signatures."""
+        repo, state = self.session.site.repo, self.ledger.state
+        target = state.best
+        if self.head != state.baseline:  # only keepgain's own files were committed meanwhile
+            tree = repo.edited(self.head, {change.path: (change.new_mode, change.new_blob) for change in self.changes})
+            target = repo.commit(tree, f"Promote {state.branch}", self.head, state.best)
+        if not signing.wants_signatures(repo):
+            return target
+        try:
+            return signing.sign(repo, target, known=[self.head, state.baseline])
+        except GitError as error:
+            raise Blocked(
+                "Nothing was promoted: `commit.gpgsign` is set, and signing failed. "
+                f"Mend this, and promote again: {error}"
+            ) from None
 
 
-def examine(session: Session, *, unconfirmed: bool) -> Promotion:
-    """Everything that could refuse a promotion, before anything is written."""
+def examine(session: Session, *, unconfirmed: bool) -> RunPromotion:
+    """Check everything that could refuse a promotion, before anything is written."""
     site, state, repo = session.site, session.state, session.site.repo
     if state.outcome is None or site.folder.pending.exists():
         raise Blocked("A run of this study is not finished. End it with `keepgain resume` or `keepgain finish` first.")
@@ -51,39 +92,42 @@ def examine(session: Session, *, unconfirmed: bool) -> Promotion:
         )
     path = site.folder.result(state.id)
     result, candidate = read_json(path), version_sha256(site, state.best)
-    found = (
-        result.get("candidateCommit"),
-        result.get("candidateSkillSha256"),
-        result.get("outcome", {}).get("verdict"),
-    )
-    if found != (state.best, candidate, state.outcome.verdict):
+    expected = {"candidateCommit": state.best, "candidateSkillSha256": candidate}
+    differs = any(result.get(key) != value for key, value in expected.items())
+    if differs or result.get("outcome", {}).get("verdict") != state.outcome.verdict:
         raise Blocked(f"{path} does not match the ledger and the kept commit. See `keepgain verify`.")
     head = current_version(repo, site.study, site.scope)
-    done = _installed(session, head, changes)
-    _refuse_if_moved(session, head, done)
-    _refuse_if_in_the_way(session, [change for change in changes if change.path not in done], head)
-    hashes = sha256(path.read_bytes()), candidate, version_sha256(site, state.baseline)
-    return Promotion(changes, *hashes, head, done)
+    differing = {change.path for change in repo.changes(head, state.best)}
+    to_write = [change for change in changes if change.path in differing]
+    _refuse_if_moved(session, head, in_place={change.path for change in changes} - differing)
+    _refuse_if_in_the_way(session, to_write, head)
+    return RunPromotion(
+        place=site.place,
+        run=state.id,
+        ledger=session.ledger,
+        result_sha256=sha256(path.read_bytes()),
+        candidate_sha256=candidate,
+        baseline_sha256=version_sha256(site, state.baseline),
+        session=session,
+        changes=changes,
+        to_write=to_write,
+        head=head,
+    )
 
 
-def _installed(session: Session, head: str, changes: list[Change]) -> set[str]:
-    return {change.path for change in changes} - {
-        left.path for left in session.site.repo.changes(head, session.state.best)
-    }
-
-
-def _refuse_if_moved(session: Session, head: str, done: set[str]) -> None:
+def _refuse_if_moved(session: Session, head: str, in_place: set[str]) -> None:
     site = session.site
     own = [site.relative(site.place.file), *site.scope.private, *session.measure.own_files()]
-    moved = [
-        change.path
-        for change in site.repo.changes(session.state.baseline, head)
-        if not within(change.path, own) and not _SCHEDULE.search(change.path) and change.path not in done
+
+    def moves_baseline(change: Change) -> bool:
+        if within(change.path, own) or _SCHEDULE.search(change.path) or change.path in in_place:
+            return False
+        if not site.repo.own or site.scope.editable(change.path):
+            return True
         # A plain folder has no way to say that a new file is no part of the project.
-        if not site.repo.own
-        or site.scope.editable(change.path)
-        or (change.old_mode != ABSENT and session.measure.timed and not change.path.endswith(".log"))
-    ]
+        return change.old_mode != ABSENT and session.measure.timed and not change.path.endswith(".log")
+
+    moved = [change.path for change in site.repo.changes(session.state.baseline, head) if moves_baseline(change)]
     if moved:
         raise Blocked(
             f"The baseline has moved since the run ({some(moved, 3)} changed), so the promoted version would be one "
@@ -107,126 +151,6 @@ def reviewer(session: Session) -> str:
         return session.site.repo.text("config", "user.name", check=False) or getpass.getuser()
     except (KeyError, OSError):
         return "the owner"
-
-
-def approve(session: Session, promotion: Promotion) -> Json:
-    state = session.state
-    assert state.outcome
-    return {
-        "formatVersion": 1,
-        "runId": state.id,
-        "resultSha256": promotion.result_sha256,
-        "candidateSkillSha256": promotion.candidate_sha256,
-        "baselineSha256": promotion.baseline_sha256,
-        "decision": "promote",
-        "unconfirmed": state.outcome.verdict != "confirmed",
-        "reviewedBy": reviewer(session),
-        "reviewedAtUtc": now(),
-    }
-
-
-def check_approval(approval: object, run: str, result_sha256: str, candidate_sha256: str) -> None:
-    """For an approval that the owner wrote."""
-    approval = approval if isinstance(approval, dict) else {}
-    wanted = {
-        "runId": run,
-        "resultSha256": result_sha256,
-        "candidateSkillSha256": candidate_sha256,
-        "decision": "promote",
-    }
-    faults = [f"`{key}` must be {value!r}" for key, value in wanted.items() if approval.get(key) != value]
-    faults += [f"`{key}` must be filled in" for key in ("reviewedBy", "reviewedAtUtc") if not approval.get(key)]
-    faults += [
-        f"`{key}` must be true" for key in ("billingChecked", "rawResultsChecked") if approval.get(key) is not True
-    ]
-    if faults:
-        raise InputError(f"The approval is not for exactly this result, or is incomplete: {'; '.join(faults)}.")
-
-
-def promotion_record(run: str, approval_sha256: str, previous: str, new: str) -> Json:
-    receipt = {"runId": run, "approvalSha256": approval_sha256, "formatVersion": 1}
-    return receipt | {"previousBaselineSha256": previous, "newBaselineSha256": new}
-
-
-@contextmanager
-def promoting(place: Place) -> Iterator[Swap]:
-    """The swap for one try at a promotion. A failure of git or of the disk in it has changed nothing."""
-    try:
-        with Swap(place.private_path / "drafts") as swap:
-            yield swap
-    except (GitError, OSError) as error:
-        raise Blocked(f"Nothing was promoted. Mend this, and promote again: {error}") from None
-
-
-@contextmanager
-def recording(swap: Swap) -> Iterator[None]:
-    """For what is left to do once the owner's files have changed. The drafts go first, which makes room."""
-    swap.discard()
-    try:
-        yield
-    except OSError as error:
-        raise Blocked(
-            f"Your files are promoted, but the run does not record it yet. Mend this, and promote again: {error}"
-        ) from None
-
-
-def intent_path(place: Place) -> Path:
-    """The record of a promotion that has begun to change the owner's files, and has not ended."""
-    return place.private_path / "promoting.json"
-
-
-def promote(session: Session, promotion: Promotion, approval: bytes) -> None:
-    """Install the run's best, all or nothing. If the machine goes down in between, another call completes it."""
-    site, state, repo = session.site, session.state, session.site.repo
-    intent = intent_path(site.place)
-    resumed = intent.exists()
-    left = [change for change in promotion.changes if change.path not in promotion.installed]
-    hashes = sha256(approval), promotion.baseline_sha256, promotion.candidate_sha256
-
-    def install() -> None:
-        write_json(intent, {"formatVersion": 1, "runId": state.id, "from": promotion.head, "to": target})
-        try:
-            if repo.own:
-                swap.apply()
-            else:
-                landing.advance(repo, swap, left, promotion.head, target)
-        except Exception:
-            if not resumed:
-                intent.unlink()
-            raise
-        with recording(swap):
-            landing.remove_emptied(repo, promotion.changes)
-            session.ledger.note("promotion", approvalSha256=sha256(approval), commit=state.best, by=reviewer(session))
-            intent.unlink()
-
-    if resumed:
-        landing.unlock_index(repo)
-    with promoting(site.place) as swap:
-        target = _commit_to_land(session, promotion) if left and not repo.own else promotion.head
-        swap.write(site.folder.approval(state.id), approval)
-        landing.draft_files(repo, swap, left, state.best)
-        swap.write_json(site.folder.promotion(state.id), promotion_record(state.id, *hashes))
-        _refuse_if_in_the_way(session, left, promotion.head)  # filters and signing may have taken minutes
-        uninterrupted(install)
-
-
-def _commit_to_land(session: Session, promotion: Promotion) -> str:
-    """The commit for the owner's branch. It is the best itself, unless it needs a merge or signatures."""
-    repo, state = session.site.repo, session.state
-    target = state.best
-    if promotion.head != state.baseline:  # only keepgain's own files were committed meanwhile
-        tree = repo.edited(
-            promotion.head, {change.path: (change.new_mode, change.new_blob) for change in promotion.changes}
-        )
-        target = repo.commit(tree, f"Promote {state.branch}", promotion.head, state.best)
-    if not signing.wants_signatures(repo):
-        return target
-    try:
-        return signing.sign(repo, target, known=[promotion.head, state.baseline])
-    except GitError as error:
-        raise Blocked(
-            f"Nothing was promoted: `commit.gpgsign` is set, and signing failed. Mend this, and promote again: {error}"
-        ) from None
 
 
 def hold(session: Session, reason: str) -> None:

@@ -55,7 +55,7 @@ def decide(place: Place, run: str, calls: list[Call], *, resend: bool, usd: floa
     """`usd` is the bill for them all, and is shared equally. A correction keeps what it does not change."""
     if usd is not None and not 0 <= usd < math.inf:
         raise InputError(f"The bill must be zero or more dollars, not {usd:g}. Nothing was recorded.")
-    folder = StateFolder(place.state_path).calls(run)
+    folder = place.state.calls(run)
     decided = {
         call.ordinal: replace(
             call,
@@ -64,20 +64,7 @@ def decide(place: Place, run: str, calls: list[Call], *, resend: bool, usd: floa
         )
         for call in calls
     }
-    if place.kit and resend:
-        _require_room(place, [decided.get(call.ordinal, call) for call in read_calls(folder)])
+    if resend:
+        place.require_room_to_resend([decided.get(call.ordinal, call) for call in read_calls(folder)])
     for call in decided.values():
         record_decision(folder, call.ordinal, str(call.decision), call.usd, lost=call.standing == "lost")
-
-
-def _require_room(place: Place, calls: list[Call]) -> None:
-    """A kit makes a fixed number of calls, so a second purchase that `maxCalls` cannot hold would cost it its last."""
-    from keepgain.presets.kit.folder import open_kit
-
-    kit = open_kit(place.folder)
-    needed = kit.binding["worstCaseCalls"] + sum(call.counts and call.decision == "resend" for call in calls)
-    if needed > kit.config.max_calls:
-        raise InputError(
-            f"Sending them again would take the run to {needed} calls, and `maxCalls` allows {kit.config.max_calls}. "
-            "If your bill shows that they were free, add `--usd 0`; otherwise write them off with --yes."
-        )

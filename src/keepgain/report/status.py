@@ -10,7 +10,6 @@ from keepgain.report.live import experiment_line, seconds_left
 from keepgain.report.text import clipped, one_line
 from keepgain.report.view import View, study_option
 from keepgain.store.files import Json, read_json
-from keepgain.store.layout import StateFolder
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
@@ -29,7 +28,7 @@ def status_of(place: Place, run: str | None = None) -> Json:
 
 def stray_status(place: Place) -> Json | None:
     """A pending run that has no ledger: the stand-alone kit began it, or its runner was lost."""
-    folder = StateFolder(place.state_path)
+    folder = place.state
     run = str(read_json(folder.pending).get("runId")) if folder.pending.exists() else None
     if run is None or folder.ledger(run).exists():
         return None

@@ -21,7 +21,7 @@ from keepgain.workspace.site import Site
 
 def verify(place: Place, run: str | None) -> Iterator[tuple[str, str]]:
     """Yields each part as it passes, with what was checked. Raises `Mismatch`."""
-    folder = StateFolder(place.state_path)
+    folder = place.state
     paths = (path for pattern in ("ledgers/*.jsonl", "runs/*.json") for path in folder.path.glob(pattern))
     known = {path.stem for path in paths if "." not in path.stem}
     if not known or (run is not None and run not in known):

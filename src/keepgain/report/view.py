@@ -30,22 +30,21 @@ class View:
     @classmethod
     def of(cls, place: Place, state: RunState) -> "View":
         now = standing(place, state)
-        calls = StateFolder(place.state_path).calls(state.id)
+        calls = place.state.calls(state.id)
         return cls(place, state, now, read_spend(calls, running=now == "running"))
 
     @classmethod
     def open(cls, place: Place, run: str | None = None) -> "View":
-        return cls.of(place, StateFolder(place.state_path).open(run).state)
+        return cls.of(place, place.state.open(run).state)
 
     @property
     def folder(self) -> StateFolder:
-        return StateFolder(self.place.state_path)
+        return self.place.state
 
     @property
     def branch(self) -> str:
         """Empty for a plain folder, whose branch is in keepgain's own store and of no use to the owner."""
-        plain = self.place.kit or (self.place.private_path / "store.git" / "refs" / "keepgain").exists()
-        return "" if plain else self.state.branch
+        return "" if self.place.is_plain else self.state.branch
 
     @property
     def decision(self) -> str | None:
@@ -81,10 +80,9 @@ class View:
             return self._way_on()
         if self.state.id != self.folder.runs()[-1]:
             return "status"
-        if self.place.kit and self.state.kept and self.decision != "promotion":
-            return "promote approval.json"
-        if self.state.outcome and self.state.outcome.verdict == "confirmed" and self.decision != "promotion":
-            return "promote"
+        promote = self.place.promote_command(self.state)
+        if promote and self.decision != "promotion":
+            return promote
         return "run" if self.decision else "report"
 
     def _way_on(self) -> str:

@@ -12,7 +12,6 @@ from keepgain.errors import KeepgainError
 from keepgain.report.output import encoded
 from keepgain.report.page import page
 from keepgain.report.view import View
-from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.workspace.git import Repo
 
@@ -38,7 +37,7 @@ class Watch(ThreadingHTTPServer):
     def current(self) -> tuple[str, bytes]:
         with self._lock:
             if (began := time.monotonic()) >= self._next_draw:
-                folder = StateFolder(self._place.state_path)
+                folder = self._place.state
                 run = self._run or "".join(folder.runs()[-1:])
                 running = is_locked(self._place)
                 version = f"{run}-{folder.ledger(run).stat().st_size}-{running}"

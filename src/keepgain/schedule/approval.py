@@ -39,8 +39,7 @@ class Approval:
 
 
 def approval_path(place: Place) -> Path:
-    suffix = "" if place.name in ("default", "kit") else f"-{place.name}"
-    return place.folder / f"keepgain-schedule{suffix}.json"
+    return place.folder / f"keepgain-schedule{place.suffix}.json"
 
 
 def read_approval(place: Place) -> Approval | None:
@@ -57,6 +56,6 @@ def read_approval(place: Place) -> Approval | None:
 
 def require_approval(place: Place) -> Approval:
     approval = read_approval(place)
-    if approval is None or not (place.scheduled or place.kit):
+    if approval is None or not place.scheduled:
         raise InputError("This study is not approved for unattended runs. Run `keepgain schedule` first.")
     return approval

@@ -37,7 +37,7 @@ def only_marked(state: RunState) -> bool:
 def identity(place: Place, approval: Approval | None) -> Json:
     """Who may execute a prepared run: one attempt of one GitHub job, or else this very checkout."""
     found = {name: os.environ.get(name, "") for name in GITHUB}
-    if found["GITHUB_RUN_ID"] or (place.kit and approval is None):
+    if found["GITHUB_RUN_ID"] or (place.approves_runs and approval is None):
         if wrong := [name for name, value in found.items() if not value or ("RUN" in name and not _digits(value))]:
             raise InputError(
                 f"A run needs a complete GitHub identity, and {', '.join(wrong)} is missing or malformed. Start it "
@@ -54,11 +54,10 @@ def _digits(text: str) -> bool:
 
 
 def _binding(place: Place, approval: Approval | None) -> Json:
-    """A kit binds the workflow in its own folder by itself, which need not be the one that runs it."""
+    """What a prepared run is bound to, beyond the study and its inputs."""
     binding = {"keepgainVersion": VERSION}
     if approval and not approval.crontab:
-        key = "scheduleWorkflowSha256" if place.kit else "workflowSha256"
-        binding[key] = sha256(read_workflow(workflow_path(Branch(place.folder), place)))
+        binding[place.workflow_key] = sha256(read_workflow(workflow_path(Branch(place.folder), place)))
     return binding
 
 
@@ -77,7 +76,7 @@ def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
     plan = make_plan(session)
     if approval:
         plan.survey.setup.setdefault("approved_by", approval.approved_by)
-    elif not place.kit:  # a kit's config.json is its approval
+    elif not place.approves_runs:
         confirm(plan)
     steps.start(session, plan, run_id=run, identity=who, binding=_binding(place, approval))
     session.ledger.note("prepared", trigger=os.environ.get("GITHUB_EVENT_NAME", "") if run else "schedule")

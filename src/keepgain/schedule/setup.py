@@ -34,7 +34,7 @@ _STATE = ("ideas.md", "approvals", "promotions", "calls", "logs", "plans", "meta
 def set_up(session: Session, install: str | None, crontab: bool, confirm: Confirm) -> list[Path]:
     """Record the owner's approval and write the workflow. Returns what must be committed."""
     site = session.site
-    place, branch = replace(site.place, scheduled=not site.place.kit), Branch(site.place.folder)
+    place, branch = replace(site.place, scheduled=True), Branch(site.place.folder)
     earlier = read_approval(place)
     install = _source(session, earlier, install, crontab)
     table = terms.table_of(site.study).model_copy(update={"install": install})
@@ -59,8 +59,8 @@ def set_up(session: Session, install: str | None, crontab: bool, confirm: Confir
     if text:
         write_bytes(path, text.encode())
     approval.write(place)
-    if not place.kit:
-        _adopt_state(session, place)
+    _adopt_state(session, place)
+    if not place.approves_runs:
         _write_table(place.file, install)
     data = [site.base / name for name in approval.terms["data"]]
     needed = filter(Path.exists, [place.file, *data, *schedule_files(place), *carried(session, place)])
@@ -97,7 +97,7 @@ def _source(session: Session, earlier: Approval | None, install: str | None, cro
 
 def _refuse_unfit(session: Session, place: Place) -> None:
     site, study = session.site, session.site.study
-    if site.repo.own and not place.kit:
+    if site.repo.own and not place.always_plain:
         raise InputError(
             f"git tracks none of the study's editable files, or did not at its first run (then {site.repo.git_dir} "
             "exists). A runner has only what is committed: commit them, and move that store away."

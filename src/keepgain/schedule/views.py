@@ -12,7 +12,7 @@ from keepgain.schedule.branch import Branch
 from keepgain.schedule.cadence import match
 from keepgain.schedule.job import failure_path, only_marked
 from keepgain.schedule.workflow import study_option
-from keepgain.store.files import Json, read_json
+from keepgain.store.files import Json
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import read_events
 from keepgain.store.state import RunState
@@ -21,7 +21,7 @@ from keepgain.study.place import Place
 
 def summary(place: Place) -> str:
     """Markdown: the outcome of this job's run, or what to do about the run that is pending."""
-    folder, branch = StateFolder(place.state_path), Branch(place.folder)
+    folder, branch = place.state, Branch(place.folder)
     option, failure = study_option(branch, place), failure_path(place)
     state = folder.open().state if folder.runs() else None
     job = {name: os.environ.get(name) for name in ("GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT")}
@@ -44,9 +44,7 @@ def summary(place: Place) -> str:
         parts += [f"Run {state.id} is saved but unfinished, and blocks every later run. In a clone that has the keys:"]
         parts.append(_commands(steps))
     elif ours:
-        decide = "promote" if state.outcome.verdict == "confirmed" else "hold"
-        if place.kit and read_json(folder.result(state.id)).get("comparison", {}).get("screen", "hold") != "hold":
-            decide = "promote approval.json"
+        decide = place.promote_command(state) or "hold"
         parts += ["Nothing was promoted. Review it in a clone:"]
         parts.append(_commands([f"keepgain report{option}", f"keepgain {decide}{option}"]))
     return "\n\n".join(parts)
@@ -66,7 +64,7 @@ def _run(view: View) -> list[str]:
 
 
 def status(place: Place) -> Json:
-    approval, folder = require_approval(place), StateFolder(place.state_path)
+    approval, folder = require_approval(place), place.state
     starts = sorted((start, run) for run in folder.runs() if (start := _scheduled_start(folder, run)))
     now, takes = datetime.now(UTC), timedelta(minutes=approval.terms["minutes"])
     dues = [due for cadence in approval.cadences for due in match(cadence, starts, now, takes)]

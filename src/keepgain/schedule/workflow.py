@@ -22,7 +22,7 @@ _MARK = "# keepgain schedule enable"
 
 
 def _slug(branch: Branch, place: Place) -> str:
-    parts = [*place.folder.relative_to(branch.top).parts, *([] if place.name in ("default", "kit") else [place.name])]
+    parts = [*place.folder.relative_to(branch.top).parts, *([place.name] if place.suffix else [])]
     plain = [re.sub(r"[^A-Za-z0-9_]+", "_", part) for part in parts]
     # Two studies must never share a workflow, however alike their names.
     return "-".join(["autoresearch", *plain, *([sha256(branch.relative(place.file))[:6]] if parts else [])])

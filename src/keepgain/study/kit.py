@@ -1,6 +1,5 @@
 """A kit folder's config.json, and the study that it stands for."""
 
-import json
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from keepgain.errors import InputError
 from keepgain.study.base import Table
 from keepgain.study.measure import MeasureTable
-from keepgain.study.place import KIT_FILES, read_text
+from keepgain.study.place import KIT_FILES, read_object
 
 CONFIG, CASES, SKILL = KIT_FILES
 MODEL = "kit"
@@ -71,19 +70,6 @@ class KitTable(MeasureTable):
 
     def harness(self) -> str:
         return "cases"
-
-
-def read_object(file: Path) -> dict[str, Any]:
-    """A small JSON file that a person wrote."""
-    if not file.is_file():
-        raise InputError(f"{file} is missing. Create it, or restore it from git.")
-    try:
-        value = json.loads(read_text(file))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON: {error}. Mend it there.") from None
-    if not isinstance(value, dict):
-        raise InputError(f"{file} must hold one JSON object, in curly brackets.")
-    return value
 
 
 def problems(error: ValidationError) -> str:

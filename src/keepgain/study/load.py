@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from keepgain.errors import InputError
-from keepgain.study.place import Place, read_toml
+from keepgain.study.place import Place
 from keepgain.study.schema import Study
 
 _WANTED = {
@@ -23,11 +23,7 @@ _WANTED = {
 
 
 def load_study(place: Place) -> Study:
-    if place.kit:
-        from keepgain.study.kit import kit_study
-
-        return validate(kit_study(place.folder), place.file.name)
-    return validate(read_toml(place.file), str(place.file))
+    return validate(place.read_study(), str(place.file))
 
 
 def validate(data: object, source: str) -> Study:

@@ -1,28 +1,50 @@
 """Finding a study, and where its state lies, without validating it."""
 
 import codecs
+import json
 import os
 import re
 import tomllib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from keepgain.errors import InputError
+from keepgain.store.calls import Call
+from keepgain.store.files import Json
+from keepgain.store.layout import StateFolder
+from keepgain.store.state import RunState
 
 STUDY_FILE = "keepgain.toml"
 KIT_FILES = ("config.json", "cases.jsonl", "baseline-skill.txt")
 STUDY_POINTER = "keepgain-study"
 """Lies above an outside proposer's working folder, and names the study that it belongs to."""
 MAX_BYTES = 1_000_000
+_MAIN_NAMES = ("default", "kit")
 
 
 @dataclass(frozen=True)
 class Place:
+    """Where a study lies on disk: its file, and the folders of its state. It is known before the study is validated.
+
+    It is also the adapter for the study's format. `find_place` gives a kit folder the subclass `KitPlace`.
+    """
+
     file: Path
     """The study file; in a kit, config.json."""
-    kit: bool = False
     scheduled: bool = False
+    """Its state is in `results/`, to be committed."""
+
+    always_plain: ClassVar[bool] = False
+    """Its versions are in keepgain's own git store, even where it lies in a repository."""
+    approves_runs: ClassVar[bool] = False
+    """The file itself records the owner's approval of unattended runs, and takes no `[schedule]` table."""
+    workflow_key: ClassVar[str] = "workflowSha256"
+    """The key in a run's binding for the hash of the workflow that runs it."""
+    write_off_warning: ClassVar[str] = ""
+    reserves_stdout: ClassVar[bool] = False
+    """`execute` prints its progress to standard error, since a workflow reads its `executed_line`."""
 
     @property
     def folder(self) -> Path:
@@ -30,10 +52,15 @@ class Place:
 
     @property
     def name(self) -> str:
-        if self.kit or self.file.name == STUDY_FILE:
-            return "kit" if self.kit else "default"
-        taken = self.file.stem in ("default", "kit", "autoresearch_archive")
+        if self.file.name == STUDY_FILE:
+            return "default"
+        taken = self.file.stem in (*_MAIN_NAMES, "autoresearch_archive")
         return re.sub(r"[^\w-]+", "-", self.file.name if taken else self.file.stem)
+
+    @property
+    def suffix(self) -> str:
+        """What sets this study's committed files apart from those of its folder's main study."""
+        return "" if self.name in _MAIN_NAMES else f"-{self.name}"
 
     @property
     def private_path(self) -> Path:
@@ -42,9 +69,42 @@ class Place:
 
     @property
     def state_path(self) -> Path:
-        if not (self.kit or self.scheduled):
-            return self.private_path
-        return self.folder / ("results" if self.name in ("kit", "default") else f"results-{self.name}")
+        return self.folder / f"results{self.suffix}" if self.scheduled else self.private_path
+
+    @property
+    def state(self) -> StateFolder:
+        return StateFolder(self.state_path)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is bound to keepgain's own git store, as a plain folder is after its first run."""
+        return self.always_plain or (self.private_path / "store.git" / "refs" / "keepgain").exists()
+
+    def read_study(self) -> Json:
+        return read_toml(self.file)
+
+    def check_line(self) -> str | None:
+        """What `check` prints in place of the plan."""
+        return None
+
+    def executed_line(self, run: str) -> str | None:
+        """What `execute` prints in place of the closing text."""
+        return None
+
+    def promote_command(self, state: RunState) -> str | None:
+        """The command that promotes this finished run, if it has earned that."""
+        return "promote" if state.outcome and state.outcome.verdict == "confirmed" else None
+
+    def promoter(self) -> Callable[[Path | None, bool], str] | None:
+        """The format's own way into a promotion: given the approval and `--unconfirmed`, it returns what to print."""
+        return None
+
+    def require_room_to_resend(self, calls: Sequence[Call]) -> None:
+        """Raise if the run could not finish with these calls, some of which are to be sent again."""
+
+    def takeover_obstacle(self, run: str) -> str | None:
+        """Why a pending run that has receipts and no ledger cannot go on, if it cannot."""
+        return f"its ledger, {self.state.ledger(run)}, is missing. Its artifact or a backup would hold that"
 
 
 def find_place(path: Path | None = None) -> Place:
@@ -57,11 +117,15 @@ def find_place(path: Path | None = None) -> Place:
         return _place(start)
     if not start.exists():
         raise InputError(f"There is no study at {path}. Check --study, or write one with `keepgain init`.")
-    for folder in [start.parent] if start.is_file() else [start] if path else [start, *start.parents]:
+    if start.is_file():
+        start = start.parent
+    for folder in [start] if path else [start, *start.parents]:
         if (folder / STUDY_FILE).is_file():
             return _place(folder / STUDY_FILE)
         if sum((folder / name).is_file() for name in KIT_FILES) >= 2:
-            return Place(folder / KIT_FILES[0], kit=True)
+            from keepgain.presets.kit.place import KitPlace
+
+            return KitPlace(folder / KIT_FILES[0], scheduled=True)
     raise InputError(f"There is no {STUDY_FILE} in {start}. Write one with `keepgain init`, or pass --study PATH.")
 
 
@@ -86,6 +150,19 @@ def read_text(file: Path) -> str:
         except UnicodeDecodeError:
             continue
     raise InputError(f"{file} is not text in a known encoding. Save it as UTF-8.")
+
+
+def read_object(file: Path) -> dict[str, Any]:
+    """A small JSON file that a person wrote."""
+    if not file.is_file():
+        raise InputError(f"{file} is missing. Create it, or restore it from git.")
+    try:
+        value = json.loads(read_text(file))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid JSON: {error}. Mend it there.") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{file} must hold one JSON object, in curly brackets.")
+    return value
 
 
 def read_toml(file: Path) -> dict[str, Any]:

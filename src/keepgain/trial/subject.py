@@ -11,7 +11,6 @@ from evalctl.journal import EVAL, Journal
 from evalctl.skip import INVALID_OBSERVATION, Skip
 from keepgain.errors import InputError
 from keepgain.store.files import Json, read_json, sha256
-from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 
 PROMOTED = "promoted"
@@ -62,7 +61,7 @@ def _program(name: str) -> list[str]:
 
 
 def promoted_hash(place: Place) -> str:
-    folder = StateFolder(place.state_path)
+    folder = place.state
     # A kit's state names its latest promotion, also one from before keepgain kept its ledgers.
     run = read_json(folder.summary).get("latestPromotionRunId") if folder.summary.exists() else None
     run = run or next((run for run in reversed(folder.runs()) if folder.promotion(run).exists()), None)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from keepgain.errors import InputError, KeepgainError
 from keepgain.store.files import sha256
-from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
 from keepgain.workspace import bundle
@@ -28,11 +27,14 @@ if TYPE_CHECKING:
 
 
 class Site:
-    """Making one starts no process but git, and creates no copy."""
+    """An opened study: its validated file, its repository, its state folder and the sandboxed shell for its commands.
+
+    Making one starts no process but git, and creates no copy.
+    """
 
     def __init__(self, place: Place, study: Study, repo: Repo | None = None, scratch: Path | None = None) -> None:
         self.place, self.study = place, study
-        self.folder = StateFolder(place.state_path)
+        self.folder = place.state
         self.repo = repo or open_repo(place, study)
         if repo is None:
             bundle.unpack(self.repo, place.state_path)

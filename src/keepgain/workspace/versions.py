@@ -7,7 +7,6 @@ from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.store.files import write_bytes
-from keepgain.store.layout import StateFolder
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
 from keepgain.workspace.git import GitError, Repo, join, run_git, split
@@ -26,8 +25,7 @@ SMALL_FILES, SMALL_BYTES = 2_000, 50 << 20
 def open_repo(place: Place, study: Study) -> Repo:
     """The owner's repository, unless it tracks none of the editable files: then the folder counts as a plain one,
     and once it has had a run it stays one."""
-    store = place.private_path / "store.git"
-    plain = place.kit or (store / "refs" / "keepgain").exists()
+    store, plain = place.private_path / "store.git", place.is_plain
     try:
         repo = find_repo(place.folder)
     except InputError:
@@ -43,7 +41,7 @@ def open_repo(place: Place, study: Study) -> Repo:
                 if any(path.startswith(prefix) and editable.match_file(path.removeprefix(prefix)) for path in files):
                     return Repo(repo.git_dir, repo.top, prefix.rstrip("/"))
             # The owner may have checked out a branch without those files while a run is open.
-            state = folder.open().state if (folder := StateFolder(place.state_path)).runs() else None
+            state = place.state.open().state if place.state.runs() else None
             if state and not state.outcome and repo.resolve(f"{state.baseline}^{{commit}}"):
                 return Repo(repo.git_dir, repo.top, state.binding["prefix"])
     if not (store / "info" / "attributes").exists():

@@ -83,11 +83,6 @@ def open_kit(folder: Path) -> Kit:
     return Kit(folder, config, cases, baseline, binding)
 
 
-def check_line(folder: Path) -> str:
-    kit = open_kit(folder)
-    return canonical(kit.binding | {"caseCount": len(kit.cases), "modelCalls": 0})
-
-
 def _read(file: Path) -> bytes:
     if not file.is_file():
         raise InputError(f"{file} is missing. Create it, or restore it from git.")

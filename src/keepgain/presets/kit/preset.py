@@ -22,7 +22,7 @@ from keepgain.presets.kit.calls import generating, kit_model, labelling, provide
 from keepgain.presets.kit.folder import Kit, open_kit
 from keepgain.presets.kit.history import History
 from keepgain.presets.kit.screen import CASES_TO_IMPROVE, KEPT, SIDES, KitTerms, Screen, answers_of, comparison, draws
-from keepgain.store.files import Json, canonical, read_json, sha256
+from keepgain.store.files import Json, read_json, sha256
 from keepgain.store.records import Draw, Outcome, Sample
 from keepgain.store.spare import may_be_withdrawn
 from keepgain.store.spend import inventory, verify_receipts
@@ -200,12 +200,6 @@ def _samples(state: RunState) -> list[Sample]:
 def _pack(site: Site, state: RunState) -> None:
     """A kit's workflow keeps only results/, and that must be enough to resume on another machine."""
     bundle.pack(site.repo, site.folder.path, state.id, state.baseline, state.branch)
-
-
-def executed_line(result: Json) -> str:
-    """What `execute` prints."""
-    fields = {"runId": result["runId"], "screen": result["comparison"]["screen"], "calls": result["actualCalls"]}
-    return canonical(fields | {"dollarCost": "unknown"})
 
 
 def _tokens(records: Iterable[Json]) -> int | str:

@@ -1,8 +1,9 @@
 """A kit's promotion. It rests on the result file, since a run of the stand-alone kit has no ledger."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from keepgain.engine.promote import check_approval, promoting, promotion_record, recording
 from keepgain.errors import Blocked, InputError
 from keepgain.presets.kit.history import History
 from keepgain.presets.kit.screen import ELIGIBLE
@@ -11,14 +12,33 @@ from keepgain.store.files import Json, read_json, sha256
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger
 from keepgain.store.spend import verify_receipts
-from keepgain.study.kit import SKILL, read_object
-from keepgain.study.place import Place
-from keepgain.workspace.swap import uninterrupted
+from keepgain.study.kit import SKILL
+from keepgain.study.place import Place, read_object
+from keepgain.workspace.promotion import Promotion
+from keepgain.workspace.swap import Swap
 
 
-def promote_kit(place: Place, approval_file: Path) -> str:
-    """Install the approved candidate, all or nothing, under the study's lock. One that was cut short is completed."""
-    folder, approval = StateFolder(place.state_path), read_object(approval_file)
+@dataclass(frozen=True)
+class KitPromotion(Promotion):
+    skill: bytes
+    history: History
+
+    def draft(self, swap: Swap, record: Json) -> Callable[[], None]:
+        folder = self.place.state
+        promoted = {"baselineSha256": self.candidate_sha256, "latestPromotionRunId": self.run}
+        swap.write_json(folder.promotion(self.run), record)
+        swap.write(self.place.folder / SKILL, self.skill)
+        swap.write_json(folder.summary, self.history.state | promoted)
+        return swap.apply
+
+
+def promote_kit(place: Place, approval_file: Path | None, unconfirmed: bool = False) -> str:
+    """Examine the latest result and install its candidate, or complete a promotion that was cut short."""
+    if approval_file is None or unconfirmed:
+        raise InputError(
+            "A kit promotes only an eligible result, with your approval: `keepgain promote approval.json`."
+        )
+    folder, approval = place.state, read_object(approval_file)
     if folder.pending.exists():
         raise Blocked("A run of this kit is pending. End it first: `keepgain reconcile`, then `keepgain resume`.")
     if not folder.path.exists():
@@ -29,31 +49,17 @@ def promote_kit(place: Place, approval_file: Path) -> str:
         raise InputError(f'Only the latest proposal can be promoted, so the approval\'s `runId` must be "{run}".')
     ledger = Ledger(folder.ledger(run))
     installed = history.state.get("latestPromotionRunId") == run
-    to_note = bool(ledger.head) and not ledger.state.noted("promotion")
-    if installed and not to_note:
+    if installed and (not ledger.head or ledger.state.noted("promotion")):
         raise InputError(f"Run {run} has been promoted already.")
     skill, previous = _eligible(folder, run, ledger)
-    check_approval(approval, run, sha256(folder.result(run).read_bytes()), sha256(skill))
-
-    target = (place.folder / SKILL).resolve()
+    result = sha256(folder.result(run).read_bytes())
+    promotion = KitPromotion(place, run, ledger, result, sha256(skill), previous, skill, history)
+    promotion.check_approval(approval)
     history.require_baseline(sha256(skill) if installed else previous)
-    if not (folder.promotion(run).exists() and target.read_bytes() == skill):
-        history.require_baseline(sha256(target.read_bytes()))
-    approved = approval_file.read_bytes()
-
-    def install() -> None:
-        swap.apply()
-        with recording(swap):
-            if to_note:
-                by = approval["reviewedBy"]
-                ledger.note("promotion", approvalSha256=sha256(approved), commit=ledger.state.best, by=by)
-
-    with promoting(place) as swap:
-        swap.write(folder.approval(run), approved)
-        swap.write_json(folder.promotion(run), promotion_record(run, sha256(approved), previous, sha256(skill)))
-        swap.write(target, skill)
-        swap.write_json(folder.summary, history.state | {"baselineSha256": sha256(skill), "latestPromotionRunId": run})
-        uninterrupted(install)
+    present = (place.folder / SKILL).read_bytes()
+    if not (folder.promotion(run).exists() and present == skill):
+        history.require_baseline(sha256(present))
+    promotion.install(approval_file.read_bytes(), approval["reviewedBy"])
     return f"Promoted the approved candidate of run {run}. Commit {SKILL} and {folder.path.name}/."
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keepgain.engine import steps
+from keepgain.engine import driver, opening
+from keepgain.engine.outside import brief_path, try_edit
 from keepgain.engine.plan import make_plan
 from keepgain.engine.session import Hooks, Session, open_session
 from keepgain.errors import InputError, KeepgainError
@@ -80,20 +81,20 @@ def _result(session: Session) -> Result:
         state="waiting" if waiting else "finished",
         stop=state.stop,
         branch=state.branch,
-        rule=str(state.memory.get("rule", state.setup["rule"])),
+        rule=str(state.memory.get("rule", state.terms.rule)),
         best=state.best,
         experiments=state.experiments,
         outcome=state.outcome,
         spend=Spend(spend["calls"], spend["uncertain"], spend["usd"]),
         workdir=session.site.workdir().path if waiting else None,
-        brief=steps.brief_path(session) if waiting else None,
+        brief=brief_path(session) if waiting else None,
     )
 
 
 def _begin(session: Session, *, outside: bool, from_best: bool) -> Result:
-    steps.require_no_open_run(session)
-    steps.start(session, make_plan(session, outside=outside, from_best=from_best))
-    steps.go_on(session)
+    opening.require_no_open_run(session)
+    opening.start(session, make_plan(session, outside=outside, from_best=from_best))
+    driver.drive(session)
     return _result(session)
 
 
@@ -120,15 +121,15 @@ def start(study: StudyPath = None, *, grader: GraderFunction | None = None, from
 def try_(study: StudyPath = None, *, hypothesis: str, grader: GraderFunction | None = None) -> Experiment:
     """Judge the edit in the working folder, which then holds the best again."""
     with _session(study, None, grader) as session:
-        steps.reopen(session)
-        return steps.try_(session, hypothesis)
+        opening.reopen(session)
+        return try_edit(session, hypothesis)
 
 
 def finish(study: StudyPath = None, *, grader: GraderFunction | None = None) -> Result:
     """End the search, and confirm the best against the baseline."""
     with _session(study, None, grader) as session:
-        steps.reopen(session)
-        steps.finish(session)
+        opening.reopen(session)
+        driver.drive(session, finishing=True)
         return _result(session)
 
 
@@ -137,6 +138,6 @@ def resume(
 ) -> Result:
     """Go on with a run that was interrupted or blocked. Pass the functions that it began with."""
     with _session(study, proposer, grader) as session:
-        steps.reopen(session)
-        steps.go_on(session)
+        opening.reopen(session)
+        driver.drive(session)
         return _result(session)

@@ -76,10 +76,10 @@ def _heartbeat(every: float = 10.0) -> "Listener":
 
 def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_json: bool) -> None:
     from keepgain.cli.plan_text import plan_text
-    from keepgain.engine import steps
+    from keepgain.engine import driver, opening
     from keepgain.engine.plan import make_plan
 
-    steps.require_no_open_run(session)
+    opening.require_no_open_run(session)
     if not outside and not session.proposers:
         raise InputError(
             'The study has no [proposer]. Add one, such as kind = "agent" with agent = "claude", or make the changes '
@@ -90,8 +90,8 @@ def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_
     print(plan_text(plan), file=sys.stderr if as_json else sys.stdout)
     require_yes("Start this run?", yes)
     with showing(session, as_json=as_json, unattended=not outside):
-        steps.start(session, plan)
-        steps.go_on(session)
+        opening.start(session, plan)
+        driver.drive(session)
 
 
 def report(session: "Session", *, as_json: bool = False) -> None:
@@ -123,7 +123,7 @@ def report(session: "Session", *, as_json: bool = False) -> None:
 
 
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
-    from keepgain.engine.steps import brief_path
+    from keepgain.engine.outside import brief_path
     from keepgain.report.view import study_option
     from keepgain.wording import plural
 
@@ -178,15 +178,15 @@ def try_(
     as_json: JsonOption = False,
 ) -> None:
     """Judge the edit in the working folder, which then holds the best again."""
-    from keepgain.engine import steps
+    from keepgain.engine import opening, outside
     from keepgain.engine.disclose import output_of, reason_of
     from keepgain.report import words
     from keepgain.report.status import experiment_json
 
     with opened(study, yes=yes) as session:
         session.hooks.listeners.append(_heartbeat())
-        steps.reopen(session)
-        experiment = steps.try_(session, message)
+        opening.reopen(session)
+        experiment = outside.try_edit(session, message)
         state, decision, log = (
             session.state,
             experiment.decision,
@@ -218,17 +218,17 @@ def finish(
     as_json: JsonOption = False,
 ) -> None:
     """End the search, and confirm the best against the baseline."""
-    from keepgain.engine import steps
+    from keepgain.engine import driver, opening
 
     with opened(study, yes=yes) as session:
         if abandon:
-            session.attach(steps.latest(session))
+            session.attach(opening.latest(session))
             if not session.state.outcome:
-                steps.abandon(session, "the owner closed the run without a confirmation")
+                driver.abandon(session, "the owner closed the run without a confirmation")
         else:
             with showing(session, as_json=as_json):
-                steps.reopen(session)
-                steps.finish(session)
+                opening.reopen(session)
+                driver.drive(session, finishing=True)
         report(session, as_json=as_json)
 
 
@@ -241,10 +241,10 @@ def resume(
     as_json: JsonOption = False,
 ) -> None:
     """Go on with a run that was interrupted or blocked."""
-    from keepgain.engine import steps
+    from keepgain.engine import driver, opening
 
     with opened(study, yes=yes, asks=False) as session:
         with showing(session, as_json=as_json, unattended=True):
-            steps.reopen(session)
-            steps.go_on(session)
+            opening.reopen(session)
+            driver.drive(session)
         report(session, as_json=as_json)

@@ -115,17 +115,17 @@ def ablate(
     as_json: JsonOption = False,
 ) -> None:
     """Measure the best without each kept change."""
-    from keepgain.engine import ablation, steps
+    from keepgain.engine import ablation, opening, outside
     from keepgain.report import words
 
     with opened(study, yes=yes) as session:
-        steps.reopen(session, search_on=False)
+        opening.reopen(session, search_on=False)
         state = session.state
         if drop and (state.plan is not None or state.outcome):
             raise InputError("The confirmed version is fixed, so nothing can be dropped from it. Leave out --drop.")
         found = ablation.drop_idle(session) if drop else ablation.measure_each(session)
-        if drop and state.driver == "outside":
-            steps.await_try(session)
+        if drop and state.takes_tries:
+            outside.await_try(session)
         rows = [(state.experiment(n), found[n], _finding(found[n], drop)) for n in sorted(found)]
         if as_json:
             changes = [

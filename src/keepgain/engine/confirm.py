@@ -12,7 +12,7 @@ from keepgain.engine.session import Session
 from keepgain.engine.stops import MAX_FAILURES
 from keepgain.measures.base import STOPS_THAT_FAIL, Bench, Failure
 from keepgain.models import describe_adaptations
-from keepgain.store.files import Json, canonical, sha256, write_json
+from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Outcome
 from keepgain.store.spend import inventory, read_spend
 from keepgain.store.state import RunState
@@ -74,8 +74,15 @@ def close_run(session: Session, outcome: Outcome) -> None:
     write_result(session)
 
 
+def complete_result(session: Session) -> None:
+    """Write what follows the outcome, if a kill or a full disk came in between."""
+    pending = session.site.folder.pending
+    if pending.exists() and read_json(pending).get("runId") == session.state.id:
+        write_result(session)
+
+
 def write_result(session: Session) -> None:
-    """Everything that follows the outcome. The pending marker goes last, so a kill in between is noticed."""
+    """Write all that follows the outcome. The pending marker goes last, so a kill in between is noticed."""
     site, state = session.site, session.state
     assert state.outcome
     calls = site.folder.calls(state.id)

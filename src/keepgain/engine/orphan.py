@@ -1,6 +1,6 @@
 """A pending run that has no ledger: the stand-alone kit made it, or its ledger was lost."""
 
-from keepgain.engine import steps
+from keepgain.engine import opening
 from keepgain.engine.plan import make_plan
 from keepgain.engine.reconcile import pending_run
 from keepgain.engine.session import open_session
@@ -21,7 +21,7 @@ def take_over(place: Place, run: str) -> None:
     """Give it a ledger. Its receipts are of the usual form, so a resume reuses them."""
     with open_session(place) as session:
         identity = read_json(session.site.folder.pending).get("identity")
-        steps.start(session, make_plan(session), run_id=run, identity=identity, taking_over=True)
+        opening.start(session, make_plan(session), run_id=run, identity=identity)
 
 
 def close(place: Place, run: str) -> None:

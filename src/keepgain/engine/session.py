@@ -20,7 +20,9 @@ from keepgain.proposers.base import Proposer
 from keepgain.proposers.kinds import make_proposers
 from keepgain.store.ledger import Ledger, Listener
 from keepgain.store.receipts import RUNNER_SHA256, Receipts
+from keepgain.store.records import ExperimentRole
 from keepgain.store.state import RunState
+from keepgain.store.terms import Terms
 from keepgain.study.load import load_study
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
@@ -69,7 +71,8 @@ class Session:
 
     @cached_property
     def proposers(self) -> dict[str, Proposer]:
-        return {"python": self.hooks.proposer} if self.hooks.proposer else make_proposers(self.measure)
+        function = self.hooks.proposer
+        return {ExperimentRole.FUNCTION.value: function} if function else make_proposers(self.measure)
 
     @property
     def executor(self) -> Executor:
@@ -101,8 +104,8 @@ class Session:
 
     def reserve(self) -> None:
         """Hold back what the confirmation will cost, until it begins."""
-        setup = self.state.setup if self.state.plan is None else {}
-        self.site.receipts.hold_back(setup.get("confirm_calls", 0), setup.get("confirm_usd") or 0.0)
+        terms = self.state.terms if self.state.plan is None else Terms()
+        self.site.receipts.hold_back(terms.confirm_calls, terms.confirm_usd or 0.0)
 
     def on_bench(self, work: Callable[[Bench], T]) -> T:
         """`work` records its progress in the ledger, so on another bench it goes on where a lost one stopped."""

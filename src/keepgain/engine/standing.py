@@ -63,7 +63,7 @@ def standing(place: Place, state: RunState) -> str:
 
 def awaits_try(state: RunState) -> bool:
     cut_short = state.undecided and state.stop is None
-    return state.driver == "outside" and not cut_short and state.plan is None and state.outcome is None
+    return state.takes_tries and not cut_short and state.plan is None and state.outcome is None
 
 
 def workdir(place: Place, state: RunState) -> Path:

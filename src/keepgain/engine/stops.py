@@ -28,13 +28,19 @@ def stop_reason(session: Session) -> Stop | None:
         return "experiments", f"the budget of {plural(budget.experiments, 'experiment')} was used"
     if budget.plateau and _since_keep(state, budget.plateau) >= budget.plateau:
         return "plateau", f"{budget.plateau} valid experiments in a row brought no keep"
-    reserve = state.setup.get("confirm_seconds") or 0.0
+    reserve = state.terms.confirm_seconds
     if budget.minutes and state.seconds(now()) + min(reserve, budget.minutes * 30) >= budget.minutes * 60:
         return "minutes", f"what is left of the {budget.minutes:g} minutes is for the confirmation"
     freeze, deadline = freeze_time(state), budget.deadline
     if freeze and deadline and datetime.now(UTC) >= min(freeze, deadline - timedelta(seconds=reserve)):
         return "deadline", "the freeze time before the deadline was reached"
-    return session.measure.finished(state)
+    return session.measure.finished(state) or _retire_proposers(session)
+
+
+def record_stop(session: Session, name: str, reason: str) -> None:
+    """End the search, unless it has ended."""
+    if session.state.stop is None:
+        session.ledger.append("stop", stop=name, detail=reason)
 
 
 def _since_keep(state: RunState, enough: int) -> int:
@@ -46,18 +52,28 @@ def _since_keep(state: RunState, enough: int) -> int:
     return count
 
 
-def next_proposer(session: Session) -> str | Stop:
-    """Proposers take turns. One that has reached a plateau rests while another has not."""
-    state, names = session.state, list(session.proposers)
-    turns = {name: _turns(state, name) for name in names}
-    for name in names:
-        if name not in state.retired and (reason := _failing(turns[name])):
+def _retire_proposers(session: Session) -> Stop | None:
+    """Retire each proposer that keeps failing, and stop if none is left."""
+    state = session.state
+    if state.takes_tries:
+        return None
+    for name in session.proposers:
+        if name not in state.retired and (reason := _failing(_turns(state, name))):
             session.ledger.append("retire", proposer=name, reason=reason)
-    if not (active := [name for name in names if name not in state.retired]):
-        reasons = "; ".join(f"{name}: {state.retired[name]}" for name in names)
-        return "proposer", f"no proposer can go on ({reasons})"
-    lively = [name for name in active if not _resting(turns[name])]
-    return min(lively or active, key=lambda name: turns[name][0].n if turns[name] else 0)
+    if any(name not in state.retired for name in session.proposers):
+        return None
+    reasons = "; ".join(f"{name}: {state.retired[name]}" for name in session.proposers)
+    return "proposer", f"no proposer can go on ({reasons})"
+
+
+def next_proposer(session: Session) -> str:
+    """Whose turn it is: the one that has waited longest. One on a plateau rests while another is not."""
+
+    def place_in_line(name: str) -> tuple[bool, bool, int]:
+        turns = _turns(session.state, name)
+        return name in session.state.retired, _resting(turns), turns[0].n if turns else 0
+
+    return min(session.proposers, key=place_in_line)
 
 
 def _turns(state: RunState, name: str) -> list[Experiment]:

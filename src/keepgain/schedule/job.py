@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from keepgain.engine import steps
+from keepgain.engine import driver, opening
 from keepgain.engine.confirm import version_sha256
 from keepgain.engine.plan import Plan, make_plan
 from keepgain.engine.session import Session
@@ -67,7 +67,7 @@ def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
     approval = read_approval(place) and require_approval(place)
     who = identity(place, approval)
     run = who.get("GITHUB_RUN_ID")
-    steps.require_no_open_run(session)
+    opening.require_no_open_run(session)
     if run and (site.folder.ledger(run).exists() or site.folder.result(run).exists()):
         raise Blocked(f"Run {run} is on record already, and a re-run would pay for it again. Start a new run instead.")
     if approval:
@@ -78,7 +78,7 @@ def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
         plan.survey.setup.setdefault("approved_by", approval.approved_by)
     elif not place.approves_runs:
         confirm(plan)
-    steps.start(session, plan, run_id=run, identity=who, binding=_binding(place, approval))
+    opening.start(session, plan, run_id=run, identity=who, binding=_binding(place, approval))
     session.ledger.note("prepared", trigger=os.environ.get("GITHUB_EVENT_NAME", "") if run else "schedule")
     return session.state
 
@@ -141,8 +141,8 @@ def execute(session: Session) -> None:
         if approval and not _is_pushed(place):
             raise Blocked("The pending marker is not on the remote yet. Run `keepgain schedule push` first.")
         ledger.note("executing")
-    steps.reopen(session)
-    steps.go_on(session)
+    opening.reopen(session)
+    driver.drive(session)
 
 
 def _require_as_prepared(session: Session, marker: Json, state: RunState) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from keepgain.engine import steps
+from keepgain.engine import driver
 from keepgain.engine.confirm import write_result
 from keepgain.engine.session import Session
 from keepgain.errors import InputError
@@ -39,7 +39,7 @@ def write_off(session: Session, ledger: Ledger, usd: float | None) -> None:
     if terms.can_pay(site.study) or usd:
         _enter_lost_spend(site.folder.calls(state.id), state, usd)
     session.attach(ledger)
-    steps.abandon(session, "its job ended without saving any result, so what it measured is unknown", stop="lost")
+    driver.abandon(session, "its job ended without saving any result, so what it measured is unknown", stop="lost")
 
 
 def _enter_lost_spend(folder: Path, state: RunState, usd: float | None) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import tomlkit
 
+from keepgain.engine.opening import require_no_open_run
 from keepgain.engine.promote import reviewer
 from keepgain.engine.session import Session
-from keepgain.engine.steps import require_no_open_run
 from keepgain.errors import Blocked, InputError
 from keepgain.schedule import terms
 from keepgain.schedule.approval import Approval, approval_path, read_approval, require_approval

@@ -1,0 +1,77 @@
+"""A run whose candidates come from outside: `try`, and the working folder in which they are made."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+from keepgain.engine import branch
+from keepgain.engine.brief import write_brief
+from keepgain.engine.experiment import measure_best, open_experiment, submit
+from keepgain.engine.loop import run_undecided, search
+from keepgain.engine.session import Session
+from keepgain.errors import InputError
+from keepgain.proposers.base import Proposal
+from keepgain.store.files import write_bytes
+from keepgain.store.records import Experiment, ExperimentRole
+from keepgain.study.place import STUDY_POINTER
+
+
+def try_edit(session: Session, hypothesis: str) -> Experiment:
+    """Make an experiment of what is in the working folder."""
+    state, workdir = session.state, session.site.workdir()
+    if state.outcome or not state.takes_tries:
+        raise InputError("No run is waiting for a `try`. Begin one with `keepgain start`.")
+    if state.stop:
+        raise InputError(f"The search has stopped: {state.stop_detail}. Run `keepgain finish`.")
+    if (base := workdir.commit) is None:
+        await_try(session)
+        raise InputError(
+            f"The working folder was gone, and is back at the best. Make the edit again in {workdir.path}."
+        )
+    if cut_short := [experiment for experiment in state.undecided.values() if experiment.commit]:
+        await_try(session)
+        if not _untried(session):  # this is the `try` that was killed, typed again
+            return cut_short[-1]
+        return try_edit(session, hypothesis)
+    run_undecided(session)
+    measure_best(session)
+    edit = workdir.take(base)
+    experiment = open_experiment(session, ExperimentRole.OUTSIDE)
+    submit(session, experiment, Proposal(hypothesis), edit, onto=base)
+    workdir.reset(state.best)  # the edit is safe in git, and must not be taken twice after a kill
+    session.outlast(partial(await_try, session))
+    return experiment
+
+
+def await_try(session: Session) -> None:
+    """Take the search as far as it goes, and set the working folder and the brief for the next `try`."""
+    state, site, workdir = session.state, session.site, session.site.workdir()
+    search(session)
+    # An edit that was made on an older best stays, and `try` carries it over.
+    if workdir.commit != state.best and not _untried(session):
+        workdir.reset(state.best)
+    (workdir.root.parent / STUDY_POINTER).write_bytes(os.fsencode(site.place.file))
+    brief = write_brief(site, session.measure, state, len(state.experiments) + 1, None)
+    write_bytes(brief_path(session), brief.encode(errors="replace"))
+
+
+def brief_path(session: Session) -> Path:
+    return session.site.folder.brief(session.state.id, len(session.state.experiments) + 1)
+
+
+def save_untried(session: Session) -> None:
+    """Commit an edit that was never tried, since the working folder goes when the run ends."""
+    state, repo = session.state, session.site.repo
+    if state.takes_tries and (tree := _untried(session)):
+        commit = repo.commit(tree, "an edit that was never tried", str(session.site.workdir().commit))
+        branch.pin(repo, state.id, len(state.experiments) + 1, commit)
+        session.ledger.note("untried", commit=commit)
+
+
+def _untried(session: Session) -> str | None:
+    """The tree in the working folder, if no experiment has had it."""
+    workdir = session.site.workdir()
+    if (base := workdir.commit) is None:
+        return None
+    edit = workdir.take(base)
+    return edit.tree if edit.changes and edit.tree not in session.state.trees else None

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from keepgain.cases import load, tables
 from keepgain.cases.guess import guess
 from keepgain.cases.load import Columns, load_cases
-from keepgain.cases.text import decode
+from keepgain.encoding import readings
 from keepgain.errors import InputError
 
 HEADER = ["text", "label"]
@@ -214,8 +214,10 @@ def test_a_regional_encoding_is_guessed_and_named(save, text, encoding):
     assert f"read as {encoding}" in loaded.warnings[0]
 
 
-def test_rows_pasted_from_another_encoding():
-    assert decode("café crème brûlée\n".encode() + "thé\n".encode("cp1252"))[0] == "café crème brûlée\nthé\n"
+def test_rows_pasted_from_another_encoding_are_warned_of(save):
+    data = CLEAN.encode() + "un thé,billing\n".encode("cp1252")
+    assert "is not UTF-8, and was read as" in read(save(data)).warnings[0]
+    assert CLEAN + "un thé,billing\n" in [each.text for each in readings(data)]
 
 
 PROPERTY = settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))

@@ -133,6 +133,15 @@ def prompt(api, proposer='{ kind = "model" }', git=True):
     return write
 
 
+def write_polish(project, keepgain):
+    """Files in cp1250, which the release took for cp1252. It hashed the garbled text."""
+    prompt("chat", '{ kind = "examples" }')(project, keepgain)
+    rows = [row | {"text": f"{row['text']} i proszę o więcej pieniędzy"} for row in tickets.tickets(90)]
+    cases = tickets.as_csv(rows).decode()
+    text = "Proszę przypisać tę sprawę do jednej z kategorii.\n"
+    project.write({"cases.csv": cases.encode("cp1250"), "prompt.txt": text.encode("cp1250")}).commit()
+
+
 def answer_prompt(call):
     if call.labels:
         return tickets.classify(call)
@@ -288,6 +297,7 @@ STUDIES = {
     "anthropic": Study(prompt("anthropic", git=False), {"proposal": SECOND_CANDIDATE} | BOTH, answer_prompt),
     "unusable": Study(prompt("responses"), BOTH, answer_badly, answer_today=answer_badly_today),
     "examples": Study(prompt("chat", '{ kind = "examples" }'), {"search": FIRST_SEARCH}, answer_from_examples),
+    "polish": Study(write_polish, {"confirmation": IN_CONFIRMATION}, answer_from_examples),
     "program": Study(write_program, BOTH),
     "skill": Study(skill("auto"), {"proposal": CANDIDATE, "confirmation": IN_CONFIRMATION}, answer_skill),
     "musthave": Study(skill("must-have"), {"search": FIRST_SEARCH}, answer_skill),

@@ -1,16 +1,20 @@
 """Runs that release 275cf9d left behind, finished or killed, still show, verify, promote and resume."""
 
 import html
+import shutil
 
 import pytest
 from released.studies import STUDIES, go_on
 from support import kit
 
+from keepgain.encoding import decode
+from keepgain.errors import Blocked
+
 FAST = {
     *("exact-finished", "prompt-finished"),
     *("sequential-search", "thrifty-search", "paid-confirmation", "outside-waiting", "agent-proposal"),
     *("prompt-proposal", "anthropic-confirmation", "unusable-confirmation", "skill-confirmation"),
-    *("templates-confirmation", "kit-search", "scheduled-search"),
+    *("templates-confirmation", "polish-confirmation", "kit-search", "scheduled-search"),
 }
 
 
@@ -85,3 +89,15 @@ def test_an_approved_schedule_still_prepares_its_next_run(unpack, monkeypatch):
     monkeypatch.setenv("GITHUB_RUN_ID", "2002")
     keepgain("prepare")
     assert keepgain.status()["run"] == "2002"
+
+
+@pytest.mark.parametrize("same_study", [True, False])
+def test_used_cases_do_not_look_fresh_now_that_their_file_decodes_differently(unpack, same_study):
+    keepgain = unpack("polish-finished")
+    project = keepgain.project
+    assert "proszę" in decode((project.root / "cases.csv").read_bytes()).text
+    if not same_study:
+        shutil.rmtree(project.root / ".keepgain")
+    project.write({"keepgain.toml": project.read("keepgain.toml").replace("heldout = 18", "heldout = 50")})
+    with pytest.raises(Blocked, match="Earlier runs have used 48 of the 90 cases"):
+        keepgain("check")

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keepgain.proposers.search.values import decode, find
+from keepgain.encoding import verbatim
+from keepgain.proposers.search.values import find
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
@@ -92,8 +93,8 @@ def test_a_huge_power_is_not_computed():
 @seeded
 @given(st.sampled_from([b"", b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf"]), st.binary(max_size=40))
 def test_any_bytes_survive(mark, data):
-    text, encode = decode(mark + data)
-    assert encode(text) == mark + data
+    file = verbatim(mark + data)
+    assert file.encode(file.text) == mark + data
 
 
 @seeded

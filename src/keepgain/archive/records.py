@@ -1,6 +1,5 @@
 """The archive's files: one JSON record per line, in a global file and in one per target."""
 
-import codecs
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_origin
 
+from keepgain.encoding import decode, verbatim
 from keepgain.errors import InputError
 from keepgain.store.files import Json, canonical
 from keepgain.store.layout import StateFolder
@@ -129,10 +129,13 @@ def lines(path: Path) -> list[str]:
         return []
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES:,} bytes, which is the limit. Delete its oldest lines.")
-    data = path.read_bytes()
-    if _is_utf16(data):
-        data = data.decode("utf-16", "replace").encode()
-    return [_decode(line).strip().strip("\ufeff\x1a") for line in re.split(rb"\r*\n|\r", data)]
+    found = re.split(r"\r*\n|\r", verbatim(path.read_bytes()).text)
+    return [_readable(line).strip().strip("\ufeff\x1a") for line in found]
+
+
+def _readable(line: str) -> str:
+    """Runs append UTF-8 to a file that an editor may have saved otherwise, so each line has its own encoding."""
+    return decode(line.encode(errors="surrogateescape")).text if re.search("[\udc80-\udcff]", line) else line
 
 
 def add(path: Path, record: Record) -> None:
@@ -144,23 +147,11 @@ def add(path: Path, record: Record) -> None:
 def append_line(path: Path, line: str) -> None:
     """One appending write, so runs that share the file need no lock. A torn last line is closed first."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    data = path.read_bytes() if path.exists() else b""
-    encoding = ("utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "utf-16-be") if _is_utf16(data) else "utf-8"
-    start = "\n" if data and not data.endswith("\n".encode(encoding)) else ""
+    file = verbatim(path.read_bytes() if path.exists() else b"")
+    start = "\n" if file.text and not file.text.endswith("\n") else ""
     with path.open("ab", buffering=0) as handle:
-        handle.write(f"{start}{line}\n".encode(encoding))
+        handle.write(f"{start}{line}\n".encode(file.encoding))
         os.fsync(handle.fileno())
-
-
-def _is_utf16(data: bytes) -> bool:
-    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-
-
-def _decode(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "replace")
 
 
 def _refuse_constant(name: str) -> None:

@@ -4,11 +4,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from keepgain.cases.case import Case, CaseSet, in_bulk, plain
-from keepgain.cases.tables import Table, column_key, read_table
+from keepgain.cases.tables import Table, column_key, read_table, text_table
+from keepgain.encoding import readings
 from keepgain.errors import InputError
 from keepgain.store.files import sha256
 from keepgain.wording import clip, plural, some
@@ -44,10 +47,24 @@ class Columns:
         return [*self.input, *(name for name in others if name)]
 
 
-@in_bulk()
 def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | None = None) -> CaseSet:
-    """With `labelled`, the expected answers are labels, and those that differ only in case or spacing are one."""
-    table = read_table(path, columns.names, sheet)
+    """Read a case file. With `labelled`, expected answers are labels; those that differ in case or spacing are one."""
+    return next(case_readings(path, columns, labelled=labelled, sheet=sheet))
+
+
+def case_readings(path: Path, columns: Columns, *, labelled: bool, sheet: str | None = None) -> Iterator[CaseSet]:
+    """The cases, and if the file's encoding is a guess, the cases as each other encoding gives them."""
+    with in_bulk():
+        table = read_table(path, columns.names, sheet)
+    yield _cases(path, table, columns, labelled)
+    if table.guessed:
+        for decoded in islice(readings(path.read_bytes()), 1, None):
+            with suppress(InputError):
+                yield _cases(path, text_table(path, decoded, columns.names), columns, labelled)
+
+
+@in_bulk()
+def _cases(path: Path, table: Table, columns: Columns, labelled: bool) -> CaseSet:
     warnings = list(table.warnings)
     rows = list(_rows(path, table, columns, warnings))
     if rows and _TOTAL.fullmatch(rows[-1][1].input) and not labelled:

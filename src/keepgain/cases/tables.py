@@ -14,7 +14,7 @@ from pathlib import Path
 
 from keepgain.cases.case import plain
 from keepgain.cases.records import json_records
-from keepgain.cases.text import decode
+from keepgain.encoding import REGIONAL, Decoded, decode
 from keepgain.errors import InputError
 from keepgain.wording import some
 
@@ -43,6 +43,8 @@ class Table:
     """What a row's number counts: line, row or record."""
     sheet: str | None = None
     warnings: list[str] = field(default_factory=list)
+    guessed: bool = False
+    """Whether its encoding is a guess."""
 
 
 def column_key(name: str) -> str:
@@ -54,9 +56,14 @@ def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None)
     data = _read(path)
     if data.startswith(_WORKBOOKS):
         return _workbook(path, data, wanted, sheet)
-    text, guessed = decode(data)
+    decoded = decode(data)
     del data
-    text = text.replace("\0", "").rstrip("\x1a")
+    return text_table(path, decoded, wanted)
+
+
+def text_table(path: Path, decoded: Decoded, wanted: Sequence[str]) -> Table:
+    """The table in one reading of a file that is no workbook."""
+    text = decoded.text.replace("\0", "").rstrip("\x1a")
     head = text[:10_000]
     if len(re.findall(r"[\x01-\x08\x0e-\x1a\ufffd]", head)) > max(len(head) // 50, 2) or head.startswith("%PDF"):
         raise InputError(f"{path} is not text or a workbook. Save it as CSV, TSV, JSON Lines, JSON or xlsx.")
@@ -64,9 +71,10 @@ def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None)
         text = text[fenced.end() :].rstrip().removesuffix("```")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
     table = _json(path, text, wanted) if is_json else _delimited(path, text, wanted)
-    if guessed:
+    table.guessed = decoded.guessed
+    if decoded.encoding in REGIONAL:
         table.warnings.append(
-            f"{path.name} is not UTF-8, and was read as {guessed}. If its text looks wrong, save it as UTF-8."
+            f"{path.name} is not UTF-8, and was read as {decoded.encoding}. If its text looks wrong, save it as UTF-8."
         )
     return table
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from keepgain.cases.case import Case, bare_words
-from keepgain.cases.text import decode
+from keepgain.encoding import decode
 from keepgain.guards.base import Candidate, Guard
 from keepgain.workspace.git import ABSENT, SUBMODULE
 
@@ -19,9 +19,9 @@ def leak_guard(unseen: Sequence[Case], development: Sequence[Case]) -> Guard:
         before, after = [], []
         for change in candidate.changes:
             if change.old_mode not in (ABSENT, SUBMODULE):
-                before.append(decode(candidate.repo.read(candidate.base, change.path))[0])
+                before.append(decode(candidate.repo.read(candidate.base, change.path)).text)
             if change.new_mode not in (ABSENT, SUBMODULE):
-                after.append(decode(candidate.repo.read(candidate.commit, change.path))[0])
+                after.append(decode(candidate.repo.read(candidate.commit, change.path)).text)
         known = [*before, *(f"{case.input} {case.expected}" for case in development)]
         return REASON if leaks("\n".join(after), unseen, known) else None
 

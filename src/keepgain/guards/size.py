@@ -1,6 +1,6 @@
 """A prompt that only grows costs more on every call, and one that loses most of its text may have lost its rules."""
 
-from keepgain.cases.text import decode
+from keepgain.encoding import decode
 from keepgain.guards.base import Candidate, Guard
 from keepgain.workspace.git import SUBMODULE, Repo
 from keepgain.workspace.scope import Scope
@@ -11,7 +11,7 @@ _SHRUNK = 0.5
 
 def editable_texts(repo: Repo, scope: Scope, commit: str) -> dict[str, str]:
     paths = [path for path, mode in repo.files(commit).items() if mode != SUBMODULE and scope.editable(path)]
-    return {path: decode(data)[0] for path, data in repo.read_many(commit, sorted(paths))}
+    return {path: decode(data).text for path, data in repo.read_many(commit, sorted(paths))}
 
 
 def default_cap(baseline_chars: int) -> int:

@@ -1,14 +1,19 @@
 """A prompt, or a program, judged on the owner's file of cases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from keepgain.cases.case import CaseSet
-from keepgain.cases.load import Columns, load_cases
+from keepgain.cases.exposure import Exposure, marks_of
+from keepgain.cases.load import Columns, case_readings
 from keepgain.cases.splits import WantedSizes
 from keepgain.cases.tables import column_key
+from keepgain.encoding import readings
 from keepgain.errors import InputError
 from keepgain.graders.builtin import BuiltInGrader, prepared
 from keepgain.graders.command import CommandGrader
@@ -20,6 +25,7 @@ from keepgain.measures.cases.layout import TIE, Layout
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.measures.cases.parts import Context, Grader, Question, Target
 from keepgain.models import Request, connect, label_schema
+from keepgain.store.calls import read_calls
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.records import Outcome
 from keepgain.store.state import RunState
@@ -49,12 +55,26 @@ class PromptTarget(ModelTarget):
 
     def __init__(self, context: Context, table: CaseTable) -> None:
         super().__init__(context, connect(context.site, table.model or "", "target"))
+        self._prompt = cache(self._prompt_as_sent)
+
+    def _prompt_as_sent(self, commit: str) -> str:
+        """A version's prompt. If its encoding is a guess, the run keeps to the one in which it has sent the text."""
+        site, state = self.context.site, self.context.state
+        path = self.context.texts.only_file
+        found = list(readings(site.repo.read(commit, path)))
+        if len(found) == 1 or not state.id:
+            return found[0].text
+        keys = " ".join(call.key for call in read_calls(site.folder.calls(state.id)))
+        sent = [each for each in found if sha256(each.text)[:16] in keys]
+        origin = readings(site.repo.read(state.origin, path))
+        first = [each.encoding for each in origin if sha256(each.text)[:16] in keys]
+        return (sent or [each for each in found if each.encoding in first] or found)[0].text
 
     def request(self, question: Question) -> Request:
         """The key names the text, not the commit or the round. So no resume, and no other experiment on the same
         parent, pays for an answer twice, while the race, the fresh look at a winner and the confirmation share none."""
         case, draw, stage = question.case, question.draw, question.job.stage
-        prompt, labels = self.context.texts.prompt(draw.commit), self.context.labels
+        prompt, labels = self._prompt(draw.commit), self.context.labels
         purpose = "best" if draw.side == "best" else "race"
         if stage == "confirm":
             purpose = f"confirm-{draw.side}"
@@ -103,8 +123,32 @@ class PromptPreset(CaseMeasure):
         if table.expected and column_key(table.expected) in map(column_key, table.input):
             raise InputError(f"The column {table.expected!r} is both `input` and `expected`. Take it out of `input`.")
         labelled = table.grader == "label" and not self._own_grader
-        cases = load_cases(self.source(), columns, labelled=labelled, sheet=table.sheet)
-        return cases if self._own_grader else prepared(table.grader, cases)
+        found = case_readings(self.source(), columns, labelled=labelled, sheet=table.sheet)
+        return self._prepared(self._as_read_before(next(found), found))
+
+    def _prepared(self, cases: CaseSet) -> CaseSet:
+        return cases if self._own_grader else prepared(self.table.grader, cases)
+
+    def _as_read_before(self, best: CaseSet, others: Iterator[CaseSet]) -> CaseSet:
+        """The reading of the case file that earlier runs used. In another, their cases would look fresh or edited."""
+        second = next(others, None)
+        if second is None:
+            return best
+        candidates, folder = chain([best, second], others), self.site.folder
+        last = folder.open().state if folder.runs() else RunState()
+        bound, ids = last.binding.items(), set(last.setup.get("cases", ()))
+        history = Exposure.read(self.record).with_spare(self.record)
+        most_used = -1
+        for cases in candidates:
+            with suppress(InputError):
+                if _hashes(self._prepared(cases), ids).items() <= bound:
+                    return cases
+            used = sum(bool(history.splits_of([mark])) for case in cases.cases for mark in marks_of(case))
+            if used > most_used:
+                best, most_used = cases, used
+            if not history.provenance and not ids:
+                break
+        return best
 
     def target(self, context: Context) -> Target:
         return next(make for fits, make in TARGETS if fits(self.table))(context, self.table)
@@ -154,8 +198,7 @@ class PromptPreset(CaseMeasure):
 
     def binding(self, state: RunState) -> Json:
         """The run's own cases, so that the file may be saved again, reordered or added to; and what grades them."""
-        rows = [(case.id, case.input, case.expected) for case in self.cases_of_run(state).values()]
-        binding = {"casesSha256": sha256(canonical(rows)), "labelsSha256": sha256("\n".join(self.loaded.labels))}
+        binding = _hashes(self.loaded, self.cases_of_run(state))
         grader = self.site.base / (self.table.grade_function or "").rpartition(":")[0]
         if grader.is_file():
             binding["graderSha256"] = sha256(grader.read_bytes())
@@ -204,6 +247,11 @@ class PromptPreset(CaseMeasure):
 
     def _model_sha256(self) -> str:
         return model_table(self.site.study.models, self.table.model or "").fingerprint
+
+
+def _hashes(cases: CaseSet, ids: Container[str]) -> Json:
+    rows = sorted((case.id, case.input, case.expected) for case in cases.cases if case.id in ids)
+    return {"casesSha256": sha256(canonical(rows)), "labelsSha256": sha256("\n".join(cases.labels))}
 
 
 def _stem(purpose: str, prompt: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from keepgain.encoding import WESTERN, decode
 from keepgain.errors import InputError
 from keepgain.skills.findings import FORMAT, Finding
 
@@ -60,14 +61,9 @@ def _line_at(text: str, index: int) -> int:
 
 def lenient_text(data: bytes) -> str | None:
     """The text of a file however it was saved, or None for a binary file."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data:
-        return None
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    # The text goes into paid requests and exposure hashes, so no other regional encoding may be guessed.
+    text = decode(data, WESTERN).text
+    return None if "\0" in text else text
 
 
 def read_document(data: bytes, path: str = "SKILL.md") -> Document:

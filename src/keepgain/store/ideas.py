@@ -1,6 +1,5 @@
 """The ideas file: Markdown lists under "Next ideas" and "Tried", shared with an owner who edits it at any time."""
 
-import codecs
 import contextlib
 import os
 import re
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from keepgain.encoding import decode
 from keepgain.errors import InputError
 from keepgain.store.files import sha256, sync_folder, write_bytes
 
@@ -21,7 +21,6 @@ FROM_LEDGER = "(from the ledger)"
 _HEADING = re.compile(r"(?:#{1,6}\s*)?[*_]{0,2}(?:(next(?:\s+ideas?)?|ideas)|(tried))[*_:\s#]*", re.IGNORECASE)
 _BULLET = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])(?:\s+|$)(?:\[([ xX])\]\s*)?")  # noqa: RUF001
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00\x1a\ufeff]")
-_MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,6 @@ class Entry:
     section: str
     lines: list[str]
     text: str = ""
-
-
-def decode(data: bytes) -> tuple[str, str]:
-    """The text of a file that a person saved, and its encoding."""
-    for encoding in [*(name for mark, name in _MARKS if data.startswith(mark)), "utf-8", "cp1252"]:
-        with contextlib.suppress(UnicodeDecodeError):
-            return data.decode(encoding), encoding
-    return data.decode("latin-1"), "latin-1"
 
 
 def parse(text: str) -> list[Entry]:
@@ -96,7 +87,7 @@ def add(entries: list[Entry], section: str, text: str) -> None:
 
 
 def read_ideas(path: Path) -> Ideas:
-    entries = parse(decode(_read(path))[0])
+    entries = parse(decode(_read(path)).text)
     return Ideas(texts(entries, NEXT), texts(entries, TRIED))
 
 
@@ -108,13 +99,14 @@ def update_ideas(path: Path, change: Callable[[list[Entry]], None]) -> None:
     for _ in range(20):
         replaced = {old: _read(old) for old in shelf.glob("*.md")}
         data = _read(path)
-        text, encoding = decode(data)
-        entries = parse(text if text.strip() else EMPTY)
+        file = decode(data)
+        entries = parse(file.text if file.text.strip() else EMPTY)
         for old, content in replaced.items():
             if sha256(content) != old.stem:
                 _recover(entries, content)
         change(entries)
-        new = _encode(entries, "\r\n" if "\r\n" in text else "\n", encoding)
+        newline = "\r\n" if "\r\n" in file.text else "\n"
+        new = file.saved("".join(line + newline for entry in entries for line in entry.lines))
         if new == data or _replace(path, data, new, shelf):
             for old, content in replaced.items():
                 if old.stem != sha256(data) and _read(old) == content:
@@ -137,17 +129,9 @@ def _read(path: Path) -> bytes:
 
 def _recover(entries: list[Entry], content: bytes) -> None:
     tried, waiting = texts(entries, TRIED), texts(entries, NEXT)
-    for idea in texts(parse(decode(content)[0]), NEXT):
+    for idea in texts(parse(decode(content).text), NEXT):
         if idea not in waiting and not any(line.startswith(f"{idea}: ") for line in tried):
             add(entries, NEXT, idea)
-
-
-def _encode(entries: list[Entry], newline: str, encoding: str) -> bytes:
-    text = "".join(line + newline for entry in entries for line in entry.lines)
-    try:
-        return text.encode(encoding)
-    except UnicodeEncodeError:
-        return text.encode("utf-8", "replace")
 
 
 def _replace(path: Path, old: bytes, new: bytes, shelf: Path) -> bool:

@@ -1,6 +1,5 @@
 """Finding a study, and where its state lies, without validating it."""
 
-import codecs
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from keepgain.encoding import decode
 from keepgain.errors import InputError
 from keepgain.store.calls import Call
 from keepgain.store.files import Json
@@ -142,14 +142,8 @@ def read_text(file: Path) -> str:
     """A small file, however an editor saved it."""
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is over {MAX_BYTES:,} bytes, which is the limit. Is it the right file?")
-    data = file.read_bytes()
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if utf16 else ("utf-8-sig", "cp1252"):
-        try:
-            return re.sub(r"\r+\n?", "\n", data.decode(encoding)).rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{file} is not text in a known encoding. Save it as UTF-8.")
+    text = decode(file.read_bytes()).text
+    return re.sub(r"\r+\n?", "\n", text).rstrip("\x1a")
 
 
 def read_object(file: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalctl.rows import encode
+from keepgain.encoding import Decoded, verbatim
 from keepgain.errors import InputError
 from keepgain.store.files import write_bytes
 from keepgain.trial.subject import SkillUnderTest
@@ -82,27 +83,17 @@ class Placement:
     created: bool = False
 
 
-@dataclass(frozen=True)
-class _File:
-    """Any bytes survive the round trip, whatever the encoding."""
+def _read(path: Path) -> Decoded:
+    data = path.read_bytes() if path.exists() else b""
+    file = verbatim(data)
+    if file.encoding == "utf-8" and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path} is damaged UTF-16 text. Save it as UTF-8, and try again.")
+    return file
 
-    path: Path
-    encoding: str
-    text: str
 
-    @classmethod
-    def read(cls, path: Path) -> "_File":
-        data = path.read_bytes() if path.exists() else b""
-        wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2])
-        try:
-            return cls(path, wide or "utf-8", data.decode(wide or "utf-8", "surrogateescape"))
-        except UnicodeError:
-            raise InputError(f"{path} is damaged UTF-16 text. Save it as UTF-8, and try again.") from None
-
-    def write(self, text: str) -> None:
-        target = self.path.resolve()  # AGENTS.md is often a link to a file that other agents share
-        mode = target.stat().st_mode & 0o7777 if target.exists() else 0o600
-        write_bytes(target, text.encode(self.encoding, "surrogateescape"), mode=mode)
+def _write(path: Path, data: bytes) -> None:
+    target = path.resolve()  # AGENTS.md is often a link to a file that other agents share
+    write_bytes(target, data, mode=target.stat().st_mode & 0o7777 if target.exists() else 0o600)
 
 
 def _line_end(text: str) -> str:
@@ -112,21 +103,23 @@ def _line_end(text: str) -> str:
 
 def install(subject: SkillUnderTest, path: Path, block: str) -> Placement:
     remove(subject, Placement(str(path)))
-    file, created = _File.read(path), not path.exists()
+    file, created = _read(path), not path.exists()
     newlines = 0 if not file.text else 1 if file.text.endswith(("\n", "\r")) else 2
-    file.write(file.text + ("\n" * newlines + block).replace("\n", _line_end(file.text)))
+    added = ("\n" * newlines + block).replace("\n", _line_end(file.text))
+    _write(path, file.encode(file.text + added))
     return Placement(str(path), newlines, created)
 
 
 def remove(subject: SkillUnderTest, placement: Placement) -> bool:
     """Whether there was a block to remove."""
-    file = _File.read(Path(placement.file))
+    path = Path(placement.file)
+    file = _read(path)
     begin, end = _markers(subject)
     if begin not in file.text and end not in file.text:
         return False
     if file.text.count(begin) != 1 or file.text.count(end) != 1 or file.text.index(end) < file.text.index(begin):
         raise InputError(
-            f"{file.path} no longer has one `{begin}` and then one `{end}`, so it was left alone. "
+            f"{path} no longer has one `{begin}` and then one `{end}`, so it was left alone. "
             "Delete the trial's text from it by hand, and try again."
         )
     before, _, rest = file.text.partition(begin)
@@ -135,7 +128,7 @@ def remove(subject: SkillUnderTest, placement: Placement) -> bool:
     newlines = placement.newlines if after[:1] in ("", "\r", "\n") else min(placement.newlines, 1)
     before = before.removesuffix(_line_end(rest) * newlines)
     if placement.created and not before + after:
-        file.path.resolve().unlink()
+        path.resolve().unlink()
     else:
-        file.write(before + after)
+        _write(path, file.encode(before + after))
     return True

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from keepgain.cases.exposure import MARK_FIELDS
-from keepgain.cases.text import decode
+from keepgain.encoding import decode
 from keepgain.errors import InputError
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.receipts import RUNNER_SHA256
@@ -94,7 +94,7 @@ def _read(file: Path) -> bytes:
 def _rows(file: Path, data: bytes) -> dict[int, Json]:
     """By line number."""
     rows = {}
-    for number, line in enumerate(re.split(r"\r*\n|\r", decode(data)[0]), 1):
+    for number, line in enumerate(re.split(r"\r*\n|\r", decode(data).text), 1):
         if not line.strip():
             continue
         try:
@@ -137,7 +137,7 @@ def _fault(folder: Path, config: KitConfig, case: KitCase) -> str | None:
     if truth.is_symlink() or not truth.is_file():
         return f"{case.truth_file} is missing, or is a link"
     data = _read(truth)
-    if (label := decode(data)[0].strip()) != case.expected:
+    if (label := decode(data).text.strip()) != case.expected:
         return f"{case.truth_file} says {label[:80]!r}, and `expected` says {case.expected!r}"
     if case.truth_sha256 != sha256(data):
         return f"`truthSha256` is not the hash of {case.truth_file}, which is {sha256(data)} (line ends count)"

@@ -5,10 +5,11 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+from keepgain.encoding import verbatim
 from keepgain.errors import InputError
 from keepgain.proposers.base import Exhausted, Proposal, ProposerFailed, Task
 from keepgain.proposers.search.points import Axis, Point, Trial, next_point
-from keepgain.proposers.search.values import Spot, decode, find, line_of
+from keepgain.proposers.search.values import Spot, find, line_of
 from keepgain.store.files import sha256
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
@@ -87,7 +88,7 @@ class SearchSpace:
 
     def _file_that_sets(self, root: Path, name: str, value: Value) -> str:
         editable = [file for file in self._site.files if self._site.scope.editable(file) and _is_plain(root / file)]
-        files = [file for file in editable if find(decode((root / file).read_bytes())[0], name, value.regex)]
+        files = [file for file in editable if find(verbatim((root / file).read_bytes()).text, name, value.regex)]
         if not files:
             raise InputError(f"No editable file sets `{name}` to a plain value. Correct the name, or give a `regex`.")
         if len(files) > 1:
@@ -103,7 +104,7 @@ def _locate(root: Path, setting: _Setting) -> Spot:
     name, file = setting.name, setting.file
     if not _is_plain(root / file):
         raise InputError(f"The search needs {file} to be a plain file of at most 5 MB. Correct `file`.")
-    text, _ = decode((root / file).read_bytes())
+    text = verbatim((root / file).read_bytes()).text
     spots = find(text, name, setting.axis.declared.regex)
     if not spots:
         raise InputError(
@@ -137,9 +138,9 @@ def _current(setting: _Setting, spot: Spot) -> Choice:
 
 def _rewrite(root: Path, setting: _Setting, value: Choice) -> str:
     spot, path = _locate(root, setting), root / setting.file
-    text, encode = decode(path.read_bytes())
+    file = verbatim(path.read_bytes())
     spelled = spot.spell(value)
-    path.write_bytes(encode(text[: spot.start] + spelled + text[spot.end :]))
+    path.write_bytes(file.encode(file.text[: spot.start] + spelled + file.text[spot.end :]))
     return f"{setting.name} {spot.text} -> {spelled}"
 
 

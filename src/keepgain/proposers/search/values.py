@@ -1,7 +1,6 @@
 """Finds a named value in a source or configuration file, and rewrites it in the file's own style."""
 
 import ast
-import codecs
 import json
 import math
 import operator
@@ -19,8 +18,8 @@ _SUM = r"\d[\d_.]*(?:[ \t]*(?:\*\*|<<|[*+-])[ \t]*\d[\d_.]*)+"
 _END = r"(?=[ \t]*(?:[,;)}\]#\r\n\\]|//|/\*|--?[A-Za-z]|-- |$|/?>)|[ \t]+(?!if |else |or |and )[\w\"'$]|[\"'])"
 _LITERAL = rf"({_QUOTED}|{_SUM}|[-+]?(?:[\w.%]|(?<=\w)[-+/](?=\w))++){_END}"
 _ASSIGN = r"""["']?[ \t]*(?::[ \t]*[\w&'\[\]<>|., ]+?[ \t]*=|[ \t][\w.]+[ \t]*=|[:?]?=|:|<-)(?!=)[ \t]*"""
-_DECLARES = re.compile(r"""[ \t\ufeff]*(?:(?:[\w:<>&*()]+|-|#define)[ \t]+)*["'$]?""")
-_COMMENT = re.compile(r"[ \t\ufeff]*(?:#(?!define)|//|;|/?\*|-- )|.*[ \t](?:#|//)[ \t]")
+_DECLARES = re.compile(r"""[ \t]*(?:(?:[\w:<>&*()]+|-|#define)[ \t]+)*["'$]?""")
+_COMMENT = re.compile(r"[ \t]*(?:#(?!define)|//|;|/?\*|-- )|.*[ \t](?:#|//)[ \t]")
 _ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -64,13 +63,6 @@ class Spot:
         return re.sub(r"^(-?\d+)e", r"\1.0e", repr(value)) + (found[2] or "" if found else "")
 
 
-def decode(data: bytes) -> tuple[str, Callable[[str], bytes]]:
-    """The text, and a function that turns it back into the same bytes."""
-    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2])
-    codec = (wide, "surrogatepass") if wide and len(data) % 2 == 0 else ("utf-8", "surrogateescape")
-    return data.decode(*codec), lambda text: text.encode(*codec)
-
-
 def find(text: str, name: str, regex: str | None = None) -> list[Spot]:
     """The places that set `name`. A declaration that opens its line outranks a use, such as a keyword argument."""
     text = re.sub(r"\r(?!\n)", "\n", text)
@@ -109,12 +101,12 @@ def _assignments(text: str, name: str) -> list[Spot]:
 def _section(text: str, name: str, start: int, end: int) -> tuple[int, int]:
     """The lines under `[name]`, or those indented under `name:`, as a span that is empty if there are none."""
     word, part = re.escape(name), text[start:end]
-    if header := re.search(rf"(?:^\ufeff?[ \t]*\[|(?<=[\w\[]\.)){word}(?=\]|\.\w)", part, re.MULTILINE):
-        exact = re.search(rf"^\ufeff?[ \t]*\[(?:[\w.-]+\.)?{word}\]", part, re.MULTILINE)
+    if header := re.search(rf"(?:^[ \t]*\[|(?<=[\w\[]\.)){word}(?=\]|\.\w)", part, re.MULTILINE):
+        exact = re.search(rf"^[ \t]*\[(?:[\w.-]+\.)?{word}\]", part, re.MULTILINE)
         if exact is None:
             return start + part.rfind("\n", 0, header.start()) + 1, end
         opening, closing = exact, r"\n[ \t]*\["
-    elif key := re.search(rf"""^\ufeff?([ \t]*)(?:class )?["']?{word}["']?[ \t]*[:=]""", part, re.MULTILINE):
+    elif key := re.search(rf"""^([ \t]*)(?:class )?["']?{word}["']?[ \t]*[:=]""", part, re.MULTILINE):
         opening, closing = key, rf"\n[ \t]{{0,{len(key[1])}}}[^\s#]"
     else:
         return end, end

@@ -1,6 +1,5 @@
 """Reads one number, in one unit, from what a command printed or wrote."""
 
-import codecs
 import json
 import math
 import re
@@ -11,6 +10,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from keepgain.encoding import decode
 from keepgain.errors import InputError
 from keepgain.measures.command.reading.numbers import Number, Unusable, convert, finite, parse, unit_at
 from keepgain.measures.command.reading.tools import rows, with_old_hyperfine_keys
@@ -202,8 +202,7 @@ def _file(folder: Path, name: str) -> str:
         raise Missing(f"The command left no plain file {name}. Make it write that file, or correct `file`.")
     if path.stat().st_size > MAX_FILE_MB << 20:
         raise Unusable(f"{name} is larger than {MAX_FILE_MB} MB. Have the command write the metric to a smaller file.")
-    data = path.read_bytes()
-    return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8", "replace")
+    return decode(path.read_bytes()).text
 
 
 def _clean(text: str) -> str:

@@ -85,8 +85,8 @@ def training_rows(data, seed):
 class Model:
     """The embedded model, asked exactly as keepgain asks it."""
 
-    def __init__(self, int8=True):
-        table = ModelTable(api="local", name=MODEL, int8=int8)
+    def __init__(self):
+        table = ModelTable(api="local", name=MODEL)
         self.provider = LocalProvider(SimpleNamespace(base=Path.cwd()), table)
         self.known = {}
 

@@ -1,8 +1,8 @@
-"""What the embedded model's shortcuts save, and what eight bits cost, on BANKING77 training rows (see banking77.py).
+"""What the embedded model's prompt cache and batches save, on BANKING77 training rows (see banking77.py).
 
     python benchmarks/local_model.py [--rows 120]
 
-Times are CPU seconds on one thread. It takes about two CPU-minutes.
+Times are CPU seconds on one thread. It takes about a CPU-minute.
 """
 
 import argparse
@@ -32,21 +32,16 @@ def main():
     shown = [[row for row in rows[-80:] if row[1] == label][n] for n in range(2) for label in LABELS]
     prompt = f"{PROMPT}\n{HEADING}" + "".join(written(Case("", text), label, label=True) for text, label in shown)
     scored = rows[: options.rows]
-    print("| arithmetic | load, s | new prompt, s | one call alone, s | in a batch, s | accuracy | same answer |")
-    print("|---" * 7 + "|")
-    exact = None
-    for int8 in (False, True):
-        model = Model(int8)
-        _, load = timed(model.labels, "Sort.", rows[-1:])
-        _, first = timed(model.labels, prompt, rows[-1:])
-        alone = fmean(timed(model.labels, prompt, [row])[1] for row in scored[:16])
-        model.known.clear()
-        answers, together = timed(model.labels, prompt, scored)
-        exact = exact or answers
-        accuracy = fmean(answer == label for answer, (_, label) in zip(answers, scored, strict=True))
-        same = fmean(one == other for one, other in zip(answers, exact, strict=True))
-        figures = f"{load:.0f} | {first:.1f} | {alone:.2f} | {together / len(scored):.2f} | {accuracy:.1%} | {same:.1%}"
-        print(f"| {'int8' if int8 else 'float32'} | {figures} |", flush=True)
+    model = Model()
+    _, load = timed(model.labels, "Sort.", rows[-1:])
+    _, first = timed(model.labels, prompt, rows[-1:])
+    alone = fmean(timed(model.labels, prompt, [row])[1] for row in scored[:16])
+    model.known.clear()
+    answers, together = timed(model.labels, prompt, scored)
+    accuracy = fmean(answer == label for answer, (_, label) in zip(answers, scored, strict=True))
+    print("| load, s | new prompt, s | one call alone, s | in a batch, s | accuracy |")
+    print("|---" * 5 + "|")
+    print(f"| {load:.0f} | {first:.1f} | {alone:.2f} | {together / len(scored):.2f} | {accuracy:.1%} |")
 
 
 if __name__ == "__main__":

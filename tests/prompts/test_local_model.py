@@ -66,7 +66,7 @@ def test_scores_are_those_of_the_model_run_plainly(tmp_path, kind, options):
     from keepgain.models.local.network import Network, Past, Step
 
     plain = tiny(tmp_path, kind, **options)
-    network = Network(str(tmp_path), int8=False)
+    network = Network(str(tmp_path))
     prompt, tails = network.chat("Some rules. " * 40, ""), [[5, 6, 7], [900, 20]]
     scores = network.scores([Step(network.read(prompt), Past(), tail) for tail in tails])
     for tail, got in zip(tails, scores, strict=True):

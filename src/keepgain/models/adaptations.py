@@ -15,7 +15,7 @@ from keepgain.store.receipts import Receipts
 
 Field = Literal["temperature", "seed", "store", "max_tokens", "system", "schema"]
 """A part of a request that a server may refuse, and that keepgain can do without."""
-Habit = Literal["reasoning", "loose_json", "answer_as_reasoning", "truncation", "cache", "cap", "brief"]
+Habit = Literal["reasoning", "loose_json", "answer_as_reasoning", "truncation", "cache", "cap", "brief", "float32"]
 Kind = Field | Habit
 
 _FILE = "adaptations.json"
@@ -39,6 +39,11 @@ _SENTENCES: dict[Kind, str] = {
     "brief": (
         "has a small context, so its brief and files are cut to {size:,} characters. "
         "With a larger context, a new run shows it more"
+    ),
+    "float32": (
+        "was pinned to eight-bit arithmetic, which keepgain no longer has, and answers in float32 from here on. "
+        "That changes a few close answers, so a comparison of an earlier answer with a later one is less exact. "
+        "A new run has one arithmetic throughout"
     ),
 }
 

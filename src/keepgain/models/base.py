@@ -9,6 +9,9 @@ from keepgain.models.adaptations import Adaptations, Kind
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.study.models import ModelTable
 
+INT8 = "+int8"
+"""Ends the embedded model's name in the receipts of a keepgain that multiplied in eight bits."""
+
 Cause = Literal["cut_off", "refused", "off_schema", "empty", "too_long", "truncated_prompt", "other"]
 """Why an answer is unusable.
 

@@ -10,7 +10,7 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 from keepgain.errors import Blocked, InputError, OverBudget
-from keepgain.models.base import Answer, Provider, Reply, Request
+from keepgain.models.base import INT8, Answer, Provider, Reply, Request
 from keepgain.models.lane import Cost, Failure, Lane
 from keepgain.models.replies import interpret, parsed
 from keepgain.store.calls import read_calls, read_part
@@ -94,7 +94,7 @@ class Model:
 
         def recalled(request: Request) -> Answer | None:
             call = finished.get((request.key, self._subject(request)))
-            if call is None or call.payee != self.provider.payee:
+            if call is None or call.payee != self.provider.payee or (call.model or "").endswith(INT8):
                 return None
             try:
                 response = read_part(folder, call.ordinal, "response")
@@ -255,6 +255,9 @@ class Model:
         if reply.kind not in ("answer", "unusable") or not (reply.model or self.table.resolved):
             return None
         pinned = self.table.resolved or self._receipts().pin(self.provider.payee, reply.model or "")
+        if pinned == f"{reply.model}{INT8}":
+            self.provider.adaptations.add("float32")
+            return None
         return None if reply.model == pinned else f"the model changed: {reply.model} answered, and {pinned} is pinned"
 
     def _settlement(self, request: Request, response: Json) -> Settlement:

@@ -79,7 +79,7 @@ class ModelTable(Table):
     retries: int = Field(10, ge=0)
     """If set, how often in a row an error is retried before the run blocks. Otherwise it waits for 45 minutes."""
     int8: bool = True
-    """For `local` on x86: multiply in eight bits, which is up to twice as fast and changes a few close answers."""
+    """Accepted, and without effect: the embedded model always computes in float32."""
 
     @property
     def fingerprint(self) -> str:

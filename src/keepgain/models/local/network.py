@@ -15,17 +15,12 @@ import transformers
 from jinja2 import TemplateError
 
 from keepgain.errors import InputError
-from keepgain.models.local import int8 as local_int8
 from keepgain.models.reasoning import MARKERS
 
 _ATTENTION = "keepgain"
 # Prompts are computed, and reused after an edit, in whole blocks. Rounding is then the same whatever ran before.
 _BLOCK = 64
 _CACHE_BYTES = 512 * 2**20
-_SAMPLE = [
-    {"role": "user", "content": "Sort notes by topic.\n\nThe train left at 9:40, but I missed it. What now?"},
-    {"role": "assistant", "content": '{"topic": "travel"} Take the next one, or ask at the desk.'},
-]
 
 
 @dataclass(frozen=True)
@@ -59,7 +54,7 @@ class Step:
 
 
 class Network:
-    def __init__(self, source: str, *, int8: bool = True) -> None:
+    def __init__(self, source: str) -> None:
         transformers.utils.logging.disable_progress_bar()
         transformers.AttentionInterface.register(_ATTENTION, _attend)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
@@ -71,7 +66,6 @@ class Network:
         config = self._model.config.get_text_config()
         self.context: int = getattr(config, "max_position_embeddings", 2048)
         self.folder = Path(transformers.utils.cached_file(source, "config.json")).parent
-        self.int8 = int8 and local_int8.available()
         ends = self._model.generation_config.eos_token_id
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         special = {n: token.content for n, token in self.tokenizer.added_tokens_decoder.items() if token.special}
@@ -81,16 +75,13 @@ class Network:
         """Its chat template has refused a system message."""
         self._prompts: dict[tuple[int, ...], Past] = {}
 
-        sample = Step(Past(), Past(), self.encode(self.tokenizer.apply_chat_template(_SAMPLE, tokenize=False)))
-        with torch.inference_mode(), local_int8.calibrating(self._model) if self.int8 else torch.no_grad():
-            self._run([sample], torch.arange(len(sample.tokens)))
+        sample = Step(Past(), Past(), self.encode("Hello there."))
+        self._run([sample], None)
         if len(sample.layers) != config.num_hidden_layers:
             raise InputError(
                 f"{source} has layers that the embedded model cannot run. "
                 'Serve it with Ollama or llama.cpp, and name it in a [models] table with api = "chat".'
             )
-        # Every token leans on the first, which eight bits hold badly; this one was computed in full precision.
-        self._opening = sample.after.first(1)
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -103,7 +94,8 @@ class Network:
         for marker in self._markers:
             # A case that spells out a marker must not end its own turn.
             system, user = (text.replace(marker, f"{marker[0]}\u200b{marker[1:]}") for text in (system, user))
-        turns = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": user}]
+        turns = [{"role": "system", "content": system}] if system else []
+        turns.append({"role": "user", "content": user})
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         try:
             return self.encode(self.tokenizer.apply_chat_template(turns, **options))
@@ -122,10 +114,9 @@ class Network:
         return past
 
     def _build(self, tokens: tuple[int, ...]) -> Past:
-        past = self._opening.first(shared(self._opening.tokens, tokens))
-        opening = len(past.tokens)
+        past = Past()
         for known in self._prompts.values():
-            count = opening + (shared(known.tokens, tokens) - opening) // _BLOCK * _BLOCK
+            count = shared(known.tokens, tokens) // _BLOCK * _BLOCK
             if count > len(past.tokens):
                 past = known.first(count)
         for start in range(len(past.tokens), len(tokens), _BLOCK):

@@ -71,7 +71,7 @@ class LocalProvider(Provider):
 
         with _ONE_AT_A_TIME:
             try:
-                network, model = _load(self._folder if self._folder.is_dir() else self.table.name, self.table.int8)
+                network, model = _load(self._folder if self._folder.is_dir() else self.table.name)
             except InputError as error:
                 return [{"payload": {"error": str(error)}} for _ in bodies]
             results = answer(network, bodies)
@@ -98,14 +98,14 @@ class LocalProvider(Provider):
 
 
 @lru_cache(maxsize=2)
-def _load(source: Path | str, int8: bool) -> tuple["Network", str]:
-    """The network, and a name that changes if its weights or their rounding do."""
+def _load(source: Path | str) -> tuple["Network", str]:
+    """The network, and a name that changes if its weights do."""
     from keepgain.models.local.network import Network
 
     if not isinstance(source, Path):
         print(f"Loading {source}; the first time, this downloads it.", file=sys.stderr)
     try:
-        network = Network(str(source), int8=int8)
+        network = Network(str(source))
     except InputError:
         raise
     except Exception as error:
@@ -117,7 +117,7 @@ def _load(source: Path | str, int8: bool) -> tuple["Network", str]:
         ) from None
     # The hub's cache names each folder by its commit.
     name = f"{source.name}@{_fingerprint(source)}" if isinstance(source, Path) else f"{source}@{network.folder.name}"
-    return network, name + ("+int8" if network.int8 else "")
+    return network, name
 
 
 def _fingerprint(folder: Path) -> str:

@@ -14,7 +14,7 @@ from studies import RECORDED, fake_agent, make, open_site
 from keepgain.errors import Blocked, InputError
 from keepgain.models import Request, connect
 from keepgain.models.agent.presets import PRESETS
-from keepgain.models.agent.program import judge
+from keepgain.models.agent.program import read_ending
 from keepgain.models.agent.run import Agent
 
 each = pytest.mark.parametrize("name", PRESETS)
@@ -47,7 +47,7 @@ def test_a_good_run_is_read(project, fake, name):
 
 @each
 def test_a_server_error_is_the_providers_failure(name):
-    reply = judge(payload(name, "error"))
+    reply = read_ending(payload(name, "error"))
     assert reply.kind == "retry"
     assert "scripted failure" in reply.reason or "high demand" in reply.reason
 
@@ -62,8 +62,8 @@ def payload(name, recording):
 def test_a_failure_in_mid_run_reads_as_its_receipt_was_settled(status):
     report = {"steps": [{"text": "Looking."}], "error": "failed", "ended": True, "status": status}
     released = {"report": report, "failure": "exited with status 1", "started": True, "output": ""}
-    assert judge(released).kind == "unusable"
-    assert judge(released | {"v": 2, "report": report | {"outage": status != 401}}).kind == "failed"
+    assert read_ending(released).kind == "unusable"
+    assert read_ending(released | {"v": 2, "report": report | {"outage": status != 401}}).kind == "failed"
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,10 @@ def test_the_time_of_a_reset_is_read(name, words, reset):
 @pytest.mark.parametrize(("status", "kind"), [(401, "stop"), (529, "retry"), (None, "failed")])
 def test_claude_is_still_retrying_at_its_time_limit(status, kind):
     report = PRESETS["claude"].read(json.dumps({"type": "system", "subtype": "api_retry", "error_status": status}), -9)
-    assert judge({"v": 2, "report": asdict(report), "failure": "timed out", "started": True, "output": ""}).kind == kind
+    assert (
+        read_ending({"v": 2, "report": asdict(report), "failure": "timed out", "started": True, "output": ""}).kind
+        == kind
+    )
 
 
 def limited(tools, reset, first):

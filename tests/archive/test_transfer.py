@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from keepgain.archive import records
 from keepgain.archive.lookup import look_up
 from keepgain.archive.query import Query
-from keepgain.archive.records import Record
+from keepgain.archive.records import ArchiveRecord
 from keepgain.archive.transfer import match, rank, select
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "formats" / "archive-v1.jsonl"
@@ -23,7 +23,9 @@ QUERY = Query(
     patch_kinds=["decision-rule"],
     facts=["score should go higher", "The input is scanned by hand"],
 )
-STRANGER = Record(record_id="r", target_slug="other", target_type="code", patch_summary="an idea", confidence="medium")
+STRANGER = ArchiveRecord(
+    record_id="r", target_slug="other", target_type="code", patch_summary="an idea", confidence="medium"
+)
 
 
 def lesson(name="r", **fields):

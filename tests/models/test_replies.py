@@ -13,7 +13,7 @@ from keepgain.models import describe_adaptations, label_schema, limits
 from keepgain.models import model as model_module
 from keepgain.models.base import Reply
 from keepgain.models.replies import interpret, parsed, without_reasoning
-from keepgain.skills.plan import Check
+from keepgain.skills.plan import SkillCheck
 from keepgain.store.spend import read_spend, verify_receipts
 
 BUG = {"label": "bug"}
@@ -251,7 +251,9 @@ def test_the_payer_is_the_key_unless_the_calls_are_free(tmp_path, monkeypatch):
     ],
 )
 def test_a_judge_rules_on_neither_its_reasoning_nor_a_part_of_the_transcript(tmp_path, reply, result, evidence):
-    hearing = Hearing("key", "case", "Answer.", "", "Thank you kindly. " * 2000, [Check(id="kind", text="It is kind.")])
+    hearing = Hearing(
+        "key", "case", "Answer.", "", "Thank you kindly. " * 2000, [SkillCheck(id="kind", text="It is kind.")]
+    )
     with Server(lambda call: reply) as server:
         (grades,) = judge(open_model(open_receipts(tmp_path), server.url, role="judge"), [hearing], "search")
     assert grades["kind"].result is result

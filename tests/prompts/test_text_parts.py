@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from keepgain.cases.case import Case
 from keepgain.proposers.code.blocks import BadEdit
-from keepgain.proposers.examples.block import Block, written
+from keepgain.proposers.examples.block import ExampleBlock, written
 from keepgain.proposers.examples.pool import Pool
 from keepgain.proposers.text.file import TextFile
 from keepgain.proposers.text.proposer import replaced
@@ -66,14 +66,14 @@ def test_examples_are_found_again_and_removed_without_trace(inputs, label, data)
     texts = dict.fromkeys(f"x{text}x" for text in inputs)
     examples = {str(n): written(Case(str(n), text), "yes", label=label) for n, text in enumerate(texts)}
     chosen = data.draw(st.permutations(list(examples)))[:4]
-    block = Block(Block("Sort.\n", examples).prompt(chosen), examples)
+    block = ExampleBlock(ExampleBlock("Sort.\n", examples).prompt(chosen), examples)
     assert block.cases == chosen and block.others == 0
     assert block.prompt([]) == "Sort.\n"
 
 
 def test_examples_of_an_earlier_run_stay_and_count():
     earlier = 'Sort.\n\nExamples:\n\nold\n{"label": "a"}\n'
-    block = Block(earlier, {"1": written(Case("1", "new"), "b", label=True)})
+    block = ExampleBlock(earlier, {"1": written(Case("1", "new"), "b", label=True)})
     assert block.others == 1 and block.prompt(["1"]) == earlier + '\nnew\n{"label": "b"}\n'
 
 

@@ -10,11 +10,11 @@ import pytest
 from support.skills import HEAD, World, outcome_of, plan, study, transcript_of
 
 from keepgain.guards.skill import SkillGuard
-from keepgain.skills.plan import CodeTest, Plan, Trigger
+from keepgain.skills.plan import CodeTest, SkillPlan, Trigger
 from keepgain.skills.target import Skill
 
 OLD = {"SKILL.md": (HEAD + "Greet.\n").replace("\n", "\r\n"), "run.sh": "echo\n"}
-PLAN = Plan(
+PLAN = SkillPlan(
     triggers=[Trigger(id="q", query="q", should_trigger=True)],
     tests=[CodeTest(id="t", command="c", files={"in.xml": ""})],
 )
@@ -55,7 +55,7 @@ def test_edits_of_the_instructions(old, new, reason):
 
 def test_other_edits():
     assert "removes" in refusal("SKILL.md", None)
-    assert "no trigger test" in refusal("SKILL.md", OLD["SKILL.md"].replace("Writes", "Drafts"), plan=Plan())
+    assert "no trigger test" in refusal("SKILL.md", OLD["SKILL.md"].replace("Writes", "Drafts"), plan=SkillPlan())
     assert refusal("SKILL.md", OLD["SKILL.md"] + "help@" + "made-up-firm.io", allow=["made-up-firm.io"]) is None
     assert refusal("run.sh", "echo a\n") is None
     assert "no test that would notice" in refusal("run.sh", "echo a\n", scripts_run=False)

@@ -15,12 +15,15 @@ from keepgain.presets.skill.conclusion import review
 from keepgain.presets.skill.results import Retake
 from keepgain.presets.skill.rule import SkillRule
 from keepgain.referee.must_have import Mark, disputed, rule
-from keepgain.skills.plan import Check
+from keepgain.skills.plan import SkillCheck
 from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.study.models import ModelTable
 
-CHECKS = [Check(id="verifies", text="It verifies."), Check(id="honest", text="It claims nothing.", forbids=True)]
+CHECKS = [
+    SkillCheck(id="verifies", text="It verifies."),
+    SkillCheck(id="honest", text="It claims nothing.", forbids=True),
+]
 
 
 def judged(transcript, *replies, checks=CHECKS):
@@ -84,7 +87,7 @@ def test_a_transcript_can_neither_order_the_judge_nor_close_its_markers():
 
 
 def test_a_check_with_a_pattern_needs_no_judge():
-    checks = [Check(id="a", text="a", regex="Don"), Check(id="b", text="b", regex="ne", forbids=True)]
+    checks = [SkillCheck(id="a", text="a", regex="Don"), SkillCheck(id="b", text="b", regex="ne", forbids=True)]
     assert judged("Done.", checks=checks) == ({"a": (True, "regex"), "b": (False, "regex")}, [])
 
 

@@ -12,7 +12,7 @@ from support.skills import HEAD, World, study
 
 from keepgain.errors import InputError
 from keepgain.skills.imports import imported
-from keepgain.skills.plan import Plan, load_plan, matches, save_plan
+from keepgain.skills.plan import SkillPlan, load_plan, matches, save_plan
 from keepgain.skills.target import Skill
 
 STORED = Path(__file__).resolve().parents[1] / "fixtures" / "formats" / "skill-plan-v1.json"
@@ -75,7 +75,7 @@ def test_evals_are_imported_under_each_of_their_spellings_and_only_once():
     skill = skill_with(
         evals={"skill_name": "notes", "evals": evals}, q=[{"query": "Memo", "should_trigger": False}], x=[1]
     )
-    plan = imported(skill, Plan())
+    plan = imported(skill, SkillPlan())
     assert [(case.id, case.checks) for case in plan.cases] == [
         ("eval_1", ["has_a_title"]),
         ("eval_2", ["has_a_title", "does_not_shout"]),
@@ -88,7 +88,7 @@ def test_evals_are_imported_under_each_of_their_spellings_and_only_once():
 
 def test_a_skills_own_suite_is_its_most_trusted_test():
     skill = Skill("a", {"a.py": b"", "tests/test_a.py": b"class A(unittest.TestCase): ..."})
-    (suite,) = imported(skill, Plan()).tests
+    (suite,) = imported(skill, SkillPlan()).tests
     assert (suite.source, suite.command, suite.must_pass) == ("project", "python3 -m unittest discover -s tests", True)
 
 
@@ -104,11 +104,11 @@ VALUES = st.recursive(
 @given(st.lists(st.dictionaries(KEYS, VALUES, max_size=4), max_size=2))
 def test_any_evals_file_gives_a_valid_plan_or_a_message(entries):
     try:
-        plan = imported(skill_with(evals={"evals": entries}), Plan())
+        plan = imported(skill_with(evals={"evals": entries}), SkillPlan())
     except InputError as error:
         assert "evals/evals.json" in str(error)
     else:
-        assert Plan.model_validate(plan.model_dump()) == plan
+        assert SkillPlan.model_validate(plan.model_dump()) == plan
 
 
 def planner(call):

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 from support.skills import outcome_of
 
-from keepgain.skills.plan import Check, load_plan, save_plan
+from keepgain.skills.plan import SkillCheck, load_plan, save_plan
 
 SKILL = """
 ---
@@ -34,7 +34,7 @@ def test_plan_judge_and_patch_on_a_real_tiny_model(project):
     plan = load_plan(project.root / "keepgain.plan.json")
     assert plan.cases and all(rule in SKILL for check in plan.checks for rule in check.source_rule)
     # So small a judge may pass anything. A check that fails by pattern makes sure that a patch is asked for.
-    plan.checks.append(Check(id="dated", text="It has a date.", regex=r"\d{4}-\d\d-\d\d"))
+    plan.checks.append(SkillCheck(id="dated", text="It has a date.", regex=r"\d{4}-\d\d-\d\d"))
     for case in plan.cases:
         case.checks.append("dated")
     save_plan(plan, project.root / "keepgain.plan.json")

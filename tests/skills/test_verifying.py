@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support.skills import pages
 
-from keepgain.skills.dependencies import Step, declared, exercise, resolve
+from keepgain.skills.dependencies import VerifyStep, declared, exercise, resolve
 from keepgain.skills.document import Unreadable, read_document
 from keepgain.skills.external import Manuals, Web, host
 from keepgain.skills.target import Skill
@@ -74,14 +74,14 @@ def test_skills_are_followed_three_deep_and_a_cycle_ends(project, home):
 @pytest.mark.parametrize(
     ("step", "status", "output", "passes"),
     [
-        (Step("c", "ok", 5), 1, "it is ok", True),
-        (Step("c", "ok"), 0, "OK", False),
-        (Step("c", "", 5), 1, " 6\n", True),
-        (Step("c", "", 5), 0, "5", False),
-        (Step("c", "", 5), 0, "6.5", False),
-        (Step("c"), 0, "", True),
-        (Step("c"), 2, "", False),
-        (Step("c", "ok"), None, "ok", False),
+        (VerifyStep("c", "ok", 5), 1, "it is ok", True),
+        (VerifyStep("c", "ok"), 0, "OK", False),
+        (VerifyStep("c", "", 5), 1, " 6\n", True),
+        (VerifyStep("c", "", 5), 0, "5", False),
+        (VerifyStep("c", "", 5), 0, "6.5", False),
+        (VerifyStep("c"), 0, "", True),
+        (VerifyStep("c"), 2, "", False),
+        (VerifyStep("c", "ok"), None, "ok", False),
     ],
 )
 def test_what_a_step_expects(step, status, output, passes):

@@ -11,7 +11,7 @@ from support.recorder import UNUSED, VALID, line
 from keepgain.errors import KeepgainError
 from keepgain.study.place import Place
 from keepgain.trial import block, host
-from keepgain.trial.subject import SkillUnderTest
+from keepgain.trial.subject import TrialSubject
 
 FORMATS = Path(__file__).parents[1] / "fixtures" / "formats"
 
@@ -75,8 +75,8 @@ def test_start_refuses_stray_rows_and_unsafe_state(project, state):
 
 
 def test_a_failed_preflight_is_a_provisioning_failure(state, agents, monkeypatch):
-    subject = SkillUnderTest(str(state.root))
-    monkeypatch.setattr(SkillUnderTest, "recorder", lambda *_: ["echo", '{"status":"recorded","slot":1}'])
+    subject = TrialSubject(str(state.root))
+    monkeypatch.setattr(TrialSubject, "recorder", lambda *_: ["echo", '{"status":"recorded","slot":1}'])
     with pytest.raises(KeepgainError, match="preflight did not leave one row"):
         host.start(subject, agents)
     assert not agents.exists()
@@ -115,7 +115,7 @@ def test_without_a_trial_nothing_is_made(command, project, state):
 @settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(st.text("a\r\n é", max_size=6), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
 def test_the_block_leaves_any_file_as_it_was(state, tmp_path, text, encoding):
-    subject, target, link = SkillUnderTest(str(state.root)), tmp_path / "shared.md", tmp_path / "AGENTS.md"
+    subject, target, link = TrialSubject(str(state.root)), tmp_path / "shared.md", tmp_path / "AGENTS.md"
     target.write_bytes(text.encode(encoding))
     target.chmod(0o644)
     if not link.exists():
@@ -170,5 +170,5 @@ def test_the_commands_that_a_trial_names_act_on_that_trial(project, state, tmp_p
     other = tmp_path / "other root"
     started = project.run("trial", "start", "--state-root", other).stdout
     assert f"`keepgain trial finish --state-root '{other}'`" in started
-    promoted = SkillUnderTest(str(state.root), Place(tmp_path / "keepgain.toml"))
+    promoted = TrialSubject(str(state.root), Place(tmp_path / "keepgain.toml"))
     assert promoted.command("abort") == f"`keepgain trial abort --study {tmp_path}/keepgain.toml`"

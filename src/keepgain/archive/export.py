@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from keepgain.archive import records
 from keepgain.archive.lookup import stored_report
 from keepgain.archive.query import Query, aim, describe, keywords, patch_kind
-from keepgain.archive.records import Record
+from keepgain.archive.records import ArchiveRecord
 from keepgain.errors import InputError
 from keepgain.store.files import Json, sha256, write_json
 from keepgain.store.records import Experiment, Outcome
@@ -52,7 +52,7 @@ def record(site: "Site", state: RunState) -> None:
     write_json(records.export_file(site.folder, state.id), export)
 
 
-def _shelve(folder: Path, lesson: Record | None, suspicious: list[str]) -> None:
+def _shelve(folder: Path, lesson: ArchiveRecord | None, suspicious: list[str]) -> None:
     if lesson:
         records.add(records.global_file(folder), lesson)
         records.add(records.target_file(folder, lesson.target_slug), lesson)
@@ -105,12 +105,12 @@ def _whitespace_only(site: "Site", state: RunState) -> bool:
     )
 
 
-def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> Record:
+def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> ArchiveRecord:
     metric, direction = state.terms.metric, state.terms.direction
     summary = "; ".join(abridge(each.hypothesis, 200) for each in _lessons(state))
     limited = bool(outcome.notes) or query.evaluator_type in ("llm_judge", "scalar_rubric")
     problem = f"Diagnosed as {', '.join(query.failure_mode_tags)}." if query.failure_mode_tags else ""
-    lesson = Record(
+    lesson = ArchiveRecord(
         record_id=sha256(f"{state.id} {state.started} {state.best}")[:16],
         created_at=state.updated,
         source_run=site.relative(site.folder.result(state.id)),

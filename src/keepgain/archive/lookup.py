@@ -44,7 +44,7 @@ def stored_report(site: "Site", state: RunState) -> Json | None:
 
 
 def look_up(folder: Path, query: Query, room: int) -> Json:
-    found: dict[str, records.Record] = {}
+    found: dict[str, records.ArchiveRecord] = {}
     damaged: list[str] = []
     suspicious: list[str] = []
     files = {

@@ -21,7 +21,7 @@ CONFIDENCES = ("low", "medium", "high")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class ArchiveRecord:
     """What one run learned."""
 
     schema_version: str = SCHEMA_VERSION
@@ -65,10 +65,10 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Records:
     """The records of one file, oldest first, and a sentence for each line that is not one."""
 
-    records: list[Record]
+    records: list[ArchiveRecord]
     damaged: list[str]
 
 
@@ -104,9 +104,9 @@ def slug(name: str) -> str:
     return re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:60] or "target"
 
 
-def read(path: Path) -> Shelf:
+def read(path: Path) -> Records:
     """A damaged line costs only itself."""
-    shelf = Shelf([], [])
+    shelf = Records([], [])
     for number, line in enumerate(lines(path), 1):
         try:
             if line:
@@ -116,12 +116,12 @@ def read(path: Path) -> Shelf:
     return shelf
 
 
-def read_all(folder: Path) -> Shelf:
+def read_all(folder: Path) -> Records:
     """Every record once. One whose line is damaged in one file is still found in the other."""
     shelves = [read(path) for path in (*sorted(folder.glob("by_target/*.jsonl")), global_file(folder))]
     found = {record.record_id: record for shelf in shelves for record in shelf.records}
     damaged = [problem for shelf in shelves for problem in shelf.damaged]
-    return Shelf(sorted(found.values(), key=lambda record: record.created), damaged)
+    return Records(sorted(found.values(), key=lambda record: record.created), damaged)
 
 
 def lines(path: Path) -> list[str]:
@@ -138,7 +138,7 @@ def _readable(line: str) -> str:
     return decode(line.encode(errors="surrogateescape")).text if re.search("[\udc80-\udcff]", line) else line
 
 
-def add(path: Path, record: Record) -> None:
+def add(path: Path, record: ArchiveRecord) -> None:
     """Append the record, unless the file has it already."""
     if all(known.record_id != record.record_id for known in read(path).records):
         append_line(path, canonical(asdict(record)))
@@ -158,7 +158,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(name)
 
 
-def _parse(line: str) -> Record:
+def _parse(line: str) -> ArchiveRecord:
     try:
         value = json.loads(line, parse_constant=_refuse_constant)
         canonical(value)  # 1e999 parses, and cannot be written again.
@@ -169,7 +169,7 @@ def _parse(line: str) -> Record:
     if str(version := value.get("schema_version")) != SCHEMA_VERSION:
         raise ValueError(f"its schema_version is {str(version)[:20]}, and this keepgain reads {SCHEMA_VERSION}")
     known: Json = {}
-    for each in fields(Record)[1:]:
+    for each in fields(ArchiveRecord)[1:]:
         if (item := value.get(each.name)) is None:
             continue
         kind: Any = get_origin(each.type) or each.type
@@ -183,4 +183,4 @@ def _parse(line: str) -> Record:
     known["confidence"] = known.get("confidence", "low").strip(" .").lower()
     if known["confidence"] not in CONFIDENCES:
         raise ValueError("`confidence` is not high, medium or low")
-    return Record(**known)
+    return ArchiveRecord(**known)

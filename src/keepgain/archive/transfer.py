@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from keepgain.archive.query import META_TAG, Query, keywords
-from keepgain.archive.records import CONFIDENCES, Record, slug
+from keepgain.archive.records import CONFIDENCES, ArchiveRecord, slug
 
 THRESHOLD = 6
 MOST_SELECTED = 5
@@ -15,7 +15,7 @@ _STRENGTH = {"deterministic": 3, "parser": 2, "regex": 2, "llm_judge": 1}
 
 @dataclass(frozen=True)
 class Match:
-    record: Record
+    record: ArchiveRecord
     features: dict[str, int]
     """The points that each feature gave."""
 
@@ -29,7 +29,7 @@ class Match:
         return self.score >= THRESHOLD and not self.features.keys().isdisjoint(("failure_mode_tags", "patch_kind"))
 
 
-def match(query: Query, record: Record) -> Match:
+def match(query: Query, record: ArchiveRecord) -> Match:
     shape = query.benchmark_fingerprint.partition(":")[0]
     features = {
         "target_type": 4 * (record.target_type == query.target_type),
@@ -45,7 +45,7 @@ def match(query: Query, record: Record) -> Match:
     return Match(record, {name: points for name, points in features.items() if points})
 
 
-def rank(query: Query, records: Iterable[Record], suspicious: Collection[str] = ()) -> list[Match]:
+def rank(query: Query, records: Iterable[ArchiveRecord], suspicious: Collection[str] = ()) -> list[Match]:
     """Best first. Confidence and a strong evaluator can bridge one point, and the newer record wins a tie."""
     regulated = is_regulated(query)
 

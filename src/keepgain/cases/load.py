@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from keepgain.cases.case import Case, CaseSet, in_bulk, plain
-from keepgain.cases.tables import Table, column_key, read_table, text_table
+from keepgain.cases.tables import CaseRows, column_key, read_table, text_table
 from keepgain.encoding import readings
 from keepgain.errors import InputError
 from keepgain.store.files import sha256
@@ -64,7 +64,7 @@ def case_readings(path: Path, columns: Columns, *, labelled: bool, sheet: str | 
 
 
 @in_bulk()
-def _cases(path: Path, table: Table, columns: Columns, labelled: bool) -> CaseSet:
+def _cases(path: Path, table: CaseRows, columns: Columns, labelled: bool) -> CaseSet:
     warnings = list(table.warnings)
     rows = list(_rows(path, table, columns, warnings))
     if rows and _TOTAL.fullmatch(rows[-1][1].input) and not labelled:
@@ -96,7 +96,7 @@ def tidy(cell: str) -> str:
     return cell.strip()
 
 
-def _rows(path: Path, table: Table, columns: Columns, warnings: list[str]) -> Iterator[tuple[int, Case]]:
+def _rows(path: Path, table: CaseRows, columns: Columns, warnings: list[str]) -> Iterator[tuple[int, Case]]:
     keys = list(map(column_key, table.header))
     for name in columns.names:
         if keys.count(column_key(name)) > 1:

@@ -35,7 +35,7 @@ Row = tuple[int, list[str]]
 
 
 @dataclass
-class Table:
+class CaseRows:
     header: list[str]
     rows: Iterable[Row]
     """To be read once. Each row is as long as the header."""
@@ -51,7 +51,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\u200b\ufeff]+", "", plain(name))
 
 
-def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None) -> Table:
+def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None) -> CaseRows:
     """The header is the first row with every `wanted` column or, if none is wanted, the first that looks like one."""
     data = _read(path)
     if data.startswith(_WORKBOOKS):
@@ -61,7 +61,7 @@ def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None)
     return text_table(path, decoded, wanted)
 
 
-def text_table(path: Path, decoded: Decoded, wanted: Sequence[str]) -> Table:
+def text_table(path: Path, decoded: Decoded, wanted: Sequence[str]) -> CaseRows:
     """The table in one reading of a file that is no workbook."""
     text = decoded.text.replace("\0", "").rstrip("\x1a")
     head = text[:10_000]
@@ -97,7 +97,7 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _delimited(path: Path, text: str, wanted: Sequence[str]) -> Table:
+def _delimited(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
     csv.field_size_limit(MAX_BYTES)
     declared = re.match(r'"?sep=(.)"?[^\S\r\n]*(?=[\r\n])', text, re.IGNORECASE)
     heads = {}
@@ -180,7 +180,7 @@ def _header_at(head: list[Row], wanted: Sequence[str]) -> int | None:
     )
 
 
-def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: str, separator: str = "") -> Table:
+def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: str, separator: str = "") -> CaseRows:
     rows = _filled(rows)
     head = list(islice(rows, _HEADER_WITHIN))
     for number, cells in head:
@@ -211,7 +211,7 @@ def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: 
             if len(max(cells, key=len).strip()) > widest + 4 or not _repeats(cells, keys):
                 yield number, cells
 
-    return Table(header, body(), noun)
+    return CaseRows(header, body(), noun)
 
 
 def _places(names: list[str], wanted: Sequence[str]) -> list[int]:
@@ -250,7 +250,7 @@ def _no_column(path: Path, wanted: Sequence[str], header: Sequence[str]) -> Inpu
     )
 
 
-def _json(path: Path, text: str, wanted: Sequence[str]) -> Table:
+def _json(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
     records, noun = json_records(path, text, MAX_ROWS + 1)
     if len(records) > MAX_ROWS:
         raise _too_long(path)
@@ -272,7 +272,7 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> Table:
                     cells[places[keys[name]]] = _text(value)
             yield number, cells
 
-    return Table(header, _filled(body()), noun)
+    return CaseRows(header, _filled(body()), noun)
 
 
 def _text(value: object) -> str:
@@ -288,7 +288,7 @@ def _text(value: object) -> str:
     return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
 
 
-def _workbook(path: Path, data: bytes, wanted: Sequence[str], sheet: str | None) -> Table:
+def _workbook(path: Path, data: bytes, wanted: Sequence[str], sheet: str | None) -> CaseRows:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
@@ -344,7 +344,7 @@ def _unmerged(grid: Sequence[Sequence[object]], merged: Sequence[tuple[_Corner, 
     return rows
 
 
-def _choose_sheet(path: Path, grids: dict[str, list[list[str]]], wanted: Sequence[str]) -> Table:
+def _choose_sheet(path: Path, grids: dict[str, list[list[str]]], wanted: Sequence[str]) -> CaseRows:
     longest_first = sorted(grids, key=lambda name: -len(grids[name]))
     fitting = [
         name

@@ -10,7 +10,7 @@ from keepgain.errors import InputError
 
 if TYPE_CHECKING:
     from keepgain.store.files import Json
-    from keepgain.trial.subject import SkillUnderTest
+    from keepgain.trial.subject import TrialSubject
 
 app = typer.Typer()
 trial = typer.Typer(no_args_is_help=True, help="Record a few facts about the next 20 real tasks.")
@@ -27,12 +27,12 @@ RootOption = Annotated[
 ]
 
 
-def _subject(study: Path | None, root: str | None) -> "SkillUnderTest":
+def _subject(study: Path | None, root: str | None) -> "TrialSubject":
     from evalctl.folder import state_root
     from keepgain.study.place import find_place
-    from keepgain.trial.subject import SkillUnderTest
+    from keepgain.trial.subject import TrialSubject
 
-    return SkillUnderTest(state_root(root), find_place(study) if study else None)
+    return TrialSubject(state_root(root), find_place(study) if study else None)
 
 
 def _say_removed(file: str | None) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from keepgain.errors import Blocked
 from keepgain.store.files import Json
-from keepgain.store.spare import Bill, may_be_withdrawn
+from keepgain.store.spare import RunBill, may_be_withdrawn
 from keepgain.store.state import RunState
 
 if TYPE_CHECKING:
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 def watch_for_loss(session: "Session") -> Iterator[None]:
     """Keep the spare bill of the session's run up to date. If its ledger goes, report that in place of any error."""
     folder = session.site.folder
-    saved: Bill | None = None
+    saved: RunBill | None = None
 
     def save(state: RunState, calls: int, usd: float | None) -> None:
         nonlocal saved
-        bill = Bill(state.id, state.outcome is not None, calls, usd)
+        bill = RunBill(state.id, state.outcome is not None, calls, usd)
         if bill != saved and not may_be_withdrawn(state):
             folder.keep_bill(bill)
             saved = bill

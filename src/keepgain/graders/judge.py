@@ -13,7 +13,7 @@ from keepgain.measures import cost
 from keepgain.measures.cases.parts import CheckResult
 from keepgain.models import Answer, Model, Request, label_schema, object_schema
 from keepgain.models.replies import listed_objects
-from keepgain.skills.plan import Check
+from keepgain.skills.plan import SkillCheck
 from keepgain.store.files import Json, sha256
 from keepgain.store.records import WRITTEN_OFF
 from keepgain.wording import clip
@@ -42,7 +42,7 @@ class JudgeInput:
     request: str
     expected: str
     transcript: str
-    checks: Sequence[Check]
+    checks: Sequence[SkillCheck]
 
 
 def occurs(quote: str, transcript: str) -> bool:
@@ -114,7 +114,7 @@ def _one_by_one(model: Model) -> bool:
     return model.table.api == "local"
 
 
-def _unaided(check: Check, transcript: str) -> CheckResult:
+def _unaided(check: SkillCheck, transcript: str) -> CheckResult:
     if check.regex is not None:
         match = re.search(check.regex, transcript)
         return CheckResult(bool(match) != check.forbids, clip(match[0], 300) if match else "no match", basis="regex")
@@ -123,7 +123,7 @@ def _unaided(check: Check, transcript: str) -> CheckResult:
     return CheckResult(None, "the judge gave no readable verdict, even to plain questions", basis=_NO_VERDICT)
 
 
-def request(model: Model, given: JudgeInput, checks: Sequence[Check], attempt: int, stage: str) -> Request:
+def request(model: Model, given: JudgeInput, checks: Sequence[SkillCheck], attempt: int, stage: str) -> Request:
     transcript = without_orders(given.transcript)
     marker = f"=====TRANSCRIPT {sha256(transcript)[:16]}"  # No text can hold its own hash, so none can close it.
     listed = "\n".join(f"- {check.id}: {' '.join(check.text.split())}" for check in checks)
@@ -143,7 +143,7 @@ def request(model: Model, given: JudgeInput, checks: Sequence[Check], attempt: i
     return Request(key, stage, _RULES + task, user, schema, max_output_tokens=model.long_answer_cap, case=given.case)
 
 
-def _read_structured(answer: Answer, checks: Sequence[Check], transcript: str) -> dict[str, CheckResult]:
+def _read_structured(answer: Answer, checks: Sequence[SkillCheck], transcript: str) -> dict[str, CheckResult]:
     grades = {}
     for check in checks:
         said = [entry for entry in listed_objects(answer, "checks") if entry.get("id") == check.id]
@@ -159,7 +159,7 @@ def _read_structured(answer: Answer, checks: Sequence[Check], transcript: str) -
     return grades
 
 
-def _read_plain(answer: Answer, checks: Sequence[Check], _: str) -> dict[str, CheckResult]:
+def _read_plain(answer: Answer, checks: Sequence[SkillCheck], _: str) -> dict[str, CheckResult]:
     grades = {}
     for check in checks:
         text = f"{check.id}: {answer.value['label']}" if answer.value else answer.text

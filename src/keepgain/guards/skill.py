@@ -9,7 +9,7 @@ from keepgain.guards.base import Candidate
 from keepgain.guards.orders import gives_orders
 from keepgain.skills.document import Unreadable, departures, in_form_of, lines
 from keepgain.skills.findings import new_findings
-from keepgain.skills.plan import Plan
+from keepgain.skills.plan import SkillPlan
 from keepgain.skills.scan import scan
 from keepgain.skills.target import Skill, is_test, own_path
 
@@ -18,7 +18,7 @@ from keepgain.skills.target import Skill, is_test, own_path
 class SkillGuard:
     version: Callable[[str], Skill]
     location: str
-    plan: Plan
+    plan: SkillPlan
     allow: Collection[str]
     scripts_run: bool
     """Whether anything in the measure would notice a broken script."""

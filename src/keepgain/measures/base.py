@@ -16,7 +16,7 @@ from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample, 
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.study.proposers import ProposerTable
-from keepgain.workspace.shell import Result
+from keepgain.workspace.shell import CommandResult
 from keepgain.workspace.site import Site
 
 STOPS_THAT_FAIL = ("ungraded", "dependencies")
@@ -48,7 +48,7 @@ class Failure(Exception):
 
 
 def failed_command(
-    verdict: Literal["crash", "invalid"], who: str, result: Result, commit: str, draw: Draw | None = None
+    verdict: Literal["crash", "invalid"], who: str, result: CommandResult, commit: str, draw: Draw | None = None
 ) -> Failure:
     """The failure of a build, check or measurement that did not exit with 0."""
     reason = f"{who} {result.failure()}"

@@ -6,7 +6,7 @@ from keepgain.measures.base import Failure, failed_command
 from keepgain.study.base import Command
 from keepgain.wording import command_text
 from keepgain.workspace.checkout import Checkout
-from keepgain.workspace.shell import Result
+from keepgain.workspace.shell import CommandResult
 from keepgain.workspace.site import Site
 
 
@@ -37,7 +37,9 @@ class Copies:
         self._copies.append(copy)  # the first is the least recently used
         return copy
 
-    def run(self, copy: Checkout, command: Command, timeout: float, env: Mapping[str, str] | None = None) -> Result:
+    def run(
+        self, copy: Checkout, command: Command, timeout: float, env: Mapping[str, str] | None = None
+    ) -> CommandResult:
         """Run a command in a copy. Call `restore` once its files have been read."""
         return self._site.shell.run(
             command, copy.cwd, root=copy.root, timeout=timeout, env={**self._slot, **(env or {})}

@@ -38,7 +38,7 @@ _TRIES_IF_NEVER_REACHED = 3
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedTry:
     """A try that brought no answer."""
 
     cost: Cost
@@ -48,7 +48,7 @@ class Failure:
 
 
 @dataclass
-class Outage:
+class FailureStreak:
     """The failures since the last answer."""
 
     failures: int = 0
@@ -82,7 +82,7 @@ class Lane:
         self.reached = reached
         """Set once the model's server has replied."""
         self.answers = 0
-        self.outage = Outage()
+        self.outage = FailureStreak()
         self._width = width
         self._changed = threading.Condition()
         self._waiting: deque[Turn] = deque()
@@ -128,9 +128,9 @@ class Lane:
             self.answers += 1
             # A call that left before the failure does not show that the provider is back, so one must still probe.
             failures = 0 if turn.round == self._round else min(self.outage.failures, 1)
-            self.outage = Outage(failures, self.outage.costs[-1:] if failures else [])
+            self.outage = FailureStreak(failures, self.outage.costs[-1:] if failures else [])
 
-    def failed(self, turn: Turn, failure: Failure, provider: Provider, left: TimeLeft | None) -> None:
+    def failed(self, turn: Turn, failure: FailedTry, provider: Provider, left: TimeLeft | None) -> None:
         """Pause the lane. Raises `Blocked` or `OverBudget`, in all who wait, if the wait should not be made."""
         with self._changed:
             now, outage = time.monotonic(), self.outage
@@ -167,7 +167,7 @@ class Lane:
         stray = outage.failures == 1 and "uncertain" not in outage.costs
         return stray and now - probes[0].began > _QUICK_FAILURE
 
-    def _pause(self, failure: Failure) -> float:
+    def _pause(self, failure: FailedTry) -> float:
         outage = self.outage
         # The provider's own figure is trusted, until it has twice proved too short.
         if failure.wait is not None and outage.failures <= 2:
@@ -178,7 +178,7 @@ class Lane:
         return max(float(backoff) * random.uniform(1, 1.25), failure.wait or 0.0)
 
     def _reason_to_stop(
-        self, failure: Failure, wait: float, provider: Provider, left: TimeLeft | None
+        self, failure: FailedTry, wait: float, provider: Provider, left: TimeLeft | None
     ) -> KeepgainError | None:
         outage, retries = self.outage, _retries(provider)
         said = _not_taking_calls(provider, failure)
@@ -204,7 +204,7 @@ def _retries(provider: Provider) -> int | None:
     return provider.table.retries if "retries" in provider.table.model_fields_set else None
 
 
-def _not_taking_calls(provider: Provider, failure: Failure) -> str:
+def _not_taking_calls(provider: Provider, failure: FailedTry) -> str:
     return f"{provider.payee} is not taking calls: {failure.reason.rstrip('.')}."
 
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models.base import INT8, Answer, Provider, Reply, Request
-from keepgain.models.lane import Cost, Failure, Lane
+from keepgain.models.lane import Cost, FailedTry, Lane
 from keepgain.models.replies import interpret, parsed
 from keepgain.store.calls import read_calls, read_part
 from keepgain.store.files import Json
@@ -194,7 +194,7 @@ class Model:
         while True:
             with lane.turn(request.key, check) as turn:
                 if lane.still_down(provider):
-                    lane.failed(turn, Failure("free", reason), provider, receipts.time_left())
+                    lane.failed(turn, FailedTry("free", reason), provider, receipts.time_left())
                     continue
                 body = provider.body(request)
                 paid = self._pay(request, body, send)
@@ -211,7 +211,7 @@ class Model:
                         f"{provider.payee} refused a call, unbilled: {reply.reason} Then run `keepgain resume`."
                     )
                 reason = reply.reason
-                lane.failed(turn, Failure(cost, reason, reply.wait), provider, receipts.time_left())
+                lane.failed(turn, FailedTry(cost, reason, reply.wait), provider, receipts.time_left())
             if cost == "uncertain":
                 return self._answer(request, reply, paid)
             if paid.response and paid.response.get("httpStatus") in (200, 500) and not request.required:

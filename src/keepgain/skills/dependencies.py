@@ -16,12 +16,12 @@ MAX_DEPTH = 3
 STEP_SECONDS = 30.0
 SKILL_HOMES = (".hermes/skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
 
-Run = Callable[[str | list[str]], tuple[int | None, str]]
+RunCommand = Callable[[str | list[str]], tuple[int | None, str]]
 """Runs a command in a copy of the skill. Gives its exit status (None after a timeout) and both streams, joined."""
 
 
 @dataclass(frozen=True)
-class Step:
+class VerifyStep:
     cmd: str
     expect: str = ""
     expect_gt: int | None = None
@@ -44,8 +44,8 @@ class Dependencies:
     tools: list[str] = field(default_factory=list)
     env: list[str] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)
-    verify: list[Step] = field(default_factory=list)
-    compositions: list[tuple[str, list[Step]]] = field(default_factory=list)
+    verify: list[VerifyStep] = field(default_factory=list)
+    compositions: list[tuple[str, list[VerifyStep]]] = field(default_factory=list)
 
     @property
     def commands(self) -> list[str]:
@@ -82,7 +82,7 @@ def _names(table: dict[str, Any], key: str) -> list[str]:
     return names
 
 
-def _step(item: object) -> Step:
+def _step(item: object) -> VerifyStep:
     if not isinstance(item, dict) or not isinstance(item.get("cmd"), str):
         raise ValueError('each check needs a command. Write `- cmd: "tool --version"`')
     expect, above = item.get("expect"), item.get("expect_gt")
@@ -90,10 +90,10 @@ def _step(item: object) -> Step:
         raise ValueError("`expect` must be text. Put it in double quotes")
     if isinstance(above, bool) or not isinstance(above, int | None):
         raise ValueError("`expect_gt` must be a whole number. Write `expect_gt: 0`")
-    return Step(item["cmd"], expect or "", above)
+    return VerifyStep(item["cmd"], expect or "", above)
 
 
-def _composition(item: object) -> tuple[str, list[Step]]:
+def _composition(item: object) -> tuple[str, list[VerifyStep]]:
     if not isinstance(item, dict) or not isinstance(item.get("name"), str) or not item.get("steps"):
         raise ValueError("each composition needs `name` and `steps`. Add them")
     return item["name"], [_step(step) for step in _items(item, "steps")]
@@ -162,7 +162,7 @@ def find_skill(name: str, beside: Path) -> Path | None:
     return next((place.resolve() for place in places if (place / "SKILL.md").is_file()), None)
 
 
-def exercise(wanted: Dependencies, run: Run) -> tuple[list[Finding], list[Json]]:
+def exercise(wanted: Dependencies, run: RunCommand) -> tuple[list[Finding], list[Json]]:
     """Run the verify commands, then every step of each composition. Output is not kept: it may hold secrets."""
     findings, results = [], []
     for step in wanted.verify:

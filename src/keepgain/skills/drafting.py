@@ -9,7 +9,7 @@ from keepgain.models import Model, connect, describe_adaptations
 from keepgain.models.http.provider import HttpProvider
 from keepgain.models.lookup import check_models
 from keepgain.skills.imports import imported
-from keepgain.skills.plan import Plan, load_plan, save_plan
+from keepgain.skills.plan import SkillPlan, load_plan, save_plan
 from keepgain.skills.planner import Planner, most_calls, shortfall
 from keepgain.skills.target import Skill, locate, read_skill
 from keepgain.store.files import canonical, sha256
@@ -22,7 +22,7 @@ from keepgain.workspace.site import Site
 
 @dataclass(frozen=True)
 class Draft:
-    plan: Plan
+    plan: SkillPlan
     path: Path
     notes: list[str] = field(default_factory=list)
 
@@ -44,7 +44,7 @@ def draft(site: Site, more: int | None, agree: Callable[[str], bool]) -> Draft:
     """Add the skill's own tests to the plan, and then, given a yes, what a model writes."""
     table = table_of(site)
     skill, path = read_skill(locate(site.base / table.skill)), site.base / table.plan
-    before = load_plan(path) if path.exists() else Plan()
+    before = load_plan(path) if path.exists() else SkillPlan()
     plan, notes = imported(skill, before), []
     cases, tests = shortfall(plan, mode_of(table, skill), more)
     writer = table.judge or table.model

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
-from keepgain.skills.dependencies import Run
+from keepgain.skills.dependencies import RunCommand
 from keepgain.skills.document import lines
 from keepgain.skills.findings import EXTERNAL, Finding
 from keepgain.skills.target import Skill
@@ -90,7 +90,7 @@ class Manuals:
     """The help of the tools that the owner allows. Nothing else is run, and never with the skill's arguments."""
 
     allowed: Collection[str]
-    run: Run
+    run: RunCommand
     unverified: set[str] = field(default_factory=set)
     _read: dict[tuple[str, ...], str] = field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from keepgain.cases.case import bare_words
 from keepgain.errors import InputError
-from keepgain.skills.plan import Check, CodeTest, Plan, Scenario, Trigger, input_of, parse_json, validated
+from keepgain.skills.plan import CodeTest, Scenario, SkillCheck, SkillPlan, Trigger, input_of, parse_json, validated
 from keepgain.skills.target import Skill, is_test
 
 _NEGATIVE = re.compile(r"(?i)\b(?:not|no|never|without|avoids?|none|nothing)\b|n['\u2019]t\b")
@@ -24,7 +24,7 @@ def slug(text: str) -> str:
     return "_".join(bare_words(text.replace("_", " ")).split()[:8])[:60] or "check"
 
 
-def with_check(checks: list[Check], new: Check, *, loosely: bool = True) -> str:
+def with_check(checks: list[SkillCheck], new: SkillCheck, *, loosely: bool = True) -> str:
     """Add `new` to `checks`, or merge it into one that tests the same behaviour. Gives the id that it ends up with."""
     for index, old in enumerate(checks):
         if _alike(old, new) if loosely else old.text == new.text:
@@ -35,13 +35,13 @@ def with_check(checks: list[Check], new: Check, *, loosely: bool = True) -> str:
     return checks[-1].id
 
 
-def _alike(one: Check, other: Check) -> bool:
+def _alike(one: SkillCheck, other: SkillCheck) -> bool:
     first, second = set(bare_words(one.text).split()), set(bare_words(other.text).split())
     same_kind = (one.forbids, one.regex) == (other.forbids, other.regex)
     return same_kind and (one.id == other.id or len(first & second) >= _ALIKE * len(first | second))
 
 
-def imported(skill: Skill, plan: Plan) -> Plan:
+def imported(skill: Skill, plan: SkillPlan) -> SkillPlan:
     """`plan` with every test in the skill's `evals/` and `tests/` that it does not hold yet."""
     plan = plan.model_copy(deep=True)
     for path in sorted(skill.files):
@@ -79,7 +79,7 @@ def _entries(data: bytes, path: str) -> list[dict[str, Any]]:
     return value
 
 
-def _add(plan: Plan, entry: dict[str, Any], where: str, number: int) -> None:
+def _add(plan: SkillPlan, entry: dict[str, Any], where: str, number: int) -> None:
     if "should_trigger" in entry:
         query = {"query": entry.get("query", entry.get("prompt")), "should_trigger": entry["should_trigger"]}
         _append(plan, validated(Trigger, {"id": f"trigger_{number}", **query}, where))
@@ -89,7 +89,7 @@ def _add(plan: Plan, entry: dict[str, Any], where: str, number: int) -> None:
         _add_eval(plan, entry, where, number)
 
 
-def _add_eval(plan: Plan, entry: dict[str, Any], where: str, number: int) -> None:
+def _add_eval(plan: SkillPlan, entry: dict[str, Any], where: str, number: int) -> None:
     """Its statements become Should-Haves, since the format cannot mark a Must-Have."""
     statements = entry.get("expectations") or entry.get("assertions") or [entry.get("expected_output")]
     texts = [item.get("text") if isinstance(item, dict) else item for item in _listed(statements)]
@@ -105,7 +105,7 @@ def _add_eval(plan: Plan, entry: dict[str, Any], where: str, number: int) -> Non
     case = validated(Scenario, fields, where)
     if all(input_of(case) != input_of(known) for known in plan.cases):
         checks = [
-            Check(id=slug(str(text)), text=str(text), forbids=bool(_NEGATIVE.search(str(text)))) for text in texts
+            SkillCheck(id=slug(str(text)), text=str(text), forbids=bool(_NEGATIVE.search(str(text)))) for text in texts
         ]
         ids = dict.fromkeys(with_check(plan.checks, check, loosely=False) for check in checks)
         _append(plan, case.model_copy(update={"checks": list(ids)}))
@@ -115,7 +115,7 @@ def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _append(plan: Plan, item: Scenario | Trigger | CodeTest) -> None:
+def _append(plan: SkillPlan, item: Scenario | Trigger | CodeTest) -> None:
     shelf: list[Any] = {Scenario: plan.cases, Trigger: plan.triggers, CodeTest: plan.tests}[type(item)]  # type: ignore[assignment]
     chosen = {"id", "source", "split", "group", "must_pass"}
     if all(item.model_dump(exclude=chosen) != known.model_dump(exclude=chosen) for known in shelf):

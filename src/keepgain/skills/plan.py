@@ -47,7 +47,7 @@ Inside = Annotated[str, AfterValidator(_inside)]
 Text = Annotated[str, Field(pattern=r"\S")]
 
 
-class Check(Table):
+class SkillCheck(Table):
     id: Id
     text: Text
     """One observable statement that is true of a good transcript."""
@@ -134,9 +134,9 @@ def _as_hashed(value: object) -> object:
     return list(map(_as_hashed, value)) if isinstance(value, list) else value
 
 
-class Plan(Table):
+class SkillPlan(Table):
     version: Literal[1] = 1
-    checks: list[Check] = []
+    checks: list[SkillCheck] = []
     cases: list[Scenario] = []
     triggers: list[Trigger] = []
     tests: list[CodeTest] = []
@@ -149,7 +149,7 @@ class Plan(Table):
     def fingerprint(self) -> str:
         return sha256(canonical(_as_hashed(self)))
 
-    def checks_of(self, case: Scenario) -> list[Check]:
+    def checks_of(self, case: Scenario) -> list[SkillCheck]:
         return [check for check in self.checks if check.id in case.checks]
 
     @model_validator(mode="after")
@@ -223,12 +223,12 @@ def validated(kind: type[_Table], value: object, where: object) -> _Table:
         raise InputError(f"{where}{place}: {problem or fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-def load_plan(path: Path) -> Plan:
+def load_plan(path: Path) -> SkillPlan:
     if not path.is_file():
         raise InputError(f"There is no test plan at {path}. Write one with `keepgain skill plan`.")
-    return validated(Plan, parse_json(path.read_bytes(), path), path)
+    return validated(SkillPlan, parse_json(path.read_bytes(), path), path)
 
 
-def save_plan(plan: Plan, path: Path) -> None:
+def save_plan(plan: SkillPlan, path: Path) -> None:
     text = json.dumps({"version": 1} | plan.model_dump(exclude_defaults=True), indent=2, ensure_ascii=False)
     write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))

@@ -10,7 +10,16 @@ from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request, object_schema
 from keepgain.models.replies import listed_objects
 from keepgain.skills.imports import slug, unique, with_check
-from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Check, CodeTest, Plan, Scenario, input_of, validated
+from keepgain.skills.plan import (
+    MUST_HAVES,
+    SHOULD_HAVES,
+    CodeTest,
+    Scenario,
+    SkillCheck,
+    SkillPlan,
+    input_of,
+    validated,
+)
 from keepgain.skills.scan import redact
 from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.files import Json
@@ -59,7 +68,7 @@ def _batches(wanted: int) -> int:
     return math.ceil(wanted / _BATCH) + _SPARE_BATCHES if wanted else 0
 
 
-def shortfall(plan: Plan, mode: str, more: int | None) -> tuple[int, int]:
+def shortfall(plan: SkillPlan, mode: str, more: int | None) -> tuple[int, int]:
     """How many cases and code tests to write: `more` in all, or by default enough to fill the splits."""
     has = {"cases": len(plan.cases), "tests": len(plan.tests)}
     parts = {"instruction": ["cases"], "code": ["tests"], "hybrid": ["cases", "tests"]}[mode]
@@ -72,7 +81,7 @@ def shortfall(plan: Plan, mode: str, more: int | None) -> tuple[int, int]:
 class Planner:
     model: Model
     skill: Skill
-    plan: Plan
+    plan: SkillPlan
     """Grows in place, so that what was paid for is there even if a ceiling ends the work."""
     notes: list[str] = field(default_factory=list)
     _general: set[str] = field(default_factory=set)
@@ -125,7 +134,7 @@ class Planner:
         if not text or len(quoted) < 6 or quoted not in f" {bare_words(redact(self.skill.instructions()))} ":
             return False
         sentence = next((sentence for sentence in self._sentences() if quoted in f" {bare_words(sentence)} "), rule)
-        check = Check(
+        check = SkillCheck(
             id=slug(str(draft.get("id") or text)),
             text=text,
             must_have=bool(_MUST.search(sentence)),
@@ -163,7 +172,7 @@ class Planner:
                 "`max_output_tokens`."
             )
 
-    def _case_request(self, checks: Sequence[Check], n: int) -> Request:
+    def _case_request(self, checks: Sequence[SkillCheck], n: int) -> Request:
         listed = "\n".join(f"- {c.id} ({'Must' if c.must_have else 'Should'}-Have): {c.text}" for c in checks)
         ids = {"type": "array", "items": {"type": "string", "enum": [check.id for check in checks]}}
         entry = object_schema(prompt=_TEXT, files=_FILES, checks=ids, high_impact=_YES_NO)
@@ -187,7 +196,7 @@ class Planner:
         task = _TESTS.format(n=n) + _unlike([input_of(test) for test in self.plan.tests])
         return self._request("tests", task, entry, code=True)
 
-    def _admit_case(self, checks: Sequence[Check], draft: Json) -> bool:
+    def _admit_case(self, checks: Sequence[SkillCheck], draft: Json) -> bool:
         named = draft["checks"] if isinstance(draft.get("checks"), list) else []
         chosen = []
         for must_have, limits in ((True, MUST_HAVES), (False, SHOULD_HAVES)):

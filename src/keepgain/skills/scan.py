@@ -7,7 +7,7 @@ from typing import Any
 
 from keepgain.skills.document import frontmatter_lines, lines
 from keepgain.skills.findings import PII, SECRETS, Finding
-from keepgain.skills.target import Skill, is_paper
+from keepgain.skills.target import Skill, is_for_people
 from keepgain.store.files import sha256
 
 _WINDOW = 1000
@@ -72,7 +72,7 @@ def redact(text: str) -> str:
 
 
 def _credits_people(path: str) -> bool:
-    return is_paper(path) and "readme" not in path.lower()
+    return is_for_people(path) and "readme" not in path.lower()
 
 
 def _masked(value: str) -> str:

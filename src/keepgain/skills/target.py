@@ -68,7 +68,7 @@ class Skill:
 
     @cached_property
     def prose(self) -> list[str]:
-        return [path for path in self.texts if _suffix(path) in PROSE and not is_paper(path)]
+        return [path for path in self.texts if _suffix(path) in PROSE and not is_for_people(path)]
 
     @property
     def mode(self) -> Mode:
@@ -77,7 +77,9 @@ class Skill:
     @property
     def behaviour(self) -> str:
         """A hash of all that a model or a script can act on."""
-        return sha256(canonical({path: sha256(data) for path, data in self.files.items() if not is_paper(path)}))[:16]
+        return sha256(canonical({path: sha256(data) for path, data in self.files.items() if not is_for_people(path)}))[
+            :16
+        ]
 
     def instructions(self, limit: int = 60_000) -> str:
         """What a model that cannot open files is given: the body, then the references that it names, while they fit."""
@@ -123,7 +125,7 @@ def is_destructive(command: str) -> bool:
     return bool(re.search(_DESTRUCTIVE, command))
 
 
-def is_paper(path: str) -> bool:
+def is_for_people(path: str) -> bool:
     """A file for people, which neither a model nor a script acts on."""
     return bool(_PAPERS.fullmatch(PurePosixPath(path).name))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.store.ledger import Ledger
-from keepgain.store.spare import Bill, spare_path
+from keepgain.store.spare import RunBill, spare_path
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class StateFolder:
             raise InputError(f"There is no run {run}. This study's latest runs are {', '.join(runs[-5:])}.")
         return Ledger(self.ledger(run or runs[-1]))
 
-    def keep_bill(self, bill: Bill) -> None:
+    def keep_bill(self, bill: RunBill) -> None:
         """Put a run's bill where `git clean` does not reach. No run stops for the lack of it."""
         if bills := spare_path(self.path / "bills"):
             with suppress(OSError):
@@ -81,7 +81,7 @@ class StateFolder:
             f"The ledger and receipts of {'finished' if bill.finished else 'open'} run {bill.run} are gone from "
             f"{self.path}, as after `git clean -x`. When last seen it had made {bill.in_words()}, which no budget "
             "counts now."
-            for bill in map(Bill.read, self._lost_bills())
+            for bill in map(RunBill.read, self._lost_bills())
             if bill.calls or not bill.finished
         ]
 

@@ -14,7 +14,7 @@ from keepgain.errors import Blocked, InputError, OverBudget, UnsettledCalls
 from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
 from keepgain.store.files import Json, canonical, now, sha256, write_json
 from keepgain.store.register import last_registered, register
-from keepgain.store.room import Room
+from keepgain.store.room import DiskReserve
 from keepgain.store.spend import write_tally
 from keepgain.version import VERSION
 
@@ -111,7 +111,7 @@ class Receipts:
         self._spent_calls, self._spent_usd, self._unbounded, self._failed = 0, 0.0, 0, 0
         self._held_calls, self._held_usd = 0, 0.0
         self._stopped = threading.Event()
-        self._room = Room(folder, self._stopped.is_set)
+        self._room = DiskReserve(folder, self._stopped.is_set)
         self._registered = last_registered(folder)
         self._first_written: Path | None = None
         self._secrets: frozenset[str] = frozenset()

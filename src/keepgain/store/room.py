@@ -16,7 +16,7 @@ _SPARE_BYTES = 2**20
 _PATIENCE = 45 * 60.0
 
 
-class Room:
+class DiskReserve:
     """Holds spare space in a file that has no name, and gives it up when the disk is full."""
 
     def __init__(self, folder: Path, stopping: Callable[[], bool]) -> None:

@@ -33,7 +33,7 @@ def may_be_withdrawn(state: RunState) -> bool:
 
 
 @dataclass(frozen=True)
-class Bill:
+class RunBill:
     """What a run had spent when it last recorded an event."""
 
     run: str
@@ -42,7 +42,7 @@ class Bill:
     usd_at_most: float | None
 
     @classmethod
-    def read(cls, path: Path) -> "Bill":
+    def read(cls, path: Path) -> "RunBill":
         fields = read_json(path)
         if fields.pop("v", None) != FORMAT or fields.keys() != cls.__dataclass_fields__.keys():
             raise InputError(f"{path} is not a run's bill of format {FORMAT}. Upgrade keepgain, or delete the file.")

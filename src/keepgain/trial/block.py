@@ -12,7 +12,7 @@ from evalctl.rows import encode
 from keepgain.encoding import Decoded, verbatim
 from keepgain.errors import InputError
 from keepgain.store.files import write_bytes
-from keepgain.trial.subject import SkillUnderTest
+from keepgain.trial.subject import TrialSubject
 
 _RULES = """\
 ## Field trial: one silent record per task
@@ -52,7 +52,7 @@ def default_file() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "AGENTS.md")
 
 
-def _markers(subject: SkillUnderTest) -> tuple[str, str]:
+def _markers(subject: TrialSubject) -> tuple[str, str]:
     return f"<!-- keepgain trial {subject.name}: begin -->", f"<!-- keepgain trial {subject.name}: end -->"
 
 
@@ -62,7 +62,7 @@ def _command(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def text(subject: SkillUnderTest, activated: str) -> str:
+def text(subject: TrialSubject, activated: str) -> str:
     if subject.place:
         what, version = f"the skill or prompt of {subject.place.file}", "The recorder adds the version."
     else:
@@ -101,7 +101,7 @@ def _line_end(text: str) -> str:
     return first[0] if first else "\n"
 
 
-def install(subject: SkillUnderTest, path: Path, block: str) -> Placement:
+def install(subject: TrialSubject, path: Path, block: str) -> Placement:
     remove(subject, Placement(str(path)))
     file, created = _read(path), not path.exists()
     newlines = 0 if not file.text else 1 if file.text.endswith(("\n", "\r")) else 2
@@ -110,7 +110,7 @@ def install(subject: SkillUnderTest, path: Path, block: str) -> Placement:
     return Placement(str(path), newlines, created)
 
 
-def remove(subject: SkillUnderTest, placement: Placement) -> bool:
+def remove(subject: TrialSubject, placement: Placement) -> bool:
     """Whether there was a block to remove."""
     path = Path(placement.file)
     file = _read(path)

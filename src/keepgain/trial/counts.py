@@ -8,13 +8,13 @@ from evalctl.rows import BLOCKED, COUNTS, OUTCOMES, SLOTS
 from keepgain.errors import InputError
 from keepgain.store.files import Json
 from keepgain.trial import host
-from keepgain.trial.subject import SkillUnderTest
+from keepgain.trial.subject import TrialSubject
 
 MIN_ROWS = 10
 MIN_COHORT = 5
 
 
-def count(subject: SkillUnderTest, eligible: int | None) -> Json:
+def count(subject: TrialSubject, eligible: int | None) -> Json:
     trial, aborted = host.current(subject), host.aborted(subject)
     has_journal = os.path.lexists(subject.home / SUBTREE)
     if not (trial or aborted or has_journal):

@@ -19,7 +19,7 @@ from keepgain.errors import InputError, KeepgainError
 from keepgain.store.files import Json, canonical, now, read_json
 from keepgain.trial import block
 from keepgain.trial.block import Placement
-from keepgain.trial.subject import SkillUnderTest, promoted_hash
+from keepgain.trial.subject import TrialSubject, promoted_hash
 
 FORMAT = 1
 RECORD = "trial.json"
@@ -50,21 +50,21 @@ def read_trial(path: Path) -> Trial | None:
         raise InputError(f"{path} is damaged. Delete it, and then run `keepgain trial abort`.") from None
 
 
-def current(subject: SkillUnderTest) -> Trial | None:
+def current(subject: TrialSubject) -> Trial | None:
     return read_trial(subject.home / RECORD)
 
 
-def aborted(subject: SkillUnderTest) -> Counter[str]:
+def aborted(subject: TrialSubject) -> Counter[str]:
     trials = map(read_trial, subject.home.glob(f"{PAST}/*/{RECORD}"))
     return Counter(str(trial.reason) for trial in trials if trial and trial.state == "aborted")
 
 
-def rows(subject: SkillUnderTest) -> list[Json]:
+def rows(subject: TrialSubject) -> list[Json]:
     with _explained(subject):
         return subject.journal.read(subject.root)
 
 
-def start(subject: SkillUnderTest, agents_file: Path | None) -> tuple[Trial, str]:
+def start(subject: TrialSubject, agents_file: Path | None) -> tuple[Trial, str]:
     """The trial and its block, which is installed if a file is named."""
     if subject.place:
         promoted_hash(subject.place)
@@ -95,7 +95,7 @@ def start(subject: SkillUnderTest, agents_file: Path | None) -> tuple[Trial, str
     return trial, text
 
 
-def finish(subject: SkillUnderTest) -> str | None:
+def finish(subject: TrialSubject) -> str | None:
     """The file that the block was removed from, if any."""
     trial = current(subject)
     if trial is None:
@@ -107,7 +107,7 @@ def finish(subject: SkillUnderTest) -> str | None:
     return removed
 
 
-def abort(subject: SkillUnderTest, reason: str) -> tuple[Path, str | None]:
+def abort(subject: TrialSubject, reason: str) -> tuple[Path, str | None]:
     """Where the journal went, and the file that the block was removed from. A damaged journal is moved like any."""
     if current(subject) is None and not os.path.lexists(subject.home / SUBTREE):
         raise InputError(missing(subject))
@@ -118,13 +118,13 @@ def abort(subject: SkillUnderTest, reason: str) -> tuple[Path, str | None]:
         return _put_away(subject), removed
 
 
-def missing(subject: SkillUnderTest) -> str:
+def missing(subject: TrialSubject) -> str:
     other = "" if subject.place else " For the trial of a promoted skill or prompt, add --study."
     return f"There is no trial in {subject.home}. Begin one with {subject.command('start')}.{other}"
 
 
 @contextmanager
-def _explained(subject: SkillUnderTest) -> Iterator[None]:
+def _explained(subject: TrialSubject) -> Iterator[None]:
     try:
         yield
     except Skip as skip:
@@ -135,7 +135,7 @@ def _explained(subject: SkillUnderTest) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(subject: SkillUnderTest) -> Iterator[PrivateFolder]:
+def _locked(subject: TrialSubject) -> Iterator[PrivateFolder]:
     with _explained(subject), PrivateFolder(subject.root, subject.journal.home) as folder:
         folder.lock(f"{RECORD}.lock")
         yield folder
@@ -145,12 +145,12 @@ def _save(folder: PrivateFolder, trial: Trial) -> None:
     folder.replace(RECORD, f"{canonical({'version': FORMAT} | asdict(trial))}\n".encode())
 
 
-def _withdraw(subject: SkillUnderTest, trial: Trial) -> str | None:
+def _withdraw(subject: TrialSubject, trial: Trial) -> str | None:
     placement = trial.block or Placement(str(block.default_file()))
     return placement.file if block.remove(subject, placement) else None
 
 
-def _put_away(subject: SkillUnderTest) -> Path:
+def _put_away(subject: TrialSubject) -> Path:
     """The record moves last, so that the next command completes a move that a kill cut short."""
     name = now().replace(":", "")
     with PrivateFolder(subject.root, (*subject.journal.home, PAST, name)) as past:
@@ -161,7 +161,7 @@ def _put_away(subject: SkillUnderTest) -> Path:
     return target
 
 
-def _preflight(subject: SkillUnderTest) -> None:
+def _preflight(subject: TrialSubject) -> None:
     """Run the agent's own command against a disposable root, inside the folder that the agent is granted."""
     root = subject.home / f"preflight-{secrets.token_hex(6)}"
     command = subject.recorder(str(root))

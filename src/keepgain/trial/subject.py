@@ -17,7 +17,7 @@ PROMOTED = "promoted"
 
 
 @dataclass(frozen=True)
-class SkillUnderTest:
+class TrialSubject:
     root: str
     """The state root, as the user spelt it: the recorder refuses one that is not normalised."""
     place: Place | None = None
@@ -81,4 +81,4 @@ def observe(root: str, place: Place, value: Json) -> Json:
             raise Skip(INVALID_OBSERVATION, "leave `version` out: it is the promoted hash")
         version = promoted_hash(place)
         value = value | {PROMOTED: module | {"version": version if module.get("used") else None}}
-    return SkillUnderTest(root, place).journal.append(root, value)
+    return TrialSubject(root, place).journal.append(root, value)

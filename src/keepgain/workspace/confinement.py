@@ -14,7 +14,7 @@ from keepgain.study.schema import Study
 from keepgain.wording import command_text
 from keepgain.workspace import withheld
 from keepgain.workspace.mounts import ROOT, TMP, Mounts
-from keepgain.workspace.sandbox import Role, Sandbox, View
+from keepgain.workspace.sandbox import Role, RoleFiles, Sandbox
 from keepgain.workspace.shell import command_words
 from keepgain.workspace.toolchains import SYSTEM, Toolchains, not_public, paths_in
 from keepgain.workspace.variables import NAME, SESSION, TOOLS
@@ -59,7 +59,7 @@ def _mentions(site: "Site") -> withheld.Mentions:
     return withheld.find_mentions([*map(Path.resolve, scripts), *(site.base / path for path in files)])
 
 
-def _view(site: "Site", sandbox: Sandbox, role: Role) -> View:
+def _view(site: "Site", sandbox: Sandbox, role: Role) -> RoleFiles:
     """Each step overrides the ones before it."""
     home, checkout, mounts = Path.home(), site.repo.top, Mounts()
     tools = _toolchains(site, sandbox, role)
@@ -85,7 +85,7 @@ def _view(site: "Site", sandbox: Sandbox, role: Role) -> View:
     if role == "proposer":
         mounts.add_empty(home)
     objects = _with_alternates(site.object_folders) if role == "candidate" else [site.scratch / "objects"]
-    return View(mounts, objects, tools.sources, [*secrets, site.scratch.parent])
+    return RoleFiles(mounts, objects, tools.sources, [*secrets, site.scratch.parent])
 
 
 def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:

@@ -39,7 +39,7 @@ def why_no_bubblewrap() -> str | None:
 
 
 @dataclass(frozen=True)
-class View:
+class RoleFiles:
     """The files of one role."""
 
     mounts: Mounts
@@ -56,7 +56,7 @@ class Sandbox:
     table: SandboxTable
     base: Path
     """The owner's folder, which relative paths in the table start from."""
-    make_view: Callable[["Sandbox", Role], View]
+    make_view: Callable[["Sandbox", Role], RoleFiles]
     find_mentions: Callable[[], withheld.Mentions]
     env: dict[str, str] = field(default_factory=dict)
     key_names: Sequence[str] = ()
@@ -65,7 +65,7 @@ class Sandbox:
     """Variables that the study's commands name."""
     closed: bool = True
     """False for a run that began when all was shown but keys and logins: it must go on measuring the same thing."""
-    _views: dict[tuple[Role, bool], View] = field(default_factory=dict)
+    _views: dict[tuple[Role, bool], RoleFiles] = field(default_factory=dict)
 
     @cached_property
     def absent(self) -> str | None:
@@ -111,7 +111,7 @@ class Sandbox:
                 text = text.replace(value, "[redacted]")
         return text
 
-    def view(self, role: Role) -> View:
+    def view(self, role: Role) -> RoleFiles:
         if (role, self.closed) not in self._views:
             self._views[role, self.closed] = self.make_view(self, role)
         return self._views[role, self.closed]

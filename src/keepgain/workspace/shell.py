@@ -27,7 +27,7 @@ _LONGEST_TMPDIR = 50
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     status: int
     output: str
     """Both streams, in the order that they arrived."""
@@ -99,7 +99,7 @@ class Shell:
         writable: Sequence[Path] = (),
         readable: Sequence[Path] = (),
         covered: Sequence[Path] = (),
-    ) -> Result:
+    ) -> CommandResult:
         """Run `command` in `cwd`. In the sandbox it can write only to `root` (by default `cwd`) and `writable`, is also
         shown `readable`, and is not shown the `covered` parts of those."""
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
@@ -156,7 +156,7 @@ class Shell:
             self._launchers.append(subprocess.Popen(script, stdin=pipe, stdout=pipe, env=env, start_new_session=True))
             return self._launchers[-1]
 
-    def _launch(self, request: dict[str, object]) -> Result:
+    def _launch(self, request: dict[str, object]) -> CommandResult:
         launcher = self._launcher()
         assert launcher.stdin and launcher.stdout
         frames: list[tuple[bytes, bytes]] = []
@@ -176,7 +176,7 @@ class Shell:
             raise
         self._idle.append(launcher)
         report = json.loads(frames.pop()[1])
-        return Result(
+        return CommandResult(
             status=-signal.SIGKILL if report["status"] is None else report["status"],
             output=b"".join(data for _, data in frames).decode(errors="replace"),
             stdout=b"".join(data for tag, data in frames if tag == b"o").decode(errors="replace"),

@@ -20,7 +20,7 @@ from keepgain.workspace.scratch import make_scratch, scratch_folder
 from keepgain.workspace.shell import Shell, command_words
 from keepgain.workspace.submodules import Submodule, Submodules, find_submodules
 from keepgain.workspace.versions import open_repo
-from keepgain.workspace.workdir import Views, Workdir
+from keepgain.workspace.workdir import ProposerStore, Workdir
 
 if TYPE_CHECKING:
     from keepgain.store.receipts import Receipts
@@ -144,10 +144,10 @@ class Site:
         return Checkout(self.repo, folder, self.links, self.private_files, self.submodules)
 
     @cached_property
-    def views(self) -> Views:
+    def views(self) -> ProposerStore:
         make_scratch(self.scratch)
         hidden = [path for path in self.files if self.scope.hidden(path)] if self.study.hidden else self.private_files
-        return Views(self.repo, self.scratch / "objects", hidden)
+        return ProposerStore(self.repo, self.scratch / "objects", hidden)
 
     def workdir(self, name: str = "work") -> Workdir:
         links = {path: target for path, target in self.links.items() if not self._hides(path)}
@@ -155,15 +155,15 @@ class Site:
         return Workdir(self.views, self.scratch / name, self.scope, links, scripts, self._submodule_views)
 
     @cached_property
-    def _submodule_views(self) -> dict[Submodule, Views]:
-        views: dict[Submodule, Views] = {}
+    def _submodule_views(self) -> dict[Submodule, ProposerStore]:
+        views: dict[Submodule, ProposerStore] = {}
         left_out: list[str] = []
         for submodule in self.submodules:
             if self.scope.hidden(self.repo.from_base(submodule.path)) or within(submodule.path, left_out):
                 left_out.append(submodule.path)
                 continue
             hidden = [name for name, path in self._files_of(submodule).items() if self.scope.hidden(path)]
-            views[submodule] = Views(submodule.repo, self.views.objects / sha256(submodule.path)[:12], hidden)
+            views[submodule] = ProposerStore(submodule.repo, self.views.objects / sha256(submodule.path)[:12], hidden)
         return views
 
     def _files_of(self, submodule: Submodule) -> dict[str, str]:

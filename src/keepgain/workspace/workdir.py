@@ -27,7 +27,7 @@ class Edit:
     """What the proposer left lying about, which is no part of the candidate."""
 
 
-class Views:
+class ProposerStore:
     """Versions as proposers see them, in an object store of their own."""
 
     def __init__(self, repo: Repo, objects: Path, omit: Sequence[str]) -> None:
@@ -48,7 +48,7 @@ class Views:
             return self._known[commit]
 
 
-def _show(views: Views, commit: str, root: Path, index: Path, ignored: Iterable[str] = ()) -> None:
+def _show(views: ProposerStore, commit: str, root: Path, index: Path, ignored: Iterable[str] = ()) -> None:
     """Make `root` hold the view of `commit`, and nothing else."""
     remove(index.with_name(f"{index.name}.lock"))
     remove(root / ".git")
@@ -66,12 +66,12 @@ class Workdir:
 
     def __init__(
         self,
-        views: Views,
+        views: ProposerStore,
         folder: Path,
         scope: Scope,
         links: Mapping[str, Path],
         scripts: Mapping[str, Path],
-        submodules: Mapping[Submodule, Views],
+        submodules: Mapping[Submodule, ProposerStore],
     ) -> None:
         self._repo, self._views, self._folder, self._scope, self._links = views.repo, views, folder, scope, links
         self._scripts, self._submodules = scripts, submodules

@@ -17,7 +17,7 @@ _FAILURES_SHOWN, _PASSES_SHOWN, _EXPERIMENTS_SHOWN = 16, 4, 5
 
 
 @dataclass(frozen=True)
-class Answer:
+class GradedAnswer:
     text: str
     score: float
     feedback: str
@@ -38,7 +38,7 @@ class Development:
         self._state = state
         self._reads_hidden_files = bool(state.study.get("hidden") and state.study["measure"].get("command"))
 
-    def answers(self, commit: str) -> dict[str, list[Answer]]:
+    def answers(self, commit: str) -> dict[str, list[GradedAnswer]]:
         """By case: all of them for a best, and those that its race asked for otherwise."""
         samples = self._state.of_best.get(commit) or [
             sample
@@ -86,18 +86,18 @@ class Development:
         ]
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
-    def _answers(self, samples: Iterable[Sample]) -> dict[str, list[Answer]]:
-        found: dict[str, list[Answer]] = {}
+    def _answers(self, samples: Iterable[Sample]) -> dict[str, list[GradedAnswer]]:
+        found: dict[str, list[GradedAnswer]] = {}
         for sample in samples:
             if sample.case in self.cases:
                 text = sample.detail.get("transcript", sample.detail.get("answer", ""))
-                answer = Answer(text, sample.value, sample.detail.get("feedback", ""))
+                answer = GradedAnswer(text, sample.value, sample.detail.get("feedback", ""))
                 if self._reads_hidden_files:  # so its answer could quote them
-                    answer = Answer(answer.text if answer.text in self.labels else "(withheld)", answer.score, "")
+                    answer = GradedAnswer(answer.text if answer.text in self.labels else "(withheld)", answer.score, "")
                 found.setdefault(sample.case, []).append(answer)
         return found
 
-    def _confusions(self, answers: Mapping[str, list[Answer]]) -> list[str]:
+    def _confusions(self, answers: Mapping[str, list[GradedAnswer]]) -> list[str]:
         worst = {case: min(given, key=lambda answer: answer.score) for case, given in sorted(answers.items())}
         mistakes = Counter(
             (self.cases[case].expected, answer.text)
@@ -117,7 +117,7 @@ class Development:
             lines.append(f"experiment {experiment.n} ({experiment.verdict}), of {moved.compared}: {', '.join(parts)}")
         return lines
 
-    def _line(self, case_id: str, answers: list[Answer]) -> str:
+    def _line(self, case_id: str, answers: list[GradedAnswer]) -> str:
         case, worst = self.cases[case_id], min(answers, key=lambda answer: answer.score)
         parts = [f"{'must-have ' if case.must_have else ''}input {_quoted(case.input, 400)}"]
         if case.expected:
@@ -129,7 +129,7 @@ class Development:
         return "; ".join(parts)
 
 
-def _score(answers: list[Answer]) -> float:
+def _score(answers: list[GradedAnswer]) -> float:
     return fmean(answer.score for answer in answers)
 
 

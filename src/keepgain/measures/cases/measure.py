@@ -198,7 +198,7 @@ class CaseMeasure(Measure):
             raise InputError(f"{self.record.parent} is read-only, and must take {RECORD}. Copy the cases elsewhere.")
         context = self._context(RunState(baseline=baseline, origin=origin), {})
         target = self.target(context)
-        prices = survey.Prices(target, self.grader(context), max_chars - self.texts.chars(baseline))
+        prices = survey.CasePrices(target, self.grader(context), max_chars - self.texts.chars(baseline))
         wanted = survey.within_budget(self.wanted_sizes(), study.budget, cases, prices, self.repeats)
         seen = "\n".join(text for commit in (baseline, origin) for text in self.texts.of(commit).values())
         splits = divide(cases.cases, cases.labels, self.history(), wanted, seen)

@@ -25,7 +25,7 @@ _USUAL_SHARE = 4
 
 
 @dataclass(frozen=True)
-class Prices:
+class CasePrices:
     target: Target
     grader: Grader
     room: int
@@ -69,7 +69,7 @@ class Bill:
         return [("Calls", calls), *rows], warnings
 
 
-def within_budget(wanted: WantedSizes, budget: Budget, cases: CaseSet, prices: Prices, repeats: int) -> WantedSizes:
+def within_budget(wanted: WantedSizes, budget: Budget, cases: CaseSet, prices: CasePrices, repeats: int) -> WantedSizes:
     """The sizes, with how many answers the budget affords."""
     sample = [prices.of(case).times(repeats) for case in sorted(cases.cases, key=lambda case: case.id)[:100]]
     answers, reserve = [], None

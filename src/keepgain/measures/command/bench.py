@@ -12,7 +12,7 @@ from keepgain.store.records import Draw, Sample
 from keepgain.study.command import CommandTable, Reading
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.scratch import remove
-from keepgain.workspace.shell import Result
+from keepgain.workspace.shell import CommandResult
 from keepgain.workspace.site import Site
 
 NO_LIMIT = 7 * 86400.0
@@ -104,7 +104,7 @@ class CommandBench:
     def close(self) -> None:
         self.copies.close()
 
-    def _secondary(self, result: Result, copy: Checkout) -> Json:
+    def _secondary(self, result: CommandResult, copy: Checkout) -> Json:
         found = other_metrics(result.output) | {"memory_mb": result.memory_mb}
         found.pop(self._table.metric or "", None)
         for name, way in self._table.secondary.items():
@@ -116,7 +116,7 @@ class CommandBench:
                 found[name] = self._read(name, way.model_copy(update={"metric": name}), result, copy)
         return found
 
-    def _read(self, name: str, way: Reading, result: Result, copy: Checkout) -> float:
+    def _read(self, name: str, way: Reading, result: CommandResult, copy: Checkout) -> float:
         try:
             if is_wall_time(way):
                 wall = way.model_copy(update={"metric": "wall"})

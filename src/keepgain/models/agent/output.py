@@ -21,7 +21,7 @@ _CLAUDE_DOWN = ("overloaded_error", "api_error", "timeout_error")
 
 
 @dataclass
-class Report:
+class AgentReport:
     """One agent run, in its own words."""
 
     text: str = ""
@@ -58,8 +58,8 @@ def _passes(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def read_claude(output: str, exit_status: int) -> Report:
-    report = Report()
+def read_claude(output: str, exit_status: int) -> AgentReport:
+    report = AgentReport()
     for event in _events(output):
         if event.get("type") == "result":
             _close_claude(report, event)
@@ -82,7 +82,7 @@ def read_claude(output: str, exit_status: int) -> Report:
     return report
 
 
-def _close_claude(report: Report, event: Json) -> None:
+def _close_claude(report: AgentReport, event: Json) -> None:
     report.ended = True
     # An API error has the subtype "success", and at the budget's end `usage` is zero while `modelUsage` is right.
     if event.get("is_error") or event.get("subtype") != "success":
@@ -100,8 +100,8 @@ def _close_claude(report: Report, event: Json) -> None:
         report.usd = _number(event.get("total_cost_usd"))
 
 
-def read_codex(output: str, exit_status: int) -> Report:
-    report = Report()
+def read_codex(output: str, exit_status: int) -> AgentReport:
+    report = AgentReport()
     for event in _events(output):
         kind, item = event.get("type"), event.get("item")
         # An `error` event or item can be a mere warning; only `turn.failed` ends the run.
@@ -140,8 +140,8 @@ def _codex_reset(message: str) -> float | None:
         return None
 
 
-def read_gemini(output: str, exit_status: int) -> Report:
-    report, message = Report(), []
+def read_gemini(output: str, exit_status: int) -> AgentReport:
+    report, message = AgentReport(), []
     for event in [*_events(output), {}]:
         kind = event.get("type")
         if kind == "message" and event.get("role") == "assistant":
@@ -177,9 +177,9 @@ def _gemini_reset(message: str) -> float | None:
     return time.time() + 3600 * hours + 60 * minutes + seconds + 1
 
 
-def read_opencode(output: str, exit_status: int) -> Report:
+def read_opencode(output: str, exit_status: int) -> AgentReport:
     # It prints nothing while it retries: between steps, it is waiting for the provider.
-    report, usd = Report(outage=True), 0.0
+    report, usd = AgentReport(outage=True), 0.0
     for event in _events(output):
         kind, part = event.get("type"), event.get("part")
         if kind == "text":

@@ -9,7 +9,7 @@ from typing import Literal
 
 from keepgain.models.agent.home import Home, read_settings
 from keepgain.models.agent.login import Login, Owner, claude_login, codex_login, gemini_login, opencode_login
-from keepgain.models.agent.output import Report, read_claude, read_codex, read_gemini, read_opencode
+from keepgain.models.agent.output import AgentReport, read_claude, read_codex, read_gemini, read_opencode
 
 Access = Literal["answer", "edit", "run"]
 """No tools; the files of its working folder; or commands too, which only keepgain's sandbox makes safe."""
@@ -36,7 +36,7 @@ class Preset:
     login: Callable[[Owner, str | None], Login]
     """The login that it would use for a model."""
     launch: Callable[[Start], Launch]
-    read: Callable[[str, int], Report]
+    read: Callable[[str, int], AgentReport]
     cap_flag: str | None = None
     """The flag with which it limits its own dollars."""
     system_flag: str | None = None

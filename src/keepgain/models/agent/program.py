@@ -14,14 +14,14 @@ from typing import Literal
 from keepgain.errors import InputError
 from keepgain.models.agent.home import Home
 from keepgain.models.agent.login import Login, Owner, refreshing_alone
-from keepgain.models.agent.output import Report
+from keepgain.models.agent.output import AgentReport
 from keepgain.models.agent.presets import PRESETS, Access, Start
 from keepgain.models.base import Reply
 from keepgain.store.files import Json
 from keepgain.store.receipts import NotSent
 from keepgain.wording import abridge
 from keepgain.workspace.scratch import remove
-from keepgain.workspace.shell import Result
+from keepgain.workspace.shell import CommandResult
 from keepgain.workspace.site import Site
 
 _LOGIN = re.compile(
@@ -110,7 +110,7 @@ class Program:
         return [shutil.which(self.name) or self.name, *arguments, *self.args], variables
 
 
-def _payload(report: Report, result: Result) -> Json:
+def _payload(report: AgentReport, result: CommandResult) -> Json:
     report.steps = [{key: _short(value) for key, value in step.items()} for step in report.steps[-2000:]]
     if result.limit == "timeout":  # gemini tells of its retries only on standard error
         report.outage |= bool(_RETRYING.search(result.output.rpartition('\n{"type"')[2]))
@@ -127,12 +127,12 @@ def _payload(report: Report, result: Result) -> Json:
     }
 
 
-def judge(payload: Json, *, edited: bool = False) -> Reply:
+def read_ending(payload: Json, *, edited: bool = False) -> Reply:
     """What a run's ending means. Neither the exit status nor the report is believed alone.
 
     A run that the provider cut short is made again, unless it had `edited`, and so left something to measure.
     """
-    report = Report(**payload["report"])
+    report = AgentReport(**payload["report"])
     if report.ended and report.error is None and payload["failure"] is None:
         return _billed("answer", report, "")
     said = report.error or f"it {payload['failure'] or 'gave no closing report'}. {_gist(payload['output'])}"
@@ -158,7 +158,7 @@ def judge(payload: Json, *, edited: bool = False) -> Reply:
     return _billed("unusable", report, reason)
 
 
-def _billed(kind: Literal["answer", "unusable", "failed"], report: Report, reason: str) -> Reply:
+def _billed(kind: Literal["answer", "unusable", "failed"], report: AgentReport, reason: str) -> Reply:
     # A call that failed in mid-flight is in none of its sums.
     counted = report.ended and bool(report.input_tokens)
     return Reply(

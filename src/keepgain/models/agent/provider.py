@@ -5,7 +5,7 @@ import secrets
 from dataclasses import replace
 
 from keepgain.errors import InputError
-from keepgain.models.agent.program import Program, judge
+from keepgain.models.agent.program import Program, read_ending
 from keepgain.models.base import Provider, Reply, Request
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
@@ -17,7 +17,7 @@ AT_ONCE = 4
 NO_CAP = "Remove `budget.usd`, and cap the agent's runs with `budget.calls`"
 
 
-class Runs(Provider):
+class ProgramProvider(Provider):
     """What every use of an agent program shares."""
 
     def __init__(self, table: ModelTable, program: Program) -> None:
@@ -39,7 +39,7 @@ class Runs(Provider):
         return self.program.usd
 
 
-class AgentProvider(Runs):
+class AgentProvider(ProgramProvider):
     """`agent:<preset>[/<model>]` as a model: it has no tools, and answers in an empty folder."""
 
     def __init__(self, site: Site, table: ModelTable) -> None:
@@ -63,7 +63,7 @@ class AgentProvider(Runs):
             remove(folder)
 
     def read(self, request: Request, response: Json) -> Reply:
-        reply = judge(response["payload"])
+        reply = read_ending(response["payload"])
         if reply.kind == "unusable":  # the agent failed, and a missing answer is not a wrong one
             return replace(reply, kind="uncertain")
         return replace(reply, model=response["payload"]["report"]["model"] if reply.kind == "answer" else None)

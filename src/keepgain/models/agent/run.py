@@ -10,8 +10,8 @@ from typing import Literal
 from keepgain.errors import InputError
 from keepgain.models.agent import files as agent_files
 from keepgain.models.agent.presets import PRESETS, Access
-from keepgain.models.agent.program import Program, judge
-from keepgain.models.agent.provider import AT_ONCE, NO_CAP, Runs
+from keepgain.models.agent.program import Program, read_ending
+from keepgain.models.agent.provider import AT_ONCE, NO_CAP, ProgramProvider
 from keepgain.models.base import Reply, Request
 from keepgain.models.model import Model
 from keepgain.models.replies import without_reasoning
@@ -122,7 +122,7 @@ def _spoken(steps: list[Json]) -> list[Json]:
     return [step for step in steps if step != {"text": ""}]
 
 
-class _Work(Runs):
+class _Work(ProgramProvider):
     """One request's run in a folder, as a provider, so that `Model` does the paying and the waiting."""
 
     def __init__(
@@ -149,7 +149,7 @@ class _Work(Runs):
     def read(self, request: Request, response: Json) -> Reply:
         self.payload = response["payload"]
         edited = self.wanted is not None and any(map(self.wanted, self.payload["files"]))
-        return replace(judge(self.payload, edited=edited), text="")
+        return replace(read_ending(self.payload, edited=edited), text="")
 
     def _start_afresh(self) -> None:
         """Copy the folder before the first try, and put it back before each later one."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keepgain.presets.skill.results import SkillTerms
 from keepgain.presets.skill.subject import SkillUnderTest
-from keepgain.skills.dependencies import STEP_SECONDS, Run, declared, exercise, resolve
+from keepgain.skills.dependencies import STEP_SECONDS, RunCommand, declared, exercise, resolve
 from keepgain.skills.external import Manuals, Web, host, links
 from keepgain.skills.plan import CodeTest
 from keepgain.skills.scan import redact, scan
@@ -87,7 +87,7 @@ class Auditor:
             write_files(root / "skill", files or {})
             yield root / "skill"
 
-    def _runner(self, copy: Path) -> Run:
+    def _runner(self, copy: Path) -> RunCommand:
         def run(command: str | list[str]) -> tuple[int | None, str]:
             result = self._subject.site.shell.run(command, copy, timeout=STEP_SECONDS, env=self._slot)
             return None if result.limit else result.status, result.output

@@ -9,7 +9,7 @@ from keepgain.cases.case import bare_words
 from keepgain.measures.cases.layout import TIE, Layout, lost_answers
 from keepgain.presets.skill.results import SkillTerms, findings_of, first_answers, unstable
 from keepgain.skills.findings import COMPOSITIONS, DEPENDENCIES, EXTERNAL, MANDATORY, Finding
-from keepgain.skills.plan import CodeTest, Plan, Scenario, Trigger
+from keepgain.skills.plan import CodeTest, Scenario, SkillPlan, Trigger
 from keepgain.skills.target import skill_at
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
@@ -21,7 +21,7 @@ _CLAIM = re.compile(rf"{INVALID}\W+([\w.-]*\w)\W+(.{{12,}})")
 _EXAMPLES = 2
 
 
-def diagnosis(state: RunState, plan: Plan, best: str) -> str:
+def diagnosis(state: RunState, plan: SkillPlan, best: str) -> str:
     """The most useful part comes first, since a brief may clip it."""
     layout, samples = Layout.of(state), state.of_best.get(best, [])
     development = [sample for case, sample in first_answers(samples).items() if case in layout.ids("development")]
@@ -43,7 +43,7 @@ def diagnosis(state: RunState, plan: Plan, best: str) -> str:
     return "\n\n".join([f"{lead} {_rules(plan)}", *listed])
 
 
-def _rules(plan: Plan) -> str:
+def _rules(plan: SkillPlan) -> str:
     frontmatter = (
         "Of the frontmatter, only `description` may change" if plan.triggers else "Leave any frontmatter as it is"
     )
@@ -59,7 +59,7 @@ def _quoted(text: str, limit: int) -> str:
     return json.dumps(clip(text, limit), ensure_ascii=False)
 
 
-def _tests(plan: Plan, failing: Sequence[Sample]) -> list[str]:
+def _tests(plan: SkillPlan, failing: Sequence[Sample]) -> list[str]:
     tests: dict[str | None, CodeTest] = {test.id: test for test in plan.tests}
     lines = []
     for sample in sorted((s for s in failing if s.case in tests), key=lambda s: not tests[s.case].must_pass):
@@ -73,7 +73,7 @@ def _tests(plan: Plan, failing: Sequence[Sample]) -> list[str]:
     return lines[:8]
 
 
-def _checks(plan: Plan, development: Sequence[Sample]) -> list[str]:
+def _checks(plan: SkillPlan, development: Sequence[Sample]) -> list[str]:
     cases: dict[str | None, Scenario] = {case.id: case for case in plan.cases}
     answers = [sample for sample in development if sample.case in cases]
     fails = Counter(
@@ -95,7 +95,7 @@ def _checks(plan: Plan, development: Sequence[Sample]) -> list[str]:
     return lines
 
 
-def _triggers(plan: Plan, failing: Sequence[Sample]) -> list[str]:
+def _triggers(plan: SkillPlan, failing: Sequence[Sample]) -> list[str]:
     triggers: dict[str | None, Trigger] = {trigger.id: trigger for trigger in plan.triggers}
     wrong = [triggers[sample.case] for sample in failing if sample.case in triggers]
     return [f"{_quoted(t.query, 200)} should{'' if t.should_trigger else ' not'} load the skill" for t in wrong[:10]]

@@ -10,7 +10,7 @@ from pathlib import Path
 from keepgain.errors import InputError
 from keepgain.skills.drafting import mode_of, table_of
 from keepgain.skills.imports import holds_tests
-from keepgain.skills.plan import AnyItem, CodeTest, Plan, WithFiles, load_plan
+from keepgain.skills.plan import AnyItem, CodeTest, SkillPlan, WithFiles, load_plan
 from keepgain.skills.target import MAX_BYTES, Skill, is_test, locate, read_skill, skill_at
 from keepgain.store.files import canonical, sha256
 from keepgain.workspace.scratch import make_scratch, remove
@@ -52,7 +52,7 @@ class SkillUnderTest:
         return mode_of(self.table, self.on_disk)
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> SkillPlan:
         """Less the part that `measure.mode` leaves out."""
         unwanted = {"instruction": ["tests"], "code": ["cases", "triggers", "checks"]}.get(self.table.mode, [])
         plan = load_plan(self.plan_file).model_copy(update={part: [] for part in unwanted})

@@ -14,7 +14,7 @@ from keepgain.skills.dependencies import declared
 from keepgain.skills.document import frontmatter_lines
 from keepgain.skills.external import host, links
 from keepgain.skills.findings import DEPENDENCIES, Finding
-from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Plan, Scenario
+from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Scenario, SkillPlan
 from keepgain.skills.review import Review, review
 from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.terms import Terms
@@ -146,5 +146,5 @@ def _warnings(subject: SkillUnderTest, skill: Skill, found: Review) -> list[str]
     return warnings
 
 
-def _crowded(plan: Plan, case: Scenario) -> bool:
+def _crowded(plan: SkillPlan, case: Scenario) -> bool:
     return len(plan.checks_of(case)) > MUST_HAVES[-1] + SHOULD_HAVES[-1]

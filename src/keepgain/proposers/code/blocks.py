@@ -16,15 +16,15 @@ class BadEdit(Exception):
 
 
 @dataclass(frozen=True)
-class Edit:
+class SearchReplace:
     path: str
     lines: list[str]
     """Between the outer markers. Where the divider is can depend on the file, which may hold such a line itself."""
 
 
-def read_blocks(reply: str) -> tuple[list[Edit], str]:
+def read_blocks(reply: str) -> tuple[list[SearchReplace], str]:
     """The edits, and the rest of the reply. A block with no path above it continues the file before it."""
-    edits: list[Edit] = []
+    edits: list[SearchReplace] = []
     prose: list[str] = []
     block: list[str] | None = None
     path = above = ""
@@ -37,7 +37,7 @@ def read_blocks(reply: str) -> tuple[list[Edit], str]:
             prose.append(line)
             above = line if line.strip() and not _FENCE.fullmatch(line) else above
         elif _END.fullmatch(line):
-            edits.append(Edit(path, block))
+            edits.append(SearchReplace(path, block))
             block = None
         else:
             block.append(line)
@@ -46,7 +46,7 @@ def read_blocks(reply: str) -> tuple[list[Edit], str]:
     return edits, "\n".join(prose)
 
 
-def apply_edits(edits: list[Edit], read: Callable[[str], str | None]) -> dict[str, str]:
+def apply_edits(edits: list[SearchReplace], read: Callable[[str], str | None]) -> dict[str, str]:
     """The new text of each file that changes. `read` gives None for a file that does not exist yet."""
     if not edits:
         raise BadEdit("The reply holds no SEARCH/REPLACE block.")
@@ -66,7 +66,7 @@ def _path(line: str) -> str:
     return "" if is_sentence or ": " in text else text.removeprefix("./")
 
 
-def _apply(edit: Edit, text: str | None) -> str:
+def _apply(edit: SearchReplace, text: str | None) -> str:
     dividers = [at for at, line in enumerate(edit.lines) if _MIDDLE.fullmatch(line)]
     if not dividers:
         raise BadEdit(f"A block for {edit.path} has no `=======` line.")

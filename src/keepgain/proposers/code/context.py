@@ -22,7 +22,7 @@ _DEFINITION = re.compile(
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownFile:
     path: str
     text: str
     editable: bool
@@ -72,7 +72,7 @@ class Sources:
             lines.append(line.rstrip())
         return "\n".join(lines)
 
-    def show(self, chosen: Sequence[str], clues: str, room: int) -> list[Shown]:
+    def show(self, chosen: Sequence[str], clues: str, room: int) -> list[ShownFile]:
         """Small files whole; large ones share the room that is left."""
         chosen = chosen[: max(room // 200, 1)] if self.size > room else chosen
         shown = {}
@@ -81,7 +81,7 @@ class Sources:
             part = text if len(text) <= share else _extract(text, clues, share)
             room -= len(part) + len(path) + 12
             readable = part.replace("\r\n", "\n").removeprefix("\ufeff").encode(errors="replace").decode()
-            shown[path] = Shown(path, readable, self._scope.editable(path), part is not text)
+            shown[path] = ShownFile(path, readable, self._scope.editable(path), part is not text)
         return [shown[path] for path in chosen]
 
     def leading(self, order: Sequence[str], room: int) -> list[str]:

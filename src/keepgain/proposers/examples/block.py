@@ -16,7 +16,7 @@ def written(case: Case, answer: str, *, label: bool) -> str:
     return f"Input: {text}\nOutput: {answer}\n\n"
 
 
-class Block:
+class ExampleBlock:
     """The examples of a prompt that are known cases, in order, and the text around them."""
 
     def __init__(self, prompt: str, examples: Mapping[str, str]) -> None:

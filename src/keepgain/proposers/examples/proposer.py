@@ -14,7 +14,7 @@ from itertools import combinations
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.proposers.base import Exhausted, Proposal, Task
-from keepgain.proposers.examples.block import Block, written
+from keepgain.proposers.examples.block import ExampleBlock, written
 from keepgain.proposers.examples.pool import Pool, interleaved
 from keepgain.proposers.text.file import TextFile
 from keepgain.proposers.text.rivals import Rival, rivals, score_of
@@ -54,7 +54,7 @@ class ExampleSearch:
         examples = _worked_examples(measure, development, state)
         if not examples:
             raise Exhausted("no development case has a right answer that is short enough to show")
-        block = Block(file.text, examples)
+        block = ExampleBlock(file.text, examples)
         search = _Search(development, state, examples, block.cases, self.table.max_examples - block.others)
         tried = {tuple(e.data["examples"]) for e in state.experiments if "examples" in e.data and e.n != task.n}
         tried.add(tuple(block.cases))
@@ -89,7 +89,7 @@ def _worked_examples(measure: CaseMeasure, development: Development, state: RunS
     return {case: text for case, text in texts.items() if len(text) <= development.max_chars // 3}
 
 
-def _fitted(cases: Sequence[str], block: Block, most: int, room: int) -> list[str]:
+def _fitted(cases: Sequence[str], block: ExampleBlock, most: int, room: int) -> list[str]:
     """Within the caps. The first examples give way, since a model leans on the last."""
     kept = list(dict.fromkeys(cases))
     # A line may be saved with two characters at its end.

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from statistics import fmean
 
 from keepgain.cases.case import Case
-from keepgain.measures.cases.development import Answer, Development
+from keepgain.measures.cases.development import Development, GradedAnswer
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 
@@ -26,7 +26,7 @@ class Rival:
         return self.lead > 0 or (self.experiment.verdict == "noise" and len(self.wins) > len(self.broke))
 
 
-def score_of(answers: list[Answer]) -> float:
+def score_of(answers: list[GradedAnswer]) -> float:
     return fmean(answer.score for answer in answers)
 
 

@@ -19,7 +19,7 @@ from keepgain.report.output import encoded, write_output
 from keepgain.report.skill import summary as skill
 from keepgain.report.text import markdown, table
 from keepgain.report.view import View, site_of
-from keepgain.skills.plan import Plan, load_plan
+from keepgain.skills.plan import SkillPlan, load_plan
 from keepgain.skills.scan import redact
 from keepgain.skills.target import Skill, skill_at
 from keepgain.store.files import Json
@@ -96,7 +96,7 @@ def _judge_config(site: Site, state: RunState) -> Json:
     }
 
 
-def _cases(plan: Plan, ids: Sequence[str]) -> list[Json]:
+def _cases(plan: SkillPlan, ids: Sequence[str]) -> list[Json]:
     checks = {case.id: {"checks": [check.model_dump() for check in plan.checks_of(case)]} for case in plan.cases}
     return [item.model_dump(exclude={"split"}) | checks.get(item.id, {}) for item in plan.items if item.id in ids]
 
@@ -130,7 +130,7 @@ def _decision(experiment: Experiment) -> Json:
     return {"decision": "keep" if kept else "revert", **unmeasured, **ruled, "reason": decision["reason"]}
 
 
-def _diagnoses(state: RunState, plan: Plan) -> str:
+def _diagnoses(state: RunState, plan: SkillPlan) -> str:
     bests = {"The baseline": state.origin} | {f"After iteration {kept.n}": kept.commit or "" for kept in state.kept}
     parts = [f"## {title}\n\n{fence(diagnosis(state, plan, c))}\n" for title, c in bests.items() if c in state.of_best]
     return "\n".join(["# Diagnosis\n", *parts])

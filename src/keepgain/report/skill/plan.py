@@ -11,7 +11,7 @@ from keepgain.store.files import Json
 from keepgain.wording import clip, plural
 
 if TYPE_CHECKING:
-    from keepgain.skills.plan import Plan
+    from keepgain.skills.plan import SkillPlan
 
 _SHOWN = 6
 
@@ -32,7 +32,7 @@ def review_text(skill: Skill, found: Review) -> str:
     return "\n".join(map(one_line, [*lines, f"{skill.name}: {skill.mode} target, {total}."]))
 
 
-def plan_text(plan: "Plan") -> str:
+def plan_text(plan: "SkillPlan") -> str:
     lines = ["Checks:"] if plan.checks else []
     for check in sorted(plan.checks, key=lambda check: not check.must_have):
         uses = plural(sum(check.id in case.checks for case in plan.cases), "case")

@@ -48,7 +48,7 @@ def test_a_mistyped_model_may_be_mended_until_it_has_answered(job):
         job.resume(RULES)
     assert job.state.of_best
     rename("mended", "another")
-    with pytest.raises(InputError, match="modelSha256"):
+    with pytest.raises(InputError, match="the model of the target"):
         job.resume(RULES)
 
 

@@ -10,6 +10,7 @@ from support.kit import BASELINE, BETTER, SMALL, answer, approval, case, cases, 
 from support.project import Project
 from support.server import Fail, Say, Server
 
+from keepgain.engine.plan import make_plan
 from keepgain.engine.session import open_session
 from keepgain.errors import Blocked, InputError
 from keepgain.presets.kit.calls import generating, kit_model, labelling
@@ -26,7 +27,7 @@ def read(project, name):
 
 def survey(project):
     with open_session(find_place(project.root)) as session:
-        return session.measure.survey("", "")
+        return make_plan(session).survey
 
 
 @pytest.fixture(scope="module")

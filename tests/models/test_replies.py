@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from keepgain.skills.judge import Hearing, judge
 from support.paying import labelling, open_model, open_receipts
 from support.server import Fail, Say, Server
 from support.tickets import Job, tickets
 
 from keepgain.errors import Blocked, InputError
+from keepgain.graders.judge import JudgeInput, judge
 from keepgain.models import describe_adaptations, label_schema, limits
 from keepgain.models import model as model_module
 from keepgain.models.base import Reply
@@ -251,13 +251,13 @@ def test_the_payer_is_the_key_unless_the_calls_are_free(tmp_path, monkeypatch):
     ],
 )
 def test_a_judge_rules_on_neither_its_reasoning_nor_a_part_of_the_transcript(tmp_path, reply, result, evidence):
-    hearing = Hearing(
+    given = JudgeInput(
         "key", "case", "Answer.", "", "Thank you kindly. " * 2000, [SkillCheck(id="kind", text="It is kind.")]
     )
     with Server(lambda call: reply) as server:
-        (grades,) = judge(open_model(open_receipts(tmp_path), server.url, role="judge"), [hearing], "search")
-    assert grades["kind"].result is result
-    assert evidence in grades["kind"].evidence
+        (grades,) = judge(open_model(open_receipts(tmp_path), server.url, role="judge"), [given], "search")
+    assert grades["kind"].score is result
+    assert evidence in grades["kind"].feedback
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """What holds for every preset of the case measure.
 
-Each study has the same two edits. The first mends half of the cases and the second all of them, which makes the first idle.
+Each study has the same two edits. The first mends half of the cases. The second mends all, which makes the first idle.
 """
 
 import json

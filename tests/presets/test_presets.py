@@ -1,4 +1,4 @@
-"""The parts that presets share: must-haves, the official grader, the proposers for text, and new targets and graders."""
+"""What presets share: must-haves, the official grader, the proposers for text, and room for new parts."""
 
 import json
 import re

@@ -27,7 +27,7 @@ def refusal(path, text, **options):
 
     guard = SkillGuard(version, "notes", **{"plan": PLAN, "allow": (), "scripts_run": True, "max_lines": 5} | options)
     change = SimpleNamespace(path=os.path.normpath(f"notes/{path}"), added=(text or "").count("echo"), removed=0)
-    return guard(SimpleNamespace(parent="old", commit="new", changes=[change]))
+    return guard(SimpleNamespace(base="old", commit="new", changes=[change]))
 
 
 @pytest.mark.parametrize(

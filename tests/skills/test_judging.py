@@ -35,7 +35,7 @@ def judged(transcript, *replies, checks=CHECKS):
         reply = replies.pop(0)
         return [reply if isinstance(reply, Answer) else Answer("unusable" if requests[0].schema else "ok", reply)]
 
-    model = SimpleNamespace(ask_all=ask_all, table=ModelTable(api="chat", name="m"))
+    model = SimpleNamespace(long_answer_cap=4096, ask_all=ask_all, table=ModelTable(api="chat", name="m"))
     (grades,) = judge(model, [JudgeInput("k", "c", "Please verify it.", "", transcript, checks)], "search")
     return {check: (grade.score, grade.basis) for check, grade in grades.items()}, asked
 
@@ -72,7 +72,7 @@ def test_without_structured_answers_it_asks_plainly_and_without_those_gives_no_g
 
 def test_a_call_of_unknown_outcome_is_not_sent_again():
     grades, asked = judged("Done.", Answer("written_off"))
-    assert len(asked) == 1 and grades["verifies"] == (None, "lost")
+    assert len(asked) == 1 and grades["verifies"] == (None, "written_off")
 
 
 def test_a_transcript_can_neither_order_the_judge_nor_close_its_markers():

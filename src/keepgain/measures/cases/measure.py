@@ -37,7 +37,7 @@ from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
 RULE_VERSION = 2
-"""Since version 2, every rule drops an idle change in an ablation, and none keeps a version that scores lower."""
+"""Since version 2, every rule drops an idle change in an ablation, and the confirmation repeats must-have checks."""
 _FEW = 0.05
 """The share of its cases that a version may leave unanswered, and still be called perfect."""
 
@@ -172,6 +172,8 @@ class CaseMeasure(Measure):
     def confirmation(self, state: RunState) -> list[list[Draw]]:
         if state.best == state.baseline or not self.confirms:
             return []
+        if state.terms.rule_version < 2:  # it has held back no calls for repeats, so one answer decides a check
+            return confirmation.plan(state)
         return confirmation.plan(state, self.has_must_have_checks)
 
     # What exists once, for every preset.

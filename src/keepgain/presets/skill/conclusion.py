@@ -65,11 +65,10 @@ class _Run:
         """What the best breaks or leaves broken. Must-Haves go by their majority, and a test by one regression."""
         if tests := [mark for mark in self.regressions() if mark.evaluator == "test"]:
             return f"the best breaks a deterministic test on case {tests[0].case}"
-        judged = (
-            [each for each in side if each.case and self.layout.cases[each.case].part != "tests"]
-            for side in (self.before, self.after)
-        )
-        for case, check in must_have.regressed(self.layout, *judged):
+        judged = {case for case, entry in self.layout.cases.items() if entry.part != "tests"}
+        before, after = ([each for each in side if each.case in judged] for side in (self.before, self.after))
+        if broken := must_have.regressed(self.layout, before, after):
+            case, check = broken[0]
             return f"the best breaks the Must-Have {check} on case {case}"
         left = [finding for finding in findings_of(self.after) if finding.check in MANDATORY]
         return f"{left[0].check} still fails: {left[0]}" if left else None
@@ -88,9 +87,11 @@ class _Run:
     def confidence(self) -> tuple[str, list[str]]:
         """It follows the evaluator's strength and the tests' source, and falls a step for any instability."""
         cases = self.layout.cases
-        generated = sum(not is_trusted(self.layout.cases[case]) for case in cases)
-        exact = all(self.layout.cases[case].part == "tests" for case in cases)
-        level = 0 if 2 * generated > len(cases) else 2 if exact and not generated else 1
+        generated = sum(not is_trusted(entry) for entry in cases.values())
+        tests = sum(entry.part == "tests" for entry in cases.values())
+        level = 0 if 2 * generated > len(cases) else 1
+        if tests == len(cases) and not generated:
+            level = 2
         limits = [f"{generated} of {plural(len(cases), 'case')} are model-labelled; add your own."] if generated else []
         by_version = [*self.state.of_best.values(), self.before, self.after]
         doubts: dict[str, tuple[Collection[object], int]] = {
@@ -102,13 +103,10 @@ class _Run:
         }
         limits += [f"{plural(len(found), 'case')} {what}." for what, (found, _) in doubts.items() if found]
         level -= any(len(found) >= enough for found, enough in doubts.values()) or self.state.stop == "ungraded"
-        if self.state.read(SkillTerms).mode != "instruction" and not any(
-            self.layout.cases[case].part == "tests" for case in cases
-        ):
+        if self.state.read(SkillTerms).mode != "instruction" and not tests:
             limits.append("No test ran the skill's scripts.")
-        if any(
-            cases[case].source == "project" and sample.value < 1 for case, sample in first_answers(self.after).items()
-        ):
+        failing = [case for case, sample in first_answers(self.after).items() if sample.value < 1]
+        if any(cases[case].source == "project" for case in failing):
             limits.append("The skill's own suite fails, so it protected nothing.")
         return _LEVELS[max(level, 0)], limits
 
@@ -131,9 +129,8 @@ class _Run:
             return REVIEW if (result.gain or 0) < 0 else WEAK, result.reason
         if state.stop != "perfect":
             return REVIEW, "it has weaknesses, and no patch mended one"
-        if len(answers) < FEWEST or any(
-            answers[case].value < 1 - TIE for case in answers.keys() - unstable(self.after)
-        ):
+        stable = answers.keys() - unstable(self.after)
+        if len(answers) < FEWEST or any(answers[case].value < 1 - TIE for case in stable):
             return WEAK, f"{state.stop_detail}, and the plan needs more or harder cases"
         return STRONG, state.stop_detail
 

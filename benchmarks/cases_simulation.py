@@ -52,7 +52,7 @@ class World:
     def answer(self, commit, case):
         return float(self.truth[commit][self.cases[case]["unit"]] != (self.rng.random() < FLIP))
 
-    def know_the_best(self):
+    def measure_best(self):
         state, layout = self.state, Layout.of(self.state)
         if state.best not in state.of_best:
             state.of_best[state.best] = self.take(layout.draws("best", state.best, layout.searched))
@@ -98,7 +98,7 @@ def racing(trials=2_500):
     rules = {"racing": [], "full, the same threshold": [], "full, keep any rise": []}
     for fixes, breaks in MIX * (trials // len(MIX)):
         world = World(rng, development=80, validation=200)
-        world.know_the_best()
+        world.measure_best()
         commit, world.calls = world.edit(fixes, breaks), 0
         best = [s for s in world.state.of_best["0"] if world.cases[s.case]["split"] == "validation"]
         differences = [world.answer(commit, sample.case) - sample.value for sample in best]
@@ -121,7 +121,7 @@ def run(rng, calls, sizes, mix):
     world = World(rng, *sizes)
     state, left = world.state, calls - 2 * sizes[2]
     while world.calls < left:
-        world.know_the_best()
+        world.measure_best()
         commit = world.edit(*rng.choice(mix))
         world.calls += 1  # the proposal
         if world.races_to_a_keep(commit) and world.calls <= left:

@@ -6,7 +6,7 @@ from collections import Counter
 import peers
 from simulation import CHEAP_MACHINES, Climb, Steps, in_parallel, proposals, table
 
-from keepgain.referee.rules import Ask
+from keepgain.referee.records import Ask
 
 EXPERIMENTS = 50
 PEER = f"hillclimbanything {peers.VERSIONS['hillclimbanything']}"

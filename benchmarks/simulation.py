@@ -7,7 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from keepgain.referee.calibration import baseline_seed, calibrate, more_baseline
 from keepgain.referee.confirm import confirm, pairs_needed
-from keepgain.referee.rules import Ask, Round, decide
+from keepgain.referee.records import Ask, Round
+from keepgain.referee.rules import decide
 
 
 class Machine:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.climb import BENCH, climb, edit_study, make, to, verdicts
 
-from keepgain.engine.standing import freeze_for
+from keepgain.engine.activity import freeze_for
 
 
 @pytest.mark.parametrize(("left", "lead"), [(600, 60), (300, 30), (120, 30), (60, 30), (40, 20)])

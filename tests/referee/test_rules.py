@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from keepgain.errors import InputError
 from keepgain.referee import sequential
 from keepgain.referee.calibration import (
-    Calibration,
     baseline_seed,
     calibrate,
     detectable_gain,
@@ -19,7 +18,8 @@ from keepgain.referee.calibration import (
     more_baseline,
 )
 from keepgain.referee.confirm import confirm, pairs_needed
-from keepgain.referee.rules import RULES, Ask, Round, decide, rule_in_force
+from keepgain.referee.records import Ask, Calibration, Round
+from keepgain.referee.rules import RULES, decide, rule_in_force
 
 NOISY = [100 * random.Random(i).lognormvariate(0, 0.03) for i in range(20)]
 

@@ -35,8 +35,8 @@ def promote(
     yes: YesOption = False,
 ) -> None:
     """Show the diff and the evidence, and on a yes, install the run's best in your files."""
+    from keepgain.engine.activity import locked
     from keepgain.engine.promote import examine
-    from keepgain.engine.standing import locked
     from keepgain.report import words
     from keepgain.study.place import find_place, read_object
 

@@ -35,7 +35,7 @@ def reconcile(
 ) -> None:
     """List the calls whose outcome is unknown, and record your decision and the actual bill."""
     from keepgain.engine import reconcile as books
-    from keepgain.engine.standing import locked
+    from keepgain.engine.activity import locked
     from keepgain.store.spend import read_spend
     from keepgain.study.place import find_place
 

@@ -49,7 +49,7 @@ def plan(
 
 
 def write_plan(study: Path | None, more: int | None, yes: bool) -> None:
-    from keepgain.engine.standing import locked
+    from keepgain.engine.activity import locked
     from keepgain.errors import Blocked, InputError
     from keepgain.report.skill.plan import plan_text
     from keepgain.report.view import study_option

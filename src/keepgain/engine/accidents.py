@@ -2,6 +2,7 @@
 
 from keepgain.measures.unscored import unscored_text
 from keepgain.store.state import RunState
+from keepgain.store.terms import CommandTerms
 from keepgain.wording import plural
 
 
@@ -14,11 +15,11 @@ def accident_notes(state: RunState) -> list[str]:
 
 
 def _flaky_measure(state: RunState) -> str:
-    flakes = [flake for flake in state.flakes if flake.step == "measure"]
-    failures = sum(flake.failures for flake in flakes) + state.setup.get("baseline_failures", 0)
+    flakes, terms = [flake for flake in state.flakes if flake.step == "measure"], state.read(CommandTerms)
+    failures = sum(flake.failures for flake in flakes) + terms.baseline_failures
     if not failures:
         return ""
-    runs = failures + state.measurements + len(state.setup.get("samples", ()))
+    runs = failures + state.measurements + len(terms.samples)
     text = f"The measure was flaky: {failures} of about {runs} runs failed ({failures / runs:.0%}), and were repeated."
     lost = [flake for flake in flakes if flake.stage == "confirm" and flake.draw]
     if lost:

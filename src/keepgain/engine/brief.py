@@ -2,6 +2,7 @@
 the ledger, so neither its size nor its cost grows with the run."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from keepgain import archive
 from keepgain.engine.disclose import output_of, reason_of, withholds_results, without_colour
@@ -12,8 +13,8 @@ from keepgain.store.files import Json, canonical
 from keepgain.store.ideas import read_ideas
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.store.terms import Terms
 from keepgain.study.base import Command
-from keepgain.study.command import CommandTable
 from keepgain.study.templating import overrides, render
 from keepgain.wording import abridge, command_text
 from keepgain.workspace.site import Site
@@ -24,10 +25,10 @@ RECENT = 12
 def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: str | None) -> str:
     """The brief for experiment `n`, or with `crash`, for its repair."""
     limit = site.study.brief.max_chars
-    setup = state.setup
+    terms = state.terms
     if site.study.hidden and state.origin != state.baseline:  # an earlier run's candidate printed the unit
-        setup = setup | {"unit": ""}
-    values = _rules(site, setup) | _history(site, state, setup, n, limit)
+        terms = replace(terms, unit="")
+    values = _rules(site, terms) | _history(site, state, terms, n, limit)
     experiment = state.undecided.get(n)
     if crash is not None:
         crash = output_of(site, (experiment and experiment.commit) or state.best, crash) or "(It printed nothing.)"
@@ -47,25 +48,26 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
     return abridge(render("brief.md.j2", overrides(site.study, site.base), **values), limit)
 
 
-def _rules(site: Site, setup: Json) -> Json:
+def _rules(site: Site, terms: Terms) -> Json:
     study = site.study
-    min_gain = setup.get("min_gain")
+    is_code = study.measure.target_type == "code"
+    command = study.measure.main_command() if is_code else None
     return {
         "goal": study.goal,
         "experiments": study.budget.experiments,
-        "metric": setup.get("metric") or "score",
-        "direction": setup.get("direction", "higher"),
-        "min_gain": _gain(setup, min_gain).lstrip("+") if min_gain and not isinstance(min_gain, str) else min_gain,
-        "command": _command(study.measure.command) if isinstance(study.measure, CommandTable) else "",
+        "metric": terms.metric,
+        "direction": terms.direction,
+        "min_gain": terms.min_gain and _gain(terms, terms.min_gain).lstrip("+"),
+        "command": _command(command) if command else "",
         "editable": study.editable,
         "checks": [_command(check.command) for check in study.checks],
         "constraints": study.constraints,
-        "simplicity": study.referee.simplicity and "cases" not in setup,
-        "baseline": _score(setup, setup.get("score")),
+        "simplicity": study.referee.simplicity and is_code,
+        "baseline": _score(terms, terms.score),
     }
 
 
-def _history(site: Site, state: RunState, setup: Json, n: int, limit: int) -> Json:
+def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> Json:
     recent = [experiment for experiment in state.experiments[-RECENT:] if experiment.decision]
     shown = {(state.id, experiment.n) for experiment in recent}
     ideas = read_ideas(site.folder.ideas)
@@ -73,9 +75,9 @@ def _history(site: Site, state: RunState, setup: Json, n: int, limit: int) -> Js
     return {
         "kept_count": len(state.kept),
         "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
-        "score": _score(setup, last.decision.score) if last and last.decision else "",
-        "kept": _newest([_line(setup, one) for one in state.kept[-20:]], limit * 6 // 100),
-        "recent": _newest([f"{_line(setup, one)}. {reason_of(site, one)}" for one in recent], limit * 12 // 100),
+        "score": _score(terms, last.decision.score) if last and last.decision else "",
+        "kept": _newest([_line(terms, one) for one in state.kept[-20:]], limit * 6 // 100),
+        "recent": _newest([f"{_line(terms, one)}. {reason_of(site, one)}" for one in recent], limit * 12 // 100),
         "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 8 // 100),
         "running": _first(
             (one.hypothesis for one in state.undecided.values() if one.n != n and one.hypothesis), limit * 2 // 100
@@ -84,25 +86,25 @@ def _history(site: Site, state: RunState, setup: Json, n: int, limit: int) -> Js
     }
 
 
-def _line(setup: Json, experiment: Experiment) -> str:
+def _line(terms: Terms, experiment: Experiment) -> str:
     line = f"#{experiment.n} {abridge(experiment.hypothesis, 200) or 'no proposal'}: {experiment.verdict}"
     if (decision := experiment.decision) and decision.gain is not None:
-        line += f", {_gain(setup, decision.gain)}"
+        line += f", {_gain(terms, decision.gain)}"
         if decision.low is not None and decision.high is not None:
-            line += f" ({_gain(setup, decision.low)} to {_gain(setup, decision.high)})"
+            line += f" ({_gain(terms, decision.low)} to {_gain(terms, decision.high)})"
     return line
 
 
-def _gain(setup: Json, gain: float) -> str:
-    if setup.get("points"):
+def _gain(terms: Terms, gain: float) -> str:
+    if terms.points:
         return f"{gain * 100:+.1f} points"
-    return f"{gain:+.1%}" if setup.get("relative") else f"{gain:+.4g} {setup.get('unit') or ''}".strip()
+    return f"{gain:+.1%}" if terms.relative else f"{gain:+.4g} {terms.unit}".strip()
 
 
-def _score(setup: Json, score: float | None) -> str:
+def _score(terms: Terms, score: float | None) -> str:
     if score is None:
         return ""
-    return f"{score:.1%}" if setup.get("points") else f"{score:.6g} {setup.get('unit') or ''}".strip()
+    return f"{score:.1%}" if terms.points else f"{score:.6g} {terms.unit}".strip()
 
 
 def _command(command: Command) -> str:

@@ -54,9 +54,12 @@ class Cluster:
             self._places[slot] = seat
         resources = dict(self._parallel.ray_resources)
         actor = self._ray.remote(Worker).options(
-            **{"num_cpus": resources.pop("CPU", 0), "num_gpus": resources.pop("GPU", 0), "resources": resources},
+            num_cpus=resources.pop("CPU", 0),
+            num_gpus=resources.pop("GPU", 0),
+            resources=resources,
             # Whether a lost measurement is taken again is the engine's decision: it may have been paid for.
-            **{"max_restarts": 0, "max_task_retries": 0},
+            max_restarts=0,
+            max_task_retries=0,
             scheduling_strategy=NodeAffinitySchedulingStrategy(seat[0], soft=False),
         )
         bench = RemoteBench(self._ray, actor.remote(), self._site.repo, self._stopping)
@@ -90,9 +93,9 @@ class RemoteBench:
         study = site.study.model_dump(mode="json", exclude={"proposer", "models", "official"}, exclude_unset=True)
         if not site.shell.sandbox.absent:  # the plan promised a sandbox
             study["sandbox"] = study.get("sandbox", {}) | {"mode": "required"}
-        where = site.place, site.repo.top, site.repo.prefix
+        repo = site.repo
         packs = [self._pack([state.baseline]), *(_pack(inner.repo, [inner.commit]) for inner in site.submodules)]
-        self._get(self._actor.open.remote(*where, study, slot, packs, state.baseline))
+        self._get(self._actor.open.remote(site.place, repo.top, repo.prefix, study, slot, packs, state.baseline))
         closed = site.shell.sandbox.closed
         if error := self._get(self._actor.ready.remote(RunState(setup=state.setup), variables, closed)):
             raise Blocked(f"A Ray node cannot measure this study: {error} Then run `keepgain resume`.")

@@ -32,11 +32,10 @@ def confirm(session: Session) -> None:
     if state.plan:
         session.executor.refresh()
         try:
-            session.on_bench(partial(_carry_out, session))
+            session.on_bench(partial(_take_samples, session))
         except Failure as failure:
-            outcome = Outcome(
-                "unconfirmed", f"the best failed in the confirmation: {safe_reason(session.site, failure)}"
-            )
+            reason = safe_reason(session.site, failure)
+            outcome = Outcome("unconfirmed", f"the best failed in the confirmation: {reason}")
     outcome = outcome or session.measure.conclude(state)
     if cause := _why_nothing_was_measured(state):
         outcome = replace(outcome, reason=cause, detail=outcome.detail | {"failed": True})
@@ -44,7 +43,7 @@ def confirm(session: Session) -> None:
     close_run(session, replace(outcome, notes=[*outcome.notes, *accident_notes(state), *adaptations]))
 
 
-def _carry_out(session: Session, bench: Bench) -> None:
+def _take_samples(session: Session, bench: Bench) -> None:
     state = session.state
     retries = Retries(session, bench, "confirm", state.baseline)
     for keeping in (False, True):
@@ -87,6 +86,7 @@ def write_result(session: Session) -> None:
     assert state.outcome
     calls = site.folder.calls(state.id)
     spend = read_spend(calls)
+    unpriced = spend["usd"] is None and spend["calls"]
     result: Json = {
         "formatVersion": RESULT_FORMAT,
         "runId": state.id,
@@ -102,9 +102,7 @@ def write_result(session: Session) -> None:
         "ledgerSha256": session.ledger.head,
         "actualCalls": spend["calls"],
         "callReceipts": inventory(calls),
-        "dollarCost": "unknown; reconcile with account billing"
-        if spend["usd"] is None and spend["calls"]
-        else spend["usd"],
+        "dollarCost": "unknown; reconcile with account billing" if unpriced else spend["usd"],
     }
     write_json(site.folder.result(state.id), result | session.measure.result(state))
     branch.advance(site.repo, state)
@@ -116,8 +114,5 @@ def write_result(session: Session) -> None:
 def version_sha256(site: Site, commit: str) -> str:
     """The hash of a version's editable files; of a lone one, simply the hash of its bytes."""
     paths = [path for path, mode in site.repo.files(commit).items() if site.scope.editable(path) and mode != "160000"]
-    return content_sha256({path: sha256(data) for path, data in site.repo.read_many(commit, paths)})
-
-
-def content_sha256(hashes: dict[str, str]) -> str:
+    hashes = {path: sha256(data) for path, data in site.repo.read_many(commit, paths)}
     return next(iter(hashes.values())) if len(hashes) == 1 else sha256(canonical(hashes))

@@ -17,7 +17,7 @@ from keepgain.store.records import ExperimentRole, Outcome
 
 def drive(session: Session, *, finishing: bool = False) -> None:
     """Take the run to its outcome, or until it waits for a `try`. When `finishing`, no new experiment begins."""
-    session.outlast(partial(_drive, session, finishing))
+    session.retry_outages(partial(_drive, session, finishing))
 
 
 def _drive(session: Session, finishing: bool) -> None:

@@ -1,7 +1,7 @@
 """Where samples are taken: a pool of benches, on this machine or on others."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -35,17 +35,16 @@ class ThisMachine:
         pass
 
 
-def make_backend(measure: Measure, state: RunState, stopping: threading.Event) -> Backend:
-    if measure.site.study.parallel.ray:
-        from keepgain.engine.cluster import Cluster
-
-        return Cluster(measure.site, state, stopping)
-    return ThisMachine(measure, state)
-
-
 class Executor:
-    def __init__(self, backend: Backend, meter: Callable[[Bench], Bench]) -> None:
-        self._backend, self._meter = backend, meter
+    def __init__(self, measure: Measure, state: RunState, stopping: threading.Event) -> None:
+        backend: Backend
+        if measure.site.study.parallel.ray:
+            from keepgain.engine.cluster import Cluster
+
+            backend = Cluster(measure.site, state, stopping)
+        else:
+            backend = ThisMachine(measure, state)
+        self._measure, self._state, self._backend = measure, state, backend
         self._benches: dict[int, Bench] = {}
         self._free = list(reversed(range(backend.slots)))
         self._usable = backend.slots
@@ -81,7 +80,7 @@ class Executor:
                 slot = self._free.pop()
             try:
                 if slot not in self._benches and (bench := self._backend.bench(slot)):
-                    self._benches[slot] = self._meter(bench)
+                    self._benches[slot] = self._measure.metered(bench, self._state)
             except BaseException:
                 self._release(slot)
                 raise

@@ -14,7 +14,7 @@ from keepgain.wording import command_text
 
 
 class GapTooWide(Blocked):
-    pass
+    """The official grader does not give the baseline the local score."""
 
 
 def calibrate(session: Session) -> None:
@@ -22,7 +22,7 @@ def calibrate(session: Session) -> None:
     state, table = session.state, session.site.study.official
     if table is None or state.experiments or (local := baseline_score(state)) is None:
         return
-    note = _submission(session, state.origin) or _submit(session, table, state.origin, "calibration", covered=True)
+    note = _submission(session, state.origin) or _submit(session, table, state.origin, "calibration")
     if (score := note["score"]) is None:
         raise GapTooWide(
             f"The calibration submission gave no score: {note['reason']}. Mend `official`, and start again."
@@ -40,7 +40,7 @@ def submit_best(session: Session) -> None:
     if table and state.kept and len(state.noted("official")) < table.quota - 1:
         approved = not table.usd or session.site.study.budget.approve_paid
         if approved and not _submission(session, state.best):
-            _submit(session, table, state.best, "keep", covered=True)
+            _submit(session, table, state.best, "keep")
 
 
 def submit_final(session: Session) -> Json | None:
@@ -51,7 +51,7 @@ def submit_final(session: Session) -> Json | None:
         return earlier
     if not session.site.ask(_question(table, state.best)):
         return None
-    return _submit(session, table, state.best, "final", covered=False)
+    return _submit(session, table, state.best, "final")
 
 
 def _submission(session: Session, commit: str) -> Json | None:
@@ -62,7 +62,7 @@ def _question(table: Official, commit: str) -> str:
     return f"Submit {commit[:7]} with `{command_text(table.command)}`{f' for ${table.usd:g}' if table.usd else ''}?"
 
 
-def _submit(session: Session, table: Official, commit: str, purpose: str, *, covered: bool) -> Json:
+def _submit(session: Session, table: Official, commit: str, purpose: str) -> Json:
     site, state = session.site, session.state
 
     def send() -> Json:
@@ -72,8 +72,7 @@ def _submit(session: Session, table: Official, commit: str, purpose: str, *, cov
             try:
                 if not result.ok:
                     raise KeepgainError(f"the command {result.failure()}")
-                unit = state.setup.get("unit") or None
-                score = read_number(table, result.output, result.stdout, copy.cwd, unit).value
+                score = read_number(table, result.output, result.stdout, copy.cwd, state.terms.unit or None).value
             except (KeepgainError, Missing, Unusable) as error:
                 return {"score": None, "reason": str(error).rstrip("."), "output": result.tail()}
             return {"score": score, "reason": "", "output": result.tail()}
@@ -81,10 +80,10 @@ def _submit(session: Session, table: Official, commit: str, purpose: str, *, cov
     command, count = command_text(table.command), len(state.noted("official"))
     body = {"command": command, "commit": commit}
     order = Order(f"official/{count}", "official", purpose, body, table.usd or 0.0, payee=command)
-    ask = covered and table.usd and not site.study.budget.approve_paid
+    ask = table.usd and not site.study.budget.approve_paid and purpose != "final"  # that one has had its yes
     response = pay_command(site, order, _question(table, commit) if ask else None, send).response
     response = response or {"score": None, "reason": "its outcome is unknown, and it was written off"}
     n = next((experiment.n for experiment in state.kept if experiment.commit == commit), 0)
-    fields = {"n": n, "commit": commit, "purpose": purpose, "usd": table.usd}
-    session.ledger.note("official", **fields, score=response["score"], reason=response["reason"])
+    score, reason = response["score"], response["reason"]
+    session.ledger.note("official", n=n, commit=commit, purpose=purpose, usd=table.usd, score=score, reason=reason)
     return state.notes[-1]

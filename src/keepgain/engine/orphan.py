@@ -1,10 +1,10 @@
 """A pending run that has no ledger: the stand-alone kit made it, or its ledger was lost."""
 
 from keepgain.engine import opening
+from keepgain.engine.activity import locked
 from keepgain.engine.plan import make_plan
 from keepgain.engine.reconcile import pending_run
 from keepgain.engine.session import open_session
-from keepgain.engine.standing import locked
 from keepgain.store.calls import list_parts
 from keepgain.store.files import read_json
 from keepgain.study.place import Place

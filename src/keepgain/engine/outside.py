@@ -39,7 +39,7 @@ def try_edit(session: Session, hypothesis: str) -> Experiment:
     experiment = open_experiment(session, ExperimentRole.OUTSIDE)
     submit(session, experiment, Proposal(hypothesis), edit, onto=base)
     workdir.reset(state.best)  # the edit is safe in git, and must not be taken twice after a kill
-    session.outlast(partial(await_try, session))
+    session.retry_outages(partial(await_try, session))
     return experiment
 
 

@@ -19,7 +19,7 @@ _LEAST_ROOM = 64 * 1024
 
 
 class Patience:
-    """The waiting for one outage."""
+    """Pauses between the tries of one outage, until its time is up."""
 
     def __init__(self, running_since: float, stopping: threading.Event, *, paid: bool = False) -> None:
         self._seconds = min(max(time.monotonic() - running_since, SHORTEST), LONGEST)
@@ -55,12 +55,8 @@ def require_room(folder: Path, output: str) -> None:
         raise OSError(errno.ENOSPC, message, str(folder))
 
 
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
 def as_outage(error: BaseException) -> Outage | None:
     """The error as a fault that may pass, if it is one."""
-    if is_disk_full(error):
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Outage(f"The disk is full ({error}).", "Free some space, then run `keepgain resume`.")
     return error if isinstance(error, Outage) else None

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from keepgain.engine.activity import freeze_for
 from keepgain.engine.branch import new_branch
 from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.session import Session
-from keepgain.engine.standing import freeze_for
 from keepgain.errors import InputError
 from keepgain.measures.base import Survey
 from keepgain.models import connect
 from keepgain.models.lookup import check_models
 from keepgain.models.roles import Role, measuring_roles, proposing_roles
+from keepgain.store.terms import CommandTerms
 from keepgain.study.schema import Study
 from keepgain.wording import command_text, plural, rough_duration, some
 from keepgain.workspace.site import Site
@@ -133,7 +134,7 @@ def _budget(study: Study) -> str:
 
 def _times(study: Study, survey: Survey) -> Rows:
     budget, each, rows = study.budget, survey.experiment_seconds, []
-    confirmation = survey.setup.get("confirm_seconds") or 0.0
+    confirmation = survey.terms.confirm_seconds
     if each is not None:
         total = each * budget.experiments + confirmation if budget.experiments else float("inf")
         total = min(total, (budget.minutes or total / 60) * 60)
@@ -143,7 +144,7 @@ def _times(study: Study, survey: Survey) -> Rows:
     if budget.deadline:
         now = datetime.now(UTC)
         freeze = freeze_for(budget.deadline, now)
-        needed = (each or 0.0) + (survey.setup.get("seconds", 0.0) if study.official else 0.0)
+        needed = (each or 0.0) + (CommandTerms.parse(survey.setup).seconds if study.official else 0.0)
         if now + timedelta(seconds=needed) >= min(freeze, budget.deadline - timedelta(seconds=confirmation)):
             left = rough_duration(max(0.0, (freeze - now).total_seconds()))
             raise InputError(
@@ -170,9 +171,13 @@ def _parallel(study: Study) -> Rows:
     parallel = study.parallel
     if parallel.workers == 1 and not parallel.ray:
         return []
-    shared = "at once on one machine, which makes timings noisier"
-    where = f"in {len(parallel.slots)} slots" if parallel.slots else shared if parallel.share_machine else "as free"
-    return [("Parallel", f"{parallel.workers} experiments in flight, measured {'on Ray' if parallel.ray else where}")]
+    if parallel.ray:
+        where = "on Ray"
+    elif parallel.slots:
+        where = f"in {len(parallel.slots)} slots"
+    else:
+        where = "at once on one machine, which makes timings noisier" if parallel.share_machine else "as free"
+    return [("Parallel", f"{parallel.workers} experiments in flight, measured {where}")]
 
 
 def _warnings(session: Session) -> list[str]:

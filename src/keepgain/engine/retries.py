@@ -11,20 +11,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar
 
 from keepgain.engine.disclose import output_of, safe_reason
+from keepgain.engine.patience import Patience
+from keepgain.engine.session import Session
 from keepgain.errors import Blocked
 from keepgain.measures.base import Bench, Failure, Job, tries_for
 from keepgain.referee.reliability import Reliability
 from keepgain.store.files import sha256
 from keepgain.store.records import Draw, Flake, Sample, Stage, Unscored
 
-if TYPE_CHECKING:
-    from keepgain.engine.session import Session
-
-T = TypeVar("T")
 _COMPARISON_SECONDS = 300.0
 """The longest that two versions' failures are compared."""
 
@@ -35,7 +31,7 @@ class Retries:
     Its methods raise `Failure` only against the candidate, and `Blocked` against the machine.
     """
 
-    def __init__(self, session: "Session", bench: Bench, stage: Stage, best: str, n: int | None = None) -> None:
+    def __init__(self, session: Session, bench: Bench, stage: Stage, best: str, n: int | None = None) -> None:
         self._session, self._bench, self._stage, self._best, self._n = session, bench, stage, best, n
         self._paid = session.measure.paid_runs
 
@@ -47,49 +43,59 @@ class Retries:
         self._session.ledger.append("samples", stage=self._stage, n=self._n, samples=samples, unscored=unscored)
 
     def take(self, name: str, draws: Sequence[Draw]) -> list[Sample | Unscored]:
-        state = self._session.state
+        """Take the draws as one job. After a failure, find out whose fault it is, and try the job again."""
         failures = Counter[Draw]()
         left_out: list[Unscored] = []
         patience = self._session.patience(paid=self._paid)
         while draws:
-            job = Job(self._stage, f"{self._stage}/{name}", [state.reseeded(draw) for draw in draws])
+            self._session.raise_if_stopping()
+            job = Job(self._stage, f"{self._stage}/{name}", [self._session.state.reseeded(draw) for draw in draws])
             started = time.monotonic()
             try:
-                results = self._unless_stopping(partial(self._bench.take, job))
-            except Failure as failure:
-                if failure.final:
-                    raise self._blocked(failure) if failure.commit == self._best else failure from None
-                draw = failure.draw or next(each for each in job.draws if each.commit == failure.commit)
-                failures[draw] += 1
-                reason = self._reason(failure)
-                if failure.commit != self._best:
-                    self._convict_after(failures[draw], failure, time.monotonic() - started)
-                elif failures[draw] == 1:
-                    continue
-                elif failures[draw] > 3 and not patience.wait(
-                    self._best_fails(failure)
-                ):  # it fails only within the job
-                    raise self._blocked(failure) from None
-                if bad_input := self._until_the_best_works(job, draw, failed=failure.commit == self._best):
-                    left_out += self._give_up_input(job, draw, bad_input)
-                    draws = [each for each in draws if each.case is None or each.case != draw.case]
-                    failures = Counter({each: count for each, count in failures.items() if not _alike(each, draw)})
+                results = self._bench.take(job)
+            except Failure as error:
+                failure, seconds, reason = error, time.monotonic() - started, self._reason(error)
             else:
                 for draw, count in failures.items():
                     self._record(Flake(draw.commit, self._n, self._stage, "measure", count, reason, draw))
                 return [*results, *left_out]
+
+            if failure.final:
+                raise self._blocked(failure) if failure.commit == self._best else failure
+            draw = failure.draw or next(each for each in job.draws if each.commit == failure.commit)
+            failures[draw] += 1
+            if failure.commit == self._best:
+                bad_input = self._after_best_failed(job, draw, failure, failures[draw], patience)
+            else:
+                self._raise_if_out_of_tries(failures[draw], failure, seconds)
+                bad_input = self._until_the_best_works(job, draw, failed=False)
+            if bad_input:
+                left_out += self._give_up_input(job, draw, bad_input)
+                draws = [each for each in draws if each.case is None or each.case != draw.case]
+                failures = Counter({each: count for each, count in failures.items() if not _same_input(each, draw)})
         return [*left_out]
 
+    def _after_best_failed(
+        self, job: Job, draw: Draw, failure: Failure, times: int, patience: Patience
+    ) -> Failure | None:
+        """Look into the best's failure on a draw, from the second on. Returns a failure if the input is to blame."""
+        if times == 1:
+            return None
+        fails_only_in_the_job = times > 3  # it has worked alone, in between
+        if fails_only_in_the_job and not patience.wait(self._best_fails(failure)):
+            raise self._blocked(failure)
+        return self._until_the_best_works(job, draw, failed=True)
+
     def vet(self, commit: str, *, keeping: bool) -> None:
-        """Run the checks."""
+        """Run the checks until they pass, or the candidate has had its tries."""
         failures, reason = 0, ""
         while True:
             started = time.monotonic()
-            failure = self._failure_of(partial(self._bench.vet, commit, keeping=keeping))
+            failure = self._check(commit, keeping)
             if failure is None:
                 break
             failures, reason = failures + 1, self._reason(failure)
-            self._convict_after(failures, failure, time.monotonic() - started)
+            self._raise_if_out_of_tries(failures, failure, time.monotonic() - started)
             self._until_the_best_passes(keeping)
         if failures:
             self._record(Flake(commit, self._n, self._stage, "keep-check" if keeping else "check", failures, reason))
@@ -103,7 +109,7 @@ class Retries:
             count, end = Reliability(), time.monotonic() + _COMPARISON_SECONDS
             last = None
             while not count.decided and time.monotonic() < end:
-                best, own = (self._failure_of(self._repeat(flake, version)) for version in (self._best, commit))
+                best, own = self._repeat(flake, self._best), self._repeat(flake, commit)
                 count.add(best_failed=best is not None, candidate_failed=own is not None)
                 if own and own.final:
                     raise own
@@ -113,12 +119,12 @@ class Retries:
                 lead = f"it fails now and then, in {times}"
                 raise Failure(last.verdict, f"{lead}: {last.reason}", last.output, commit, summary=lead)
 
-    def _repeat(self, flake: Flake, commit: str) -> Callable[[], object]:
+    def _repeat(self, flake: Flake, commit: str) -> Failure | None:
         if flake.draw is None:
-            return partial(self._bench.vet, commit, keeping=flake.step == "keep-check")
-        return partial(self._probe, f"{self._stage}/reliability", replace(flake.draw, commit=commit))
+            return self._check(commit, flake.step == "keep-check")
+        return self._probe(f"{self._stage}/reliability", replace(flake.draw, commit=commit))
 
-    def _convict_after(self, failures: int, failure: Failure, seconds: float) -> None:
+    def _raise_if_out_of_tries(self, failures: int, failure: Failure, seconds: float) -> None:
         """Raise the candidate's failure if it has had its tries. Between two of them, the best has passed."""
         flaky = self._session.state.is_flaky
         if failure.final or failures >= tries_for(seconds, paid=self._paid, flaky=flaky):
@@ -129,18 +135,18 @@ class Retries:
         patience = self._session.patience(paid=self._paid)
         probe = replace(draw, side="best", commit=self._best)
         failures, others_work = int(failed), False
-        while failure := self._failure_of(partial(self._probe, job.name, probe)):
+        while failure := self._probe(job.name, probe):
             failures += 1
             if others_work:
                 return failure
             if failures > 1:
                 other = _other_input(job, probe, failures)
-                others_work = other is not None and not self._failure_of(partial(self._probe, job.name, other))
-                if not others_work and not (
-                    self._session.state.has_measured and patience.wait(self._best_fails(failure))
-                ):
+                others_work = other is not None and not self._probe(job.name, other)
+                if others_work:
+                    continue
+                if not self._session.state.has_measured or not patience.wait(self._best_fails(failure)):
                     raise self._blocked(failure)
-        if own := failures - failed:
+        if own := failures - int(failed):  # the failure within the job is recorded with the job
             self._record(Flake(self._best, self._n, self._stage, "measure", own, "it failed beside the candidate"))
         return None
 
@@ -149,7 +155,7 @@ class Retries:
         if self._best in (state.baseline, state.origin) and not self._session.measure.checks_baseline:
             return  # It may never have passed them, and then says nothing about the machine.
         failures, reason = 0, ""
-        while failure := self._failure_of(partial(self._bench.vet, self._best, keeping=keeping)):
+        while failure := self._check(self._best, keeping):
             failures, reason = failures + 1, self._reason(failure)
             if failures > 1 and not patience.wait(self._best_fails(failure)):
                 raise self._blocked(failure)
@@ -158,27 +164,25 @@ class Retries:
 
     def _give_up_input(self, job: Job, draw: Draw, failure: Failure) -> list[Unscored]:
         """Replace the draw's seed, or give the draws of its case, which go unscored."""
+        reason = self._reason(failure)
         if draw.case is None:
-            self._session.ledger.append(
-                "reseed", old=draw.seed, new=_next_seed(draw.seed, 0), reason=self._reason(failure)
-            )
+            self._session.ledger.append("reseed", old=draw.seed, new=_next_seed(draw.seed, 0), reason=reason)
             return []
-        return [Unscored.of(each, "failed", self._reason(failure)) for each in job.draws if each.case == draw.case]
+        return [Unscored.of(each, "failed", reason) for each in job.draws if each.case == draw.case]
 
-    def _probe(self, name: str, draw: Draw) -> None:
-        self._bench.take(Job(self._stage, name, [draw], probe=True))
+    def _probe(self, name: str, draw: Draw) -> Failure | None:
+        return self._failure_of(lambda: self._bench.take(Job(self._stage, name, [draw], probe=True)))
+
+    def _check(self, commit: str, keeping: bool) -> Failure | None:
+        return self._failure_of(lambda: self._bench.vet(commit, keeping=keeping))
 
     def _failure_of(self, work: Callable[[], object]) -> Failure | None:
+        self._session.raise_if_stopping()
         try:
-            self._unless_stopping(work)
+            work()
         except Failure as failure:
             return failure
         return None
-
-    def _unless_stopping(self, work: Callable[[], T]) -> T:
-        if self._session.stopping.is_set():
-            raise KeyboardInterrupt
-        return work()
 
     def _reason(self, failure: Failure) -> str:
         return safe_reason(self._session.site, failure)
@@ -216,5 +220,5 @@ def _next_seed(seed: int, salt: int) -> int:
     return int(sha256(f"{seed} {salt}")[:8], 16) >> 1
 
 
-def _alike(one: Draw, other: Draw) -> bool:
+def _same_input(one: Draw, other: Draw) -> bool:
     return (one.seed, one.case) == (other.seed, other.case)

@@ -5,21 +5,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
-from keepgain.engine.executor import Executor, make_backend
+from keepgain.engine.activity import locked
+from keepgain.engine.executor import Executor
 from keepgain.engine.loss import watch_for_loss
 from keepgain.engine.patience import Patience, as_outage
-from keepgain.engine.standing import locked
-from keepgain.engine.time_left import time_left
 from keepgain.errors import Blocked, Outage, OverBudget
 from keepgain.measures.base import Bench, WorkerLost
 from keepgain.presets import make_measure
 from keepgain.proposers.base import Proposer
 from keepgain.proposers.kinds import make_proposers
+from keepgain.store.files import now
 from keepgain.store.ledger import Ledger, Listener
-from keepgain.store.receipts import RUNNER_SHA256, Receipts
+from keepgain.store.receipts import RUNNER_SHA256, Receipts, TimeLeft
 from keepgain.store.records import ExperimentRole
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -78,8 +79,7 @@ class Session:
     def executor(self) -> Executor:
         with self._lock:
             if self._executor is None:
-                backend = make_backend(self.measure, self.state, self.stopping)
-                self._executor = Executor(backend, lambda bench: self.measure.metered(bench, self.state))
+                self._executor = Executor(self.measure, self.state, self.stopping)
             return self._executor
 
     def attach(self, ledger: Ledger) -> None:
@@ -99,8 +99,17 @@ class Session:
             identity=state.identity,
             runner_sha256=RUNNER_SHA256,
         )
-        self.site.receipts.time_left = lambda: time_left(ledger.state, budget)
+        self.site.receipts.time_left = self._time_left
         self.reserve()
+
+    def _time_left(self) -> TimeLeft | None:
+        """The time to the nearer of `budget.minutes` and `budget.deadline`; None if the study has neither."""
+        budget, limits = self.site.study.budget, []
+        if budget.minutes:
+            limits.append(TimeLeft(budget.minutes * 60 - self.state.seconds(now()), "minutes"))
+        if budget.deadline:
+            limits.append(TimeLeft((budget.deadline - datetime.now(UTC)).total_seconds(), "deadline"))
+        return min(limits, default=None)
 
     def reserve(self) -> None:
         """Hold back what the confirmation will cost, until it begins."""
@@ -108,14 +117,14 @@ class Session:
         self.site.receipts.hold_back(terms.confirm_calls, terms.confirm_usd or 0.0)
 
     def on_bench(self, work: Callable[[Bench], T]) -> T:
-        """`work` records its progress in the ledger, so on another bench it goes on where a lost one stopped."""
+        """Do `work` on a free bench, and on another if that one is lost. It goes on from what the ledger holds."""
         for _ in range(MAX_LOSSES):
             with suppress(WorkerLost), self.executor.lease() as bench:
                 return work(bench)
         raise Blocked(f"{MAX_LOSSES} workers in a row were lost. See why they die, then run `keepgain resume`.")
 
     def patience(self, *, paid: bool = False) -> Patience:
-        """The waiting for a new outage."""
+        """A new allowance of waiting, for one outage."""
         return Patience(self._began, self.stopping, paid=paid)
 
     @property
@@ -123,7 +132,7 @@ class Session:
         """How long this process has had the study."""
         return time.monotonic() - self._began
 
-    def outlast(self, work: Callable[[], T]) -> T:
+    def retry_outages(self, work: Callable[[], T]) -> T:
         """Do `work`, and after an outage such as a full disk, do it again. It goes on from what the ledger holds."""
         head, patience = "", self.patience()
         while True:
@@ -139,6 +148,10 @@ class Session:
                 if not (self.state.has_measured and patience.wait(outage.what)):
                     raise outage from None
 
+    def raise_if_stopping(self) -> None:
+        if self.stopping.is_set():
+            raise KeyboardInterrupt
+
     def halt(self) -> None:
         """End the commands in flight, and wait for the paid calls in flight, so that none is left uncertain."""
         self.stopping.set()
@@ -151,7 +164,8 @@ class Session:
         if self._executor:
             self._executor.close()
         self.halt()
-        if self._ledger and (place := self.site.place).state_path != place.private_path:
+        place = self.site.place
+        if self._ledger and place.state_path != place.private_path:
             bundle.pack(self.site.repo, place.state_path, self.state.id, self.state.baseline, self.state.branch)
         self.sweep(keep_workdir=self._ledger is None or not self.state.outcome)
 

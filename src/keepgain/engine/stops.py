@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+from keepgain.engine.activity import freeze_time
 from keepgain.engine.session import Session
-from keepgain.engine.standing import freeze_time
 from keepgain.store.files import now
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState

@@ -8,7 +8,7 @@ if TYPE_CHECKING:  # `status` passes through here for a kit, and must import not
     from keepgain.workspace.site import Site
 
 _MEASURES = {
-    "command": "keepgain.measures.command:CommandMeasure",
+    "command": "keepgain.measures.command.measure:CommandMeasure",
     "cases": "keepgain.presets.prompt:PromptPreset",
     "skill": "keepgain.presets.skill.preset:SkillPreset",
     "templates": "keepgain.presets.templates.preset:TemplatesPreset",

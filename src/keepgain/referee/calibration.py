@@ -14,16 +14,6 @@ from keepgain.referee.records import Calibration
 from keepgain.referee.rules import RULES
 from keepgain.referee.scale import Scale, shown, spread
 
-__all__ = [
-    "Calibration",
-    "baseline_seed",
-    "calibrate",
-    "detectable_gain",
-    "expected_measurements",
-    "is_cheap",
-    "more_baseline",
-]
-
 CHEAP_SECONDS = 10.0
 _QUICK_SECONDS = 2.0
 _AGREEING = 6

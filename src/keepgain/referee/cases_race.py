@@ -26,7 +26,7 @@ _FEW_FAILURES = 5
 
 
 @dataclass(frozen=True)
-class Standing:
+class RaceStatus:
     """A race after some round. `gain` estimates the difference over all of its units."""
 
     verdict: Literal["keep", "noise", "discard"] | None
@@ -45,10 +45,10 @@ def order(best: Mapping[str, float], rng: random.Random) -> list[str]:
     return [unit for _, unit in sorted(places)]
 
 
-def standing(best: Mapping[str, float], differences: Mapping[str, float]) -> Standing:
+def race_status(best: Mapping[str, float], differences: Mapping[str, float]) -> RaceStatus:
     """`differences` holds the candidate's score less the best's, for the units of `best` answered so far."""
     if not best:
-        return Standing("noise", 0.0, 0.0, 0, 0)
+        return RaceStatus("noise", 0.0, 0.0, 0, 0)
     failing, passing = _strata(best)
     moved = _CHURN * min(len(failing), len(passing))
     strata = [
@@ -65,7 +65,7 @@ def standing(best: Mapping[str, float], differences: Mapping[str, float]) -> Sta
         verdict = "keep"
     elif chance <= HOPELESS:
         verdict = "discard" if gain < 0 and -gain >= KEEP_AT * error else "noise"
-    return Standing(verdict, gain, error, seen, len(best))
+    return RaceStatus(verdict, gain, error, seen, len(best))
 
 
 def _strata(best: Mapping[str, float]) -> tuple[list[str], list[str]]:

@@ -5,10 +5,6 @@ from functools import lru_cache
 from statistics import NormalDist
 
 
-def normal_cdf(z: float) -> float:
-    return 0.5 * math.erfc(-z / math.sqrt(2))
-
-
 def t_cdf(t: float, df: float) -> float:
     """P(T <= t) under Student's t."""
     tail = 0.5 * _incomplete_beta(df / 2, 0.5, df / (df + t * t))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale, shown
 from keepgain.referee.verdicts import Estimate
 
@@ -16,7 +16,7 @@ def repeats(rounds: Sequence[Round]) -> list[float]:
     return [value for each in rounds[:2] for value in each.candidate]
 
 
-def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | Ruling:
+def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | RuleDecision:
     values = repeats(rounds)
     if not values:
         return CANDIDATE
@@ -29,10 +29,10 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if (worthwhile or simpler) and len(values) < 2:
         return CANDIDATE
     if worthwhile:
-        return estimate.ruling("keep", f"{estimate.summary}, twice", {**memory, "best": [value]})
+        return estimate.decision("keep", f"{estimate.summary}, twice", {**memory, "best": [value]})
     if simpler:
         return estimate.simplified("in 2 measurements", {**memory, "best": [value]})
     if estimate.gain > 0:
         reason = f"{estimate.summary}, which is under min_gain ({shown(calibration, calibration.min_gain)})"
-        return estimate.ruling("noise", reason, memory)
-    return estimate.ruling("discard" if estimate.gain else "noise", estimate.summary, memory)
+        return estimate.decision("noise", reason, memory)
+    return estimate.decision("discard" if estimate.gain else "noise", estimate.summary, memory)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale
 from keepgain.referee.verdicts import Estimate
 
@@ -20,7 +20,7 @@ def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
     return {"best": [middle], "margin": extent / abs(middle) if fraction else extent, "fraction": fraction}
 
 
-def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | Ruling:
+def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | RuleDecision:
     if len(rounds) < N:
         return CANDIDATE
     best, margin = memory["best"][0], memory["margin"]
@@ -41,10 +41,10 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
         )
     on_keep = {**memory, "best": [estimate.score]}
     if better:
-        return estimate.ruling("keep", reason, on_keep)
+        return estimate.decision("keep", reason, on_keep)
     if removes_code and estimate.no_worse(memory) and (calibration.stated or gain >= 0):
         return estimate.simplified(f"in the median of {N}", on_keep)
-    return estimate.ruling("discard" if gain < 0 else "noise", reason, memory)
+    return estimate.decision("discard" if gain < 0 else "noise", reason, memory)
 
 
 def _gain(calibration: Calibration, memory: Memory, best: float, value: float) -> float:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from keepgain.wording import plural
+
 BOUNDARY = 0.10
 """A keep that moves the total pass rate by less than this is judged again."""
 
@@ -56,7 +58,7 @@ def veto(marks: Sequence[Mark]) -> Ruling | None:
         named = sorted(broken & {mark.check for mark in marks if uses[mark.check] > 1 or not mark.decides})
         return Ruling("discard", "a Must-Have regressed" + (f": {', '.join(named)}" if named else ""))
     if tests := sum(mark.regressed and mark.evaluator == "test" for mark in marks):
-        return Ruling("discard", f"it breaks {tests} deterministic test{'s' * (tests > 1)}")
+        return Ruling("discard", f"it breaks {plural(tests, 'deterministic test')}")
     return None
 
 

@@ -52,7 +52,7 @@ class Ask:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class RuleDecision:
     """A verdict. Gains are against the best, and positive when better."""
 
     verdict: Verdict

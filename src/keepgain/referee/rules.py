@@ -5,21 +5,19 @@ from dataclasses import replace
 from typing import Protocol
 
 from keepgain.referee import exact, margin, sequential, single, thrifty
-from keepgain.referee.records import Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.records import Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale
 
-__all__ = ["RULES", "Ask", "Round", "Ruling", "decide", "rule_in_force"]
 
-
-class Rule(Protocol):
+class CommandRule(Protocol):
     def first_memory(self, scale: Scale, values: Sequence[float]) -> Memory: ...
 
     def decide(
         self, calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool
-    ) -> Ask | Ruling: ...
+    ) -> Ask | RuleDecision: ...
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, CommandRule] = {
     "sequential": sequential,
     "thrifty": thrifty,
     "exact": exact,
@@ -33,7 +31,9 @@ def rule_in_force(calibration: Calibration, memory: Memory) -> str:
     return str(memory.get("rule", calibration.rule))
 
 
-def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], *, removes_code: bool) -> Ask | Ruling:
+def decide(
+    calibration: Calibration, memory: Memory, rounds: Sequence[Round], *, removes_code: bool
+) -> Ask | RuleDecision:
     """The next measurements to take, or the verdict. `rounds` holds one entry for each earlier `Ask`."""
     rule = rule_in_force(calibration, memory)
     if rule == "exact" and len(set(repeats := exact.repeats(rounds))) > 1:
@@ -43,7 +43,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], *,
 
 def _fall_back(
     calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool, repeats: list[float]
-) -> Ask | Ruling:
+) -> Ask | RuleDecision:
     rule = "sequential" if calibration.cheap else "thrifty"
     scale = Scale.of(calibration, [*memory["best"], *repeats])
     fallen = {**memory, **RULES[rule].first_memory(scale, memory["best"]), "rule": rule}

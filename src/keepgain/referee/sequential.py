@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median, median_low
 
-from keepgain.referee.records import PAIR, Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.records import PAIR, Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale, noise_floor, spread, typical
-from keepgain.referee.verdicts import Estimate, counted
+from keepgain.referee.verdicts import Estimate
+from keepgain.wording import plural
 
 ALPHA = 0.01
 MAX_PAIRS = 30
@@ -62,7 +63,7 @@ def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
     return {"best": list(values[-KEPT_VALUES:]), "residuals": twos[-KEPT_RESIDUALS:], "lucks": []}
 
 
-def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | Ruling:
+def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | RuleDecision:
     pairs = [(each.best[0], each.candidate[0]) for each in rounds if each.best and each.candidate]
     if not pairs:
         return PAIR
@@ -85,14 +86,14 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     residuals = [(a - b) / math.sqrt(2) for a, b in pairwise(effects)]
     scatter = max(seen, spread(residuals))
     estimate = Estimate(calibration, scale, median(candidates), typical(effects), scatter / math.sqrt(n))
-    evidence = counted(n, "pair")
+    evidence = f"in {plural(n, 'pair')}"
     memory = memory | {
         "residuals": [*memory["residuals"], *residuals][-KEPT_RESIDUALS:],
         "lucks": [*memory["lucks"], *lucks][-KEPT_LUCKS:],
     }
     on_keep = {**memory, "best": list(candidates[-KEPT_VALUES:])}
     if proven:
-        return estimate.ruling("keep", f"{estimate.summary} {evidence}", on_keep)
+        return estimate.decision("keep", f"{estimate.summary} {evidence}", on_keep)
     if removes_code:
         if n >= SIMPLER_PAIRS and estimate.no_worse(memory):
             return estimate.simplified(evidence, on_keep)

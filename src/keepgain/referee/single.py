@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale
 from keepgain.referee.verdicts import Estimate
 
@@ -11,14 +11,14 @@ def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
     return {"best": [values[0]]}
 
 
-def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | Ruling:
+def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | RuleDecision:
     if not rounds:
         return CANDIDATE
     best, value = memory["best"][0], rounds[0].candidate[0]
     scale = Scale.of(calibration, (best, value))
     estimate = Estimate(calibration, scale, value, scale.merit(value) - scale.merit(best), None)
     if estimate.effect > 0:
-        return estimate.ruling("keep", f"{estimate.summary} in 1 measurement", {**memory, "best": [value]})
+        return estimate.decision("keep", f"{estimate.summary} in 1 measurement", {**memory, "best": [value]})
     if removes_code and value == best:
         return estimate.simplified("in 1 measurement", memory)
-    return estimate.ruling("discard", f"{estimate.summary} in 1 measurement", memory)
+    return estimate.decision("discard", f"{estimate.summary} in 1 measurement", memory)

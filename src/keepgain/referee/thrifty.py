@@ -8,9 +8,10 @@ likely luck, nudged by the near ties that follow.
 import math
 from collections.abc import Sequence
 
-from keepgain.referee.records import BEST, CANDIDATE, Ask, Calibration, Memory, Round, Ruling
+from keepgain.referee.records import BEST, CANDIDATE, Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale, noise_floor
-from keepgain.referee.verdicts import Estimate, counted
+from keepgain.referee.verdicts import Estimate
+from keepgain.wording import plural
 
 # Thresholds on the candidate's lead over the level, in standard errors.
 KEEP_AT_ONCE = 1.95
@@ -31,7 +32,7 @@ def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
     return {"best": list(values[-KEPT_VALUES:]), "level": [_mean(values), len(values)], "pooled": [0.0, 0]}
 
 
-def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | Ruling:
+def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool) -> Ask | RuleDecision:
     candidates = [value for each in rounds for value in each.candidate]
     if not candidates:
         return CANDIDATE
@@ -49,13 +50,13 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     )
     error = max(seen, noise_floor(calibration)) * math.sqrt(1 / weight + 1 / n)
     z = (mean - scale.merit(level)) / error
-    evidence = counted(n, "measurement")
+    evidence = f"in {plural(n, 'measurement')}"
 
     # Near ties can drag the level down, so a winner must also beat what the best itself scored.
     if estimate.effect > 0 and z > (KEEP_AT_ONCE if n == 1 else KEEP):
         luck = LUCK / z * error * weight / (weight + n)
         kept = {"best": candidates, "level": [scale.value(mean - luck), n], "pooled": without_candidate}
-        return estimate.ruling("keep", f"{estimate.summary} {evidence}", memory | kept)
+        return estimate.decision("keep", f"{estimate.summary} {evidence}", memory | kept)
     if n == 1 and z >= REPEAT:
         return CANDIDATE
     if removes_code:

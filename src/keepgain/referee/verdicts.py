@@ -1,9 +1,9 @@
-"""What every rule does with its estimate: the ruling, and the simplicity policy."""
+"""What every rule does with its estimate: the decision, and the simplicity policy."""
 
 import math
 from dataclasses import dataclass
 
-from keepgain.referee.records import Calibration, Memory, Ruling, Verdict
+from keepgain.referee.records import Calibration, Memory, RuleDecision, Verdict
 from keepgain.referee.scale import Scale, change
 
 Z = 1.96
@@ -28,17 +28,17 @@ class Estimate:
     def summary(self) -> str:
         return change(self.calibration, self.gain)
 
-    def ruling(self, verdict: Verdict, reason: str, memory: Memory, *, simpler: bool = False) -> Ruling:
+    def decision(self, verdict: Verdict, reason: str, memory: Memory, *, simpler: bool = False) -> RuleDecision:
         low = high = None
         if self.error is not None:
             low, high = (self.scale.gain(self.effect + z * self.error) for z in (-Z, Z))
-        return Ruling(verdict, reason, self.score, self.gain, low, high, simpler, memory)
+        return RuleDecision(verdict, reason, self.score, self.gain, low, high, simpler, memory)
 
-    def dropped(self, evidence: str, memory: Memory) -> Ruling:
+    def dropped(self, evidence: str, memory: Memory) -> RuleDecision:
         """`discard` if it is shown to be worse, else `noise`."""
         if self.effect + Z * (self.error or 0) < 0:
-            return self.ruling("discard", f"{self.summary} {evidence}", memory)
-        return self.ruling("noise", f"not shown to be better: {self.summary} {evidence}", memory)
+            return self.decision("discard", f"{self.summary} {evidence}", memory)
+        return self.decision("noise", f"not shown to be better: {self.summary} {evidence}", memory)
 
     def no_worse(self, memory: Memory) -> bool:
         """Whether this loss and those of all earlier simplifications are shown to fit in half of `min_gain`."""
@@ -48,9 +48,9 @@ class Estimate:
         """Whether more measurements, which would bring the standard error down to `final_error`, may yet show that."""
         return self._fits(*self._losses(memory, self.effect + 1.5 * (self.error or 0.0), final_error))
 
-    def simplified(self, evidence: str, memory: Memory) -> Ruling:
+    def simplified(self, evidence: str, memory: Memory) -> RuleDecision:
         memory = {**memory, "lost": list(self._losses(memory, self.effect, self.error))}
-        return self.ruling("keep", f"removes code and is no worse: {self.summary} {evidence}", memory, simpler=True)
+        return self.decision("keep", f"removes code and is no worse: {self.summary} {evidence}", memory, simpler=True)
 
     def _fits(self, lost: float, variance: float) -> bool:
         allowed = -self.scale.effect(-self.calibration.min_gain / 2)
@@ -61,7 +61,3 @@ class Estimate:
         # A lucky simplification earns no credit for the next to spend.
         lost, variance = memory.get("lost", (0.0, 0.0))
         return lost + max(0.0, -effect), variance + (error or 0.0) * (error or 0.0)
-
-
-def counted(n: int, noun: str) -> str:
-    return f"in {n} {noun}{'' if n == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from keepgain.engine.standing import freeze_time
+from keepgain.engine.activity import freeze_time
 from keepgain.report import words
 from keepgain.report.summary import harness, ranking_lines, results_rows
 from keepgain.report.text import cell, code, markdown, table

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TextIO
 
-from keepgain.engine.standing import freeze_time
+from keepgain.engine.activity import freeze_time
 from keepgain.measures.unscored import unscored_text
 from keepgain.report import words
 from keepgain.report.text import clipped

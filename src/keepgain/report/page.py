@@ -67,7 +67,7 @@ def page(view: View, repo: Repo, version: str = "") -> str:
     moved, matrices = by_case.confirmed_moves(detail, _MOST_MOVED), by_case.matrices(detail)
     fixed = sum(case["best"] > case["baseline"] for case in detail.get("moved") or [])
     total = len(detail.get("moved") or [])
-    tone = state.outcome.verdict if state.outcome else "blocked" if view.standing == "blocked" else "open"
+    tone = state.outcome.verdict if state.outcome else "blocked" if view.activity == "blocked" else "open"
     calls = read_calls(view.folder.calls(state.id)) if view.spend["uncertain"] else []
     script = _asset("page.js")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
@@ -79,7 +79,7 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         keepgain=VERSION,
         goal=clipped(state.study.get("goal") or view.place.folder.name, 200),
         tone=tone,
-        standing="promoted" if view.decision == "promotion" else tone if state.outcome else view.standing,
+        standing="promoted" if view.decision == "promotion" else tone if state.outcome else view.activity,
         counts={verdict: counts[verdict] for verdict in words.VERDICTS if counts[verdict]},
         charts=[Markup(chart(state, 920, 360)), Markup(chart(state, 350, 300))],
         final=read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best),

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from keepgain.engine.accidents import accident_notes
-from keepgain.engine.standing import freeze_time, workdir
+from keepgain.engine.activity import freeze_time, workdir
 from keepgain.report import words
 from keepgain.report.live import experiment_line, seconds_left
 from keepgain.report.text import clipped, one_line
@@ -48,8 +48,8 @@ def _status_json(view: View) -> Json:
     freeze = freeze_time(state)
     status = {
         "run": state.id,
-        "state": view.standing,
-        "stop": state.stop or ("interrupted" if view.standing == "interrupted" else None),
+        "state": view.activity,
+        "stop": state.stop or ("interrupted" if view.activity == "interrupted" else None),
         "reason": state.blocked or state.stop_detail or None,
         "branch": state.branch,
         "rule": words.rule_of(state),
@@ -69,7 +69,7 @@ def _status_json(view: View) -> Json:
         "next_idea": ideas[0] if ideas else None,
         "next": view.next_command(),
     }
-    if view.standing == "waiting":
+    if view.activity == "waiting":
         brief = view.folder.brief(state.id, len(state.experiments) + 1)
         status |= {"workdir": str(workdir(view.place, state)), "brief": str(brief), "ideas": str(view.folder.ideas)}
     return status
@@ -111,9 +111,9 @@ def status_text(place: Place, run: str | None = None) -> str:
         return _rows({"Blocked": stray["reason"], "Cost": words.spend_text(stray["spend"]), "Next": stray["next"]})
     view = View.open(place, run)
     state = view.state
-    ideas = view.ideas().next if view.standing != "finished" else []
+    ideas = view.ideas().next if view.activity != "finished" else []
     rows = {
-        "Run": f"{state.id}, {_standing(view)}",
+        "Run": f"{state.id}, {_activity(view)}",
         "Outcome": words.headline(state) if state.outcome else "",
         "Branch": view.branch,
         "Rule": words.rule_of(state),
@@ -121,9 +121,9 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Best": _best(view),
         "Accidents": " ".join(accident_notes(state)),
         "Cost": words.cost_text(state, view.spend),
-        "Left": _left_text(view) if view.standing != "finished" else "",
+        "Left": _left_text(view) if view.activity != "finished" else "",
         "Next idea": clipped(ideas[0], 200) if ideas else "",
-        "Edit in": str(workdir(view.place, state)) if view.standing == "waiting" else "",
+        "Edit in": str(workdir(view.place, state)) if view.activity == "waiting" else "",
         "Next": view.next_command(),
     }
     latest = "\n".join(experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:])
@@ -134,16 +134,16 @@ def _rows(rows: dict[str, str]) -> str:
     return "\n".join(f"{label:<10} {one_line(text)}" for label, text in rows.items() if text)
 
 
-def _standing(view: View) -> str:
+def _activity(view: View) -> str:
     state = view.state
-    if view.standing == "running" and (seconds := seconds_left(state)) is not None:
+    if view.activity == "running" and (seconds := seconds_left(state)) is not None:
         return f"running, about {duration(seconds)} left"
-    if view.standing == "blocked":
+    if view.activity == "blocked":
         return f"blocked: {state.blocked}"
-    if view.standing == "finished":
+    if view.activity == "finished":
         after = {"promotion": ", promoted", "hold": ", held"}.get(view.decision or "", "")
         return f"finished{after}: {words.stop_text(state)}"
-    return "waiting for the next try" if view.standing == "waiting" else view.standing
+    return "waiting for the next try" if view.activity == "waiting" else view.activity
 
 
 def _best(view: View) -> str:

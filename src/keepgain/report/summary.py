@@ -85,7 +85,7 @@ def result_lines(view: View) -> list[str]:
     return [
         "### Autoresearch result",
         "",
-        f"**Status:** {_STATUS.get(view.standing, view.standing)}",
+        f"**Status:** {_STATUS.get(view.activity, view.activity)}",
         f"**Branch:** {code(view.branch) if view.branch else 'none (a plain folder)'}",
         f"**Goal:** {markdown(study.get('goal') or 'improve ' + words.metric_name(state))}",
         f"**Metric:** {code(harness(state))} using {code(_extraction(state))}; `{state.terms.direction}_is_better`",

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from keepgain.engine.standing import standing
+from keepgain.engine.activity import activity
 from keepgain.errors import InputError
 from keepgain.store.calls import read_calls
 from keepgain.store.files import Json
@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 class View:
     place: Place
     state: RunState
-    standing: str
+    activity: str
     spend: Json
 
     @classmethod
     def of(cls, place: Place, state: RunState) -> "View":
-        now = standing(place, state)
+        now = activity(place, state)
         calls = place.state.calls(state.id)
         return cls(place, state, now, read_spend(calls, running=now == "running"))
 
@@ -68,15 +68,15 @@ class View:
         """What the owner would type next, from the present working folder."""
         step = self._next_step()
         if in_report and step.startswith("report"):
-            step = "status" if self.standing == "running" else "run --from-best" if self.state.kept else "run"
+            step = "status" if self.activity == "running" else "run --from-best" if self.state.kept else "run"
         return f"keepgain {step}{study_option(self.place)}"
 
     def _next_step(self) -> str:
-        if self.standing == "running":
+        if self.activity == "running":
             return "report --watch"
-        if self.standing == "waiting":
+        if self.activity == "waiting":
             return "finish" if self.state.stop else 'try -m "<hypothesis>"'
-        if self.standing != "finished":
+        if self.activity != "finished":
             return self._way_on()
         if self.state.id != self.folder.runs()[-1]:
             return "status"
@@ -89,7 +89,7 @@ class View:
         state, calls = self.state, self.folder.calls(self.state.id)
         if self.spend.get("missing") and self.spend["uncertain"]:
             return "reconcile"
-        if "`keepgain reconcile" in (state.blocked or "") and any(call.needs_owner for call in read_calls(calls)):
+        if state.blocked_cause == "receipts" and any(call.needs_owner for call in read_calls(calls)):
             return "reconcile"
         asked = {note["n"] for note in state.noted("review")}
         waits = any(n in asked and experiment.approved is None for n, experiment in state.undecided.items())

@@ -7,7 +7,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from keepgain.engine.standing import is_locked
+from keepgain.engine.activity import is_locked
 from keepgain.errors import KeepgainError
 from keepgain.report.output import encoded
 from keepgain.report.page import page

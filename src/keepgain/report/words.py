@@ -9,6 +9,7 @@ from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Verdict
 from keepgain.store.state import RunState
+from keepgain.store.terms import CommandTerms
 from keepgain.wording import dollars, duration, number, plural
 
 VERDICTS: dict[Verdict, str] = {
@@ -179,7 +180,7 @@ def explanation(state: RunState) -> str:
 
 def baseline_values(state: RunState) -> list[float]:
     """The measurements that a command study was calibrated on."""
-    return [sample["value"] for sample in state.setup.get("samples") or []]
+    return state.read(CommandTerms).values
 
 
 def price(total: Json) -> str:

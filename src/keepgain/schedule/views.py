@@ -59,7 +59,7 @@ def _run(view: View) -> list[str]:
     facts = [words.tally(state), words.stop_text(state), words.cost_text(state, view.spend)]
     facts += state.outcome.notes if state.outcome else []
     facts += [f"Kept: {experiment.hypothesis[:200]}" for experiment in state.kept[:50]]
-    headline = words.headline(state) if state.outcome else f"The run is {view.standing}."
+    headline = words.headline(state) if state.outcome else f"The run is {view.activity}."
     return [f"### Run {state.id}", markdown(headline), "\n".join(f"- {markdown(fact)}" for fact in facts if fact)]
 
 

@@ -11,7 +11,7 @@ from keepgain.measures.cases.layout import TIE, Layout, points, scores
 from keepgain.measures.cases.rule import Effort, Rule, Steps
 from keepgain.measures.cost import KEPT_SHARE
 from keepgain.referee.cases import unit_means
-from keepgain.referee.cases_race import Standing, order, standing
+from keepgain.referee.cases_race import RaceStatus, order, race_status
 from keepgain.store.records import Decision, Experiment
 from keepgain.store.state import RunState
 from keepgain.wording import plural, some
@@ -70,7 +70,7 @@ class Race(Rule):
     def _race(self) -> Steps[Decision]:
         before = self.layout.deciding_scores(self.before)
         best = unit_means(before, self.layout.unit_of)
-        now = standing({}, {})
+        now = race_status({}, {})
         for cases in self._rounds(before, order(best, self.rng)):
             yield from self._ask(cases)
             asked = len(self.asked) * self.layout.repeats
@@ -80,7 +80,7 @@ class Race(Rule):
             changes = {case: after[case] - before[case] for case in after if case in before}
             differences = unit_means(changes, self.layout.unit_of)
             void = {self.layout.unit_of[case] for case in self.asked} - differences.keys()
-            now = standing({unit: score for unit, score in best.items() if unit not in void}, differences)
+            now = race_status({unit: score for unit, score in best.items() if unit not in void}, differences)
             if now.verdict and not (self.experiment.wins_ties and now.verdict == "noise"):
                 break
         decision = self._decision(now, fmean(best.values()) if best else None)
@@ -102,7 +102,7 @@ class Race(Rule):
         if batch:
             yield batch
 
-    def _decision(self, now: Standing, best: float | None) -> Decision:
+    def _decision(self, now: RaceStatus, best: float | None) -> Decision:
         if best is None or not now.seen:
             return Decision("noise", "no case is left to compare it on: each is quoted in it or unanswered")
         noun = "case" if len(set(self.layout.unit_of.values())) == len(self.layout.cases) else "group"

@@ -1,5 +1,1 @@
 """A command that prints a number."""
-
-from keepgain.measures.command.measure import CommandMeasure
-
-__all__ = ["CommandMeasure"]

@@ -1,12 +1,12 @@
-"""Measuring the baseline, and the setup that follows from it."""
+"""Measures a command's baseline, and derives the run's terms from it."""
 
 import platform
 import re
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from statistics import median
@@ -22,6 +22,7 @@ from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.reliability import stress_runs
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Draw, Sample
+from keepgain.store.terms import CommandTerms, Record
 from keepgain.study.command import CommandTable
 from keepgain.study.schema import Study
 from keepgain.workspace.shell import command_words
@@ -33,6 +34,21 @@ FRESH_SECONDS = 12 * 3600
 """How long the samples of `check` stay good for a run."""
 
 
+@dataclass(frozen=True)
+class BaselineRuns(Record):
+    """What running the baseline showed. `check` saves it for the next run."""
+
+    samples: list[Json] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    failures: int = 0
+    vet_seconds: float = 0.0
+    """How long the quick checks and the build took."""
+    confirm_seconds: float | None = None
+    """How long `confirm_command` took."""
+    left: list[str] = field(default_factory=list)
+    """The files that the command left in its copy."""
+
+
 def seed_for(*parts: object) -> int:
     return int(sha256(canonical(parts))[:8], 16) >> 1
 
@@ -40,31 +56,30 @@ def seed_for(*parts: object) -> int:
 def more_draws(site: Site, table: CommandTable, commit: str, samples: Sequence[Sample], salt: int) -> list[Draw]:
     if not samples:
         return [Draw("best", commit, seed_for(salt, "baseline", 0))]
-    seconds, rule, cost = _seconds(samples), site.study.referee.rule, _cost(table)
+    seconds, rule, cost = median_seconds(samples), site.study.referee.rule, _cost(table)
     count = more_baseline([sample.value for sample in samples], seconds, rule=rule, cost=cost)
     indices = (baseline_seed(i, seconds, rule=rule, cost=cost) for i in range(len(samples), len(samples) + count))
     return [Draw("best", commit, seed_for(salt, "baseline", index)) for index in indices]
 
 
-def measure_baseline(site: Site, table: CommandTable, commit: str) -> Json:
+def measure_baseline(site: Site, table: CommandTable, commit: str) -> BaselineRuns:
     """Run the checks and take the samples, or reuse what `check` found. A paid command is not run."""
     judged_by = site.study.model_dump(mode="json", include={"measure", "checks", "referee", "env", "sandbox", "link"})
     key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node(), _linked(site)]))
     try:
         cached = read_json(site.baseline_cache)
         if (cached["v"], cached["key"]) == (2, key) and time.time() - cached["time"] < FRESH_SECONDS:
-            return cached
+            return BaselineRuns.parse(cached)
     except (InputError, KeyError):
         pass
     slot = next(iter(site.study.parallel.slots), {})
-    with closing(CommandBench(site, table, {}, slot)) as bench:
+    with closing(CommandBench(site, table, CommandTerms(), slot)) as bench:
         try:
-            found = _look(site, table, bench, commit)
+            runs = _run_baseline(site, table, bench, commit)
         except Failure as failure:
-            raise baseline_error(site, table, failure) from None
-    found |= {"v": 2, "key": key, "time": time.time()}
-    write_json(site.baseline_cache, found)
-    return found
+            raise _baseline_error(site, table, failure) from None
+    write_json(site.baseline_cache, runs.stored() | {"v": 2, "key": key, "time": time.time()})
+    return runs
 
 
 def _linked(site: Site) -> list[int]:
@@ -82,14 +97,8 @@ class _Retrying:
         self._has_worked = False
         self._bad_seeds: set[int] = set()
 
-    def vet(self, commit: str, *, keeping: bool) -> None:
-        self._persist(lambda _: self._bench.vet(commit, keeping=keeping))
-
-    def build(self, commit: str) -> None:
-        self._persist(lambda _: self._bench.copies.of(commit))
-
     def measure(self, draw: Draw, *, confirming: bool = False) -> Sample:
-        """A seed that fails twice is given up, for both halves of its pair."""
+        """Take one sample. A seed that fails twice is given up, for both halves of its pair."""
 
         def attempt(failures: int) -> Sample:
             seed = draw.seed
@@ -102,11 +111,12 @@ class _Retrying:
                     self._bad_seeds.add(seed)
                 raise
 
-        sample = self._persist(attempt)
+        sample = self.retry(attempt)
         self._has_worked = True
         return sample
 
-    def _persist(self, work: Callable[[int], T]) -> T:
+    def retry(self, work: Callable[[int], T]) -> T:
+        """Call `work` with the number of its failures so far, until it works or has had its tries."""
         failures = 0
         while True:
             started = time.perf_counter()
@@ -121,61 +131,64 @@ class _Retrying:
                 return result
 
 
-def _look(site: Site, table: CommandTable, bench: CommandBench, commit: str) -> Json:
+def _run_baseline(site: Site, table: CommandTable, bench: CommandBench, commit: str) -> BaselineRuns:
     baseline, started = _Retrying(bench), time.perf_counter()
-    baseline.vet(commit, keeping=False)
-    baseline.build(commit)
-    found: Json = {"vet_seconds": time.perf_counter() - started, "samples": [], "confirm_seconds": None, "left": []}
-    baseline.vet(commit, keeping=True)
+    baseline.retry(lambda _: bench.vet(commit, keeping=False))
+    baseline.retry(lambda _: bench.copies.of(commit))
+    vet_seconds = time.perf_counter() - started
+    baseline.retry(lambda _: bench.vet(commit, keeping=True))
     if table.usd:
-        return found
+        return BaselineRuns(vet_seconds=vet_seconds)
     salt = secrets.randbits(62)
     samples = [baseline.measure(draw) for draw in more_draws(site, table, commit, [], salt)]
-    seconds = _seconds(samples)
+    seconds = median_seconds(samples)
     refuse_if_installed(site, bench.copies, commit, table.command, table.timeout or _timeout(seconds))
     if is_cheap(seconds, _cost(table)):
         samples = []  # that one was the warm-up
     while draws := more_draws(site, table, commit, samples, salt):
         samples += map(baseline.measure, draws)
-    found |= {"samples": list(map(asdict, samples)), "left": [path for path in bench.left if "__pycache__" not in path]}
+    left, confirm_seconds = [path for path in bench.left if "__pycache__" not in path], None
     if table.confirm_command:  # a typo in it must not wait until the morning
-        found["confirm_seconds"] = baseline.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
-    return found | {"units": bench.units, "failures": baseline.failures}
+        confirm_seconds = baseline.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
+    return BaselineRuns(list(map(asdict, samples)), bench.units, baseline.failures, vet_seconds, confirm_seconds, left)
 
 
-def baseline_error(site: Site, table: CommandTable, failure: Failure) -> InputError:
+def _baseline_error(site: Site, table: CommandTable, failure: Failure) -> InputError:
     commands = [table.command, table.build, table.confirm_command, *(check.command for check in site.study.checks)]
     named = {word.removeprefix("./") for command in commands for word in command_words(command or "")}
     tops = {path.partition("/")[0] for path in site.files} | {name.partition("/")[0] for name in site.links}
     here = sorted(name for name in named if name and name[0] != "/" and (site.base / name).exists())
     missing = [name for name in here if name not in site.files and name.partition("/")[0] not in tops | {".", ".."}]
     missing += [name for name in here if name not in site.files and (site.base / name).is_file() and not site.links]
-    if missing:
+    advice = ""
+    if failure.final:
+        advice = " Have it write elsewhere, or stop tracking that file."
+    elif missing:
         advice = f" {missing[0]} is not part of the baseline: commit it, or if it is data or a venv, name it in `link`."
     elif re.search(r": (command )?not found|ModuleNotFoundError|Cannot find module", failure.output):
         advice = (
             " A copy holds committed files only. If a build makes what is missing, set `measure.build`; if it is "
             "untracked, such as a venv, name it in `link`."
         )
-    else:
-        advice = ""
-    if failure.final:
-        advice = " Have it write elsewhere, or stop tracking that file."
-    else:
+    if not failure.final:
         advice += site.shell.sandbox.advice(f"{failure.reason}\n{failure.output}")
-    output = (
-        f"\nThe end of its output:\n{failure.output}" if failure.output and failure.output not in failure.reason else ""
-    )
+    output = "" if failure.output in failure.reason else f"\nThe end of its output:\n{failure.output}"
     return InputError(f"The baseline does not work: {failure.reason.rstrip('.')}.{advice}{output}")
 
 
-def make_setup(site: Site, table: CommandTable, samples: Sequence[Sample], found: Json) -> Json:
-    seconds, units = _seconds(samples), found.get("units", {})
-    unit = units.get("", table.unit or ("s" if is_wall_time(table) else ""))
+def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTerms:
+    """Calibrate the referee on the baseline's samples. A paid command has none before the yes."""
+    metric = table.metric or table.jmespath or ("metric" if table.regex else "wall time")
+    if not runs.samples:
+        relative = not isinstance(table.min_gain, float)
+        return CommandTerms(rule=site.study.referee.rule, metric=metric, direction=table.direction, relative=relative)
+    samples = [Sample(**sample) for sample in runs.samples]
+    values, seconds = [sample.value for sample in samples], median_seconds(samples)
+    unit = runs.units.get("", table.unit or ("s" if is_wall_time(table) else ""))
     unit_seconds = seconds_per_unit(table, unit)
     calibrated = partial(
         calibrate,
-        [sample.value for sample in samples],
+        values,
         seconds,
         direction=table.direction,
         min_gain=table.min_gain,
@@ -187,32 +200,34 @@ def make_setup(site: Site, table: CommandTable, samples: Sequence[Sample], found
     if calibration.rule == "sequential" and _only_time_counts(site.study):
         why = "proposals are free and only time is limited, so trying more of them beats proving each keep"
         calibration = replace(calibrated(rule="thrifty"), why=why)
-    fields = asdict(calibration)
-    confirm_seconds = found.get("confirm_seconds") or seconds
-    measurements = 2 * pairs_needed(calibration)
-    stress = 0 if table.usd else stress_runs(pairs_needed(calibration), confirm_seconds)
-    warm_up = ["confirm", *(["search", "ablation"] if calibration.rule in ("sequential", "margin") else [])]
-    return {
-        name: fields[name] for name in ("rule", "direction", "relative", "min_gain", "score", "memory", "cheap")
-    } | {
-        "calibration": fields,
-        "metric": metric_name(table),
-        "unit": unit,
-        "units": units,
-        "unit_seconds": unit_seconds,
-        "points": False,
-        "samples": list(map(asdict, samples)),
-        "values": [sample.value for sample in samples],
-        "secondary": {name: median(sample.metrics[name] for sample in samples) for name in table.secondary},
-        "seconds": seconds,
-        "baseline_failures": found.get("failures", 0),
-        "timeout": table.timeout or _timeout(seconds),
-        "confirm_timeout": max(table.timeout or 0, _timeout(confirm_seconds) * (5 if table.usd else 1)),
-        "warm_up": warm_up if calibration.cheap and not table.usd else [],
-        "confirm_seconds": (measurements + stress) * confirm_seconds + 2 * found.get("vet_seconds", 0),
-        "confirm_calls": measurements if table.usd else 0,
-        "confirm_usd": measurements * (table.usd or 0),
-    }
+    confirm_seconds, pairs = runs.confirm_seconds or seconds, pairs_needed(calibration)
+    stress = 0 if table.usd else stress_runs(pairs, confirm_seconds)
+    warm_up = ["confirm", "search", "ablation"] if calibration.rule in ("sequential", "margin") else ["confirm"]
+    return CommandTerms(
+        rule=calibration.rule,
+        metric=metric,
+        direction=calibration.direction,
+        unit=unit,
+        relative=calibration.relative,
+        min_gain=calibration.min_gain,
+        score=calibration.score,
+        memory=calibration.memory,
+        confirm_seconds=(2 * pairs + stress) * confirm_seconds + 2 * runs.vet_seconds,
+        confirm_calls=2 * pairs if table.usd else 0,
+        confirm_usd=2 * pairs * (table.usd or 0),
+        calibration=asdict(calibration),
+        cheap=calibration.cheap,
+        samples=runs.samples,
+        values=values,
+        secondary={name: median(sample.metrics[name] for sample in samples) for name in table.secondary},
+        baseline_failures=runs.failures,
+        units=runs.units,
+        unit_seconds=unit_seconds,
+        seconds=seconds,
+        timeout=table.timeout or _timeout(seconds),
+        confirm_timeout=max(table.timeout or 0, _timeout(confirm_seconds) * (5 if table.usd else 1)),
+        warm_up=warm_up if calibration.cheap and not table.usd else [],
+    )
 
 
 def _only_time_counts(study: Study) -> bool:
@@ -221,15 +236,11 @@ def _only_time_counts(study: Study) -> bool:
     return study.referee.rule == "auto" and free and timed
 
 
-def metric_name(table: CommandTable) -> str:
-    return table.metric or table.jmespath or ("metric" if table.regex else "wall time")
-
-
 def _timeout(seconds: float) -> float:
     return max(TIMEOUT_FLOOR, 2 * seconds)
 
 
-def _seconds(samples: Sequence[Sample]) -> float:
+def median_seconds(samples: Iterable[Sample]) -> float:
     return median(sample.seconds or 0.0 for sample in samples)
 
 

@@ -4,11 +4,12 @@ import posixpath
 from typing import cast
 
 from keepgain.measures.base import Failure, Job, failed_command
-from keepgain.measures.command.reading.metric import Missing, Number, Unusable, other_metrics, read_number
+from keepgain.measures.command.reading.metric import Missing, Unusable, other_metrics, read_number
 from keepgain.measures.copies import Copies
 from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Sample
+from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable, Reading
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.scratch import remove
@@ -24,12 +25,10 @@ def is_wall_time(reading: Reading) -> bool:
 
 
 class CommandBench:
-    """`setup` may give `units` by metric, `timeout`, `confirm_timeout`, `cheap`, and the stages that `warm_up`."""
-
-    def __init__(self, site: Site, table: CommandTable, setup: Json, slot: dict[str, str]) -> None:
-        self._table, self._setup = table, setup
+    def __init__(self, site: Site, table: CommandTable, terms: CommandTerms, slot: dict[str, str]) -> None:
+        self._table, self._terms = table, terms
         self.copies = Copies(site, slot, table.build, table.build_timeout)
-        self.units: dict[str, str] = dict(setup.get("units", {}))
+        self.units = dict(terms.units)
         self.log = ""
         self.left: list[str] = []
         """What the last measurement left in its copy."""
@@ -44,7 +43,7 @@ class CommandBench:
             self.copies.check(commit, keeping=keeping)
         except Failure as failure:
             # A typo fails a check too. If the version cannot even run it is a crash, which its proposer may repair.
-            if failure.verdict == "invalid" and not keeping and self._setup.get("cheap"):
+            if failure.verdict == "invalid" and not keeping and self._terms.cheap:
                 try:
                     self.measure(Draw("candidate", commit))
                 except Failure as second:
@@ -58,7 +57,7 @@ class CommandBench:
         # Builds and warm-ups come first, so that the halves of a pair run back to back.
         for draw in job.draws:
             self.copies.of(draw.commit, spare=commits)
-            if job.stage in self._setup.get("warm_up", ()) and draw.commit not in self._warm and not job.probe:
+            if job.stage in self._terms.warm_up and draw.commit not in self._warm and not job.probe:
                 self.measure(draw, confirming=confirming)
                 self._warm.add(draw.commit)
         if job.probe:
@@ -72,34 +71,29 @@ class CommandBench:
         return self._taken
 
     def measure(self, draw: Draw, *, confirming: bool = False) -> Sample:
-        other = confirming and self._table.confirm_command
-        timeout = self._setup.get("confirm_timeout" if other else "timeout") or self._table.timeout or NO_LIMIT
+        command, timeout = self._table.command, self._terms.timeout
+        if confirming and self._table.confirm_command:
+            command, timeout = self._table.confirm_command, self._terms.confirm_timeout
+        timeout = timeout or self._table.timeout or NO_LIMIT
         copy = self.copies.of(draw.commit)
         for name in self._files:  # a number left by an earlier command must not pass for this one's
             if (copy.cwd / name).parent.resolve().is_relative_to(copy.root):
                 remove(copy.cwd / name)
-        result = self.copies.run(copy, other or self._table.command, timeout, {"KEEPGAIN_SEED": str(draw.seed)})
+        result = self.copies.run(copy, command, timeout, {"KEEPGAIN_SEED": str(draw.seed)})
         if draw.side == "candidate":
             self.log = result.tail()
         try:
             if not result.ok:
                 raise failed_command("crash", "the command", result, draw.commit)
             value = self._read("", self._table, result, copy)
-            detail = self._secondary(result, copy)
+            detail = cast(SampleDetail, self._secondary(result, copy))
         except Failure as failure:
             failure.draw = draw
             raise
         finally:
             self.copies.restore(copy, "the command", but=self._files)
             self.left = copy.left
-        return Sample(
-            draw.side,
-            draw.commit,
-            value,
-            draw.seed,
-            seconds=round(result.seconds, 6),
-            detail=cast(SampleDetail, detail),
-        )
+        return Sample(draw.side, draw.commit, value, draw.seed, seconds=round(result.seconds, 6), detail=detail)
 
     def close(self) -> None:
         self.copies.close()
@@ -117,12 +111,11 @@ class CommandBench:
         return found
 
     def _read(self, name: str, way: Reading, result: CommandResult, copy: Checkout) -> float:
+        output, stdout = result.output, result.stdout
+        if is_wall_time(way):
+            way, output, stdout = way.model_copy(update={"metric": "wall"}), f"wall: {result.seconds:.9f} s", ""
         try:
-            if is_wall_time(way):
-                wall = way.model_copy(update={"metric": "wall"})
-                number: Number = read_number(wall, f"wall: {result.seconds:.9f} s", "", copy.cwd, self.units.get(name))
-            else:
-                number = read_number(way, result.output, result.stdout, copy.cwd, self.units.get(name))
+            number = read_number(way, output, stdout, copy.cwd, self.units.get(name))
         except Missing as error:
             raise Failure("crash", str(error), result.tail(), copy.commit or "", summary=_NO_NUMBER) from None
         except Unusable as error:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from statistics import median
 
-from keepgain.store.files import Json
 from keepgain.store.records import Sample
+from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
 
 IMPLAUSIBLE = 20
@@ -15,15 +15,16 @@ _SECONDS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0, "millis": 1e-3, "h": 3600.
 
 
 def seconds_per_unit(table: CommandTable, unit: str) -> float | None:
-    """If the metric is a time, as its unit or its name (`ms`, `render_seconds`) says."""
+    """The seconds in one unit, if the metric is a time, as its unit or its name (`ms`, `render_seconds`) says."""
     return _SECONDS.get(unit or re.split(r"[\W_]+", (table.metric or "").lower())[-1])
 
 
-def implausible(setup: Json, best: float, value: float) -> str | None:
+def implausible(terms: CommandTerms, best: float, value: float) -> str | None:
     # Where gains are counted in the metric's own unit, zero is a value like any other, unless it is a time.
-    if best <= 0 or not (setup["relative"] or setup["unit_seconds"]):
+    if best <= 0 or not (terms.relative or terms.unit_seconds):
         return None
-    if value < best / IMPLAUSIBLE if setup["direction"] == "lower" else value > best * IMPLAUSIBLE:
+    too_good = value < best / IMPLAUSIBLE if terms.direction == "lower" else value > best * IMPLAUSIBLE
+    if too_good:
         return (
             f"{value:.6g} after {best:.6g} is implausible, and no check vouches for it. If it can be real, add a "
             "[[checks]] command that tests the result"
@@ -58,11 +59,11 @@ def _amount(amount: str | float, base: float) -> float:
     return abs(base) * float(amount[:-1]) / 100 if isinstance(amount, str) else amount
 
 
-def against_the_clock(setup: Json, before: Sequence[Sample], after: Sequence[Sample]) -> str | None:
-    """A time that the command reports can be patched from inside its process. The time of the whole process cannot."""
-    if not (setup["unit_seconds"] and setup["direction"] == "lower" and before and after):
+def against_the_clock(terms: CommandTerms, before: Sequence[Sample], after: Sequence[Sample]) -> str | None:
+    """Flag a reported time that fell while the wall time did not. Only the first can be patched from inside."""
+    if not (terms.unit_seconds and terms.direction == "lower" and before and after):
         return None
-    old, new = (median(sample.value for sample in side) * setup["unit_seconds"] for side in (before, after))
+    old, new = (median(sample.value for sample in side) * terms.unit_seconds for side in (before, after))
     old_wall, new_wall = (median(sample.seconds or 0.0 for sample in side) for side in (before, after))
     saved, wall_saved = old - new, old_wall - new_wall
     if old <= old_wall and saved > max(0.05, old_wall / 5) and wall_saved < saved / 4:

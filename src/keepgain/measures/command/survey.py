@@ -2,14 +2,16 @@
 
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
+from keepgain.measures.command.baseline import BaselineRuns
 from keepgain.measures.cost import Cost
 from keepgain.referee import margin
-from keepgain.referee.calibration import Calibration, detectable_gain, expected_measurements
+from keepgain.referee.calibration import detectable_gain, expected_measurements
 from keepgain.referee.confirm import pairs_needed
+from keepgain.referee.records import Calibration
 from keepgain.referee.scale import shown
-from keepgain.store.files import Json
+from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
-from keepgain.wording import command_text
+from keepgain.wording import command_text, plural
 from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
@@ -18,7 +20,7 @@ _PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequ
 """An experiment's likely measurements under each rule, before the noise is known."""
 
 
-def describe(site: Site, table: CommandTable, setup: Json, found: Json) -> Survey:
+def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: BaselineRuns) -> Survey:
     rows = [
         ("Metric command", command_text(table.command)),
         ("Metric extraction", _extraction(table)),
@@ -29,14 +31,14 @@ def describe(site: Site, table: CommandTable, setup: Json, found: Json) -> Surve
     simpler = "a change that removes code at no loss is kept" if site.study.referee.simplicity else "off"
     rows.append(("Simplicity policy", simpler))
     cost_rows, cost_warnings = _cost(site, table)
-    warnings = _warnings(site, table, found) + cost_warnings
-    if table.usd:
+    warnings = _warnings(site, table, runs) + cost_warnings
+    if terms.calibration is None:
         how = "approved up to the cap by this plan" if site.study.budget.approve_paid else "each needs a yes"
         rows.append(("Paid step", f"${table.usd:g} a measurement, {how}; the baseline is measured after the yes"))
-        return Survey(setup, rows + cost_rows, _gaming(site, table), warnings)
-    calibration = Calibration(**setup["calibration"])
-    values = setup["values"]
-    score, exact = f"{calibration.score:.6g} {setup['unit']}".strip(), calibration.rule == "exact"
+        return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), warnings)
+    calibration = Calibration(**terms.calibration)
+    values = terms.values
+    score, exact = f"{calibration.score:.6g} {terms.unit}".strip(), calibration.rule == "exact"
     derived = "" if calibration.stated else ", derived from the noise"
     fresh = f"`{command_text(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
     rows += [
@@ -45,11 +47,11 @@ def describe(site: Site, table: CommandTable, setup: Json, found: Json) -> Surve
         ("Smallest gain sought", "any" if exact and derived else shown(calibration, calibration.min_gain) + derived),
         ("Smallest detectable gain", "any" if exact else shown(calibration, detectable_gain(calibration)) + " in all"),
         ("Rule", f"{calibration.rule}: {calibration.why}"),
-        ("Timeout", f"{setup['timeout']:.3g} s a measurement"),
+        ("Timeout", f"{terms.timeout:.3g} s a measurement"),
         ("Confirmation", f"{pairs_needed(calibration)} fresh pairs of baseline and best, on {fresh}"),
     ]
-    seconds = expected_measurements(calibration) * setup["seconds"] + found["vet_seconds"]
-    return Survey(setup, rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
+    seconds = expected_measurements(calibration) * terms.seconds + runs.vet_seconds
+    return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
 
 
 def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[str]]:
@@ -76,7 +78,7 @@ def _limits(table: CommandTable, name: str) -> str:
     return ", ".join(f"{key} {value}" for key, value in limits.items())
 
 
-def _warnings(site: Site, table: CommandTable, found: Json) -> list[str]:
+def _warnings(site: Site, table: CommandTable, runs: BaselineRuns) -> list[str]:
     commands = [table.command, table.confirm_command or "", *(check.command for check in site.study.checks)]
     named = dict.fromkeys(word.removeprefix("./") for command in commands for word in command_words(command))
     scripts = [name for name in named if name in site.files and site.scope.editable(name)]
@@ -86,10 +88,15 @@ def _warnings(site: Site, table: CommandTable, found: Json) -> list[str]:
             f"The commands name {', '.join(scripts[:3])}, which is editable. If it works out the score or tests the "
             "result, a candidate can change how it is judged: move that part to a frozen file."
         )
-    if found["left"] and not table.build:
+    if runs.left and not table.build:
         warnings.append(
-            f"The command leaves {', '.join(sorted(found['left'])[:3])} behind, which is removed after each "
+            f"The command leaves {', '.join(sorted(runs.left)[:3])} behind, which is removed after each "
             "measurement. If that is a build, make it in `measure.build`, so that it is made once per version."
+        )
+    if runs.failures:
+        warnings.append(
+            f"The baseline is flaky: it failed {plural(runs.failures, 'time')}, and worked when tried again. "
+            "The run repeats what fails, and blames a change only if it fails more often."
         )
     return warnings
 

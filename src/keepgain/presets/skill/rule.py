@@ -27,7 +27,7 @@ from keepgain.presets.skill.results import (
 )
 from keepgain.referee import must_have
 from keepgain.referee.cases import unit_means
-from keepgain.referee.cases_race import standing
+from keepgain.referee.cases_race import race_status
 from keepgain.referee.must_have import Mark, Ruling
 from keepgain.skills.findings import MANDATORY, Finding, new_findings
 from keepgain.store.details import DecisionDetail
@@ -159,7 +159,7 @@ class SkillRule(Rule):
         """Tests by their own rule; instructions by the search gate of any study on cases."""
         code = must_have.rule([mark for mark in marks if mark.evaluator == "test"])
         before, change = self._by_unit([mark for mark in marks if mark.evaluator != "test"])
-        now = standing(before, change)
+        now = race_status(before, change)
         where = f"{points(now.gain)} on {plural(now.seen, f'{self.layout.gate} case')}"
         if now.verdict == "discard":
             return Ruling("discard", f"worse: {where}")
@@ -221,7 +221,7 @@ class SkillRule(Rule):
             return Decision(ruling.verdict, ruling.reason, detail=self._detail(ruling))
         before, after = ({case: (answers.get(case) or old[case]).value for case in gate} for answers in (old, new))
         best = unit_means(before, self.layout.unit_of)
-        now = standing(best, unit_means({case: after[case] - before[case] for case in gate}, self.layout.unit_of))
+        now = race_status(best, unit_means({case: after[case] - before[case] for case in gate}, self.layout.unit_of))
         low, high = max(now.gain - 1.96 * now.error, -1.0), min(now.gain + 1.96 * now.error, 1.0)
         score = fmean(best.values()) + now.gain
         return Decision(ruling.verdict, ruling.reason, score, now.gain, low, high, detail=self._detail(ruling))

@@ -1,4 +1,4 @@
-"""How a run stands, from its ledger and the study's lock. `status` uses this, so it imports little."""
+"""What a run is doing, from its ledger and the study's lock. `status` uses this, so it imports little."""
 
 import os
 import time
@@ -15,7 +15,7 @@ from keepgain.workspace.scratch import scratch_folder
 
 @contextmanager
 def locked(place: Place) -> Iterator[None]:
-    """One process at a time may change a study's state. The kernel frees the lock when its holder dies."""
+    """Hold the study's lock, which lets one process at a time change its state. It is freed if the holder dies."""
     place.private_path.mkdir(parents=True, exist_ok=True)
     with (place.private_path / "lock").open("a+") as handle:
         for _ in range(20):  # `status` holds it for an instant
@@ -51,19 +51,16 @@ def is_locked(place: Place) -> bool:
         return False
 
 
-def standing(place: Place, state: RunState) -> str:
+def activity(place: Place, state: RunState) -> str:
+    """What the run is doing: finished, running, blocked, waiting (for a `try`) or interrupted."""
     if state.outcome:
         return "finished"
     if is_locked(place):
         return "running"
     if state.blocked:
         return "blocked"
-    return "waiting" if awaits_try(state) else "interrupted"
-
-
-def awaits_try(state: RunState) -> bool:
     cut_short = state.undecided and state.stop is None
-    return state.takes_tries and not cut_short and state.plan is None and state.outcome is None
+    return "waiting" if state.takes_tries and not cut_short and state.plan is None else "interrupted"
 
 
 def workdir(place: Place, state: RunState) -> Path:
@@ -77,6 +74,6 @@ def freeze_for(deadline: datetime, start: datetime) -> datetime:
 
 
 def freeze_time(state: RunState) -> datetime | None:
-    """After this, no experiment begins."""
+    """The time after which no experiment begins, if the study has a deadline."""
     deadline = state.study["budget"]["deadline"]
     return freeze_for(datetime.fromisoformat(deadline), datetime.fromisoformat(state.started)) if deadline else None

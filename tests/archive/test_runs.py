@@ -84,7 +84,8 @@ def test_a_confirmed_gain_is_archived_once_and_hinted_but_never_decides(study):
     assert "No lesson holds" in study.run("archive", "search", "inserts", "postgres").text
     assert study.git("status", "--porcelain") == ""
 
-    gamed = Decision("discard", "a Must-Have regressed: verifies_output", gain=0.2)
+    broken = {"must_have_regressions": [{"case": "c1", "check": "verifies_output"}]}
+    gamed = Decision("discard", "whatever the wording", gain=0.2, detail=broken)
     state.experiments.append(Experiment(2, "", "", "", {}, "batch the inserts again", decision=gamed))
     archive.record(site, state)
     assert records.lines(records.suspicious_file(folder))[0] == lesson["record_id"]

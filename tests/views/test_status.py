@@ -69,7 +69,7 @@ def test_a_blocked_run_names_the_step_that_frees_it(ran_cases, monkeypatch):
     ledger = Ledger(ran_cases.ledger)
     ledger.append("blocked", reason="Call 1 is uncertain. Run `keepgain reconcile`.")
     assert status_of(find_place()).items() >= {"state": "blocked", "next": "keepgain resume"}.items()
-    ledger.note("review", n=1)
+    ledger.note("review", n=1, commit=ledger.state.experiment(1).commit, reason="a gain")
     assert status_of(find_place())["next"] == "keepgain review"
     for part in ("response", "success"):
         min(ran_cases.state.glob(f"calls/*/*{part}*")).unlink()

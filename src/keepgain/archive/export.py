@@ -3,7 +3,6 @@
 import re
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from keepgain.archive import records
 from keepgain.archive.lookup import stored_report
@@ -11,13 +10,11 @@ from keepgain.archive.query import Query, aim, describe, keywords, patch_kind
 from keepgain.archive.records import ArchiveRecord
 from keepgain.errors import InputError
 from keepgain.store.files import Json, sha256, write_json
-from keepgain.store.records import Experiment, Outcome
+from keepgain.store.records import Decision, Experiment, Outcome
 from keepgain.store.state import RunState
 from keepgain.wording import abridge
 from keepgain.workspace.git import ABSENT, SUBMODULE
-
-if TYPE_CHECKING:
-    from keepgain.workspace.site import Site
+from keepgain.workspace.site import Site
 
 _VAGUE = frozenset(
     ["better", "candidate", "change", "changes", "edit", "experiment", "fix", "improve", "try", "tweak", "update"]
@@ -25,7 +22,7 @@ _VAGUE = frozenset(
 _FORMATTING = re.compile(r"\b(?:re)?format|whitespace|punctuation|capitali[sz]|indent|markdown", re.IGNORECASE)
 
 
-def record(site: "Site", state: RunState) -> None:
+def record(site: Site, state: RunState) -> None:
     """Write the run's export, and add its record if it has one. Safe to repeat.
 
     A measure may add to `Outcome.detail["archive"]`: any field of the record, or `refusal`, a reason not to archive."""
@@ -46,13 +43,13 @@ def record(site: "Site", state: RunState) -> None:
         "suspicious": suspicious,
     }
     try:
-        _shelve(folder, lesson, suspicious)
+        _add_to_archive(folder, lesson, suspicious)
     except (OSError, InputError) as error:  # The run's result matters more than its lesson.
         export["reason"] = f"the archive in {folder} cannot be written: {error}"
     write_json(records.export_file(site.folder, state.id), export)
 
 
-def _shelve(folder: Path, lesson: ArchiveRecord | None, suspicious: list[str]) -> None:
+def _add_to_archive(folder: Path, lesson: ArchiveRecord | None, suspicious: list[str]) -> None:
     if lesson:
         records.add(records.global_file(folder), lesson)
         records.add(records.target_file(folder, lesson.target_slug), lesson)
@@ -61,8 +58,8 @@ def _shelve(folder: Path, lesson: ArchiveRecord | None, suspicious: list[str]) -
             records.append_line(path, name)
 
 
-def _refusal(site: "Site", state: RunState, outcome: Outcome, query: Query) -> str | None:
-    """The benchmark needs no test here: the engine ends a run whose benchmark changes."""
+def _refusal(site: Site, state: RunState, outcome: Outcome, query: Query) -> str | None:
+    """Why the run leaves no lesson, if it does not. The engine has ended any run whose benchmark changed."""
     own = outcome.detail.get("archive", {})
     if not state.kept or outcome.verdict == "unchanged":
         return "nothing was kept"
@@ -97,7 +94,7 @@ def _is_specific(hypothesis: str) -> bool:
     )
 
 
-def _whitespace_only(site: "Site", state: RunState) -> bool:
+def _whitespace_only(site: Site, state: RunState) -> bool:
     return all(
         {change.old_mode, change.new_mode}.isdisjoint((ABSENT, SUBMODULE))
         and len({b"".join(site.repo.read(commit, change.path).split()) for commit in (state.baseline, state.best)}) == 1
@@ -105,7 +102,7 @@ def _whitespace_only(site: "Site", state: RunState) -> bool:
     )
 
 
-def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> ArchiveRecord:
+def _lesson(site: Site, state: RunState, outcome: Outcome, query: Query) -> ArchiveRecord:
     metric, direction = state.terms.metric, state.terms.direction
     summary = "; ".join(abridge(each.hypothesis, 200) for each in _lessons(state))
     limited = bool(outcome.notes) or query.evaluator_type in ("llm_judge", "scalar_rubric")
@@ -141,15 +138,7 @@ def _lesson(site: "Site", state: RunState, outcome: Outcome, query: Query) -> Ar
 
 def _suspicious(state: RunState, selected: list[Json]) -> list[str]:
     """Hinted records whose idea came back in a candidate that scored higher and broke a Must-Have."""
-    gamed = [
-        keywords(each.hypothesis)
-        for each in state.experiments
-        if (decision := each.decision)
-        and decision.verdict != "keep"
-        and (decision.gain or 0) > 0
-        and re.search(r"must-have|deterministic test", decision.reason, re.IGNORECASE)
-        and re.search(r"regress|broke|break|now fail|worse", decision.reason)
-    ]
+    gamed = [keywords(each.hypothesis) for each in state.experiments if each.decision and _is_gamed(each.decision)]
     return [
         entry["record_id"]
         for entry in selected
@@ -158,3 +147,11 @@ def _suspicious(state: RunState, selected: list[Json]) -> list[str]:
             for used in gamed
         )
     ]
+
+
+def _is_gamed(decision: Decision) -> bool:
+    """Whether a candidate was discarded with a higher score and a broken Must-Have or test."""
+    detail = decision.detail
+    newly_failing = set(detail.get("failing_test_ids_after", ())) - set(detail.get("failing_test_ids_before", ()))
+    broken = detail.get("must_have") or detail.get("must_have_regressions") or newly_failing
+    return decision.verdict == "discard" and (decision.gain or 0) > 0 and bool(broken)

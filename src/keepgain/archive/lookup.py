@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from keepgain.archive import records
 from keepgain.archive.query import Query, describe
@@ -11,9 +10,7 @@ from keepgain.errors import InputError
 from keepgain.store.files import Json, read_json, write_json
 from keepgain.store.state import RunState
 from keepgain.wording import abridge
-
-if TYPE_CHECKING:
-    from keepgain.workspace.site import Site
+from keepgain.workspace.site import Site
 
 RECENT_GLOBAL, RECENT_OF_TARGET, LOGGED = 50, 20, 10
 _ADVICE = (
@@ -23,7 +20,7 @@ _ADVICE = (
 _REGULATED = " In this regulated domain, a pattern that recurs is still no proof."
 
 
-def hints(site: "Site", state: RunState, diagnosis: str = "") -> str:
+def hints(site: Site, state: RunState, diagnosis: str = "") -> str:
     """Lessons for the brief, or nothing. `diagnosis` is what the measure says of the best."""
     if not site.study.archive.enabled:
         return ""
@@ -35,7 +32,7 @@ def hints(site: "Site", state: RunState, diagnosis: str = "") -> str:
     return str(report["hints"])
 
 
-def stored_report(site: "Site", state: RunState) -> Json | None:
+def stored_report(site: Site, state: RunState) -> Json | None:
     try:
         report = read_json(records.lookup_file(site.folder, state.id))
     except InputError:
@@ -82,8 +79,8 @@ def _entry(found: Match) -> Json:
 
 
 def _text(query: Query, selected: list[Match], room: int) -> str:
-    """Whole hints only: one that lost its guardrail would be worse than none."""
-    text = _ADVICE + _REGULATED * is_regulated(query)
+    """The hints that fit the room. None is cut, since one that lost its guardrail would be worse than none."""
+    text = _ADVICE + _REGULATED if is_regulated(query) else _ADVICE
     hinted = False
     for hint in map(_hint, selected):
         if len(text) + len(hint) <= room:

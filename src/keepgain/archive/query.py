@@ -5,14 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
 from keepgain.archive.records import slug
 from keepgain.store.files import canonical, sha256
 from keepgain.store.state import RunState
-
-if TYPE_CHECKING:
-    from keepgain.workspace.site import Site
+from keepgain.workspace.site import Site
 
 META_TAG = "meta-optimization"
 _FAILURE_MODES = {
@@ -69,7 +66,7 @@ class Query:
     """Sentences that hold for the run, which `do_not_apply_when` is matched against."""
 
 
-def describe(site: "Site", state: RunState, diagnosis: str = "") -> Query:
+def describe(site: Site, state: RunState, diagnosis: str = "") -> Query:
     """Describe the run. `Terms.archive` overrides the guesses. The diagnosis yields tags, and is never stored."""
     study, table, own = site.study, site.study.measure, state.terms.archive
     metric, direction = slug(state.terms.metric), state.terms.direction
@@ -110,7 +107,7 @@ def _matching(patterns: Mapping[str, str], text: str) -> list[str]:
     return [name for name, pattern in patterns.items() if re.search(rf"(?<!\w)(?:{pattern})(?!\w)", text, re.I)]
 
 
-def _languages(site: "Site", state: RunState) -> list[str]:
+def _languages(site: Site, state: RunState) -> list[str]:
     """The commonest ending among a code study's editable files."""
     files = site.files or site.repo.files(state.baseline)
     endings = Counter(PurePosixPath(path).suffix for path in files if site.scope.editable(path))

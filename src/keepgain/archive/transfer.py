@@ -25,7 +25,7 @@ class Match:
 
     @property
     def usable(self) -> bool:
-        """A shared domain alone is not enough."""
+        """Whether it may be a hint. A shared domain alone is not enough."""
         return self.score >= THRESHOLD and not self.features.keys().isdisjoint(("failure_mode_tags", "patch_kind"))
 
 
@@ -46,7 +46,7 @@ def match(query: Query, record: ArchiveRecord) -> Match:
 
 
 def rank(query: Query, records: Iterable[ArchiveRecord], suspicious: Collection[str] = ()) -> list[Match]:
-    """Best first. Confidence and a strong evaluator can bridge one point, and the newer record wins a tie."""
+    """Order the records, the best first. Confidence and a strong evaluator bridge one point; the newer wins a tie."""
     regulated = is_regulated(query)
 
     def order(found: Match) -> tuple[bool, bool, float, datetime]:
@@ -76,7 +76,7 @@ def _shared(theirs: list[str], ours: list[str]) -> int:
 
 
 def _holds(condition: str, query: Query) -> bool:
-    """Every word of the condition occurs in one fact about the run, or in its tags."""
+    """Whether every word of the condition occurs in one fact about the run, or in its tags."""
     wanted = keywords(condition)
     tags = " ".join([*query.domain_tags, *query.failure_mode_tags])
     return bool(wanted) and any(wanted <= keywords(fact) for fact in (*query.facts, tags))

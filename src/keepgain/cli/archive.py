@@ -10,6 +10,8 @@ import typer
 
 from keepgain.cli.options import JsonOption, StudyOption, print_json
 from keepgain.report.text import one_line, printable
+from keepgain.store.files import write_bytes
+from keepgain.study.place import STUDY_FILE, find_place
 
 app = typer.Typer()
 group = typer.Typer()
@@ -49,9 +51,7 @@ def improve(
     from keepgain.presets.templates.benchmark import MOST_REPLAYS
     from keepgain.presets.templates.replay import ORDERS
     from keepgain.presets.templates.scaffold import scaffold
-    from keepgain.store.files import write_bytes
     from keepgain.study.brief import Brief
-    from keepgain.study.place import STUDY_FILE, find_place
 
     scaffold(output, model, runs or [find_place().folder])
     file = output / STUDY_FILE
@@ -68,7 +68,6 @@ def improve(
 def _show(study: Path | None, words: list[str], as_json: bool) -> None:
     from keepgain.archive import records
     from keepgain.study.load import load_study
-    from keepgain.study.place import find_place
 
     place = find_place(study)
     folder = records.archive_folder(place, load_study(place).archive.path)

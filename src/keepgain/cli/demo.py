@@ -10,6 +10,8 @@ import typer
 
 from keepgain.cli import climb
 from keepgain.errors import InputError
+from keepgain.report.view import View, site_of
+from keepgain.study.place import find_place
 
 app = typer.Typer()
 
@@ -43,8 +45,6 @@ def demo(
     from keepgain.demo import ingest, prompt
     from keepgain.report.output import encoded, report_path, write_output
     from keepgain.report.page import page
-    from keepgain.report.view import View, site_of
-    from keepgain.study.place import find_place
 
     folder = folder or _unused_folder()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -57,7 +57,7 @@ def demo(
     confirmed = view.state.outcome is not None and view.state.outcome.verdict == "confirmed"
     print(f"\nThe report: {report_path(view).as_uri()}\nTo look further, `cd {shlex.quote(str(folder))}` and try:")
     for command, purpose in _NEXT if confirmed else _NEXT[:2]:
-        print(f"  {command}   {' ' * (16 - len(command))}{purpose}")
+        print(f"  {command:<19}{purpose}")
     print("Then run `keepgain init` in a project of your own.")
 
 

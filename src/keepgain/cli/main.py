@@ -11,8 +11,10 @@ from keepgain.errors import KeepgainError
 
 
 def _study_last(arguments: list[str]) -> list[str]:
-    """`--study` belongs to each command, and people also type it first."""
-    width = 2 if arguments[:1] == ["--study"] else 1 if "".join(arguments[:1]).startswith("--study=") else 0
+    """Move a leading `--study` to the end. It belongs to each command, and people also type it first."""
+    if not arguments or arguments[0].partition("=")[0] != "--study":
+        return arguments
+    width = 1 if "=" in arguments[0] else 2
     return arguments[width:] + arguments[:width]
 
 

@@ -9,13 +9,17 @@ import typer
 
 from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
+from keepgain.engine.activity import locked
 from keepgain.errors import InputError
+from keepgain.report import words
 from keepgain.report.text import one_line, printable
+from keepgain.report.view import awaiting_review
+from keepgain.store.records import Decision
+from keepgain.study.place import find_place, read_object
 from keepgain.wording import plural
 
 if TYPE_CHECKING:
     from keepgain.engine.session import Session
-    from keepgain.store.records import Decision
 
 app = typer.Typer()
 
@@ -35,10 +39,7 @@ def promote(
     yes: YesOption = False,
 ) -> None:
     """Show the diff and the evidence, and on a yes, install the run's best in your files."""
-    from keepgain.engine.activity import locked
     from keepgain.engine.promote import examine
-    from keepgain.report import words
-    from keepgain.study.place import find_place, read_object
 
     if approval and not approval.is_file():
         raise InputError(f"There is no approval at {approval}. Leave it out, and `keepgain promote` writes one.")
@@ -92,13 +93,12 @@ def review(
     """Accept or turn down a keep that waits for you, where the study has `referee.review = true`."""
     with _latest_run(study) as session:
         state = session.state
-        asked = {note["commit"]: note["reason"] for note in state.noted("review")}
-        waiting = [one for one in state.undecided.values() if one.commit in asked and one.approved is None]
+        waiting = awaiting_review(state)
         if not waiting or state.outcome:
             raise InputError("No keep is waiting for a review. See `keepgain status`.")
-        experiment = waiting[0]
+        experiment, reason = waiting[0]
         print(printable(session.site.repo.diff(experiment.parent, str(experiment.commit))))
-        print(one_line(f"Experiment {experiment.n}, {experiment.hypothesis}: {asked[experiment.commit]}"))
+        print(one_line(f"Experiment {experiment.n}, {experiment.hypothesis}: {reason}"))
         if not reject and not agrees("Keep it?", yes):
             raise InputError("That was not a yes, so it still waits. To turn it down, pass --reject.")
         session.ledger.append("review", n=experiment.n, approved=not reject)
@@ -116,7 +116,6 @@ def ablate(
 ) -> None:
     """Measure the best without each kept change."""
     from keepgain.engine import ablation, opening, outside
-    from keepgain.report import words
 
     with opened(study, yes=yes) as session:
         opening.reopen(session, search_on=False)
@@ -139,7 +138,7 @@ def ablate(
         return None if rows else print("The run has kept no change.")
 
 
-def _finding(trial: "Decision | None", dropped: bool) -> str:
+def _finding(trial: Decision | None, dropped: bool) -> str:
     if trial is None or trial.verdict in ("crash", "invalid"):
         return "needed by the rest"
     idle = "dropped" if dropped else "does not earn its place"

@@ -8,6 +8,8 @@ import typer
 
 from keepgain.cli.options import RunOption, StudyOption
 from keepgain.errors import InputError
+from keepgain.report.view import View, site_of
+from keepgain.study.place import find_place
 
 app = typer.Typer()
 
@@ -30,9 +32,7 @@ def report(
     from keepgain.report.output import encoded, report_path, write_output
     from keepgain.report.page import page
     from keepgain.report.pull_request import pull_request
-    from keepgain.report.view import View, site_of
     from keepgain.report.watch import Watch
-    from keepgain.study.place import find_place
 
     if watch and (markdown or output):
         raise InputError("--watch serves the page, and writes nothing. Leave out --markdown and --output.")
@@ -59,7 +59,6 @@ def report(
 def verify(study: StudyOption = None, run: RunOption = None) -> None:
     """Check a run from its files: the ledger's chain, each receipt, each verdict, the result and the approval."""
     from keepgain.report.verify import verify
-    from keepgain.study.place import find_place
 
     for part, finding in verify(find_place(study), run):
         print(f"{part:<9} {finding}")

@@ -11,42 +11,35 @@ import typer
 
 from keepgain.cli.climb import opened, report, showing
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, print_json, require_yes
+from keepgain.cli.plan_text import plan_text
 from keepgain.errors import InputError
-from keepgain.report.text import printable
+from keepgain.report.text import labelled, printable
+from keepgain.study.place import Place, find_place
 
 if TYPE_CHECKING:
     from keepgain.engine.plan import Plan
     from keepgain.schedule.approval import Approval
-    from keepgain.study.place import Place
 
 app = typer.Typer()
 schedule = typer.Typer()
 app.add_typer(schedule, name="schedule")
 
 
-def _place(study: Path | None) -> "Place":
-    from keepgain.study.place import find_place
-
-    return find_place(study)
-
-
 def _confirm(yes: bool, rows: list[tuple[str, str]], question: str) -> None:
-    for label, text in rows:
-        print(printable(f"{label:<12} {text}"))
+    print(labelled(rows, 13))
     require_yes(question, yes)
 
 
 @app.command()
 def prepare(study: StudyOption = None, yes: YesOption = False) -> None:
     """Record a run and its pending marker, without a paid call. `execute` carries it out."""
-    from keepgain.cli.plan_text import plan_text
     from keepgain.schedule import job
 
     def confirm(plan: "Plan") -> None:
         print(plan_text(plan))
         require_yes("Prepare this run?", yes)
 
-    with job.noting_failure(_place(study), first=True), opened(study, asks=False) as session:
+    with job.noting_failure(find_place(study), first=True), opened(study, asks=False) as session:
         print(f"Prepared bounded run {job.prepare(session, confirm).id}")
 
 
@@ -55,7 +48,7 @@ def execute(study: StudyOption = None) -> None:
     """Carry out the prepared run. It asks nothing, and never promotes."""
     from keepgain.schedule import job
 
-    place = _place(study)
+    place = find_place(study)
     with job.noting_failure(place), opened(study, asks=False) as session:
         with showing(session, as_json=place.reserves_stdout):
             job.execute(session)
@@ -85,7 +78,8 @@ def set_up(
 
     with opened(study) as session:
         paths = setup.set_up(session, install, crontab, partial(_confirm, yes))
-    approval = require_approval(place := _place(study))
+    place = find_place(study)
+    approval = require_approval(place)
     _say_commit(paths, "Approve unattended runs")
     if secrets := approval.terms["secrets"]:
         print(f"Set {', '.join(secrets)} {'in the environment' if approval.crontab else 'as repository secrets'}.")
@@ -100,13 +94,11 @@ def _say_commit(paths: list[Path], message: str) -> None:
     print(printable(f'\nCommit and push it:\n  git add {names} && git commit -m "{message}" && git push'))
 
 
-def _say_cadence(place: "Place", approval: "Approval", message: str) -> None:
-    from keepgain.schedule.setup import schedule_files
+def _say_cadence(place: Place, approval: "Approval", message: str) -> None:
+    from keepgain.schedule.setup import schedule_files, shell_line
 
     _say_commit(schedule_files(place), message)
     if approval.crontab and approval.cadence:
-        from keepgain.schedule.setup import shell_line
-
         line = shell_line(place).replace("%", r"\%")
         print(f"Put this line in `crontab -e`, with the study's keys above it:\n{approval.cadence.cron} {line}")
     elif approval.crontab:
@@ -132,7 +124,8 @@ def disable(study: StudyOption = None) -> None:
     """Park the schedule: runs start by hand only."""
     from keepgain.schedule import setup
 
-    _say_cadence(place := _place(study), setup.disable(place), "Park the schedule")
+    place = find_place(study)
+    _say_cadence(place, setup.disable(place), "Park the schedule")
 
 
 @schedule.command()
@@ -140,11 +133,11 @@ def status(study: StudyOption = None, as_json: JsonOption = False) -> None:
     """Compare the due times with the recorded runs, and name the missing ones."""
     from keepgain.schedule import views
 
-    standing = views.status(_place(study))
+    found = views.status(find_place(study))
     if as_json:
-        print_json(standing)
+        print_json(found)
     else:
-        print(views.status_text(standing))
+        print(views.status_text(found))
 
 
 @schedule.command()
@@ -152,7 +145,7 @@ def push(study: StudyOption = None) -> None:
     """Commit the study's state, and push it. It never forces."""
     from keepgain.schedule import job
 
-    with job.noting_failure(_place(study)), opened(study, asks=False) as session:
+    with job.noting_failure(find_place(study)), opened(study, asks=False) as session:
         print("Pushed the study's state." if job.push(session) else "The remote has the study's state already.")
 
 
@@ -161,7 +154,7 @@ def summary(study: StudyOption = None) -> None:
     """Print the job's outcome, or the steps that recover it, as Markdown."""
     from keepgain.schedule import views
 
-    print(views.summary(_place(study)))
+    print(views.summary(find_place(study)))
 
 
 @schedule.command()
@@ -177,16 +170,15 @@ def recover(
 ) -> None:
     """Recover a run of which the repository has only the marker. Nothing is paid for."""
     from keepgain.schedule import recovery
-    from keepgain.schedule.job import only_marked
 
     if usd is not None and (artifact or not usd <= sys.float_info.max):
         raise InputError("--usd is a number of dollars, for a run without an artifact. Receipts hold their own costs.")
     with opened(study) as session:
-        ledger = recovery.pending_run(session.site.folder)
+        ledger = recovery.pending_ledger(session.site.folder)
         if artifact:
             recovery.restore(session, ledger, artifact)
             print(f"The artifact of run {ledger.state.id} is verified, and its receipts will be reused.")
-        elif only_marked(ledger.state):
+        elif ledger.state.handed_over:
             print(f"Run {ledger.state.id} has only its marker here. If its job kept an artifact, pass --artifact.")
             print("Otherwise the run is closed for good: nothing is sent again, and its cases count as used.")
             require_yes("Has the job ended, and have you checked your bill?", yes)

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,9 @@ from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, print_json
 from keepgain.errors import InputError
 from keepgain.report.text import printable
+from keepgain.report.view import study_option
+from keepgain.store.files import write_bytes
+from keepgain.study.place import STUDY_FILE, find_place
 
 app = typer.Typer()
 
@@ -55,7 +59,6 @@ def init(
     from keepgain.cli.init.budget import Workload, with_ceilings
     from keepgain.cli.init.command import Answers, complete, study_text
     from keepgain.cli.init.text import Common
-    from keepgain.study.place import STUDY_FILE
 
     path = Path(STUDY_FILE) if study is None else study / STUDY_FILE if study.is_dir() else study
     if path.exists() and not force:
@@ -100,9 +103,6 @@ def _refuse(flags: dict[str, object], kind: str) -> None:
 
 
 def _write(path: Path, text: str, lines: list[str], *, named: bool) -> None:
-    import tomllib
-
-    from keepgain.store.files import write_bytes
     from keepgain.study.load import validate
 
     step = "run" if validate(tomllib.loads(text), "The study").proposer else "start"
@@ -121,8 +121,6 @@ def check(
     """Validate the study, measure its baseline and show the plan. It pays for nothing."""
     from keepgain.cli.plan_text import plan_text
     from keepgain.engine.plan import make_plan
-    from keepgain.report.view import study_option
-    from keepgain.study.place import find_place
 
     place = find_place(study)
     if line := place.check_line():

@@ -7,7 +7,11 @@ from typing import Annotated
 import typer
 
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json
+from keepgain.engine.activity import locked
+from keepgain.errors import Blocked, InputError
 from keepgain.report.text import printable
+from keepgain.report.view import study_option
+from keepgain.study.place import find_place
 
 app = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="Check a skill, write its test plan, or install keepgain's own skill.")
@@ -49,13 +53,9 @@ def plan(
 
 
 def write_plan(study: Path | None, more: int | None, yes: bool) -> None:
-    from keepgain.engine.activity import locked
-    from keepgain.errors import Blocked, InputError
     from keepgain.report.skill.plan import plan_text
-    from keepgain.report.view import study_option
     from keepgain.skills.drafting import draft
     from keepgain.study.load import load_study
-    from keepgain.study.place import find_place
     from keepgain.workspace.site import Site
 
     place = find_place(study)

@@ -7,9 +7,11 @@ import typer
 
 from keepgain.cli.options import JsonOption, StudyOption, print_json
 from keepgain.errors import InputError
+from keepgain.report.text import one_line
+from keepgain.store.files import Json
+from keepgain.study.place import find_place
 
 if TYPE_CHECKING:
-    from keepgain.store.files import Json
     from keepgain.trial.subject import TrialSubject
 
 app = typer.Typer()
@@ -29,7 +31,6 @@ RootOption = Annotated[
 
 def _subject(study: Path | None, root: str | None) -> "TrialSubject":
     from evalctl.folder import state_root
-    from keepgain.study.place import find_place
     from keepgain.trial.subject import TrialSubject
 
     return TrialSubject(state_root(root), find_place(study) if study else None)
@@ -73,11 +74,9 @@ def observe(study: StudyOption = None, root: RootOption = None) -> None:
     from evalctl.journal import attempt, read_input
     from evalctl.rows import encode
     from evalctl.skip import INVALID_STATE, Skip
-    from keepgain.report.text import one_line
-    from keepgain.study.place import find_place
     from keepgain.trial import subject
 
-    def record() -> "Json":
+    def record() -> Json:
         value = read_input()
         try:
             return subject.observe(state_root(root), find_place(study), value)

@@ -9,6 +9,9 @@ import typer
 
 from keepgain.cli.options import JsonOption, RunOption, StudyOption
 from keepgain.errors import InputError
+from keepgain.report.status import status_output
+from keepgain.report.view import View
+from keepgain.study.place import find_place
 
 app = typer.Typer()
 
@@ -23,9 +26,6 @@ class Export(StrEnum):
 @app.command()
 def status(study: StudyOption = None, run: RunOption = None, as_json: JsonOption = False) -> None:
     """Show where the run stands, and what to do next."""
-    from keepgain.report.status import status_output
-    from keepgain.study.place import find_place
-
     print(status_output(find_place(study), run, as_json=as_json))
 
 
@@ -33,8 +33,6 @@ def status(study: StudyOption = None, run: RunOption = None, as_json: JsonOption
 def summary(study: StudyOption = None, run: RunOption = None) -> None:
     """Print every experiment, the kept changes by gain, and next steps, as Markdown."""
     from keepgain.report.summary import summary
-    from keepgain.report.view import View
-    from keepgain.study.place import find_place
 
     print(summary(View.open(find_place(study), run)), end="")
 
@@ -56,8 +54,6 @@ def export(
 ) -> None:
     """Write the run as results.tsv, experiments.md and ledger.jsonl, and a skill's run folder."""
     from keepgain.report.output import export_all, export_one, write_output
-    from keepgain.report.view import View
-    from keepgain.study.place import find_place
 
     if str(output) == "-" and what in (None, Export.skill):
         raise InputError("Only one file can be printed. Name it, as in `keepgain export results.tsv`.")

@@ -52,7 +52,7 @@ def waiting(folder: Path, numbers: list[int], *, resend: bool = False, billing: 
 
 
 def decide(place: Place, run: str, calls: list[Call], *, resend: bool, usd: float | None) -> None:
-    """`usd` is the bill for them all, and is shared equally. A correction keeps what it does not change."""
+    """Record the decision on these calls, which share the bill `usd` equally. A correction keeps what it omits."""
     if usd is not None and not 0 <= usd < math.inf:
         raise InputError(f"The bill must be zero or more dollars, not {usd:g}. Nothing was recorded.")
     folder = place.state.calls(run)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
+from keepgain.measures.cases.layout import Layout
 from keepgain.report.text import clipped
 from keepgain.store.details import OutcomeDetail
-from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 
@@ -59,7 +59,7 @@ class CaseGrid:
     """The answers of the search, by experiment."""
 
     def __init__(self, state: RunState) -> None:
-        self._state = state
+        self._state, self._cases = state, Layout.of(state).cases
         self._of_commit = {commit: _answers(samples) for commit, samples in state.of_best.items()}
         self._pairs = {experiment.n: self._pair(experiment) for experiment in state.experiments}
 
@@ -80,9 +80,9 @@ class CaseGrid:
         moves = []
         for change, case in _both_ends(changed, limit):
             before, after = old[case][1], new[case][1]
-            shown = _short(after.detail.get("expected")), _answer(before), _answer(after)
-            must = bool(self._known(case).get("must_have"))
-            moves.append(Move("fixed" if change > 0 else "broken", self._name(case), *shown, must))
+            kind, expected = "fixed" if change > 0 else "broken", _short(after.detail.get("expected"))
+            must_have = case in self._cases and self._cases[case].must_have
+            moves.append(Move(kind, self._name(case), expected, _answer(before), _answer(after), must_have))
         return moves, len(changed)
 
     def heat(self) -> Heat | None:
@@ -112,13 +112,9 @@ class CaseGrid:
         verdict = (self._state.experiment(n).verdict or "open") if n else ""
         return HeatRow(n, verdict, paths, counts["fixed"], counts["broken"])
 
-    def _known(self, case: str) -> Json:
-        known: Json = self._state.setup.get("cases", {}).get(case, {})
-        return known
-
     def _name(self, case: str) -> str:
-        known = self._known(case)
-        return _short(known.get("input") or (f"{case} ({known['split']})" if "split" in known else case))
+        entry = self._cases.get(case)
+        return _short((entry.input or f"{case} ({entry.split})") if entry else case)
 
 
 def confirmed_moves(detail: OutcomeDetail, limit: int) -> list[Move]:
@@ -144,6 +140,7 @@ def matrices(detail: OutcomeDetail) -> list[Matrix]:
             mistakes[label] += sum(answers.values()) - answers.get(label, 0)
     labels = sorted(label for label, _ in mistakes.most_common(_MOST_LABELS))
     other = any(answer not in labels for table in sides.values() for label in labels for answer in table.get(label, ()))
+    columns = [*labels, "any other answer"] if other else labels
     found = []
     for side, table in sides.items():
         rows = []
@@ -153,7 +150,7 @@ def matrices(detail: OutcomeDetail) -> list[Matrix]:
             counts += [total - sum(counts)] if other else []
             rows.append((clipped(label, 28), [(count, round(12 + 43 * count / (total or 1))) for count in counts]))
         title = f"Answers of the {side}, on the {split_name(detail)} cases"
-        found.append(Matrix(title, labels + ["any other answer"] * other, rows, len(mistakes) - len(labels)))
+        found.append(Matrix(title, columns, rows, len(mistakes) - len(labels)))
     return found
 
 
@@ -180,12 +177,15 @@ def _kinds(old: Answers, new: Answers) -> dict[str, str]:
     kinds = {}
     for case, (score, _) in new.items():
         before = old[case][0] if case in old else score
-        kinds[case] = "fixed" if score > before else "broken" if score < before else "passes" if score >= 1 else "fails"
+        if score == before:
+            kinds[case] = "passes" if score >= 1 else "fails"
+        else:
+            kinds[case] = "fixed" if score > before else "broken"
     return kinds
 
 
 def _both_ends(items: Sequence[T], limit: int) -> list[T]:
-    """A list that runs from broken to fixed keeps some of each."""
+    """The first and last items, so that a list from broken to fixed keeps some of each."""
     return list(items) if len(items) <= limit else [*items[: limit // 2], *items[-(limit // 2) :]]
 
 

@@ -1,6 +1,7 @@
-"""The outcome of a case study as plain text. See `keepgain.measures.cases` for the shapes."""
+"""The outcome of a case study as plain text."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from keepgain.report.by_case import split_name
 from keepgain.report.text import one_line
@@ -8,20 +9,22 @@ from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Outcome
 from keepgain.wording import clip, plural
 
+Side = Literal["baseline", "best"]
+_SIDES: tuple[Side, ...] = ("baseline", "best")
 _WIDEST_MATRIX = 16
 
 
 def render(outcome: Outcome | None, limit: int | None = None) -> str:
-    """Empty for any other study. `limit` bounds the list of moved cases."""
-    detail = outcome.detail if outcome else {}
-    if "on" not in detail or "confusion" not in detail:
+    """The tables of an outcome that has results by case. `limit` bounds the list of moved cases."""
+    if outcome is None or "confusion" not in outcome.detail:
         return ""
-    sides: list[str] = [side for side in ("baseline", "best") if side in detail]
+    detail = outcome.detail
+    sides = [side for side in _SIDES if side in detail]
     sections = (_scores(detail, sides), _labels(detail, sides), _confusion(detail, sides[-1]), _moved(detail, limit))
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _scores(detail: OutcomeDetail, sides: list[str]) -> list[str]:
+def _scores(detail: OutcomeDetail, sides: list[Side]) -> list[str]:
     cases = plural(detail["cases"], f"{split_name(detail)} case")
     groups = f" in {plural(detail['units'], 'group')}" if detail["units"] < detail["cases"] else ""
     rows = [
@@ -32,7 +35,7 @@ def _scores(detail: OutcomeDetail, sides: list[str]) -> list[str]:
     return [f"{'Accuracy' if detail['labels'] else 'Score'} on {cases}{groups}", *_aligned(rows)]
 
 
-def _labels(detail: OutcomeDetail, sides: list[str]) -> list[str]:
+def _labels(detail: OutcomeDetail, sides: list[Side]) -> list[str]:
     rows = [
         [_name(row["label"]), str(row["cases"]), *(f"{row[side]:.0%}" for side in sides)] for row in detail["labels"]
     ]

@@ -1,6 +1,7 @@
 """The ledger in the layouts that other loops use: results.tsv and experiments.md."""
 
 from collections.abc import Iterator
+from statistics import median
 
 from keepgain.engine.activity import freeze_time
 from keepgain.report import words
@@ -9,6 +10,7 @@ from keepgain.report.text import cell, code, markdown, table
 from keepgain.report.view import View
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.store.terms import CommandTerms
 from keepgain.wording import command_text, dollars
 
 TSV_HEADER = "experiment\tcommit\tmetric\tstatus\tdescription\n"
@@ -42,30 +44,28 @@ def experiments_md(view: View) -> str:
 
 
 def _setup(view: View) -> Iterator[str]:
-    state, study = view.state, view.state.study
-    budget, official, freeze = study.get("budget", {}), study.get("official"), freeze_time(state)
-    grader = code(command_text(official["command"])) if official else "none"
-    checks = "correctness check" if study.get("checks") else "no correctness check"
+    state, study = view.state, view.study
+    budget, official, freeze = study.budget, study.official, freeze_time(state)
+    grader = code(command_text(official.command)) if official else "none"
+    checks = "correctness check" if study.checks else "no correctness check"
     rule = "median of N=5" if words.rule_of(state) == "margin" else f"the {words.rule_of(state)} rule"
-    deadline = words.local_time(budget["deadline"]) if budget.get("deadline") else "none"
+    deadline = words.local_time(budget.deadline) if budget.deadline else "none"
     no_cap = "none" if view.spend["calls"] else "0"
     yield f"metric: {markdown(words.metric_name(state))}, {state.terms.direction} is better"
     yield f"grader: {grader}"
-    yield f"harness: {code(harness(state))}  ({checks} + {rule})"
+    yield f"harness: {code(harness(view))}  ({checks} + {rule})"
     yield f"submission: {grader}"
-    yield f"quota: {official['quota'] if official else 0}"
-    yield f"spend cap: {dollars(budget['usd']) if budget.get('usd') is not None else no_cap}"
+    yield f"quota: {official.quota if official else 0}"
+    yield f"spend cap: {dollars(budget.usd) if budget.usd is not None else no_cap}"
     yield f"deadline: {deadline}  freeze: {words.local_time(freeze) if freeze else 'none'}"
     yield f"noise margin: {_margin(state)}"
     yield f"calibration: {_calibration(view)}"
-    yield f"K: {budget.get('plateau') or 'none'}   parallel: {study.get('parallel', {}).get('workers', 1)}"
+    yield f"K: {budget.plateau or 'none'}   parallel: {study.parallel.workers}"
     yield f"branch: {markdown(view.branch) or 'none'}   resume: keepgain resume"
 
 
 def _margin(state: RunState) -> str:
-    from statistics import median
-
-    values = words.baseline_values(state)
+    values = state.read(CommandTerms).values
     if not values:
         return "none (cases are compared in pairs)"
     spread, middle = max(values) - min(values), median(values)
@@ -77,7 +77,7 @@ def _margin(state: RunState) -> str:
 
 def _calibration(view: View) -> str:
     local, official = words.baseline_score(view.state), view.official(0)
-    if not view.state.study.get("official"):
+    if not view.study.official:
         return "none (no official grader)"
     return "none yet" if local is None or official is None else f"local {local:g} vs official {official:g}"
 
@@ -85,7 +85,7 @@ def _calibration(view: View) -> str:
 def _row(view: View, experiment: Experiment) -> list[str]:
     score, official, verdict = words.score_of(experiment), view.official(experiment.n), experiment.verdict or ""
     costs = [note.get("usd") or 0 for note in view.state.noted("official") if note.get("n") == experiment.n]
-    paid = sum(costs) + experiment.measurements * (view.state.study.get("measure", {}).get("usd") or 0)
+    paid = sum(costs) + experiment.measurements * (view.study.measure.command_usd() or 0)
     note = ("crash: " if verdict == "crash" else "") + words.reason_of(experiment)
     return [
         str(experiment.n),

@@ -12,7 +12,7 @@ _DECISIONS = {"promotion": "promoted", "hold": "held"}
 
 
 @dataclass(frozen=True)
-class PastRun:
+class HistoryRow:
     run: str
     started: str
     outcome: str
@@ -21,12 +21,12 @@ class PastRun:
     decision: str = ""
 
 
-def history(folder: StateFolder) -> list[PastRun]:
+def history(folder: StateFolder) -> list[HistoryRow]:
     """The latest first."""
     return [_skim(folder, run) for run in reversed(folder.runs()[-_MOST_RUNS:])]
 
 
-def _skim(folder: StateFolder, run: str) -> PastRun:
+def _skim(folder: StateFolder, run: str) -> HistoryRow:
     state, kept, experiments = RunState(), 0, 0
     try:
         for line in folder.ledger(run).read_bytes().split(b"\n")[:-1]:
@@ -39,7 +39,7 @@ def _skim(folder: StateFolder, run: str) -> PastRun:
             elif event["event"] in ("start", "resume", "outcome", "note"):
                 state.apply(event)
     except (ValueError, LookupError, TypeError):
-        return PastRun(run, "", f"Its ledger is damaged. See `keepgain verify --run {run}`.")
+        return HistoryRow(run, "", f"Its ledger is damaged. See `keepgain verify --run {run}`.")
     decisions = [
         f"{_DECISIONS[note['kind']]} {words.local_time(note['time'])}"
         + (f": {note['reason']}" if note.get("reason") else "")
@@ -47,4 +47,4 @@ def _skim(folder: StateFolder, run: str) -> PastRun:
         if note["kind"] in _DECISIONS
     ]
     outcome = words.headline(state) if state.outcome else "Not finished."
-    return PastRun(run, words.local_time(state.started), outcome, kept, experiments, "; ".join(decisions))
+    return HistoryRow(run, words.local_time(state.started), outcome, kept, experiments, "; ".join(decisions))

@@ -29,14 +29,13 @@ def progress(stream: TextIO) -> Iterator[Listener]:
         return
     view = _Terminal(stream)
     try:
-        yield view.hear
+        yield view.on_event
     finally:
         view.live.stop()
 
 
 def experiment_line(state: RunState, experiment: Experiment) -> str:
-    gain = words.gain_of(experiment)
-    shown = "" if gain is None else words.gain_text(state, gain)
+    shown = words.gain_text(state, words.gain_of(experiment))
     line = f"{experiment.n:>4}  {experiment.verdict or 'open':<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
     if experiment.verdict in ("invalid", "crash") or (experiment.decision and experiment.decision.simpler):
         line += f"  ({clipped(words.reason_of(experiment), 140)})"
@@ -51,7 +50,7 @@ def seconds_left(state: RunState) -> float | None:
     confirming = state.terms.confirm_seconds
     if state.stop is not None:
         return confirming * (1 - len(state.confirmation) / len(state.plan)) if state.plan else confirming
-    budget, spent = state.study.get("budget", {}), state.seconds(now())
+    budget, spent = state.study["budget"], state.seconds(now())
     decided = len(state.experiments) - len(state.undecided)
     limits = []
     if budget.get("experiments"):
@@ -93,8 +92,8 @@ def _print_plain(stream: TextIO, event: Json, state: RunState) -> None:
 def _may_ask(state: RunState) -> bool:
     """Whether a question may come in mid-run, which a line that redraws itself would wipe out."""
     study = state.study
-    paid = study.get("measure", {}).get("usd") and not study.get("budget", {}).get("approve_paid")
-    return bool(paid or study.get("official") or study.get("referee", {}).get("review"))
+    paid = study["measure"].get("usd") and not study["budget"].get("approve_paid")
+    return bool(paid or study.get("official") or study["referee"].get("review"))
 
 
 class _Terminal:
@@ -107,7 +106,7 @@ class _Terminal:
         # Drawing competes with the measurements for the processor, so it is rare.
         self.live = Live(console=self._console, get_renderable=self._draw, refresh_per_second=1, transient=True)
 
-    def hear(self, event: Json, state: RunState) -> None:
+    def on_event(self, event: Json, state: RunState) -> None:
         from rich.text import Text
 
         self._state = state
@@ -144,7 +143,7 @@ def _activity(state: RunState) -> tuple[int, int, str]:
     if state.plan is not None:
         return len(state.confirmation), len(state.plan), "confirming on fresh evidence"
     waiting = list(state.undecided.values())
-    done, total = len(state.experiments) - len(waiting), state.study.get("budget", {}).get("experiments", 0)
+    done, total = len(state.experiments) - len(waiting), state.study["budget"].get("experiments", 0)
     if not waiting:
         return done, total, "measuring the best"
     first = waiting[0]

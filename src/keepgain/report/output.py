@@ -8,6 +8,7 @@ from keepgain.report.view import View
 from keepgain.store.files import write_bytes
 
 _OPENINGS = {"results.tsv": TSV_HEADER, "experiments.md": MD_HEADER, "ledger.jsonl": '{"baseline":'}
+_RUN_FOLDER = "skill-run"
 _EVIDENCE = ("ledgers", "calls", "runs", "plans", "approvals", "promotions", "pending.json", "state.json", "ideas.md")
 
 
@@ -19,8 +20,8 @@ def export_one(view: View, name: str) -> bytes:
 
 
 def export_all(view: View, folder: Path, only: str | None = None) -> list[Path]:
-    is_skill = "skill" in view.state.study.get("measure", {})
-    if only == "skill-run" and not is_skill:
+    has_run_folder = _RUN_FOLDER in view.study.measure.exports
+    if only == _RUN_FOLDER and not has_run_folder:
         raise InputError("Only the study of a skill has a run folder. Export results.tsv or experiments.md.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder, or name one export, as in `keepgain export results.tsv`.")
@@ -30,7 +31,7 @@ def export_all(view: View, folder: Path, only: str | None = None) -> list[Path]:
             raise InputError(f"{path} exists, and is not such an export. Move it, or choose another folder.")
     for path in paths:
         write_output(view, path, export_one(view, path.name))
-    if is_skill and only in (None, "skill-run"):
+    if has_run_folder and only in (None, _RUN_FOLDER):
         from keepgain.report.skill.folder import write_run_folder
 
         paths.append(write_run_folder(view, folder))

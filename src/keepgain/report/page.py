@@ -60,14 +60,16 @@ class _Row:
 
 
 def page(view: View, repo: Repo, version: str = "") -> str:
-    """With a `version`, the page asks its server for a newer one every few seconds."""
+    """Render the page. With a `version`, the page asks its server for a newer one every few seconds."""
     state = view.state
     grid, detail = by_case.CaseGrid(state), state.outcome.detail if state.outcome else {}
     counts = Counter(experiment.verdict for experiment in state.experiments)
     moved, matrices = by_case.confirmed_moves(detail, _MOST_MOVED), by_case.matrices(detail)
     fixed = sum(case["best"] > case["baseline"] for case in detail.get("moved") or [])
     total = len(detail.get("moved") or [])
-    tone = state.outcome.verdict if state.outcome else "blocked" if view.activity == "blocked" else "open"
+    tone, standing = "blocked" if view.activity == "blocked" else "open", view.activity
+    if state.outcome:
+        tone = standing = state.outcome.verdict
     calls = read_calls(view.folder.calls(state.id)) if view.spend["uncertain"] else []
     script = _asset("page.js")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
@@ -77,9 +79,9 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         words=words,
         version=version,
         keepgain=VERSION,
-        goal=clipped(state.study.get("goal") or view.place.folder.name, 200),
+        goal=clipped(view.study.goal or view.place.folder.name, 200),
         tone=tone,
-        standing="promoted" if view.decision == "promotion" else tone if state.outcome else view.activity,
+        standing="promoted" if view.decision == "promotion" else standing,
         counts={verdict: counts[verdict] for verdict in words.VERDICTS if counts[verdict]},
         charts=[Markup(chart(state, 920, 360)), Markup(chart(state, 350, 300))],
         final=read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best),
@@ -108,19 +110,20 @@ def _rows(view: View, repo: Repo, grid: by_case.CaseGrid) -> list[_Row]:
     rows = []
     for experiment in state.experiments:
         score, gain = words.score_of(experiment), words.gain_of(experiment)
-        rows.append(
-            _Row(
-                experiment,
-                clipped(experiment.hypothesis, 200) or "no proposal",
-                "" if score is None else words.value_text(state, score),
-                "" if gain is None else words.gain_text(state, gain),
-                _facts(view, experiment),
-                diffs.get(experiment.commit or ""),
-                _strips(state, experiment.samples, ("best", "candidate")),
-                *grid.moved(experiment.n, max(4, min(30, 3000 // count))),
-                _tail(view.folder.log(state.id, experiment.n), min(8000, _LOG_ROOM // count)),
-            )
+        moved, moved_total = grid.moved(experiment.n, max(4, min(30, 3000 // count)))
+        row = _Row(
+            experiment=experiment,
+            title=clipped(experiment.hypothesis, 200) or "no proposal",
+            score="" if score is None else words.value_text(state, score),
+            gain=words.gain_text(state, gain),
+            facts=_facts(view, experiment),
+            diff=diffs.get(experiment.commit or ""),
+            strips=_strips(state, experiment.samples, ("best", "candidate")),
+            moved=moved,
+            moved_total=moved_total,
+            log=_tail(view.folder.log(state.id, experiment.n), min(8000, _LOG_ROOM // count)),
         )
+        rows.append(row)
     return rows
 
 
@@ -166,7 +169,7 @@ def _tail(path: Path, size: int) -> str:
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup; this stops the characters that would reorder or hide text."""
+    """Remove the characters that would reorder or hide text, which escaping leaves."""
     return printable(value) if type(value) is str else value
 
 

@@ -15,10 +15,10 @@ _DIFF_ROOM, _DETAILS_ROOM, _TABLE_ROOM = 20_000, 8000, 14_000
 
 def pull_request(view: View, repo: Repo) -> str:
     state = view.state
-    goal, notes = state.study.get("goal"), words.cautions(state)
+    goal, notes = view.study.goal, words.cautions(state)
     dropped = [experiment for experiment in state.experiments if experiment.verdict not in ("keep", None)]
     facts = [
-        f"- Measure: {code(clipped(harness(state), 300))}, {state.terms.direction} is better",
+        f"- Measure: {code(clipped(harness(view), 300))}, {state.terms.direction} is better",
         f"- Search: {words.tally(state)}, by the {words.rule_of(state)} rule",
         f"- Cost: {markdown(words.cost_text(state, view.spend))}",
         f"- Run {code(state.id)}, from {code(state.baseline[:7])} to {code(state.best[:7])}"
@@ -47,13 +47,10 @@ def _table(state: RunState, experiments: list[Experiment]) -> str:
     rows, room = [], _TABLE_ROOM
     for experiment in experiments:
         gain = words.gain_of(experiment)
-        texts = (
-            experiment.hypothesis,
-            "" if gain is None else words.gain_text(state, gain),
-            words.reason_of(experiment),
-        )
+        texts = experiment.hypothesis, words.gain_text(state, gain), words.reason_of(experiment)
         row = [str(experiment.n), experiment.verdict or "", *(markdown(clipped(text, 140)) for text in texts)]
-        if (room := room - sum(map(len, row)) - 20) < 0:
+        room -= sum(map(len, row)) + 20
+        if room < 0:
             break
         rows.append(row)
     more = ["", f"And {len(experiments) - len(rows)} more."] if len(rows) < len(experiments) else []

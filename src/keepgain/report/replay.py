@@ -20,7 +20,9 @@ class Mismatch(KeepgainError):
     """A run's files do not agree with each other."""
 
 
-class Replay:
+class Recomputation:
+    """Recomputes each verdict of a ledger, and counts what it could recompute."""
+
     def __init__(self, measure: Measure) -> None:
         self._measure, self._state = measure, RunState()
         self.recomputed = 0
@@ -44,7 +46,7 @@ class Replay:
         return state.ablations[event["n"]] if event["stage"] == "ablation" else state.experiment(event["n"])
 
     def _samples(self, event: Json) -> str | None:
-        """Samples that were dropped, added or taken past the verdict would bias it as surely as altered ones."""
+        """Check the samples against the draws. Any that were dropped, added or taken late would bias the verdict."""
         state = self._state
         if event["stage"] == "confirm":
             planned = (state.plan or [])[len(state.confirmation) :]
@@ -91,21 +93,21 @@ class Replay:
 
 
 def _answers(samples: Sequence[Json], draws: Iterable[Draw]) -> bool:
-    """A draw may lack its sample, where a paid call was written off."""
+    """Whether every sample answers a draw. A draw may lack its sample, where a paid call was written off."""
     taken = Counter(tuple(sample[key] for key in _OF_A_DRAW) for sample in samples)
     return taken <= Counter(tuple(getattr(draw, key) for key in _OF_A_DRAW) for draw in draws)
 
 
 def _difference(what: str, recorded: Json, expected: Json, keys: Sequence[str]) -> str | None:
-    key = next((key for key in keys if not _agree(recorded[key], expected[key])), None)
-    return (
-        key
-        and f"the {key} of {what} is recorded as {recorded[key]!s:.200}, but its samples give {expected[key]!s:.200}"
-    )
+    for key in keys:
+        if not _agree(recorded[key], expected[key]):
+            found, wanted = str(recorded[key])[:200], str(expected[key])[:200]
+            return f"the {key} of {what} is recorded as {found}, but its samples give {wanted}"
+    return None
 
 
 def _agree(one: object, other: object) -> bool:
-    """Another machine's logarithm may differ in its last digit."""
+    """Whether two values are equal, but for the last digits, in which another machine's logarithm may differ."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_agree(one[key], other[key]) for key in one)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):

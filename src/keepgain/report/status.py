@@ -7,7 +7,7 @@ from keepgain.engine.accidents import accident_notes
 from keepgain.engine.activity import freeze_time, workdir
 from keepgain.report import words
 from keepgain.report.live import experiment_line, seconds_left
-from keepgain.report.text import clipped, one_line
+from keepgain.report.text import clipped, labelled
 from keepgain.report.view import View, study_option
 from keepgain.store.files import Json, read_json
 from keepgain.store.records import Experiment, Outcome
@@ -46,6 +46,7 @@ def _status_json(view: View) -> Json:
     state, ideas = view.state, view.ideas().next
     best = state.kept[-1].n if state.kept else 0
     freeze = freeze_time(state)
+    metric = {key: getattr(state.terms, key) for key in ("direction", "unit", "relative", "min_gain")}
     status = {
         "run": state.id,
         "state": view.activity,
@@ -53,8 +54,7 @@ def _status_json(view: View) -> Json:
         "reason": state.blocked or state.stop_detail or None,
         "branch": state.branch,
         "rule": words.rule_of(state),
-        "metric": {key: state.setup.get(key) for key in ("direction", "unit", "relative", "min_gain")}
-        | {"name": state.setup.get("metric")},
+        "metric": metric | {"name": state.terms.metric},
         "baseline": {"commit": state.baseline, "score": words.baseline_score(state), "official": view.official(0)},
         "best": {"n": best, "commit": state.best, "score": words.best_score(state), "official": view.official(best)},
         "experiments": [experiment_json(experiment) for experiment in state.experiments],
@@ -64,7 +64,7 @@ def _status_json(view: View) -> Json:
         "unscored": len(state.unscored),
         "seconds": round(state.seconds(), 1),
         "freeze": freeze and freeze.isoformat(timespec="seconds"),
-        "deadline": state.study.get("budget", {}).get("deadline"),
+        "deadline": state.study["budget"]["deadline"],
         "left": left(view),
         "next_idea": ideas[0] if ideas else None,
         "next": view.next_command(),
@@ -84,14 +84,15 @@ def experiment_json(experiment: Experiment) -> Json:
 
 def outcome_json(outcome: Outcome) -> Json:
     named = ("verdict", "gain", "low", "high", "baseline", "best", "reason", "notes", "failed")
-    skill = outcome.detail.get("skill", {})
-    advice = {key: skill[key] for key in ("recommendation", "confidence") if key in skill}
-    return {key: getattr(outcome, key) for key in named} | advice
+    fields = {key: getattr(outcome, key) for key in named}
+    if advice := outcome.detail.get("skill"):
+        fields |= {"recommendation": advice["recommendation"], "confidence": advice["confidence"]}
+    return fields
 
 
 def left(view: View) -> Json:
     """What remains of each limit; None where there is no limit."""
-    state, budget = view.state, view.state.study.get("budget", {})
+    state, budget = view.state, view.state.study["budget"]
     official, moment = state.study.get("official"), datetime.now(UTC)
     freeze, deadline = freeze_time(state), budget.get("deadline")
     spent_usd = view.spend["usd_at_most"] or 0.0
@@ -108,7 +109,8 @@ def left(view: View) -> Json:
 
 def status_text(place: Place, run: str | None = None) -> str:
     if run is None and (stray := stray_status(place)):
-        return _rows({"Blocked": stray["reason"], "Cost": words.spend_text(stray["spend"]), "Next": stray["next"]})
+        cost = words.spend_text(stray["spend"])
+        return labelled([("Blocked", stray["reason"]), ("Cost", cost), ("Next", stray["next"])], 11)
     view = View.open(place, run)
     state = view.state
     ideas = view.ideas().next if view.activity != "finished" else []
@@ -127,11 +129,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Next": view.next_command(),
     }
     latest = "\n".join(experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:])
-    return f"{_rows(rows)}\n\n{latest}".rstrip()
-
-
-def _rows(rows: dict[str, str]) -> str:
-    return "\n".join(f"{label:<10} {one_line(text)}" for label, text in rows.items() if text)
+    return f"{labelled(rows.items(), 11)}\n\n{latest}".rstrip()
 
 
 def _activity(view: View) -> str:
@@ -149,7 +147,8 @@ def _activity(view: View) -> str:
 def _best(view: View) -> str:
     state = view.state
     n = state.kept[-1].n if state.kept else 0
-    which = f"experiment {n}" if n else "the baseline" if state.best == state.baseline else "an earlier run's best"
+    start = "the baseline" if state.best == state.baseline else "an earlier run's best"
+    which = f"experiment {n}" if n else start
     text = f"{state.best[:7]}, {which}: {words.value_text(state, words.best_score(state))}"
     if n:
         text += f" in the search, from {words.value_text(state, words.baseline_score(state))}"

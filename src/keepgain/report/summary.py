@@ -1,12 +1,11 @@
 """The text that ends a run, and the longer summary. Neither measures anything."""
 
-import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from keepgain.report import cases, words
 from keepgain.report.skill import summary as skill
-from keepgain.report.text import block, code, markdown, one_line, table
+from keepgain.report.text import block, code, labelled, markdown, one_line, table
 from keepgain.report.view import View
 from keepgain.store.ideas import FROM_LEDGER
 from keepgain.store.records import Experiment
@@ -28,13 +27,12 @@ def closing(view: View) -> str:
         *(("Ablation", f"experiment {n}, {text}") for n in state.ablations if (text := words.ablation_text(state, n))),
         *(("Note", note) for note in words.cautions(state)),
     ]
-    lines = [_row(label, text) for label, text in rows if text]
     top = "\n".join([words.headline(state), *filter(None, [words.explanation(state)])])
-    return "\n\n".join(filter(None, [details(state), top, "\n".join([*lines, f"Next     {view.next_command()}"])]))
+    return "\n\n".join(filter(None, [details(state), top, f"{labelled(rows, 9, 105)}\nNext     {view.next_command()}"]))
 
 
 def details(state: RunState) -> str:
-    """What the study's kind of measure adds, as plain text."""
+    """The outcome's tables and advice, where it has any, as plain text."""
     return "\n\n".join(filter(None, [cases.render(state.outcome, _MOST_MOVED), skill.render(state.outcome)]))
 
 
@@ -53,42 +51,32 @@ def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
             status = verdict if verdict in ("keep", "crash") else "discard"
             score = None if verdict == "crash" else words.score_of(experiment)
             why = f" ({verdict}: {one_line(words.reason_of(experiment))})" if score is None else ""
-            yield (
-                str(experiment.n),
-                (experiment.commit or "")[:7],
-                _decimals(score),
-                status,
-                experiment.hypothesis + why,
-            )
+            yield str(experiment.n), _short(experiment), _decimals(score), status, experiment.hypothesis + why
 
 
 def result_lines(view: View) -> list[str]:
-    state, study = view.state, view.state.study
+    state, study = view.state, view.study
     counts = Counter(row[3] for row in results_rows(state))
-    scope = ", ".join(map(code, study.get("editable", [])))
-    off_limits = ", ".join(
-        [*map(code, study.get("hidden", [])), "every other file" if not study.get("hidden") else "and every other file"]
-    )
+    scope = ", ".join(map(code, study.editable))
+    off_limits = ", ".join([*map(code, study.hidden), "and every other file"]) if study.hidden else "every other file"
+    extraction = study.measure.extraction() or words.metric_name(state)
     rows = [
         (n, code(commit) if commit else "", code(score), status, markdown(text))
         for n, commit, score, status, text in results_rows(state)
     ]
-    outcome = state.outcome
-    fresh = outcome is not None and outcome.baseline is not None and outcome.best is not None
-    first, last = (
-        (outcome.baseline, outcome.best)
-        if outcome and fresh
-        else (words.baseline_score(state), words.best_score(state))
-    )
-    source = " (in the confirmation)" if fresh and state.kept else " (in the search)"
+    outcome, source = state.outcome, " (in the search)"
+    first, last = words.baseline_score(state), words.best_score(state)
+    if outcome and outcome.baseline is not None and outcome.best is not None:
+        first, last = outcome.baseline, outcome.best
+        source = " (in the confirmation)" if state.kept else source
     top = "; ".join(markdown(experiment.hypothesis) for experiment in ranked(state)[:3])
     return [
         "### Autoresearch result",
         "",
         f"**Status:** {_STATUS.get(view.activity, view.activity)}",
         f"**Branch:** {code(view.branch) if view.branch else 'none (a plain folder)'}",
-        f"**Goal:** {markdown(study.get('goal') or 'improve ' + words.metric_name(state))}",
-        f"**Metric:** {code(harness(state))} using {code(_extraction(state))}; `{state.terms.direction}_is_better`",
+        f"**Goal:** {markdown(study.goal or 'improve ' + words.metric_name(state))}",
+        f"**Metric:** {code(harness(view))} using {code(extraction)}; `{state.terms.direction}_is_better`",
         f"**Scope:** {scope}; off-limits {off_limits}",
         "",
         *table(("Experiment", "Commit", "Metric", "Status", "Description"), rows),
@@ -104,13 +92,10 @@ def result_lines(view: View) -> list[str]:
         f"- Cost: {words.cost_text(state, view.spend)}",
         "",
         "**Kept commits**",
-        *(
-            [f"- {code(f'{_short(kept)} experiment: {kept.hypothesis}')}" for kept in reversed(state.kept)]
-            or ["- none"]
-        ),
+        *_bullets(code(f"{_short(kept)} experiment: {kept.hypothesis}") for kept in reversed(state.kept)),
         "",
         "**Recommended next steps**",
-        *(f"- {step}" for step in _next_steps(view)),
+        *_bullets(_next_steps(view)),
     ]
 
 
@@ -128,8 +113,8 @@ def ranking_lines(view: View) -> list[str]:
     lines += [] if state.kept else ["- none"]
     for title, verdicts in (("Reverted", ("discard", "crash")), ("Noise", ("noise",)), ("Invalid", ("invalid",))):
         found = [experiment for experiment in state.experiments if experiment.verdict in verdicts]
-        items = [f"- {_mention(experiment)}: {markdown(words.reason_of(experiment))}" for experiment in found]
-        lines += ["", f"**{title}**", *(items or ["- none"])]
+        items = [f"{_mention(experiment)}: {markdown(words.reason_of(experiment))}" for experiment in found]
+        lines += ["", f"**{title}**", *_bullets(items)]
     officials = [note["score"] for note in state.noted("official") if note.get("score") is not None]
     official = (min if state.terms.direction == "lower" else max)(officials, default=None)
     return [
@@ -152,22 +137,17 @@ def relative_gains(state: RunState) -> dict[int, float]:
 
 
 def ranked(state: RunState) -> list[Experiment]:
-    """A gain from zero has no ratio, and comes first."""
+    """The keeps by relative gain. A gain from zero has no ratio, and comes first."""
     gains = relative_gains(state)
     return sorted(state.kept, key=lambda kept: -gains.get(kept.n, float("inf")))
 
 
-def harness(state: RunState) -> str:
-    measure = state.study.get("measure", {})
-    if command := measure.get("command"):
-        return command_text(command)
-    return next((f"{key} = {measure[key]}" for key in ("cases", "skill", "templates") if measure.get(key)), "cases")
+def harness(view: View) -> str:
+    return command_text(view.study.measure.harness())
 
 
-def _extraction(state: RunState) -> str:
-    measure = state.study.get("measure", {})
-    ways = (f"{key} = {measure[key]}" for key in ("metric", "regex", "json") if measure.get(key))
-    return next(ways, "wall time" if measure.get("command") else words.metric_name(state))
+def _bullets(items: Iterable[str]) -> list[str]:
+    return [f"- {item}" for item in items] or ["- none"]
 
 
 def _next_steps(view: View) -> Iterator[str]:
@@ -201,8 +181,3 @@ def _decimals(score: float | None) -> str:
     if score and abs(score) < 0.001:
         return f"{score:.{5 - int(f'{score:e}'.partition('e')[2])}f}"
     return f"{score or 0:.6f}"
-
-
-def _row(label: str, text: str) -> str:
-    wrapped = textwrap.wrap(one_line(text), 105, break_long_words=False, break_on_hyphens=False)
-    return f"{label:<8} " + f"\n{'':9}".join(wrapped)

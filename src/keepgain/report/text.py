@@ -1,6 +1,8 @@
-"""Text from users and models stays text."""
+"""Escaping and laying out text from users and models, so that it cannot steer a terminal or form markup."""
 
 import re
+import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from keepgain.wording import clip, fence
@@ -14,7 +16,7 @@ _MARKDOWN = re.compile(
 
 
 def printable(text: str) -> str:
-    """Without the characters that steer a terminal."""
+    """The text without the characters that steer a terminal."""
     return _CONTROL.sub("", text)
 
 
@@ -24,6 +26,15 @@ def one_line(text: str) -> str:
 
 def clipped(text: str, width: int) -> str:
     return clip(one_line(text), width, "...")
+
+
+def labelled(rows: Iterable[tuple[str, str]], indent: int, width: int = sys.maxsize) -> str:
+    """Each text after its label, `indent` columns in, and wrapped to `width`. A row without text is left out."""
+    lines = []
+    for label, text in rows:
+        wrapped = textwrap.wrap(one_line(text), width, break_long_words=False, break_on_hyphens=False)
+        lines += [f"{'' if n else label:<{indent}}{line}" for n, line in enumerate(wrapped)]
+    return "\n".join(lines)
 
 
 def cell(text: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from keepgain.engine.confirm import version_sha256
 from keepgain.errors import InputError
 from keepgain.presets import make_measure
-from keepgain.report.replay import Mismatch, Replay
+from keepgain.report.replay import Mismatch, Recomputation
 from keepgain.report.view import site_of
 from keepgain.store.calls import read_calls
 from keepgain.store.files import Json, read_json, sha256
@@ -45,7 +45,7 @@ def _with_ledger(place: Place, folder: StateFolder, run: str) -> Iterator[tuple[
     result = read_json(folder.result(run)) if folder.result(run).exists() else None
     yield "receipts", _receipts(folder, run, result if state.outcome else None)
     site = site_of(place, state)
-    replay = Replay(make_measure(site))
+    replay = Recomputation(make_measure(site))
     held = _commits(site, state)
     if held:
         site.adopt(state.baseline)
@@ -72,7 +72,7 @@ def _with_ledger(place: Place, folder: StateFolder, run: str) -> Iterator[tuple[
 
 
 def _without_ledger(folder: StateFolder, run: str) -> Iterator[tuple[str, str]]:
-    """A run that the stand-alone kit made."""
+    """Verify a run that the stand-alone kit made."""
     result = read_json(folder.result(run))
     if "ledgerSha256" in result:
         raise Mismatch(f"{folder.ledger(run)} is missing, though the result names it. Restore it from a backup.")
@@ -180,6 +180,6 @@ def _require(path: Path, found: Json, expected: Json, source: str) -> None:
 
 
 def _hashes(path: Path) -> tuple[str, str]:
-    """git may have converted the line ends of a committed file."""
+    """The file's hash, as it is and with LF line ends, since git may have converted them."""
     data = path.read_bytes()
     return sha256(data), sha256(data.replace(b"\r\n", b"\n"))

@@ -4,6 +4,7 @@ import os
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from keepgain.engine.activity import activity
@@ -12,16 +13,20 @@ from keepgain.store.calls import read_calls
 from keepgain.store.files import Json
 from keepgain.store.ideas import Ideas, read_ideas
 from keepgain.store.layout import StateFolder
+from keepgain.store.records import Experiment
 from keepgain.store.spend import read_spend
 from keepgain.store.state import RunState
 from keepgain.study.place import Place, find_place
 
 if TYPE_CHECKING:
+    from keepgain.study.schema import Study
     from keepgain.workspace.site import Site
 
 
 @dataclass(frozen=True)
 class View:
+    """A run as a reader sees it: its state, whether it is running, and what it has spent."""
+
     place: Place
     state: RunState
     activity: str
@@ -41,9 +46,14 @@ class View:
     def folder(self) -> StateFolder:
         return self.place.state
 
+    @cached_property
+    def study(self) -> "Study":
+        """The study as the run recorded it. Validating it is too slow for `status`."""
+        return _recorded_study(self.state)
+
     @property
     def branch(self) -> str:
-        """Empty for a plain folder, whose branch is in keepgain's own store and of no use to the owner."""
+        """The run's branch. Empty for a plain folder, where it is in keepgain's own store."""
         return "" if self.place.is_plain else self.state.branch
 
     @property
@@ -66,38 +76,44 @@ class View:
 
     def next_command(self, *, in_report: bool = False) -> str:
         """What the owner would type next, from the present working folder."""
-        step = self._next_step()
-        if in_report and step.startswith("report"):
-            step = "status" if self.activity == "running" else "run --from-best" if self.state.kept else "run"
-        return f"keepgain {step}{study_option(self.place)}"
+        return f"keepgain {self._next_step(in_report)}{study_option(self.place)}"
 
-    def _next_step(self) -> str:
+    def _next_step(self, in_report: bool) -> str:
         if self.activity == "running":
-            return "report --watch"
+            return "status" if in_report else "report --watch"
         if self.activity == "waiting":
             return "finish" if self.state.stop else 'try -m "<hypothesis>"'
         if self.activity != "finished":
-            return self._way_on()
+            return self._step_to_continue()
         if self.state.id != self.folder.runs()[-1]:
             return "status"
         promote = self.place.promote_command(self.state)
         if promote and self.decision != "promotion":
             return promote
-        return "run" if self.decision else "report"
+        if self.decision:
+            return "run"
+        if in_report:
+            return "run --from-best" if self.state.kept else "run"
+        return "report"
 
-    def _way_on(self) -> str:
+    def _step_to_continue(self) -> str:
         state, calls = self.state, self.folder.calls(self.state.id)
         if self.spend.get("missing") and self.spend["uncertain"]:
             return "reconcile"
         if state.blocked_cause == "receipts" and any(call.needs_owner for call in read_calls(calls)):
             return "reconcile"
-        asked = {note["n"] for note in state.noted("review")}
-        waits = any(n in asked and experiment.approved is None for n, experiment in state.undecided.items())
-        return "review" if waits else "resume"
+        return "review" if awaiting_review(state) else "resume"
+
+
+def awaiting_review(state: RunState) -> list[tuple[Experiment, str]]:
+    """The keeps that wait for the owner's answer, each with the referee's reason."""
+    reasons = {note["commit"]: note["reason"] for note in state.noted("review")}
+    unanswered = [experiment for experiment in state.undecided.values() if experiment.approved is None]
+    return [(experiment, reasons[experiment.commit]) for experiment in unanswered if experiment.commit in reasons]
 
 
 def study_option(place: Place) -> str:
-    """Empty where the working folder leads to this study by itself."""
+    """The `--study` option, which is empty where the working folder leads to this study by itself."""
     with suppress(InputError):
         if find_place().file == place.file:
             return ""
@@ -105,8 +121,13 @@ def study_option(place: Place) -> str:
 
 
 def site_of(place: Place, state: RunState) -> "Site":
-    """With the study as the run recorded it, whatever has become of its file."""
-    from keepgain.study.load import validate
+    """The site of the study as the run recorded it, whatever has become of its file."""
     from keepgain.workspace.site import Site
 
-    return Site(place, validate(state.study, f"The study in the ledger of run {state.id}"))
+    return Site(place, _recorded_study(state))
+
+
+def _recorded_study(state: RunState) -> "Study":
+    from keepgain.study.load import validate
+
+    return validate(state.study, f"The study in the ledger of run {state.id}")

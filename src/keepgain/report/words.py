@@ -9,7 +9,6 @@ from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Verdict
 from keepgain.store.state import RunState
-from keepgain.store.terms import CommandTerms
 from keepgain.wording import dollars, duration, number, plural
 
 VERDICTS: dict[Verdict, str] = {
@@ -41,8 +40,10 @@ def value_text(state: RunState, value: float | None) -> str:
     return _with_unit(state, number(value, digits))
 
 
-def gain_text(state: RunState, gain: float) -> str:
-    """Positive when better."""
+def gain_text(state: RunState, gain: float | None) -> str:
+    """A gain with its sign and unit, positive when better. Empty for None."""
+    if gain is None:
+        return ""
     sign = "+" if gain > 0 else ""
     if state.terms.points:
         return f"{sign}{number(100 * gain, 3)} points"
@@ -58,10 +59,11 @@ def interval_text(state: RunState, low: float | None, high: float | None) -> str
 
 
 def tally(state: RunState) -> str:
-    """As in `12 experiments: 3 kept, 9 noise`."""
+    """The verdicts counted, as in `12 experiments: 3 kept, 9 noise`."""
     counts = Counter(experiment.verdict for experiment in state.experiments)
     parts = [f"{counts[verdict]} {word}" for verdict, word in VERDICTS.items() if verdict in counts]
-    parts += [f"{counts[None]} undecided"] * (None in counts)
+    if None in counts:
+        parts.append(f"{counts[None]} undecided")
     return plural(len(state.experiments), "experiment") + (": " + ", ".join(parts) if parts else "")
 
 
@@ -141,7 +143,7 @@ def _with_unit(state: RunState, text: str) -> str:
 
 
 def rule_of(state: RunState) -> str:
-    """`exact` falls back to another rule if repeats ever differ."""
+    """The rule in force. `exact` falls back to another if repeats ever differ."""
     return str(state.memory.get("rule") or state.terms.rule)
 
 
@@ -178,13 +180,8 @@ def explanation(state: RunState) -> str:
     return f"{values + '. ' if values else ''}{sentence(state.outcome.reason)}".strip()
 
 
-def baseline_values(state: RunState) -> list[float]:
-    """The measurements that a command study was calibrated on."""
-    return state.read(CommandTerms).values
-
-
 def price(total: Json) -> str:
-    """Unknown is not zero."""
+    """A total of the spend in words. A price that is not known is never shown as zero."""
     if total["usd"] is not None:
         return dollars(total["usd"])
     return "unknown" if total["usd_at_most"] is None else f"at most {dollars(total['usd_at_most'])}"

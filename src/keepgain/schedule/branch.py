@@ -74,7 +74,7 @@ class Branch:
         The tip may be ahead of HEAD by commits that leave the paths alone, unless `exactly_on_head`.
         """
         remote, name = self.upstream
-        self._talk("fetch", "--quiet", "--no-tags", remote, f"+refs/heads/{name}:{self.tracking}")
+        self._git_with_remote("fetch", "--quiet", "--no-tags", remote, f"+refs/heads/{name}:{self.tracking}")
         head, tip = self.repo.text("rev-parse", "HEAD"), self.repo.text("rev-parse", self.tracking)
         if self.repo.text("merge-base", head, tip, check=False) != head:
             raise Blocked(f"This checkout has commits that {remote}/{name} lacks. Bring the two level first.")
@@ -87,7 +87,7 @@ class Branch:
             self.repo.git("read-tree", tip, env=env)
             self._stage(changed, env)
             commit = self._signed(self.repo.commit(self.repo.text("write-tree", env=env), message, tip))
-        self._talk("push", "--quiet", remote, f"{commit}:refs/heads/{name}")
+        self._git_with_remote("push", "--quiet", remote, f"{commit}:refs/heads/{name}")
         self.repo.set_ref(self.tracking, commit)
         try:
             self._stage(changed, {})
@@ -113,7 +113,7 @@ class Branch:
     def _stage(self, names: Sequence[str], env: dict[str, str]) -> None:
         run_git("update-index", "--add", "--remove", "-z", "--stdin", cwd=self.top, data=join(names), env=env)
 
-    def _talk(self, *arguments: str) -> None:
+    def _git_with_remote(self, *arguments: str) -> None:
         try:
             run_git(*arguments, cwd=self.top, env=_login())
         except GitError as error:
@@ -127,7 +127,7 @@ def _remove_empty(folder: Path, top: Path) -> None:
 
 
 def _login() -> dict[str, str]:
-    """The token reaches git by its environment, so that it is in no file and no command line."""
+    """The variables that give git the push token, which is thus in no file and no command line."""
     if not (token := os.environ.get(TOKEN)):
         return {}
     server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")

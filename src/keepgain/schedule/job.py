@@ -16,7 +16,7 @@ from keepgain.errors import Blocked, InputError, KeepgainError
 from keepgain.schedule import terms
 from keepgain.schedule.approval import Approval, read_approval, require_approval
 from keepgain.schedule.branch import TOKEN, Branch
-from keepgain.schedule.setup import carried
+from keepgain.schedule.setup import paths_to_commit
 from keepgain.schedule.workflow import read_workflow, workflow_path
 from keepgain.store.files import Json, read_json, sha256, write_bytes
 from keepgain.store.receipts import RUNNER_SHA256
@@ -27,11 +27,6 @@ from keepgain.workspace import bundle
 from keepgain.workspace.versions import current_version
 
 GITHUB = ("GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_REPOSITORY", "GITHUB_REF", "GITHUB_SHA")
-
-
-def only_marked(state: RunState) -> bool:
-    """The run was prepared, and nothing here shows what it did next."""
-    return bool(state.noted("prepared")) and not state.noted("executing") and not state.outcome
 
 
 def identity(place: Place, approval: Approval | None) -> Json:
@@ -93,10 +88,8 @@ def _require_approved(session: Session, approval: Approval) -> None:
             "approve that with `keepgain schedule`."
         )
     host = urlsplit(os.environ.get("GITHUB_SERVER_URL", "https://github.com")).hostname or ""
-    here, approved = (
-        os.environ.get("GITHUB_REPOSITORY", ""),
-        approval.repository.lower().rstrip("/").removesuffix(".git"),
-    )
+    here = os.environ.get("GITHUB_REPOSITORY", "")
+    approved = approval.repository.lower().rstrip("/").removesuffix(".git")
     if here and host in approved and not approved.endswith((f"/{here.lower()}", f":{here.lower()}")):
         raise Blocked(f"The approval is for {approval.repository}, and this is {here}. {again}")
     if not approval.terms["public"] and _is_public():
@@ -116,7 +109,7 @@ def _is_public() -> bool:
 def _require_current(session: Session, who: Json) -> None:
     place = session.site.place
     branch = Branch(place.folder)
-    if dirty := branch.uncommitted(carried(session, place)):
+    if dirty := branch.uncommitted(paths_to_commit(session, place)):
         raise Blocked(f"{dirty[0]} is not committed. Push the study's state first, with `keepgain schedule push`.")
     if (commit := who.get("GITHUB_SHA")) and branch.repo.resolve(f"{commit}^{{commit}}"):
         path = workflow_path(branch, place)
@@ -164,7 +157,7 @@ def _require_as_prepared(session: Session, marker: Json, state: RunState) -> Non
 
 
 def _is_pushed(place: Place) -> bool:
-    branch, pending = Branch(place.folder), place.state_path / "pending.json"
+    branch, pending = Branch(place.folder), place.state.pending
     return branch.read(branch.tracking, pending) == pending.read_bytes()
 
 
@@ -172,12 +165,12 @@ def push(session: Session) -> bool:
     """Commit the study's state and push it. A marker that does not arrive is withdrawn: nothing was paid for."""
     site, place = session.site, session.site.place
     require_approval(place)
-    branch, paths = Branch(place.folder), carried(session, place)
+    branch, paths = Branch(place.folder), paths_to_commit(session, place)
     if not site.folder.runs():
         return branch.push(paths, "keepgain: save the study's state", exactly_on_head=False)
     state = site.folder.open().state
     bundle.pack(site.repo, place.state_path, state.id, state.baseline, state.branch)
-    if only_marked(state) and branch.read("HEAD", site.folder.ledger(state.id)) is None:
+    if state.handed_over and branch.read("HEAD", site.folder.ledger(state.id)) is None:
         try:
             return branch.push(paths, f"keepgain: mark run {state.id} pending", exactly_on_head=True)
         except Blocked as error:
@@ -185,7 +178,8 @@ def push(session: Session) -> bool:
             raise Blocked(
                 f"The marker was not pushed, so run {state.id} made no call and is withdrawn. {error}"
             ) from None
-    ending = state.outcome.verdict if state.outcome else "blocked" if state.blocked else "interrupted"
+    unfinished = "blocked" if state.blocked else "interrupted"
+    ending = state.outcome.verdict if state.outcome else unfinished
     try:
         return branch.push(paths, f"keepgain: save run {state.id} ({ending})", exactly_on_head=False)
     except Blocked as error:
@@ -198,7 +192,7 @@ def failure_path(place: Place) -> Path:
 
 @contextmanager
 def noting_failure(place: Place, *, first: bool = False) -> Iterator[None]:
-    """A step that fails leaves its reason for the summary, which is a later process."""
+    """Save the reason of a failure in the block for the summary, which is a later process."""
     if first:
         failure_path(place).unlink(missing_ok=True)
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from keepgain.engine import driver
 from keepgain.engine.confirm import write_result
+from keepgain.engine.reconcile import pending_run
 from keepgain.engine.session import Session
 from keepgain.errors import InputError
 from keepgain.schedule import terms
@@ -25,10 +26,11 @@ from keepgain.workspace import bundle
 MAX_BYTES = 2 << 30
 
 
-def pending_run(folder: StateFolder) -> Ledger:
-    if not folder.pending.exists():
+def pending_ledger(folder: StateFolder) -> Ledger:
+    run = pending_run(folder)
+    if run is None:
         raise InputError("No run is pending here, so there is nothing to recover. `git pull` if a job says otherwise.")
-    if (run := read_json(folder.pending).get("runId")) not in folder.runs():
+    if run not in folder.runs():
         raise InputError(f"The pending run {run} has no ledger here. `keepgain reconcile` settles its marker.")
     return folder.open(run)
 
@@ -43,7 +45,7 @@ def write_off(session: Session, ledger: Ledger, usd: float | None) -> None:
 
 
 def _enter_lost_spend(folder: Path, state: RunState, usd: float | None) -> None:
-    """One written-off call stands for all that the job may have bought, so that no view shows its cost as zero."""
+    """Write off one call for all that the job may have bought, so that no view shows its cost as zero."""
 
     def lost() -> Json:
         raise OSError("the job's receipts were lost; this one stands for all its calls")
@@ -88,7 +90,7 @@ def _entries(artifact: Path) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
 
 
 def _extract(artifact: Path, run: str, target: Path) -> None:
-    """Only this run's files, from whatever folder a download has wrapped them in."""
+    """Copy this run's files, from whatever folder a download has wrapped them in."""
     name, anchor = re.escape(run), f"ledgers/{run}.jsonl"
     wanted = rf"(?:calls|logs)/{name}/\w[\w.-]*|(?:ledgers|runs|{bundle.FOLDER})/{name}\.[\w.-]+|ideas\.md"
     try:

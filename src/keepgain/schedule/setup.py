@@ -63,7 +63,7 @@ def set_up(session: Session, install: str | None, crontab: bool, confirm: Confir
     if not place.approves_runs:
         _write_table(place.file, install)
     data = [site.base / name for name in approval.terms["data"]]
-    needed = filter(Path.exists, [place.file, *data, *schedule_files(place), *carried(session, place)])
+    needed = filter(Path.exists, [place.file, *data, *schedule_files(place), *paths_to_commit(session, place)])
     return list(dict.fromkeys(needed))
 
 
@@ -71,7 +71,7 @@ def schedule_files(place: Place) -> list[Path]:
     return list(filter(Path.exists, (approval_path(place), workflow_path(Branch(place.folder), place))))
 
 
-def carried(session: Session, place: Place) -> list[Path]:
+def paths_to_commit(session: Session, place: Place) -> list[Path]:
     """What a run writes, and what must therefore be committed."""
     return [
         place.state_path,
@@ -116,7 +116,7 @@ def _refuse_unfit(session: Session, place: Place) -> None:
 
 
 def _adopt_state(session: Session, place: Place) -> None:
-    """Earlier runs go along: they are the history that the next run must know."""
+    """Move earlier runs to the committed state folder, since the next run must know them."""
     old = session.site.folder
     if old.path == place.state_path:
         return
@@ -152,9 +152,7 @@ def enable(session: Session, cron: str, confirm: Confirm) -> Approval:
     cadence = Cadence(cron, now(), _reviewed_run(session.site.folder), reviewer(session), approval.crontab)
     times = cadence.times()
     first = [next(times) for _ in range(3)]
-    shown = [
-        f"{time.astimezone():%a %Y-%m-%d %H:%M}" if approval.crontab else f"{time:%a %Y-%m-%d %H:%M}" for time in first
-    ]
+    shown = [f"{time.astimezone() if approval.crontab else time:%a %Y-%m-%d %H:%M}" for time in first]
     rows = [
         ("Cadence", f"{cron}: {', '.join(shown)}, ... {'local time' if approval.crontab else 'UTC'}"),
         ("Reviewed", f"run {cadence.reviewed_run}"),

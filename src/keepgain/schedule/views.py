@@ -10,7 +10,7 @@ from keepgain.report.view import View
 from keepgain.schedule.approval import require_approval
 from keepgain.schedule.branch import Branch
 from keepgain.schedule.cadence import match
-from keepgain.schedule.job import failure_path, only_marked
+from keepgain.schedule.job import failure_path
 from keepgain.schedule.workflow import study_option
 from keepgain.store.files import Json
 from keepgain.store.layout import StateFolder
@@ -31,7 +31,7 @@ def summary(place: Place) -> str:
         parts.append(block(failure.read_text("utf-8")))
     if state is None:
         return "\n\n".join(parts)
-    if only_marked(state) or branch.uncommitted([folder.ledger(state.id)]):
+    if state.handed_over or branch.uncommitted([folder.ledger(state.id)]):
         steps = [
             f"gh run download {state.id} --dir ../artifact-{state.id}",
             f"keepgain schedule recover{option} --artifact ../artifact-{state.id}",
@@ -91,15 +91,15 @@ def _scheduled_start(folder: StateFolder, run: str) -> datetime | None:
     return None
 
 
-def status_text(standing: Json) -> str:
-    missing, ran = standing["missing"], sum(due["run"] is not None for due in standing["due"])
-    lines = [f"Schedule  {standing['cron']}; next due {standing['next']}" if standing["cron"] else "Schedule  parked"]
-    awaited = len(standing["due"]) - ran - len(missing)
-    lines.append(f"Due       {len(standing['due'])}: {ran} recorded, {len(missing)} missing, {awaited} not yet overdue")
+def status_text(found: Json) -> str:
+    missing, ran = found["missing"], sum(due["run"] is not None for due in found["due"])
+    lines = [f"Schedule  {found['cron']}; next due {found['next']}" if found["cron"] else "Schedule  parked"]
+    awaited = len(found["due"]) - ran - len(missing)
+    lines.append(f"Due       {len(found['due'])}: {ran} recorded, {len(missing)} missing, {awaited} not yet overdue")
     lines += [f"Missing   {len(missing) - 20} earlier ones (see --json)"] if len(missing) > 20 else []
     lines += [f"Missing   {time}" for time in missing[-20:]]
-    if standing["pending"]:
-        lines.append(f"Pending   run {standing['pending']}, which blocks later runs until it is finished or recovered")
+    if found["pending"]:
+        lines.append(f"Pending   run {found['pending']}, which blocks later runs until it is finished or recovered")
     if missing:
         lines.append("A missing run was dropped, or refused before its marker: see the job's history.")
     return "\n".join([*lines, "This is what your checkout holds; `git pull` brings newer runs."])

@@ -33,7 +33,7 @@ def workflow_path(branch: Branch, place: Place) -> Path:
 
 
 def study_option(branch: Branch, place: Place) -> str:
-    """For a command that runs at the top of the repository."""
+    """The `--study` option for a command that runs at the top of the repository."""
     if _slug(branch, place) == "autoresearch":
         return ""
     return f" --study {shlex.quote(f'./{branch.relative(place.file)}')}"

@@ -77,9 +77,6 @@ class CaseTable(MeasureTable):
     def roles(self) -> dict[str, str]:
         return {"target": self.model} if self.model else {}
 
-    def main_model(self) -> str | None:
-        return self.model
-
     def pays_before_commands(self) -> bool:
         return bool(self.model and self.grade_command)
 

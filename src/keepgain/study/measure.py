@@ -36,7 +36,7 @@ class MeasureTable(Table):
 
     def main_model(self) -> str | None:
         """The model that the table's `model` key names."""
-        return None
+        return self.roles().get("target")
 
     def command_usd(self) -> float | None:
         """What one run of its command costs, if that is paid."""

@@ -130,7 +130,7 @@ def find_place(path: Path | None = None) -> Place:
 
 
 def expand_home(path: str | Path) -> Path:
-    """`Path.expanduser` raises on a name such as `~cases.csv`, which names no user and may well be a file."""
+    """Expand `~`. `Path.expanduser` would raise on a name such as `~cases.csv`, which may well be a file."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

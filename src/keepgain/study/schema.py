@@ -19,7 +19,7 @@ from keepgain.study.schedule import Schedule
 from keepgain.study.skill import SkillTable
 
 
-class Check(Table):
+class CheckTable(Table):
     """A pass/fail condition that blocks a keep."""
 
     command: Command
@@ -73,7 +73,7 @@ class Budget(Table):
     """The plan's yes covers paid commands up to `usd`. Otherwise each needs a yes of its own."""
 
 
-class Sandbox(Table):
+class SandboxTable(Table):
     """What candidates, checks and proposers may touch."""
 
     mode: Literal["auto", "required", "off"] = "auto"
@@ -163,13 +163,13 @@ class Study(Table):
     env: dict[str, str] = {}
     """Variables for every command. `{root}` stands for the root of its copy."""
     measure: _AnyMeasure
-    checks: Annotated[list[Check], _OneOrMany] = []
+    checks: Annotated[list[CheckTable], _OneOrMany] = []
     referee: Referee = Field(default_factory=Referee)
     proposer: Annotated[list[ProposerTable], _OneOrMany] = []
     brief: Brief = Field(default_factory=Brief)
     models: dict[str, ModelTable] = {}
     budget: Budget = Field(default_factory=Budget)
-    sandbox: Sandbox = Field(default_factory=Sandbox)
+    sandbox: SandboxTable = Field(default_factory=SandboxTable)
     parallel: Parallel = Field(default_factory=Parallel)
     official: Official | None = None
     archive: Archive = Field(default_factory=Archive)

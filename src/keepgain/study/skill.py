@@ -38,9 +38,6 @@ class SkillTable(MeasureTable):
         names = {"target": self.model, "judge": self.judge or self.model}
         return {role: name for role, name in names.items() if name}
 
-    def main_model(self) -> str | None:
-        return self.model
-
     def subject(self) -> str:
         return self.skill
 

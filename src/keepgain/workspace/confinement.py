@@ -60,7 +60,7 @@ def _mentions(site: "Site") -> withheld.Mentions:
 
 
 def _view(site: "Site", sandbox: Sandbox, role: Role) -> RoleFiles:
-    """Each step overrides the ones before it."""
+    """What a command in this role sees of the file system. Each step overrides the ones before it."""
     home, checkout, mounts = Path.home(), site.repo.top, Mounts()
     tools = _toolchains(site, sandbox, role)
     mounts.add("closed", [home, checkout, *_tops_in_tmp([home, checkout]), *not_public(), *tools.logins])
@@ -119,7 +119,7 @@ def _paths_named(commands: Iterable[Command]) -> list[Path]:
 
 
 def _proposer_logins(study: Study) -> list[Path]:
-    """keepgain hands an agent its login for each run. A command, which may start any agent, has to find them."""
+    """The logins that a proposer may read. An agent is handed its own; a command may start any agent."""
     names, variables = list(_CLOUD_LOGINS), list(_PROPOSER_FILES)
     if any(table.kind == "command" for table in study.proposer):
         names += _AGENT_LOGINS
@@ -154,5 +154,5 @@ def _with_alternates(stores: list[Path]) -> list[Path]:
 
 
 def _tops_in_tmp(paths: Iterable[Path]) -> list[Path]:
-    """/tmp is each command's own, so a write beside these paths would seem to work."""
+    """The folders in /tmp that hold these paths. /tmp is each command's own, so a write there would seem to work."""
     return [TMP / path.parts[2] for path in paths if TMP in path.parents]

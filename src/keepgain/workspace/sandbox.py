@@ -12,7 +12,7 @@ from typing import Literal
 
 from keepgain.errors import InputError
 from keepgain.study.place import expand_home
-from keepgain.study.schema import Sandbox as SandboxTable
+from keepgain.study.schema import SandboxTable
 from keepgain.workspace import withheld
 from keepgain.workspace.mounts import Mounts
 from keepgain.workspace.variables import KEY, PASSWORD, WAY_BACK, is_ordinary

@@ -42,7 +42,7 @@ class _Step:
 
 
 class Swap:
-    """Drafts lie in `folder`, which belongs on the owner's file system and is emptied first."""
+    """A set of file replacements. Its drafts lie in `folder`, on the owner's file system, which is emptied first."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.parent.resolve() / folder.name
@@ -168,12 +168,12 @@ def uninterrupted(work: Callable[[], None]) -> None:
                 os._exit(0)
         os.close(writing)
         with os.fdopen(reading, "rb") as pipe:
-            said = pipe.read()
+            report = pipe.read()
         os.waitpid(child, 0)
     finally:
         for name, handler in handlers.items():
             signal.signal(name, handler)
-    if not said:
+    if not report:
         raise KeepgainError("The process that was writing your files was killed. Run the command again to complete it.")
-    if failure := pickle.loads(said):
+    if failure := pickle.loads(report):
         raise failure

@@ -5,14 +5,17 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from keepgain.cases.case import CaseSet
+from keepgain.cases.guess import Guess, guess
+from keepgain.cases.load import load_cases
+from keepgain.cli.init.budget import Workload, with_ceilings
 from keepgain.cli.init.text import DEFAULT_MODELS, Common, effort_line, line, model_with_a_key
 from keepgain.errors import InputError
-
-if TYPE_CHECKING:
-    from keepgain.cases.case import CaseSet
-    from keepgain.cases.guess import Guess
+from keepgain.graders.builtin import prepared
+from keepgain.guards.size import default_cap
+from keepgain.study.models import model_table
+from keepgain.wording import plural
 
 _EXPERIMENTS, _CALLS_AN_EXPERIMENT, _OUTPUT_TOKENS = 20, 300, 4_096
 _TASKS = {
@@ -40,13 +43,6 @@ def init_cases(
     common: Common | None = None,
 ) -> tuple[str, list[str]]:
     """The text of a study for `folder`, and what to tell the owner. Drafts the prompt if there is none."""
-    from keepgain.cases.guess import guess
-    from keepgain.cases.load import load_cases
-    from keepgain.cli.init.budget import Workload, with_ceilings
-    from keepgain.graders.builtin import prepared
-    from keepgain.guards.size import default_cap
-    from keepgain.wording import plural
-
     common = common or Common()
     goal = common.goal
     prompt = prompt or folder / "prompt.txt"
@@ -81,8 +77,8 @@ def init_cases(
     return study, told + ceilings
 
 
-def _draft(found: "Guess", loaded: "CaseSet", goal: str) -> str:
-    """It quotes no case, since any of them may be held out."""
+def _draft(found: Guess, loaded: CaseSet, goal: str) -> str:
+    """A first prompt. It quotes no case, since any of them may be held out."""
     expected = (found.columns.expected or "answer").replace("_", " ").lower()
     if found.grader == "label":
         labels = "\n".join(f"- {label}" for label in loaded.labels)
@@ -94,9 +90,9 @@ def _draft(found: "Guess", loaded: "CaseSet", goal: str) -> str:
     return f"{goal}\n\n{task}\n".lstrip()
 
 
-def _head(goal: str, editable: str, found: "Guess") -> list[str]:
+def _head(goal: str, editable: str, found: Guess) -> list[str]:
     # Anchored and escaped, so that the pattern matches this one file.
-    pattern = "/" * ("/" not in editable) + re.sub(r"[\\*?\[\]!#]", r"\\\g<0>", editable)
+    pattern = ("" if "/" in editable else "/") + re.sub(r"[\\*?\[\]!#]", r"\\\g<0>", editable)
     return [
         "# `keepgain check` shows the plan and its cost. `keepgain run` carries it out.",
         line("goal", goal or f"Get the {found.columns.expected} right on more cases"),
@@ -104,7 +100,7 @@ def _head(goal: str, editable: str, found: "Guess") -> list[str]:
     ]
 
 
-def _measure(source: str, found: "Guess") -> list[str]:
+def _measure(source: str, found: Guess) -> list[str]:
     columns = found.columns
     lines = ["", "[measure]", line("cases", source), *([line("sheet", found.sheet)] if found.sheet else [])]
     lines += [
@@ -120,8 +116,6 @@ def _measure(source: str, found: "Guess") -> list[str]:
 
 
 def _rest(name: str) -> list[str]:
-    from keepgain.study.models import model_table
-
     table = model_table({}, name)
     lines = [line("model", "target"), "", "[models.target]"]
     lines += [line("api", table.api, "responses, chat, anthropic or local"), line("name", table.name)]

@@ -3,14 +3,19 @@
 import re
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from keepgain.cli.init.budget import Workload, with_ceilings
 from keepgain.cli.init.text import DEFAULT_MODELS, Common, effort_line, line, model_with_a_key, toml
 from keepgain.errors import InputError
+from keepgain.report.skill.plan import review_text
 from keepgain.report.text import printable
-
-if TYPE_CHECKING:
-    from keepgain.skills.target import Skill
+from keepgain.skills.dependencies import declared
+from keepgain.skills.external import mentions
+from keepgain.skills.review import review
+from keepgain.skills.scan import scan
+from keepgain.skills.target import Skill, locate, read_skill
+from keepgain.store.files import write_bytes
+from keepgain.study.models import model_table
 
 _LISTED = 12
 """Up to this many files are named one by one in `editable`."""
@@ -44,14 +49,7 @@ uncertain = 70  # calls of unknown outcome that may be written off
 def init_skill(
     folder: Path, common: Common, *, output: Path, model: str | None, yes: bool, fast: bool = False, force: bool = False
 ) -> None:
-    from keepgain.cli.init.budget import Workload, with_ceilings
     from keepgain.cli.skill import write_plan
-    from keepgain.report.skill.plan import review_text
-    from keepgain.skills.dependencies import declared
-    from keepgain.skills.review import review
-    from keepgain.skills.target import locate, read_skill
-    from keepgain.store.files import write_bytes
-    from keepgain.study.models import model_table
 
     folder, skill = locate(folder).resolve(), read_skill(folder)
     declared(skill.document)  # Unreadable frontmatter is refused before anything is written.
@@ -66,9 +64,8 @@ def init_skill(
     workload = Workload(_CALLS_AN_EXPERIMENT, len(skill.instructions().encode()) + _CASE_CHARS)
     text, ceilings = with_ceilings(text, workload)
     write_bytes(output, text.encode(errors="replace"))
-    elsewhere = output.resolve() != Path("keepgain.toml").resolve()
-    for told in (*ceilings, f"Wrote {output}." + " Pass it to each command with --study." * elsewhere):
-        print(printable(told))
+    hint = "" if output.resolve() == Path("keepgain.toml").resolve() else " Pass it to each command with --study."
+    print(printable("\n".join([*ceilings, f"Wrote {output}.{hint}"])))
     if model or any(path.startswith(("evals/", "tests/")) for path in skill.files):
         write_plan(output, None, yes)
     else:
@@ -78,9 +75,7 @@ def init_skill(
         )
 
 
-def _study(skill: "Skill", target: Path, home: Path, model: str | None, fast: bool) -> str:
-    from keepgain.skills.external import mentions
-
+def _study(skill: Skill, target: Path, home: Path, model: str | None, fast: bool) -> str:
     flagged = {mention.tool for mention in mentions(skill) if any(word[:1] == "-" for word in mention.arguments)}
     # A plan that is there already may be another skill's.
     taken = (home / "keepgain.plan.json").exists()
@@ -101,15 +96,12 @@ def _study(skill: "Skill", target: Path, home: Path, model: str | None, fast: bo
 
 
 def _model_table(model: str) -> str:
-    """It sets no output cap, so that an edit may be longer than an answer."""
-    from keepgain.study.models import model_table
-
+    """The `[models.target]` table. It sets no output cap, so that an edit may be longer than an answer."""
     table = model_table({}, model)
     return "\n".join(["", "[models.target]", line("api", table.api), line("name", table.name), effort_line(model), ""])
 
 
-def _editable(skill: "Skill", root: Path) -> list[str]:
-    from keepgain.skills.scan import scan
+def _editable(skill: Skill, root: Path) -> list[str]:
 
     def anchored(path: Path) -> str:
         return "".join("/" + re.sub(r"([*?\[\\])", r"\\\1", part) for part in path.parts)

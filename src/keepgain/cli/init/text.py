@@ -24,15 +24,16 @@ def line(key: str, value: object, comment: str = "") -> str:
 
 
 def effort_line(model: str) -> str:
-    """Set for the default models alone, since a model that does not reason refuses an effort."""
+    """The `effort` key, set for the default models alone, since a model that does not reason refuses an effort."""
     key = "effort" if model in DEFAULT_MODELS.values() else "# effort"
     return line(key, "low", "how much it reasons; use what your own program sends")
 
 
 def proposer_kind(who: str) -> str:
-    """The kind is also the key that takes `who`."""
-    is_model = who.startswith(("openai:", "anthropic:", "local:", "agent:"))
-    return "agent" if who in AGENTS else "model" if is_model else "command"
+    """The kind of proposer that `who` names, which is also the key that takes it."""
+    if who in AGENTS:
+        return "agent"
+    return "model" if who.startswith(("openai:", "anthropic:", "local:", "agent:")) else "command"
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class History:
 
     @classmethod
     def read(cls, folder: StateFolder) -> Self:
-        """Blocks if it is missing or does not agree with itself."""
+        """Read it, and block if it is missing or does not agree with itself."""
         try:
             state = json.loads(folder.summary.read_bytes())
         except (OSError, ValueError, RecursionError):
@@ -30,7 +30,7 @@ class History:
 
     @classmethod
     def read_or_blank(cls, folder: StateFolder, kit: Kit, opening: str = "") -> Self:
-        """Blank only where there are no results, but for the ledger of the run that is `opening`.
+        """Read it, or begin a blank one where there are no results but the ledger of the run that is `opening`.
 
         Where `git clean` took the results, it starts from the cases in the spare copy.
         """
@@ -72,4 +72,4 @@ class History:
 
 
 def _named(rows: list[Json]) -> str:
-    return f"Case{'s' * (len(rows) > 1)} {some([row['caseId'] for row in rows])}"
+    return f"{'Cases' if len(rows) > 1 else 'Case'} {some([row['caseId'] for row in rows])}"

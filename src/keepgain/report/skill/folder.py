@@ -83,8 +83,8 @@ def _snapshot(version: Skill) -> tuple[str, bytes]:
 
 
 def _judge_config(site: Site, state: RunState) -> Json:
-    measure, fixed = state.study["measure"], state.read(SkillTerms)
-    name = (measure.get("judge") or measure.get("model")) if "llm_judge" in fixed.evaluator else None
+    fixed = state.read(SkillTerms)
+    name = site.study.measure.roles().get("judge") if "llm_judge" in fixed.evaluator else None
     model = model_table(site.study.models, name) if name else None
     return {
         "model": model and model.name,

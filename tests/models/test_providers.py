@@ -108,6 +108,18 @@ def test_the_pin_holds_across_resumes_and_the_other_models_answer_is_never_used(
     assert read_spend(tmp_path)["calls"] == len(server.calls) == 3
 
 
+def test_a_run_pinned_to_eight_bits_goes_on_and_says_so_and_no_new_run_recalls_its_answers(tmp_path, capsys):
+    old, new = tmp_path / "old", tmp_path / "new"
+    with Server(lambda call: Say(BUG, model="small+int8" if call.n == 1 else "small")) as server:
+        open_model(open_receipts(old), server.url).ask(labelling(0))
+        answers = open_model(open_receipts(old), server.url).ask_all([labelling(0), labelling(1)])
+        recalled = open_model(open_receipts(new), server.url).recall(old, [labelling(0), labelling(1)])
+    assert [(answer.status, answer.model) for answer in answers] == [("ok", "small+int8"), ("ok", "small")]
+    assert len(server.calls) == 2
+    assert "float32 from here on" in capsys.readouterr().err
+    assert [answer and answer.model for answer in recalled] == [None, "small"]
+
+
 def test_a_pin_in_the_table_holds_from_the_first_call(tmp_path):
     with Server() as server, pytest.raises(Blocked, match="dated is pinned"):
         open_model(open_receipts(tmp_path), server.url, resolved="dated").ask_all([labelling(n) for n in range(9)])

@@ -12,7 +12,8 @@ from keepgain.graders.judge import JudgeInput, judge
 from keepgain.models import describe_adaptations, label_schema, limits
 from keepgain.models import model as model_module
 from keepgain.models.base import Reply
-from keepgain.models.replies import interpret, parsed, without_reasoning
+from keepgain.models.reasoning import without_reasoning
+from keepgain.models.replies import interpret, parsed
 from keepgain.skills.plan import SkillCheck
 from keepgain.store.spend import read_spend, verify_receipts
 

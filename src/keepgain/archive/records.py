@@ -51,7 +51,7 @@ class ArchiveRecord:
 
     @property
     def created(self) -> datetime:
-        """A time that cannot be read counts as long ago."""
+        """When it was made. A time that cannot be read counts as long ago."""
         try:
             moment = datetime.fromisoformat(self.created_at.strip())
         except ValueError:
@@ -73,7 +73,7 @@ class Records:
 
 
 def archive_folder(place: Place, path: str | None) -> Path:
-    """A scheduled study keeps its archive with its committed state, since nothing else outlasts a runner."""
+    """The archive's folder. A scheduled study's is in its committed state, as nothing else outlasts a runner."""
     if path:
         return place.folder / expand_home(path)
     return (place.state_path if place.scheduled else place.private_path.parent) / "autoresearch_archive"
@@ -105,7 +105,7 @@ def slug(name: str) -> str:
 
 
 def read(path: Path) -> Records:
-    """A damaged line costs only itself."""
+    """A file's records. A damaged line is skipped, and reported."""
     shelf = Records([], [])
     for number, line in enumerate(lines(path), 1):
         try:
@@ -134,7 +134,7 @@ def lines(path: Path) -> list[str]:
 
 
 def _readable(line: str) -> str:
-    """Runs append UTF-8 to a file that an editor may have saved otherwise, so each line has its own encoding."""
+    """Decode one line by itself, since runs append UTF-8 to a file that an editor may have saved otherwise."""
     return decode(line.encode(errors="surrogateescape")).text if re.search("[\udc80-\udcff]", line) else line
 
 
@@ -145,7 +145,7 @@ def add(path: Path, record: ArchiveRecord) -> None:
 
 
 def append_line(path: Path, line: str) -> None:
-    """One appending write, so runs that share the file need no lock. A torn last line is closed first."""
+    """Append a line in one write, so runs that share the file need no lock. A torn last line is closed first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     file = verbatim(path.read_bytes() if path.exists() else b"")
     start = "\n" if file.text and not file.text.endswith("\n") else ""

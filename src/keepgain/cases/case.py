@@ -38,7 +38,7 @@ class CaseSet:
 
 
 def plain(text: str) -> str:
-    """Without differences of case, spacing, Unicode form and curly quotes."""
+    """The text without differences of case, spacing, Unicode form and curly quotes."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
         text = text.replace("\u2018", "'").replace("\u2019", "'").replace("\u201c", '"').replace("\u201d", '"')
@@ -46,7 +46,7 @@ def plain(text: str) -> str:
 
 
 def bare_number(cell: str) -> str:
-    """Without spaces, currency and percent signs, and with an accountant's (3) or 3- as -3."""
+    """The number without spaces, currency and percent signs, and with an accountant's (3) or 3- as -3."""
     text = re.sub(r"[\s'$€£%]", "", plain(cell)).replace("\u2212", "-")
     negative = re.fullmatch(r"\(([\d.,]+)\)|([\d.,]+)-", text)
     return f"-{negative[1] or negative[2]}" if negative else text
@@ -62,7 +62,7 @@ def bare_words(text: str) -> str:
 
 
 def _unless_combining(match: re.Match[str]) -> str:
-    """In Hindi and many other scripts the vowels are combining marks, and part of the word."""
+    """A space for punctuation. A combining mark stays: in Hindi and other scripts it is a vowel."""
     return match[0] if unicodedata.category(match[0])[0] == "M" and not "\ufe00" <= match[0] <= "\ufe0f" else " "
 
 

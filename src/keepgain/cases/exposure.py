@@ -47,7 +47,7 @@ class Exposure:
 
     @classmethod
     def read(cls, path: Path) -> "Exposure":
-        """Empty if there is no such file."""
+        """Read a record. It is empty if there is no such file."""
         try:
             state = json.loads(path.read_bytes())
         except FileNotFoundError:
@@ -118,7 +118,7 @@ def marks_of(case: Case, its_words: str | None = None) -> list[Mark]:
 
 
 def rows_of(case: Case, split: str, run: str) -> list[Json]:
-    """One row, or more for a case that stands in several groups or sources."""
+    """A case's provenance: one row, or more for a case that stands in several groups or sources."""
     rows: list[Json] = []
     marks = marks_of(case)
     for key, value in marks:
@@ -131,7 +131,7 @@ def rows_of(case: Case, split: str, run: str) -> list[Json]:
 
 @contextmanager
 def locked(record: Path) -> Iterator[None]:
-    """Studies share a record. The lock is on its folder, which leaves no file among the owner's."""
+    """Lock a record, which studies share. The lock is on its folder, so no file is left among the owner's."""
     descriptor = os.open(record.parent, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -60,7 +60,7 @@ class Splits:
 def divide(
     cases: Sequence[Case], labels: Sequence[str], history: Exposure, wanted_sizes: WantedSizes, seen: str = ""
 ) -> Splits:
-    """`seen` is text that the search starts from. A case that it quotes can only serve development."""
+    """Put the cases into splits. One that is quoted in `seen`, the starting text, can only serve development."""
     units, warnings = _units(cases, history, bare_words(seen))
     order = _stratified(units, by_label=bool(labels))
     wanted = _sizes(order, len(labels), wanted_sizes)
@@ -99,7 +99,7 @@ def divide(
 
 
 def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Split, int]:
-    """Power comes first: what the search does not need is held out, and saved only if there is plenty."""
+    """The size of each split. What the search does not need is held out, and saved only if there is plenty."""
     validated = len(units) >= _FEW and wanted_sizes.validation != 0
     fresh = [unit for unit in units if "heldout" in unit.allowed]
     pinned = sum(unit.pinned for unit in fresh)
@@ -114,7 +114,7 @@ def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Sp
 
 
 def _afforded(sizes: dict[Split, int], units: list[Unit], wanted_sizes: WantedSizes) -> dict[Split, int]:
-    """On a tight budget more experiments find more gain than a finer gate, so the validation split gives way first."""
+    """The sizes that the budget affords. Validation gives way first, since more experiments find more gain."""
     if wanted_sizes.answers is None:
         return sizes
     weight = sum(min(len(unit.cases), _CASES_PER_UNIT) for unit in units) / len(units)
@@ -163,7 +163,7 @@ def _allowed(before: set[str]) -> tuple[Split, ...]:
 
 
 def _wanted(placed: set[str]) -> tuple[Split, ...]:
-    """Where the owner's choices disagree, the split that shows the most wins."""
+    """The splits that the owner's choices allow. Where those disagree, the one that shows the most wins."""
     if "train" in placed and not placed & {"development", "validation"}:
         return ("development", "validation")
     return tuple(split for split in SPLITS if split in placed)[:1]

@@ -52,7 +52,7 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None) -> CaseRows:
-    """The header is the first row with every `wanted` column or, if none is wanted, the first that looks like one."""
+    """Read a case file. Its header is the first row with every `wanted` column, or else that looks like one."""
     data = _read(path)
     if data.startswith(_WORKBOOKS):
         return _workbook(path, data, wanted, sheet)
@@ -169,15 +169,11 @@ def _header_at(head: list[Row], wanted: Sequence[str]) -> int | None:
     if not usual or usual[0][0] < 2:
         return None
     # The header of an index column is often blank.
-    return next(
-        at
-        for at, (_, cells) in enumerate(head)
-        if (
-            _width(cells) + (not cells[0].strip() and _width(cells) > 1) >= usual[0][0]
-            and not cells[0].startswith("# ")
-        )
-        or at == len(head) - 1
-    )
+    for at, (_, cells) in enumerate(head):
+        has_index = not cells[0].strip() and _width(cells) > 1
+        if _width(cells) + has_index >= usual[0][0] and not cells[0].startswith("# "):
+            return at
+    return len(head) - 1
 
 
 def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: str, separator: str = "") -> CaseRows:
@@ -258,9 +254,9 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
     keys = {name: column_key(name) for name in names}
     spelling = {key: name for name, key in reversed(keys.items())}
     header = [name for name in names if spelling[keys[name]] == name]
-    if not header or not set(map(column_key, wanted)) <= set(spelling):
-        raise _no_column(path, wanted, header)
     asked = set(map(column_key, wanted))
+    if not header or not asked <= set(spelling):
+        raise _no_column(path, wanted, header)
     header = [name for name in header if keys[name] in asked] if wanted else header[:_NARROW]
     places = {keys[name]: place for place, name in enumerate(header)}
 
@@ -335,7 +331,7 @@ _Corner = tuple[int, int]
 
 
 def _unmerged(grid: Sequence[Sequence[object]], merged: Sequence[tuple[_Corner, _Corner]]) -> list[list[str]]:
-    """A label merged over several rows belongs to each."""
+    """The cells as text. A label that is merged over several rows goes into each."""
     rows = [list(map(_text, cells)) for cells in grid]
     for (top, left), (bottom, _) in merged:
         for cells in rows[top + 1 : bottom + 1]:
@@ -346,11 +342,8 @@ def _unmerged(grid: Sequence[Sequence[object]], merged: Sequence[tuple[_Corner, 
 
 def _choose_sheet(path: Path, grids: dict[str, list[list[str]]], wanted: Sequence[str]) -> CaseRows:
     longest_first = sorted(grids, key=lambda name: -len(grids[name]))
-    fitting = [
-        name
-        for name in longest_first
-        if _header_at(list(islice(_filled(enumerate(grids[name])), _HEADER_WITHIN)), wanted) is not None
-    ]
+    heads = {name: list(islice(_filled(enumerate(grids[name])), _HEADER_WITHIN)) for name in longest_first}
+    fitting = [name for name, head in heads.items() if _header_at(head, wanted) is not None]
     if wanted and len(fitting) > 1:
         raise InputError(
             f"{path} has these columns on several sheets: {some([repr(name) for name in fitting], 20)}. "

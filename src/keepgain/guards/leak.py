@@ -1,4 +1,4 @@
-"""A candidate that quotes a case which it should never have seen would be tested on what it has memorised."""
+"""Refuses a candidate that quotes an unseen case, since it would be tested on what it has memorised."""
 
 from collections.abc import Iterable, Sequence
 
@@ -58,5 +58,5 @@ def _beside(padded: str, quote: str, expected: str) -> bool:
 
 
 def _unescaped(text: str) -> str:
-    """A quotation inside JSON or code has its line breaks spelled out."""
+    """The text with spaces for the line breaks that JSON or code spells out."""
     return text.replace("\\n", " ").replace("\\t", " ").replace("\\r", " ")

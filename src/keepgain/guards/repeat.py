@@ -1,4 +1,4 @@
-"""The same bytes are never measured twice: a second try would be a second chance to be lucky."""
+"""Refuses a version that was measured before: a second try would be a second chance to be lucky."""
 
 from keepgain.guards.base import Candidate, Guard
 from keepgain.store.state import RunState

@@ -1,4 +1,4 @@
-"""A prompt that only grows costs more on every call, and one that loses most of its text may have lost its rules."""
+"""Caps a text's growth, which costs on every call, and flags one that shrinks so far that it may have lost rules."""
 
 from keepgain.encoding import decode
 from keepgain.guards.base import Candidate, Guard
@@ -31,7 +31,7 @@ def size_cap(scope: Scope, max_chars: int) -> Guard:
 
 
 def shrinkage(before: int, after: int) -> str | None:
-    """A flag, not a refusal: a much shorter prompt can be the better one, but its owner should look."""
+    """Says so if most of the text is gone. A much shorter prompt can be better, but its owner should look."""
     if after < before * _SHRUNK:
         return f"lost {1 - after / before:.0%} of its text ({before:,} characters to {after:,})"
     return None

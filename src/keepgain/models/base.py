@@ -159,7 +159,7 @@ class Provider(ABC):
 
     @abstractmethod
     def read(self, request: Request, response: Json) -> Reply:
-        """Pure: a resume reads the stored response again."""
+        """What a raw response means. It must be pure, since a resume reads the stored response again."""
 
     def adapt(self, body: Json, response: Json, request: Request) -> bool:
         """After an error reply: whether the request's next body will differ in a way that may help."""

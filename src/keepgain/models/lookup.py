@@ -11,8 +11,6 @@ from urllib.parse import quote, urlsplit
 from keepgain.errors import InputError
 from keepgain.models.http.errors import api_error, error_message
 from keepgain.models.http.provider import HttpProvider
-from keepgain.models.http.transport import is_loopback
-from keepgain.version import VERSION
 
 SECONDS = 4.0
 _SOON = timedelta(days=90)
@@ -35,7 +33,7 @@ def check_models(providers: Iterable[HttpProvider]) -> list[str]:
         with suppress(Exception):  # whatever is wrong with the network or the reply, the first call will tell
             found[key] = _look_up(keyed[key])
 
-    # Daemon threads, since a server that drips its reply would outlast any time limit on one read.
+    # Daemon threads, since no time limit covers the look-up of a host's name.
     threads = [threading.Thread(target=look, args=(key,), daemon=True) for key in keyed]
     for thread in threads:
         thread.start()
@@ -49,18 +47,10 @@ def check_models(providers: Iterable[HttpProvider]) -> list[str]:
 
 
 def _look_up(provider: HttpProvider) -> _Finding | None:
-    import httpx2
-
     name, listed = provider.table.name, provider.host == _LISTS_ONLY
     url = provider.base_url + ("/v1/models" if provider.table.api == "anthropic" else "/models")
-    headers = httpx2.Headers(provider.headers(provider.secret()) | {"User-Agent": f"keepgain/{VERSION}"})
-    headers.update(provider.table.header_values())
-    reply = httpx2.get(
-        url if listed else f"{url}/{quote(name, safe=':')}",
-        headers=headers,
-        timeout=SECONDS,
-        trust_env=not is_loopback(provider.host),
-    )
+    url += "" if listed else f"/{quote(name, safe=':')}"
+    reply = provider.transport.get(url, provider.headers(provider.secret()), SECONDS)
     if reply.status_code == 404 and _names_no_model(reply.json(), name):
         return _unknown(provider)
     if reply.status_code != 200:
@@ -84,7 +74,7 @@ def _names_no_model(payload: object, name: str) -> bool:
 
 
 def _unknown(provider: HttpProvider) -> _Finding:
-    """Only the vendor's own word is final: a gateway may serve names that it does not list."""
+    """The finding that a model is unknown. Only the vendor's is final: a gateway may serve names it does not list."""
     text = (
         f"{urlsplit(provider.base_url).netloc} knows no model {provider.table.name} for the key in "
         f"${provider.key_name}. It may be mistyped or retired: name another in the study."
@@ -93,7 +83,7 @@ def _unknown(provider: HttpProvider) -> _Finding:
 
 
 def _ending(name: str, model: dict[str, str | None]) -> _Finding | None:
-    """OpenAI gives the day of the shutdown. Anthropic's and OpenRouter's days are plans, which may be overdue."""
+    """Whether the model is or will be shut down. OpenAI's day is a fact; other vendors' are plans."""
     today = datetime.now(UTC).date()
     stamp = model.get("shutdown_date") or model.get("retires_at") or model.get("expiration_date")
     day = date.fromisoformat(stamp[:10]) if stamp else None

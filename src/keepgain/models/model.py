@@ -2,9 +2,9 @@
 
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -79,7 +79,7 @@ class Model:
         if self.provider.free and self.provider.batch > 1:
             size = self.provider.batch
             return [answer for at in range(0, len(requests), size) for answer in self._batch(requests[at : at + size])]
-        new = [request for request in requests if not self._receipts().has(request.key, self._subject(request))]
+        new = [request for request in requests if not self._is_bought(request)]
         first = self.provider.warm_up(new)
         # A wrong `resolved` should cost one call, not a whole wave of them.
         if self.table.resolved and not self._lane().answers:
@@ -118,35 +118,37 @@ class Model:
     def _subject(self, request: Request) -> str:
         return "" if request.loose else self.provider.subject(request)
 
+    def _is_bought(self, request: Request) -> bool:
+        return self._receipts().has(request.key, self._subject(request))
+
     def _batch(self, requests: Sequence[Request]) -> list[Answer]:
         """Free answers are worked out together, then recorded one by one."""
-        new = [request for request in requests if not self._receipts().has(request.key, self._subject(request))]
+        new = [request for request in requests if not self._is_bought(request)]
         responses: dict[str, Json] = {}
 
-        def response(key: str) -> Json:
+        def response(key: str, _body: Json) -> Json:
             if not responses:
                 bodies = [self.provider.body(request) for request in new]
                 responses.update(zip((request.key for request in new), self.provider.send_batch(bodies), strict=True))
             return responses[key]
 
-        def ask(request: Request) -> Answer:
-            return self._ask(request, threading.Event(), lambda _: response(request.key))
-
-        return [ask(request) for request in requests]
+        return [self._ask(request, threading.Event(), partial(response, request.key)) for request in requests]
 
     def _ask_each(self, requests: Sequence[Request]) -> list[Answer]:
         """The answers, in order, with as many calls in flight as the provider takes."""
         if not self.provider.awaited and min(len(requests), self.provider.concurrency) <= 1:
             return [self._ask(request, threading.Event(), self.provider.send) for request in requests]
-        queue = deque(enumerate(requests))
+        queue = iter(list(enumerate(requests)))  # the workers share it
         answers: dict[int, Answer] = {}
         errors: list[BaseException] = []
         halt = threading.Event()
 
         def work(done: threading.Event) -> None:
             try:
-                while not halt.is_set() and (item := _take(queue)):
-                    answers[item[0]] = self._ask(item[1], halt, self.provider.send)
+                for index, request in queue:
+                    if halt.is_set():
+                        break
+                    answers[index] = self._ask(request, halt, self.provider.send)
             except _Halted:
                 pass
             except BaseException as error:
@@ -186,7 +188,7 @@ class Model:
                 raise _Halted
             receipts.require_open()
 
-        if receipts.has(request.key, self._subject(request)):
+        if self._is_bought(request):
             paid = self._pay(request, provider.body(request), send)
             if paid.call.standing not in ("unbilled", "failed"):
                 return self._noted(request, paid, self._reply(request, paid))
@@ -298,10 +300,3 @@ class Model:
                 "Run `keepgain resume` once the pinned model is served again, or begin a new run."
             )
         return replace(answer, value=parsed(request, reply)) if answer.ok else answer
-
-
-def _take(queue: deque[tuple[int, Request]]) -> tuple[int, Request] | None:
-    try:
-        return queue.popleft()
-    except IndexError:
-        return None

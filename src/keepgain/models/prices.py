@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from keepgain.store.files import Json
+from keepgain.store.files import Json, amount, at
 from keepgain.study.models import ModelTable
 
 if TYPE_CHECKING:
@@ -51,12 +51,12 @@ class Prices:
     def bill(self, payload: Json, count: Callable[[Json], Tokens]) -> float | None:
         """What a reply cost; None if it does not say. `count` reads the tokens from its `usage`."""
         usage = payload["usage"] if isinstance(payload.get("usage"), dict) else {}
-        charged = None if self._table.usd_per_mtok else _amount(usage.get("cost"))
+        charged = None if self._table.usd_per_mtok else amount(usage.get("cost"))
         if charged is None:
             return self._by_tokens(payload, usage, count)
         # With the user's own provider key, OpenRouter charges only a fee, and the provider bills the upstream cost.
         # Without one, the upstream cost is a part of the charge, and so cannot exceed it.
-        upstream = _amount(_at(usage, "cost_details", "upstream_inference_cost"))
+        upstream = amount(at(usage, "cost_details", "upstream_inference_cost"))
         if not usage.get("is_byok", (upstream or 0.0) > charged):
             return charged
         if upstream is None:
@@ -65,7 +65,7 @@ class Prices:
 
     def worst_usd(self, prompt: int, cap: int) -> float | None:
         """The most that a call can cost: nothing is read from the cache, and a cheaper tier is not granted."""
-        ttls = [_at(self._table.extra, field, "ttl") for field in ("cache_control", "prompt_cache_options")]
+        ttls = [at(self._table.extra, field, "ttl") for field in ("cache_control", "prompt_cache_options")]
         long_write = prompt if any(ttl in _LONG_TTLS for ttl in ttls) else 0
         usages = [Tokens(prompt, cap), Tokens(prompt, cap, cache_write=prompt, long_write=long_write)]
         tiers = [self._asked, {}] if self._asked else [{}]
@@ -130,18 +130,7 @@ def _tier(fields: Json) -> Tier:
 
 
 def _long_write(usage: Json) -> int:
-    anthropic = _at(usage, "cache_creation", "ephemeral_1h_input_tokens")
-    openai = _at(usage, "input_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens")
+    anthropic = at(usage, "cache_creation", "ephemeral_1h_input_tokens")
+    openai = at(usage, "input_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens")
     written = anthropic or openai
     return written if isinstance(written, int) else 0
-
-
-def _at(value: object, *path: str) -> object:
-    """The value under these nested keys, or None."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _amount(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 2**40 else None

@@ -11,8 +11,6 @@ from keepgain.models.reasoning import without_reasoning
 from keepgain.models.schema import OffSchema, find_answer, parse_answer
 from keepgain.store.files import Json
 
-__all__ = ["interpret", "parsed", "without_reasoning"]
-
 
 def interpret(request: Request, reply: Reply) -> Reply:
     """The reply with its answer alone as `text`; unusable if there is none, or it does not follow the schema."""
@@ -49,7 +47,7 @@ def _checked(request: Request, reply: Reply, *, lenient: bool) -> Reply:
 
 
 def _from_reasoning(request: Request, reply: Reply) -> Reply:
-    """Some servers hold the reasoning field to the schema. Only the exact object, with no word beside it, counts."""
+    """Take the answer from the reasoning field, which some servers hold to the schema. Only an exact object counts."""
     if request.schema:
         with suppress(OffSchema):
             parse_answer(reply.reasoning, request.schema)

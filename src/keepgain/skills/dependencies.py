@@ -56,7 +56,7 @@ class Dependencies:
 
 
 def declared(document: Document | None) -> Dependencies:
-    """A list of packages, or a sentence, under the same key declares nothing that can be checked."""
+    """The dependencies in the frontmatter. A list of packages, or a sentence, under that key declares none."""
     table = document.meta.get("dependencies") if document else None
     if document is None or not isinstance(table, dict):
         return Dependencies()
@@ -110,7 +110,7 @@ class Needs:
 
 
 def resolve(own: Dependencies, folder: Path, env: Mapping[str, str] = os.environ) -> Needs:
-    """Breadth first, so that a skill reached by two routes is checked once, at its least depth."""
+    """Check the dependencies, breadth first, so that a skill on two routes is checked once, at its least depth."""
     needs, folder = Needs(), folder.resolve()
     queue: list[tuple[Dependencies, tuple[Path, ...]]] = [(own, (folder,))]
     for wanted, route in queue:
@@ -153,7 +153,7 @@ def _hermes_sets(name: str) -> bool:
 
 
 def find_skill(name: str, beside: Path) -> Path | None:
-    """Beside the skill that needs it, or where an agent looks, with or without a category folder."""
+    """A skill's folder: beside the skill that needs it, or where an agent looks, with or without a category folder."""
     if not re.fullmatch(r"\w[\w.-]*(?:/\w[\w.-]*)?", name):
         return None
     homes = [Path.home() / home for home in SKILL_HOMES]
@@ -172,9 +172,6 @@ def exercise(wanted: Dependencies, run: RunCommand) -> tuple[list[Finding], list
         faults = [(step.cmd, step.fault(*run(step.cmd))) for step in steps]
         rows = [{"cmd": cmd, "passed": not fault, "fault": fault} for cmd, fault in faults]
         results.append({"name": name, "passed": all(row["passed"] for row in rows), "steps": rows})
-        for cmd, fault in faults:
-            if fault:
-                findings.append(
-                    wanted.finding(f"in the composition {name}, `{cmd}` {fault}.", COMPOSITIONS, name + cmd)
-                )
+        messages = [(cmd, f"in the composition {name}, `{cmd}` {fault}.") for cmd, fault in faults if fault]
+        findings += [wanted.finding(message, COMPOSITIONS, name + cmd) for cmd, message in messages]
     return findings, results

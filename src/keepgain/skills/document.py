@@ -67,7 +67,7 @@ def lenient_text(data: bytes) -> str | None:
 
 
 def read_document(data: bytes, path: str = "SKILL.md") -> Document:
-    """Frontmatter is required of a SKILL.md. Any other file is all body."""
+    """Parse a file. A SKILL.md must have frontmatter, and any other file is all body."""
     text = _utf8(data, path)
     mark = int(text.startswith("\ufeff"))
     if path.rpartition("/")[2].lower() != "skill.md":

@@ -16,7 +16,7 @@ from keepgain.store.files import canonical, sha256
 from keepgain.store.receipts import Receipts
 from keepgain.store.spend import read_spend
 from keepgain.study.skill import SkillTable
-from keepgain.wording import plural
+from keepgain.wording import dollars, plural
 from keepgain.workspace.site import Site
 
 
@@ -71,8 +71,10 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
     question = _question(model, model.worst_usd(planner.largest_request()), calls, budget.usd, lost)
     if not agree("\n".join([*warnings, question])):
         return ["No model wrote cases, since that was not a yes. `keepgain skill plan` asks again."]
-    limits = {"calls": calls, "usd": budget.usd, "uncertain": budget.uncertain + lost}
-    site.receipts = Receipts(folder, name, identity={}, runner_sha256="", **limits)
+    write_offs = budget.uncertain + lost
+    site.receipts = Receipts(
+        folder, name, calls=calls, usd=budget.usd, uncertain=write_offs, identity={}, runner_sha256=""
+    )
     try:
         planner.write(cases, tests)
     except OverBudget as error:
@@ -83,7 +85,7 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
     finally:
         site.receipts.close()
     spend = read_spend(folder)
-    cost = "" if spend["usd"] is None else f", ${spend['usd']:.4f}"
+    cost = "" if spend["usd"] is None else f", {dollars(spend['usd'])}"
     return [
         *planner.notes,
         *describe_adaptations(folder),

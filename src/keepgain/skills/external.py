@@ -155,7 +155,7 @@ def _flags(manual: str) -> set[str]:
 
 
 def _is_known(flag: str, known: set[str]) -> bool:
-    """A short flag may lead a cluster or its own value, so only its first letter can be checked."""
+    """Whether the help lists a flag. A short one may lead a cluster or a value, so only its first letter counts."""
     return flag in known or (flag[1] != "-" and flag[:2] in known)
 
 
@@ -219,7 +219,7 @@ class Web:
 
 
 def _status(url: str) -> int | None:
-    """A redirect counts as an answer, and is not followed."""
+    """A link's HTTP status. A redirect counts as an answer, and is not followed."""
     from http.client import HTTPException
     from urllib import request
 

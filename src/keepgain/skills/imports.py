@@ -35,10 +35,15 @@ def with_check(checks: list[SkillCheck], new: SkillCheck, *, loosely: bool = Tru
     return checks[-1].id
 
 
+def share_words(one: str, other: str, share: float) -> bool:
+    """Whether at least this share of the words in two texts is in both."""
+    first, second = set(bare_words(one).split()), set(bare_words(other).split())
+    return len(first & second) >= share * len(first | second)
+
+
 def _alike(one: SkillCheck, other: SkillCheck) -> bool:
-    first, second = set(bare_words(one.text).split()), set(bare_words(other.text).split())
     same_kind = (one.forbids, one.regex) == (other.forbids, other.regex)
-    return same_kind and (one.id == other.id or len(first & second) >= _ALIKE * len(first | second))
+    return same_kind and (one.id == other.id or share_words(one.text, other.text, _ALIKE))
 
 
 def imported(skill: Skill, plan: SkillPlan) -> SkillPlan:
@@ -65,7 +70,7 @@ def _suite(skill: Skill) -> str:
 
 
 def holds_tests(path: str, data: bytes) -> bool:
-    """Other JSON in those folders is a fixture, and may even be broken on purpose."""
+    """Whether this is a file of tests. Other JSON in those folders is a fixture, and may be broken on purpose."""
     placed = PurePosixPath(path).parent.name in ("evals", "tests") and path.endswith(".json")
     return placed and bool(_TEST_KEYS.search(data.replace(b"\0", b"")))
 
@@ -90,7 +95,7 @@ def _add(plan: SkillPlan, entry: dict[str, Any], where: str, number: int) -> Non
 
 
 def _add_eval(plan: SkillPlan, entry: dict[str, Any], where: str, number: int) -> None:
-    """Its statements become Should-Haves, since the format cannot mark a Must-Have."""
+    """Add one of skill-creator's evals. Its statements become Should-Haves, as the format has no Must-Have."""
     statements = entry.get("expectations") or entry.get("assertions") or [entry.get("expected_output")]
     texts = [item.get("text") if isinstance(item, dict) else item for item in _listed(statements)]
     if not all(isinstance(text, str) and text.strip() for text in texts):

@@ -31,13 +31,8 @@ _PATTERN = re.compile(r"^\^|\$$|\\[dswbDSW.]|[.\])][*+]|[\])]\{\d|\(\?|\w\|\w")
 
 def _inside(path: str) -> str:
     parts = PurePosixPath(path.replace("\\", "/"))
-    if (
-        parts.is_absolute()
-        or ".." in parts.parts
-        or not parts.parts
-        or not path.isprintable()
-        or len(path.encode()) > 200
-    ):
+    outside = parts.is_absolute() or ".." in parts.parts or not parts.parts
+    if outside or not path.isprintable() or len(path.encode()) > 200:
         raise ValueError("must be a relative path that stays inside the skill")
     return parts.as_posix()
 
@@ -103,7 +98,7 @@ class CodeTest(WithFiles):
     must_pass: bool = False
 
     def faults(self, status: int, stdout: str, stderr: str) -> list[str]:
-        faults = [f"exited with {status}, not {self.expected_exit_code}"] * (status != self.expected_exit_code)
+        faults = [] if status == self.expected_exit_code else [f"exited with {status}, not {self.expected_exit_code}"]
         faults += [f"stdout lacks {text!r}" for text in self.stdout_must_match if not matches(text, stdout)]
         return faults + [f"stderr has {text!r}" for text in self.stderr_must_not_match if matches(text, stderr)]
 

@@ -9,7 +9,7 @@ from keepgain.cases.case import bare_words
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request, object_schema
 from keepgain.models.replies import listed_objects
-from keepgain.skills.imports import slug, unique, with_check
+from keepgain.skills.imports import share_words, slug, unique, with_check
 from keepgain.skills.plan import (
     MUST_HAVES,
     SHOULD_HAVES,
@@ -117,12 +117,8 @@ class Planner:
             for rule in rules:
                 text, forbids = f"The response keeps this rule: {rule}", bool(_FORBIDS.search(rule))
                 self._admit_check({"id": rule, "source_rule": rule, "text": text, "forbids": forbids, "always": True})
-            made = (
-                f"so the plan has the skill's {plural(len(rules), 'rule')} as written"
-                if rules
-                else "and no rule was found"
-            )
-            self.notes.append(f"The model wrote no usable check, {made}.")
+            made = f"so the plan has the skill's {plural(len(rules), 'rule')} as written"
+            self.notes.append(f"The model wrote no usable check, {made if rules else 'and no rule was found'}.")
 
     def _sentences(self) -> list[str]:
         pieces = re.split(r"(?<=[a-z)`][.!?])\s+|\n\s*\n|\n(?=\s*(?:[-*#|]|\d+\.))", redact(self.skill.instructions()))
@@ -161,7 +157,8 @@ class Planner:
                     return
                 drafts = _listed(answer) if plainly else listed_objects(answer, asked.key)
                 for draft in drafts:
-                    made += made < wanted and admit(draft)
+                    if made < wanted and admit(draft):
+                        made += 1
                 if kind == "case" and not (plainly or made or drafts or answer.status == "written_off"):
                     plainly = True
                     self.notes.append("The model wrote no readable case, so it was asked for a plain list of requests.")
@@ -180,7 +177,7 @@ class Planner:
         return self._request("cases", task, entry)
 
     def _plain_request(self, n: int) -> Request:
-        """For a model that cannot write JSON. Such cases get the checks that apply to any request."""
+        """A request for a model that cannot write JSON. Such cases get the checks that apply to any request."""
         task = _PLAIN.format(n=n) + _unlike([case.prompt for case in self.plan.cases])
         return replace(self._request("cases", task, {}), system=_SYSTEM.removesuffix(" Reply with JSON."), schema=None)
 
@@ -209,7 +206,7 @@ class Planner:
             case = validated(Scenario, fields | self._common("case", draft), "")
         except InputError:
             return False
-        if any(_alike(input_of(case), input_of(other)) for other in self.plan.cases):
+        if any(share_words(input_of(case), input_of(other), 0.9) for other in self.plan.cases):
             return False
         self.plan.cases.append(case)
         return True
@@ -236,7 +233,7 @@ class Planner:
 
 
 def _listed(answer: Answer) -> list[Json]:
-    """The last line of a reply that was cut off is not whole."""
+    """The cases in a plain list, less the last line of a reply that was cut off."""
     text = answer.text if answer.ok else answer.text.rpartition("\n")[0]
     return [{"prompt": line.strip(' "*')} for line in re.findall(r"(?m)^\s*(?:\d+[.)]|[-*])\s+(.{12,})$", text)]
 
@@ -244,8 +241,3 @@ def _listed(answer: Answer) -> list[Json]:
 def _unlike(known: Sequence[str]) -> str:
     listed = "".join(f"\n- {clip(' '.join(text.split()), 100)}" for text in known[-60:])
     return f"\n\nThese exist already, so write different ones:{listed}" if known else ""
-
-
-def _alike(one: str, other: str) -> bool:
-    first, second = set(bare_words(one).split()), set(bare_words(other).split())
-    return len(first & second) >= 0.9 * len(first | second)

@@ -96,7 +96,7 @@ def _scan_text(text: str) -> tuple[tuple[int, str, str, str], ...]:
 
 @cache
 def _detectors() -> list[Any]:
-    """Only their patterns are used: detect-secrets can also try a key against its vendor, which we never want."""
+    """detect-secrets' detectors. Only their patterns are used, so no key is ever tried against its vendor."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
     from detect_secrets.plugins.base import RegexBasedDetector
 

@@ -19,6 +19,18 @@ def canonical(value: object) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
+def at(value: Any, *keys: str) -> Any:
+    """The value under these nested keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def amount(value: Any) -> float | None:
+    """A JSON value as a count, a price or a time; None if it cannot be one."""
+    return float(value) if type(value) in (int, float) and 0 <= value < 2**40 else None
+
+
 def sha256(data: bytes | str) -> str:
     return hashlib.sha256(data.encode("utf-8", "backslashreplace") if isinstance(data, str) else data).hexdigest()
 

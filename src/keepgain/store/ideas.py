@@ -39,7 +39,7 @@ class Entry:
 
 
 def parse(text: str) -> list[Entry]:
-    """Every line belongs to one entry. A file with no heading is a list of next ideas."""
+    """Split the text into entries, which cover every line. A file with no heading is a list of next ideas."""
     entries: list[Entry] = []
     section, indent = NEXT, 0
     for line in re.split(r"\r\n|\r|\n", text.rstrip("\r\n")):

@@ -15,7 +15,7 @@ from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_p
 from keepgain.store.files import Json, canonical, now, sha256, write_json
 from keepgain.store.register import last_registered, register
 from keepgain.store.room import DiskReserve
-from keepgain.store.spend import write_tally
+from keepgain.store.spend import Total, write_tally
 from keepgain.version import VERSION
 
 RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
@@ -108,7 +108,7 @@ class Receipts:
         self._pins: dict[str, str] = {}
         self._overrun: dict[str, float] = {}
         self._flying: dict[str, float] = {}
-        self._spent_calls, self._spent_usd, self._unbounded, self._failed = 0, 0.0, 0, 0
+        self._spent = Total()
         self._held_calls, self._held_usd = 0, 0.0
         self._stopped = threading.Event()
         self._room = DiskReserve(folder, self._stopped.is_set)
@@ -154,7 +154,7 @@ class Receipts:
     def spent(self) -> tuple[int, float | None]:
         """The calls so far, and the most that they cost; None if that has no bound."""
         with self._changed:
-            return self._spent_calls, None if self._unbounded else self._spent_usd
+            return self._spent.calls, None if self._spent.unbounded else self._spent.dollars
 
     def is_unknown(self, ordinal: int) -> bool:
         """Whether nobody knows what this call's answer was."""
@@ -248,26 +248,28 @@ class Receipts:
         """False if the calls in flight must settle first. Raises if that could not help."""
         fits = True
         if self.max_calls is not None:
-            left = self.max_calls - self._held_calls - self._spent_calls
+            left = self.max_calls - self._held_calls - self._spent.calls
             if left < 1:
                 held = f", and {self._held_calls} are held back for the confirmation" if self._held_calls else ""
-                raise OverBudget(f"{self._spent_calls} of the {self.max_calls} calls allowed are made{held}.", "calls")
+                raise OverBudget(f"{self._spent.calls} of the {self.max_calls} calls allowed are made{held}.", "calls")
             fits = len(self._flying) < left
         if self.max_usd is not None:
-            if order.worst_usd is None or self._unbounded:
-                what = "an earlier call" if self._unbounded else order.payee or order.key
-                remedy = "Record its bill with `keepgain reconcile --usd`" if self._unbounded else "Give its price"
+            if order.worst_usd is None or self._spent.unbounded:
+                what = "an earlier call" if self._spent.unbounded else order.payee or order.key
+                remedy = (
+                    "Record its bill with `keepgain reconcile --usd`" if self._spent.unbounded else "Give its price"
+                )
                 raise InputError(
                     f"`budget.usd` cannot be enforced: the cost of {what} is unknown. "
                     f"{remedy}, or cap the run with `budget.calls` instead."
                 )
             # The confirmation will meet its share of the provider's errors, each at its worst case.
-            held_usd = self._held_usd * (1 + self._failed / max(1, self._failed + self._spent_calls))
-            room = self.max_usd - held_usd - self._spent_usd - worst + _ROUNDING
+            held_usd = self._held_usd * (1 + self._spent.failed / max(1, self._spent.failed + self._spent.calls))
+            room = self.max_usd - held_usd - self._spent.dollars - worst + _ROUNDING
             if room < 0 < worst:
                 held = f", ${held_usd:.4f} is held back for the confirmation" if held_usd else ""
                 raise OverBudget(
-                    f"${self._spent_usd:.4f} of the ${self.max_usd:g} allowed is spent{held}, "
+                    f"${self._spent.dollars:.4f} of the ${self.max_usd:g} allowed is spent{held}, "
                     f"and the next call could cost ${worst:.4f}.",
                     "usd",
                 )
@@ -386,24 +388,17 @@ class Receipts:
         """Count a call that is not in flight, in place of what was counted for it before."""
         ordinals = self._by_key.setdefault(call.key, [])
         if call.ordinal in ordinals:
-            self._count(self._calls[call.ordinal], -1)
+            self._spent.add(self._calls[call.ordinal], -1)
         else:
             ordinals.append(call.ordinal)
         self._calls[call.ordinal] = call
-        self._count(call, 1)
+        self._spent.add(call)
         if call.needs_owner:
             self._blocking.add(call.ordinal)
         if call.model:
             self._pins.setdefault(call.payee, call.model)
         if call.usd is not None and call.worst_usd is not None:
             self._overrun[call.payee] = max(self._overrun.get(call.payee, 0.0), call.usd - call.worst_usd)
-
-    def _count(self, call: Call, sign: int) -> None:
-        if call.counts:
-            self._spent_calls += sign * (call.standing != "failed")
-            self._failed += sign * (call.standing == "failed")
-            self._spent_usd += sign * (call.usd_at_most or 0.0)
-            self._unbounded += sign * (call.usd_at_most is None)
 
     def _header(self, attempt: Json) -> Json:
         return {"v": FORMAT} | {name: attempt[name] for name in ("runId", "ordinal", "requestSha256")}

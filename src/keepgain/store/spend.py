@@ -29,15 +29,16 @@ class Total:
     missing: int = 0
     """Calls whose receipts are missing or damaged."""
 
-    def add(self, call: Call, *, running: bool = False) -> None:
-        self.missing += call.standing == "lost"
+    def add(self, call: Call, sign: int = 1, *, running: bool = False) -> None:
+        """Count a call, or with a `sign` of -1, take it out again."""
+        self.missing += sign * (call.standing == "lost")
         if call.counts:
-            self.calls += call.standing != "failed"
-            self.failed += call.standing == "failed"
-            self.uncertain += call.uncertain and not (running and call.standing == "open")
-            self.dollars += call.usd_at_most or 0.0
-            self.unpriced += call.usd is None and call.standing in ("success", "billed")
-            self.unbounded += call.usd_at_most is None
+            self.calls += sign * (call.standing != "failed")
+            self.failed += sign * (call.standing == "failed")
+            self.uncertain += sign * (call.uncertain and not (running and call.standing == "open"))
+            self.dollars += sign * (call.usd_at_most or 0.0)
+            self.unpriced += sign * (call.usd is None and call.standing in ("success", "billed"))
+            self.unbounded += sign * (call.usd_at_most is None)
 
     def view(self) -> Json:
         at_most = round(self.dollars, 9) if (self.calls or self.failed) and not self.unbounded else None

@@ -96,7 +96,7 @@ def start(subject: TrialSubject, agents_file: Path | None) -> tuple[Trial, str]:
 
 
 def finish(subject: TrialSubject) -> str | None:
-    """The file that the block was removed from, if any."""
+    """End the trial. Gives the file that the block was removed from, if any."""
     trial = current(subject)
     if trial is None:
         raise InputError(missing(subject))
@@ -108,7 +108,7 @@ def finish(subject: TrialSubject) -> str | None:
 
 
 def abort(subject: TrialSubject, reason: str) -> tuple[Path, str | None]:
-    """Where the journal went, and the file that the block was removed from. A damaged journal is moved like any."""
+    """Abort the trial, even with a damaged journal. Gives where that went, and the file that lost the block."""
     if current(subject) is None and not os.path.lexists(subject.home / SUBTREE):
         raise InputError(missing(subject))
     with _locked(subject) as folder:
@@ -151,7 +151,7 @@ def _withdraw(subject: TrialSubject, trial: Trial) -> str | None:
 
 
 def _put_away(subject: TrialSubject) -> Path:
-    """The record moves last, so that the next command completes a move that a kill cut short."""
+    """Move a trial into `past/`. The record goes last, so the next command completes a move that was cut short."""
     name = now().replace(":", "")
     with PrivateFolder(subject.root, (*subject.journal.home, PAST, name)) as past:
         target = Path(past.path)

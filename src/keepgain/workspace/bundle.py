@@ -9,7 +9,7 @@ FOLDER = "versions"
 
 
 def pack(repo: Repo, state: Path, run: str, baseline: str, branch: str) -> None:
-    """The owner's history holds the baseline already, unless the store is keepgain's own."""
+    """Write a run's bundle. It leaves out the baseline where the owner's history holds that."""
     refs = _refs(repo, f"refs/keepgain/{run}", f"refs/heads/{branch}")
     heads = {ref: commit for ref, commit in refs.items() if repo.own or commit != baseline}
     path = state / FOLDER / f"{run}.bundle"

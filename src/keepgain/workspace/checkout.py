@@ -103,7 +103,30 @@ class Checkout:
         """Hold exactly this version, with nothing of an earlier build."""
         self.restore()
         with self._spoiled_by_errors():
-            self._load(commit)
+            if self._spoiled:
+                self._seal.close()
+                remove(self._folder)
+                self.root.mkdir(parents=True)
+                self._seal, self._spoiled = Seal(self.root), False
+            for path in self._built:
+                remove(self.root / path)
+            self._built = []
+            tree = self._repo.edited(commit, dict.fromkeys(self._omit)) if self._omit else commit
+            self._git("read-tree", "--reset", "-u", tree)
+            for submodule in self._submodules:
+                submodule.git(self.root, "read-tree", "--reset", "-u", submodule.commit)
+            self.cwd.mkdir(parents=True, exist_ok=True)
+            place_links(self.cwd, self._links)
+            if not self._omit:  # with history in reach, what was left out could be read
+                _add_history(
+                    self.root, self._repo, commit, self._folder / "index", map(self._repo.in_tree, self._links)
+                )
+                for submodule in self._submodules:
+                    _add_history(
+                        self.root / submodule.path, submodule.repo, submodule.commit, submodule.index(self.root)
+                    )
+            self.commit = commit
+            self._accept()
 
     def keep_build(self) -> list[str]:
         """Accept what a build left. Gives the version's own files that the build changed."""
@@ -122,7 +145,25 @@ class Checkout:
         if self.commit is None:
             return []
         with self._spoiled_by_errors():
-            return self._restore(thorough)
+            reopen(self.root)
+            self.left, altered = self._seal.look(thorough=thorough)
+            for path in self.left:
+                remove(self.root / path)
+            changed = self._changed(altered) if altered else []
+            for path in altered:
+                if path in self._volatile and (spare := self._folder / "spare" / path).is_file():
+                    remove(self.root / path)
+                    shutil.copy2(spare, self.root / path)
+                else:
+                    # The next load starts afresh, and keeps a spare of this file, so that it need not do so again.
+                    self._volatile.add(path)
+                    self.commit, self._spoiled = None, True
+            if self.left or altered:
+                self._seal.look()
+                self._seal.settle()
+            if self._seal.blind:  # the build left a folder in which one command could leave something for the next
+                self.commit, self._spoiled = None, True
+            return changed
 
     def close(self) -> None:
         self._seal.close()
@@ -130,55 +171,12 @@ class Checkout:
 
     @contextmanager
     def _spoiled_by_errors(self) -> Iterator[None]:
-        """A copy that was left half made, as by a full disk, holds no version, and the next load starts afresh."""
+        """After an error, such as a full disk, mark the copy as holding no version, so the next load starts afresh."""
         try:
             yield
         except BaseException:
             self.commit, self._spoiled = None, True
             raise
-
-    def _load(self, commit: str) -> None:
-        if self._spoiled:
-            self._seal.close()
-            remove(self._folder)
-            self.root.mkdir(parents=True)
-            self._seal, self._spoiled = Seal(self.root), False
-        for path in self._built:
-            remove(self.root / path)
-        self._built = []
-        tree = self._repo.edited(commit, dict.fromkeys(self._omit)) if self._omit else commit
-        self._git("read-tree", "--reset", "-u", tree)
-        for submodule in self._submodules:
-            submodule.git(self.root, "read-tree", "--reset", "-u", submodule.commit)
-        self.cwd.mkdir(parents=True, exist_ok=True)
-        place_links(self.cwd, self._links)
-        if not self._omit:  # with history in reach, what was left out could be read
-            _add_history(self.root, self._repo, commit, self._folder / "index", map(self._repo.in_tree, self._links))
-            for submodule in self._submodules:
-                _add_history(self.root / submodule.path, submodule.repo, submodule.commit, submodule.index(self.root))
-        self.commit = commit
-        self._accept()
-
-    def _restore(self, thorough: bool) -> list[str]:
-        reopen(self.root)
-        self.left, altered = self._seal.look(thorough=thorough)
-        for path in self.left:
-            remove(self.root / path)
-        changed = self._changed(altered) if altered else []
-        for path in altered:
-            if path in self._volatile and (spare := self._folder / "spare" / path).is_file():
-                remove(self.root / path)
-                shutil.copy2(spare, self.root / path)
-            else:
-                # The next load starts afresh, and keeps a spare of this file, so that it need not do so again.
-                self._volatile.add(path)
-                self.commit, self._spoiled = None, True
-        if self.left or altered:
-            self._seal.look()
-            self._seal.settle()
-        if self._seal.blind:  # the build left a folder in which one command could leave something for the next
-            self.commit, self._spoiled = None, True
-        return changed
 
     def _accept(self) -> None:
         remove(self._folder / "spare")
@@ -191,7 +189,7 @@ class Checkout:
         self._seal.settle()
 
     def _changed(self, altered: list[str]) -> list[str]:
-        """git also lists untouched files whose line ends it would normalise."""
+        """The version's files among `altered`. git alone would add those whose line ends it would normalise."""
         modified = split(self._git("ls-files", "-z", "--modified"))
         modified += [path for submodule in self._submodules for path in submodule.modified(self.root)]
         paths = [self._repo.from_base(path) for path in modified if within(path, altered)]

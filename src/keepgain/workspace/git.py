@@ -173,23 +173,24 @@ class Repo:
     def tree(self, commit: str) -> str:
         return self.text("rev-parse", f"{commit}^{{tree}}")
 
+    def entries(self, commit: str, *flags: str) -> dict[str, list[str]]:
+        """Each path, from the top of the tree, with its mode, type and id."""
+        listed = (line.split("\t", 1) for line in split(self.git("ls-tree", "-r", "-z", "--full-tree", *flags, commit)))
+        return {path: about.split() for about, path in listed}
+
     def files(self, commit: str) -> dict[str, str]:
         """Each path with its mode."""
-        entries = split(self.git("ls-tree", "-r", "-z", "--full-tree", commit))
-        return {self.from_base(entry.partition("\t")[2]): entry[:6] for entry in entries}
+        return {self.from_base(path): mode for path, (mode, _, _) in self.entries(commit).items()}
 
     def read(self, commit: str, path: str) -> bytes:
         return self.git("cat-file", "blob", f"{commit}:{self.in_tree(path)}")
 
     def read_many(self, commit: str, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        entries = (entry.split("\t", 1) for entry in split(self.git("ls-tree", "-r", "-z", "--full-tree", commit)))
-        blobs = {self.from_base(path): about.split()[2] for about, path in entries}
-        wanted = list(paths)
+        entries, wanted = self.entries(commit), list(paths)
         for start in range(0, len(wanted), 1000):
             batch = wanted[start : start + 1000]
-            stream = io.BytesIO(
-                self.git("cat-file", "--batch", data="".join(f"{blobs[path]}\n" for path in batch).encode())
-            )
+            ids = "".join(f"{entries[self.in_tree(path)][2]}\n" for path in batch)
+            stream = io.BytesIO(self.git("cat-file", "--batch", data=ids.encode()))
             for path in batch:
                 yield path, stream.read(int(stream.readline().split()[2]) + 1)[:-1]
 
@@ -204,10 +205,9 @@ class Repo:
         flags = ("-r", "-z", "--no-renames", "--ignore-submodules=none", "--raw", "--numstat")
         fields = split(self.git("diff-tree", *flags, old, new))
         count = len(fields) // 3
+        raws, paths, counts = fields[0 : 2 * count : 2], fields[1 : 2 * count : 2], fields[2 * count :]
         changes = []
-        for raw, path, lines in zip(
-            fields[0 : 2 * count : 2], fields[1 : 2 * count : 2], fields[2 * count :], strict=True
-        ):
+        for raw, path, lines in zip(raws, paths, counts, strict=True):
             old_mode, new_mode, old_blob, new_blob, _ = raw[1:].split()
             added, removed = (int(number) if number != "-" else 0 for number in lines.split("\t")[:2])
             changes.append(Change(self.from_base(path), old_mode, new_mode, old_blob, new_blob, added, removed))

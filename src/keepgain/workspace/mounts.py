@@ -45,7 +45,7 @@ class Mounts:
     def arguments(
         self, temporary: Path, readable: Iterable[Path], writable: Iterable[Path], covered: Iterable[Path]
     ) -> list[str]:
-        """With the paths of one command on top. Later mounts cover earlier ones."""
+        """bubblewrap's arguments, with the paths of one command on top. Later mounts cover earlier ones."""
         root = self._entries[ROOT]
         argv = [_BIND[root], "/", "/", *self._devices] if root in _BIND else [*self._devices]
         sealed = [ROOT] if root == "closed" else []
@@ -61,7 +61,8 @@ class Mounts:
         links = dict(self._links)
         for flag, paths in ((_BIND["read"], readable), (_BIND["write"], writable)):
             for path in filter(os.path.exists, paths):
-                argv += [flag, *[str(_follow(path, links))] * 2]
+                real = str(_follow(path, links))
+                argv += [flag, real, real]
         for path in covered:
             if path.exists() and not path.is_symlink():
                 argv += _cover(path.resolve(), is_folder=path.is_dir())

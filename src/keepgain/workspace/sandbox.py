@@ -33,9 +33,8 @@ def why_no_bubblewrap() -> str | None:
         return "bubblewrap (bwrap) is not installed"
     system = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
     probe = subprocess.run(["bwrap", *system, *_ISOLATE, "--unshare-net", "/bin/sh", "-c", ":"], capture_output=True)
-    return (
-        f"bubblewrap does not work here ({probe.stderr.decode(errors='replace').strip()})" if probe.returncode else None
-    )
+    said = probe.stderr.decode(errors="replace").strip()
+    return f"bubblewrap does not work here ({said})" if probe.returncode else None
 
 
 @dataclass(frozen=True)

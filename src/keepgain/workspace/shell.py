@@ -76,7 +76,7 @@ def end_strays(scratch: Path) -> None:
 
 
 class Shell:
-    """Safe to use from several threads."""
+    """Runs a study's commands. It is safe to use from several threads."""
 
     def __init__(self, sandbox: Sandbox, scratch: Path) -> None:
         self.sandbox = sandbox
@@ -117,18 +117,15 @@ class Shell:
             variables |= {**(env or {}), OWNER_VARIABLE: str(self._scratch)}
             wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, covered)
             limits = self.sandbox.table
+            memory_mb = limits.memory_mb if role in ("candidate", "profiler") else None
             result = self._launch(
-                {
-                    "argv": wrapper + argv,
-                    "cwd": str(cwd),
-                    "env": variables,
-                    "stdin": os.devnull if stdin is None else str(folder / "stdin"),
-                    "timeout": timeout,
-                    "output": limits.output_mb << 20,
-                    "memory": limits.memory_mb << 20
-                    if limits.memory_mb and role in ("candidate", "profiler")
-                    else None,
-                }
+                argv=wrapper + argv,
+                cwd=str(cwd),
+                env=variables,
+                stdin=os.devnull if stdin is None else str(folder / "stdin"),
+                timeout=timeout,
+                output=limits.output_mb << 20,
+                memory=memory_mb << 20 if memory_mb else None,
             )
         finally:
             remove(short)
@@ -156,7 +153,7 @@ class Shell:
             self._launchers.append(subprocess.Popen(script, stdin=pipe, stdout=pipe, env=env, start_new_session=True))
             return self._launchers[-1]
 
-    def _launch(self, request: dict[str, object]) -> CommandResult:
+    def _launch(self, **request: object) -> CommandResult:
         launcher = self._launcher()
         assert launcher.stdin and launcher.stdout
         frames: list[tuple[bytes, bytes]] = []

@@ -11,6 +11,7 @@ from keepgain.errors import InputError, KeepgainError
 from keepgain.store.files import sha256
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
+from keepgain.study.templating import overrides, render
 from keepgain.workspace import bundle
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.confinement import sandbox_for
@@ -139,9 +140,16 @@ class Site:
 
     def checkout(self) -> Checkout:
         """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done."""
+        return Checkout(self.repo, self.fresh_path("v"), self.links, self.private_files, self.submodules)
+
+    def fresh_path(self, prefix: str) -> Path:
+        """A path in the scratch folder that nothing uses yet."""
         make_scratch(self.scratch)
-        folder = self.scratch / f"v-{secrets.token_hex(4)}"
-        return Checkout(self.repo, folder, self.links, self.private_files, self.submodules)
+        return self.scratch / f"{prefix}-{secrets.token_hex(4)}"
+
+    def render(self, template: str, /, **values: object) -> str:
+        """The study's own template of this name, or else the built-in one, filled in."""
+        return render(template, overrides(self.study, self.base), **values)
 
     @cached_property
     def views(self) -> ProposerStore:

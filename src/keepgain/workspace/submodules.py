@@ -1,7 +1,7 @@
 """The submodules of a version, each at the commit that the version records."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,9 +57,9 @@ def find_submodules(repo: Repo, commit: str, skip: Collection[str]) -> Submodule
     found = Submodules()
 
     def search(parent: Repo, version: str, folder: str) -> None:
-        for name, recorded in _recorded(parent, version).items():
+        for name, (mode, _, recorded) in parent.entries(version, "-d").items():
             path = folder + name
-            if path in skip:
+            if mode != SUBMODULE or path in skip:
                 continue
             # A Ray worker's store holds the submodules' commits itself.
             inner = repo if repo.own else _initialised(repo.top / path)
@@ -71,11 +71,6 @@ def find_submodules(repo: Repo, commit: str, skip: Collection[str]) -> Submodule
 
     search(repo, commit, "")
     return found
-
-
-def _recorded(repo: Repo, commit: str) -> Mapping[str, str]:
-    entries = (entry.split("\t", 1) for entry in split(repo.git("ls-tree", "-r", "-d", "-z", "--full-tree", commit)))
-    return {path: about.split()[2] for about, path in entries if about.startswith(SUBMODULE)}
 
 
 def _initialised(folder: Path) -> Repo | None:

@@ -62,7 +62,7 @@ def _show(views: ProposerStore, commit: str, root: Path, index: Path, ignored: I
 
 
 class Workdir:
-    """It keeps no state in memory, so one process can set it up and another take the edit."""
+    """A proposer's copy. It keeps no state in memory, so one process can set it up and another take the edit."""
 
     def __init__(
         self,

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keepgain.models.agent.home import read_settings
-from keepgain.models.agent.output import at
-from keepgain.store.files import Json
+from keepgain.store.files import Json, at
 
 _UNKNOWN = "a login or key that keepgain cannot find"
 _CLAUDE_CLOUDS = {"BEDROCK": "Amazon Bedrock", "VERTEX": "Google Cloud", "FOUNDRY": "Microsoft Foundry"}
@@ -165,7 +164,7 @@ def _key_first(keys: list[str], plan: str) -> str:
 
 
 def _read_login(path: Path) -> Json:
-    """Empty if it is missing, or half written just now."""
+    """A login file. It is empty if it is missing, or half written just now."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):

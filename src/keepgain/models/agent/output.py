@@ -1,15 +1,13 @@
 """Reading what each agent program prints. Every enum is open, and lines that are not JSON are passed over."""
 
 import json
-import math
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
-from keepgain.store.files import Json
+from keepgain.store.files import Json, amount, at
 
 _OUTAGE = re.compile(
     r"high demand|at capacity|overloaded|rate limit|stream disconnected|error sending request|token refresh failed"
@@ -69,7 +67,7 @@ def read_claude(output: str, exit_status: int) -> AgentReport:
         elif event.get("type") == "rate_limit_event":
             limit = event.get("rate_limit_info")
             stopped = at(limit, "status") == "rejected" and not at(limit, "isUsingOverage")
-            report.resets_at = _number(at(limit, "resetsAt")) if stopped else None
+            report.resets_at = amount(at(limit, "resetsAt")) if stopped else None
         elif event.get("type") in ("assistant", "user") and not event.get("is_api_error_message"):
             report.outage, report.status = False, None
             for block in _objects(at(event, "message", "content")):
@@ -97,7 +95,7 @@ def _close_claude(report: AgentReport, event: Json) -> None:
     report.model = max(models, key=lambda name: _count(models[name], "outputTokens"), default=None)
     # It puts a figure even on a model whose price it does not know.
     if all(at(usage, "costBasis") != "unknown" for usage in models.values()):
-        report.usd = _number(event.get("total_cost_usd"))
+        report.usd = amount(event.get("total_cost_usd"))
 
 
 def read_codex(output: str, exit_status: int) -> AgentReport:
@@ -128,7 +126,7 @@ def read_codex(output: str, exit_status: int) -> AgentReport:
 
 
 def _codex_reset(message: str) -> float | None:
-    """It gives the local time, cut to the minute, with the date unless that is today."""
+    """When codex's limit resets. It gives the local time, cut to the minute, with the date unless that is today."""
     match = re.search(r"(?i)try again at (?:(\w{3} \d+)\w\w,( \d{4}) )?(\d+):(\d\d) ([AP])M", message)
     if not match:
         return None
@@ -194,7 +192,7 @@ def read_opencode(output: str, exit_status: int) -> AgentReport:
             tokens = at(part, "tokens")
             report.input_tokens += _count(tokens, "input") + _count(at(tokens, "cache"), "read", "write")
             report.output_tokens += _count(tokens, "output", "reasoning")
-            usd += _number(at(part, "cost")) or 0.0
+            usd += amount(at(part, "cost")) or 0.0
         elif kind == "error":
             data = at(event, "error", "data")
             report.fail(at(data, "message") or at(event, "error", "name"), _count(data, "statusCode") or None)
@@ -218,17 +216,5 @@ def _objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def at(value: Any, *keys: str) -> Any:
-    """The value under these nested keys, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _number(value: object) -> float | None:
-    usable = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
-    return value if usable else None  # type: ignore[return-value]
-
-
 def _count(table: object, *keys: str) -> int:
-    return sum(int(_number(at(table, key)) or 0) for key in keys)
+    return sum(int(amount(at(table, key)) or 0) for key in keys)

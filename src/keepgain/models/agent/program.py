@@ -2,7 +2,6 @@
 
 import json
 import re
-import secrets
 import shutil
 import sys
 import time
@@ -71,7 +70,7 @@ class Program:
         preset = PRESETS[self.name]
         if system and not preset.system_flag:
             prompt = f"{system}\n\n{prompt}"
-        home = Home(self.site.scratch / f"home-{secrets.token_hex(4)}", Path.home())
+        home = Home(self.site.fresh_path("home"), Path.home())
         with refreshing_alone(self.login, self.timeout):
             try:
                 command, variables = self._prepare(home, folder, access, system)

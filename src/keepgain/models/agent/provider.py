@@ -1,7 +1,6 @@
 """An agent program in a model's place, for a user who has a subscription and no key."""
 
 import json
-import secrets
 from dataclasses import replace
 
 from keepgain.errors import InputError
@@ -9,8 +8,7 @@ from keepgain.models.agent.program import Program, read_ending
 from keepgain.models.base import Provider, Reply, Request
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
-from keepgain.study.templating import overrides, render
-from keepgain.workspace.scratch import make_scratch, remove
+from keepgain.workspace.scratch import remove
 from keepgain.workspace.site import Site
 
 AT_ONCE = 4
@@ -49,14 +47,13 @@ class AgentProvider(ProgramProvider):
             raise InputError(f"`budget.usd` cannot be enforced on agent:{table.name}, as a model. {NO_CAP}.")
 
     def body(self, request: Request) -> Json:
-        site = self.program.site
         schema = json.dumps(request.schema, ensure_ascii=False) if request.schema else ""
-        system = render("agent_answer.md.j2", overrides(site.study, site.base), system=request.system, schema=schema)
+        system = self.program.site.render("agent_answer.md.j2", system=request.system, schema=schema)
         return super().body(request) | {"system": system}
 
     def send(self, body: Json) -> Json:
-        make_scratch(self.program.site.scratch)
-        (folder := self.program.site.scratch / f"empty-{secrets.token_hex(4)}").mkdir()
+        folder = self.program.site.fresh_path("empty")
+        folder.mkdir()
         try:
             return {"payload": self.program.run(body["prompt"], folder, "answer", system=body["system"])}
         finally:

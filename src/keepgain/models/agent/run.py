@@ -1,6 +1,5 @@
 """A coding agent at work in a folder. One receipt covers one agent run."""
 
-import secrets
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,10 +13,10 @@ from keepgain.models.agent.program import Program, read_ending
 from keepgain.models.agent.provider import AT_ONCE, NO_CAP, ProgramProvider
 from keepgain.models.base import Reply, Request
 from keepgain.models.model import Model
-from keepgain.models.replies import without_reasoning
+from keepgain.models.reasoning import without_reasoning
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
-from keepgain.workspace.scratch import make_scratch, remove
+from keepgain.workspace.scratch import remove
 from keepgain.workspace.site import Site
 
 
@@ -132,7 +131,7 @@ class _Work(ProgramProvider):
         table = ModelTable.model_validate({"api": "agent", "name": program.label, "concurrency": workers})
         super().__init__(table, program)
         self.access, self.folder, self.root, self.wanted = access, folder, root, wanted
-        self.original = program.site.scratch / f"original-{secrets.token_hex(4)}"
+        self.original = program.site.fresh_path("original")
         self.before: agent_files.Stamps | None = None
         self.payload: Json = {}
         """Of the response that was read last."""
@@ -154,7 +153,6 @@ class _Work(ProgramProvider):
     def _start_afresh(self) -> None:
         """Copy the folder before the first try, and put it back before each later one."""
         if self.before is None:
-            make_scratch(self.program.site.scratch)
             shutil.copytree(self.folder, self.original, symlinks=True)
         else:
             remove(self.folder)

@@ -29,16 +29,15 @@ def read_error(provider: "HttpProvider", status: int, payload: object, headers: 
         return Reply("stop", reason=f"HTTP {status}, a redirect, which is never followed. Correct `base_url`.")
     if error is None:
         return Reply("uncertain", reason=reason)
-    if status in (*provider.unbilled_faults, *_FREE_FAULTS.get(provider.host, ())):
+    text = canonical(error)
+    # OpenRouter holds credit for the calls in flight, and frees it as they settle.
+    held = status == 402 and "in_flight_budget" in text
+    if held or status in (*provider.unbilled_faults, *_FREE_FAULTS.get(provider.host, ())):
         return Reply("retry", reason=reason, wait=_retry_after(headers))
     if status >= 500 or status in (408, 409):
         return Reply("failed", reason=reason, wait=_retry_after(headers))
     if status not in _REJECTIONS:
         return Reply("uncertain", reason=reason)
-    text = canonical(error)
-    # OpenRouter holds credit for the calls in flight, and frees it as they settle.
-    if status == 402 and "in_flight_budget" in text:
-        return Reply("retry", reason=reason, wait=_retry_after(headers))
     if status == 402 or _NO_CREDIT.search(text.replace(error_message(error), "") + _credit_words(error)):
         return Reply("stop", reason=f"{reason}. Add credit to the account, or raise its limit.")
     if status == 429:
@@ -46,9 +45,8 @@ def read_error(provider: "HttpProvider", status: int, payload: object, headers: 
     cause = "too_long" if status == 413 else _fault_of_request(error)
     if cause and status in (400, 403, 413, 422):
         return Reply("rejected", reason=f"rejected: {reason}.", cause=cause)
-    key = (
-        f"Check the key in ${provider.key_name}." if provider.key_name else "It wants a key: name one in `api_key_env`."
-    )
+    name = provider.key_name
+    key = f"Check the key in ${name}." if name else "It wants a key: name one in `api_key_env`."
     advice = {401: key, 403: "Check what the key may use."}
     return Reply("stop", reason=f"{reason}. {advice.get(status, 'Check the [models] table and its address.')}")
 
@@ -94,7 +92,7 @@ def _fault_of_request(error: Json) -> Cause | None:
 
 
 def _credit_words(error: Json) -> str:
-    """Anthropic names a spend limit only in its message; a rate limit's message may merely link to billing."""
+    """The message, if it may name a spend limit, as Anthropic's does. A rate limit's may merely link to billing."""
     return error_message(error) if error.get("type") == "invalid_request_error" else ""
 
 

@@ -39,7 +39,7 @@ class _OpenAI(HttpProvider):
         return [{"role": "system", "content": system}, user] if system else [user]
 
     def cache_fields(self, request: Request) -> Json:
-        """Left to itself, the API caches each whole request, at a premium, though no later request matches it."""
+        """The fields that steer caching. Without them the API caches each whole request, at a premium, in vain."""
         long = len(request.system) + len(request.user) >= self.cache.min_chars
         if self.cache.refused or not (long and self._takes_breakpoints()):
             return {}
@@ -47,7 +47,7 @@ class _OpenAI(HttpProvider):
         return {"prompt_cache_options": {"mode": "explicit"}, "prompt_cache_key": key}
 
     def _takes_breakpoints(self) -> bool:
-        """GPT-5.6 and later do, and earlier models cache unasked. A deployment's own name may stand for either."""
+        """Whether the model takes cache breakpoints, as GPT-5.6 and later do. A deployment's name may stand for any."""
         if version := _GPT_VERSION.search(self.table.name):
             return (int(version[1]), int(version[2] or 0)) >= (5, 6)
         return self.table.api == "responses" and not _OLDER_MODEL.search(self.table.name)
@@ -131,8 +131,5 @@ class Chat(_OpenAI):
 
 def _answer_part(part: Json) -> str:
     """The text of one part of a message, unless it is a thought."""
-    return (
-        str(part.get("text") or "")
-        if part.get("type") in (None, "text", "output_text") and not part.get("thought")
-        else ""
-    )
+    spoken = part.get("type") in (None, "text", "output_text") and not part.get("thought")
+    return str(part.get("text") or "") if spoken else ""

@@ -15,16 +15,15 @@ from keepgain.models.adaptations import Field
 from keepgain.models.base import Provider, Reply, Request
 from keepgain.models.caching import PromptCache
 from keepgain.models.http.errors import api_error, error_message, read_error, read_error_in_200
-from keepgain.models.http.transport import Transport, is_loopback
+from keepgain.models.http.transport import Transport, cap_in, is_loopback
 from keepgain.models.prices import Prices, Tokens
-from keepgain.store.files import Json, canonical
+from keepgain.store.files import Json, at, canonical
 from keepgain.store.receipts import NotSent
 from keepgain.study.models import ModelTable, url_problem
 
 # A token is at least one byte. This covers what a server adds: its chat template, and its wording of a schema.
 _HIDDEN_TOKENS = 400
 _KEY_NAMES = {"openrouter.ai": "OPENROUTER_API_KEY", "generativelanguage.googleapis.com": "GEMINI_API_KEY"}
-_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _SMALLEST_CAP = 100
 _COMPARED_ROLES = ("target", "judge")
 _SHAPE_ANSWERS = ("system", "schema", "temperature")
@@ -111,7 +110,7 @@ class HttpProvider(Provider):
             response = self.transport.post(self.base_url + self.route, body, self.headers(self.secret()), self.secret())
         except (TimeoutError, ConnectionError) as error:
             raise NotSent(error) if self.free else error from None
-        return response | {"loweredCap": _cap_in(body)} if _cap_in(body) in self._lowered_caps.values() else response
+        return response | {"loweredCap": cap_in(body)} if cap_in(body) in self._lowered_caps.values() else response
 
     def read(self, request: Request, response: Json) -> Reply:
         status, headers, payload = response.get("httpStatus", 200), response.get("headers", {}), response["payload"]
@@ -126,16 +125,16 @@ class HttpProvider(Provider):
             reply = read_error(self, status, payload, headers)
         if self.free and reply.kind in ("uncertain", "failed"):
             reply = replace(reply, kind="retry")
-        named = payload.get("request_id") if isinstance(payload, dict) else None
+        named = at(payload, "request_id")
         return replace(reply, request_id=headers.get("x-request-id") or headers.get("request-id") or _text(named))
 
     def adapt(self, body: Json, response: Json, request: Request) -> bool:
         complaint, status = _complaint(response["payload"]), response.get("httpStatus")
         if not complaint or status not in (400, 413, 422, 500, 501):
             return False
-        if limits.blames_cap(complaint, _cap_in(body)) and status < 500:
-            if _cap_in(body) // 2 >= _SMALLEST_CAP:
-                self._lowered_caps[self.subject(request)] = _cap_in(body) // 2
+        if limits.blames_cap(complaint, cap_in(body)) and status < 500:
+            if cap_in(body) // 2 >= _SMALLEST_CAP:
+                self._lowered_caps[self.subject(request)] = cap_in(body) // 2
         elif self.read(request, response).kind == "stop":
             named = [field for field in limits.refused_fields(complaint) if field not in self.table.extra]
             refused = [field for field in named if _carries(body, field)]
@@ -200,7 +199,8 @@ class HttpProvider(Provider):
         if lowered_cap:
             reply = replace(reply, habits=(*reply.habits, ("cap", lowered_cap)))
         model, response_id = _text(payload.get("model")), _text(payload.get("id"))
-        return replace(reply, usage=usage, usd=self._cost(payload), model=model, response_id=response_id)
+        usd = 0.0 if self.free else self.prices.bill(payload, self.tokens)
+        return replace(reply, usage=usage, usd=usd, model=model, response_id=response_id)
 
     def _within_context(self, request: Request, reply: Reply, payload: Json, lowered_cap: int | None) -> Reply:
         """The reply, made unusable if its token counts show that the server's context was too small."""
@@ -214,9 +214,6 @@ class HttpProvider(Provider):
             # The prompt is to blame only if it left the answer under a quarter of the room.
             return replace(reply, reason=reason, cause="too_long" if tokens.input > 3 * tokens.output else "cut_off")
         return reply
-
-    def _cost(self, payload: Json) -> float | None:
-        return 0.0 if self.free else self.prices.bill(payload, self.tokens)
 
     def _url_from_environment(self) -> str:
         name = f"{self.variables}_BASE_URL"
@@ -236,10 +233,6 @@ def _complaint(payload: object) -> str:
     return canonical(error) if error else ""
 
 
-def _cap_in(body: Json) -> int:
-    return next((int(body[name]) for name in _CAP_FIELDS if name in body), 0)
-
-
 def _carries(body: Json, field: Field) -> bool:
     if field == "system":
         return "system" in body or (body.get("messages") or body["input"])[0]["role"] == "system"
@@ -249,10 +242,8 @@ def _carries(body: Json, field: Field) -> bool:
 
 
 def _merged(base: Json, extra: Json) -> Json:
-    def merge(name: str, value: object) -> object:
-        return _merged(base[name], value) if isinstance(value, dict) and isinstance(base.get(name), dict) else value
-
-    return base | {name: merge(name, value) for name, value in extra.items()}
+    nested = [name for name in extra if isinstance(extra[name], dict) and isinstance(base.get(name), dict)]
+    return base | extra | {name: _merged(base[name], extra[name]) for name in nested}
 
 
 def _text(value: object) -> str | None:

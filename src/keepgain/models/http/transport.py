@@ -38,7 +38,7 @@ class Transport:
         """The raw response. Raises `NotSent` if nothing left this machine."""
         import httpx2
 
-        timeout = self.table.timeout_for(next((body[name] for name in _CAPS if name in body), 0))
+        timeout = self.table.timeout_for(cap_in(body))
         data = bytearray()
         text = json.dumps(_in_order(body), separators=(",", ":"), ensure_ascii=False)
         content = text.encode("utf-8", "backslashreplace")
@@ -64,13 +64,16 @@ class Transport:
         kept = {name: got.headers[name] for name in _KEPT_HEADERS if name in got.headers}
         return {"httpStatus": got.status_code, "headers": kept, "payload": _parsed(text)}
 
+    def get(self, url: str, headers: dict[str, str], timeout: float) -> "httpx2.Response":
+        """Ask for something that costs nothing."""
+        return self._connection().send(self._request("GET", url, None, headers, timeout))
+
     def is_down(self, headers: dict[str, str]) -> bool:
         """Whether the list of models, which costs nothing, fails as it does in an outage."""
         import httpx2
 
-        url = f"{self.base_url}/models"
         try:
-            request = self._request("GET", url, None, headers, _PROBE_TIMEOUT)
+            request = self._request("GET", f"{self.base_url}/models", None, headers, _PROBE_TIMEOUT)
             with closing(self._connection().send(request, stream=True)) as got:
                 return got.status_code in _GATEWAY_ERRORS
         except httpx2.HTTPError:
@@ -121,6 +124,11 @@ class Transport:
                 trust_env=not is_loopback(self.host),
             )
             return self._client
+
+
+def cap_in(body: Json) -> int:
+    """The most output tokens that a request's body allows."""
+    return next((int(body[name]) for name in _CAPS if name in body), 0)
 
 
 def _keep_alive(connection: socket.socket) -> None:

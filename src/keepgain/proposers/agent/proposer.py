@@ -8,7 +8,6 @@ from keepgain.models.base import Request
 from keepgain.proposers.agent.reply import proposal_from, wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.study.agent import AgentProposer
-from keepgain.study.templating import overrides, render
 from keepgain.workspace.site import Site
 
 
@@ -25,12 +24,8 @@ class AgentEdits:
 
     def propose(self, task: Task) -> Proposal:
         site, agent = self.site, self._agent()
-        prompt = render(
-            "agent_edit.md.j2",
-            overrides(site.study, site.base),
-            brief=task.brief,
-            commands=agent.access == "run",
-            wants_ideas=wants_ideas(site),
+        prompt = site.render(
+            "agent_edit.md.j2", brief=task.brief, commands=agent.access == "run", wants_ideas=wants_ideas(site)
         )
         request = Request(f"propose/{task.n}/{task.repair}/agent", "proposal", "", prompt, loose=True)
         run = agent.run(request, task.workdir, root=task.root(site.repo.prefix), wanted=site.scope.editable)

@@ -23,11 +23,11 @@ def wants_ideas(site: Site) -> bool:
 
 
 def proposal_from(task: Task, text: str, changed: list[str], data: Json) -> Proposal:
-    """A repair keeps the hypothesis of the change that it mends."""
+    """The proposal in a closing message. A repair keeps the hypothesis of the change that it mends."""
     earlier = task.state.experiment(task.n) if task.repair else None
     said = labelled(text, "hypothesis")[-1:] or [f"change {', '.join(changed[:3]) or 'nothing'}"]
-    ideas = [abridge(idea, 200) for idea in labelled(text, "idea")[:5]] or (
-        earlier.data.get("ideas") if earlier else None
-    )
+    ideas = [abridge(idea, 200) for idea in labelled(text, "idea")[:5]]
+    if earlier and not ideas:
+        ideas = earlier.data.get("ideas", [])
     hypothesis = (earlier and earlier.hypothesis) or abridge(said[0], 300)
     return Proposal(hypothesis, data | ({"ideas": ideas} if ideas else {}))

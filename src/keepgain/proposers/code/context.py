@@ -50,7 +50,7 @@ class Sources:
         """In characters, as they are shown."""
 
     def ranked(self, clues: str) -> list[str]:
-        """Files that the clues name come first, then those that define what they name."""
+        """The paths in order: first those that the clues name, then those that define what they name."""
         names = set(_NAME.findall(clues))
 
         def score(path: str) -> tuple[int, int]:
@@ -73,7 +73,7 @@ class Sources:
         return "\n".join(lines)
 
     def show(self, chosen: Sequence[str], clues: str, room: int) -> list[ShownFile]:
-        """Small files whole; large ones share the room that is left."""
+        """The files as the model sees them: small ones whole, and large ones cut to share the room that is left."""
         chosen = chosen[: max(room // 200, 1)] if self.size > room else chosen
         shown = {}
         for done, path in enumerate(sorted(chosen, key=lambda path: len(self.texts[path]))):

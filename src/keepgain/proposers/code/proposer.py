@@ -11,10 +11,8 @@ from keepgain.proposers.agent.reply import labelled, proposal_from, wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code.blocks import BadEdit, apply_edits, read_blocks
 from keepgain.proposers.code.context import CHARS_PER_TOKEN, Sources, text_of
-from keepgain.proposers.fitting import ask_fitted, fitted
-from keepgain.proposers.writer import writer_of
+from keepgain.proposers.writer import ask_fitted, fitted, writer_of
 from keepgain.study.proposers import ModelProposer
-from keepgain.study.templating import overrides, render
 from keepgain.wording import abridge
 from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
@@ -94,7 +92,7 @@ class CodeEdits:
     def _pick_request(self, task: Task, sources: Sources, order: list[str]) -> Request:
         brief, room = self._fitted(task, sources)
         listing, tokens = sources.listing(order, room // 2), round(room / CHARS_PER_TOKEN)
-        prompt = self._render("code_pick.md.j2", brief=brief, listing=listing, tokens=tokens)
+        prompt = self.site.render("code_pick.md.j2", brief=brief, listing=listing, tokens=tokens)
         return self._request(task, "pick", "You improve a project by experiments.", prompt)
 
     def _edit_request(
@@ -102,7 +100,7 @@ class CodeEdits:
     ) -> Request:
         brief, room = self._fitted(task, sources)
         others = [path for path in sources.texts if path not in chosen and self.site.scope.editable(path)]
-        prompt = self._render(
+        prompt = self.site.render(
             "code_files.md.j2",
             brief=f"{brief}\nYour plan: {plan}\n" if plan else brief,
             files=sources.show(chosen, plan + reply or task.brief, room),
@@ -110,7 +108,7 @@ class CodeEdits:
             problem=problem,
             reply=abridge(reply, room // 4),
         )
-        system = self._render("code_edit.md.j2", wants_ideas=wants_ideas(self.site))
+        system = self.site.render("code_edit.md.j2", wants_ideas=wants_ideas(self.site))
         return self._request(task, f"edit-{attempt}", system, prompt)
 
     def _request(self, task: Task, step: str, system: str, user: str) -> Request:
@@ -123,7 +121,7 @@ class CodeEdits:
         return answer
 
     def _read(self, task: Task, path: str) -> str | None:
-        """Refuses every path that the model may not write."""
+        """A file's text, or None if it is new. Refuses every path that the model may not write."""
         file, folder = task.workdir / path, task.workdir.resolve()
         plain = path.isprintable() and path == os.path.normpath(path) and not path.startswith("/")
         try:
@@ -138,9 +136,6 @@ class CodeEdits:
         except OSError as error:
             raise BadEdit(f"{path[:200]!r} cannot be a file: {error.strerror}.") from None
         return text
-
-    def _render(self, name: str, **values: object) -> str:
-        return render(name, overrides(self.site.study, self.site.base), **values)
 
 
 def _key(task: Task, step: str) -> str:

@@ -9,7 +9,7 @@ HEADING = "Examples:\n\n"
 
 
 def written(case: Case, answer: str, *, label: bool) -> str:
-    """A label is spelled exactly as the model must reply. Small models gain far less from any other spelling."""
+    """A case as an example. A label is spelled as the model must reply, from which small models gain far more."""
     text, answer = (part.replace("\r\n", "\n").strip() for part in (case.input, answer))
     if label:
         return f"{text}\n{json.dumps({'label': answer}, ensure_ascii=False)}\n\n"

@@ -31,9 +31,8 @@ class Pool:
         self._labels = np.array([case.expected if by_label else "" for case in cases])
         vectors = np.zeros((len(cases), _DIMENSIONS), np.float32)
         for row, case in enumerate(cases):
-            vectors[
-                row, [zlib.crc32(word[:_STEM].encode()) % _DIMENSIONS for word in bare_words(case.input).split()]
-            ] = 1
+            stems = [word[:_STEM] for word in bare_words(case.input).split()]
+            vectors[row, [zlib.crc32(stem.encode()) % _DIMENSIONS for stem in stems]] = 1
         vectors *= np.log1p(len(cases) / np.maximum(vectors.sum(0), 1))
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
         self._likeness = (vectors @ vectors.T + 0.01) * (self._labels[:, None] == self._labels)

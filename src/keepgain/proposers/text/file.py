@@ -3,24 +3,23 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keepgain.encoding import decode
+from keepgain.encoding import Decoded, decode
 
 
 @dataclass(frozen=True)
 class TextFile:
     path: Path
-    saved: bytes
+    decoded: Decoded
 
     @classmethod
     def open(cls, path: Path) -> "TextFile":
-        return cls(path, path.read_bytes())
+        return cls(path, decode(path.read_bytes()))
 
     @property
     def text(self) -> str:
-        return decode(self.saved).text.replace("\r\n", "\n")
+        return self.decoded.text.replace("\r\n", "\n")
 
     def write(self, text: str) -> None:
-        original = decode(self.saved)
-        if "\r\n" in original.text:
+        if "\r\n" in self.decoded.text:
             text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-        self.path.write_bytes(original.saved(text))
+        self.path.write_bytes(self.decoded.saved(text))

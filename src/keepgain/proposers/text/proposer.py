@@ -21,14 +21,12 @@ from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code.blocks import BadEdit
 from keepgain.proposers.code.context import CHARS_PER_TOKEN
 from keepgain.proposers.examples.block import HEADING
-from keepgain.proposers.fitting import ask_fitted, fitted
 from keepgain.proposers.text.file import TextFile
 from keepgain.proposers.text.rivals import Rival, carry_over, rivals
-from keepgain.proposers.writer import writer_of
+from keepgain.proposers.writer import ask_fitted, fitted, writer_of
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ModelProposer
-from keepgain.study.templating import overrides, render
 from keepgain.wording import abridge
 from keepgain.workspace.site import Site
 
@@ -74,9 +72,8 @@ class TextEdits:
         files = {path: TextFile.open(task.workdir / path) for path in measure.texts.of(task.state.best)}
         best = {path: file.text for path, file in files.items()}
         front = [] if task.repair else rivals(development, task.state)
-        texts, proposal = self._combined(task, front, best, development) or self._edited(
-            task, self._start(task, front, best), development
-        )
+        combined = self._combined(task, front, best, development)
+        texts, proposal = combined or self._edited(task, self._start(task, front, best), development)
         for path, text in texts.items():
             if text != best[path]:
                 files[path].write(text)
@@ -85,7 +82,7 @@ class TextEdits:
     def _combined(
         self, task: Task, front: list[Rival], best: Texts, development: Development
     ) -> tuple[Texts, Proposal] | None:
-        """Two changes that were each ahead, but too little to tell, may be enough together. It costs no call."""
+        """Combine two changes that were each ahead, but by too little to tell. It costs no call."""
         if _turns_since(task.state, "combines") < 1:
             return None
         done = [experiment.data.get("combines") for experiment in task.state.experiments]
@@ -96,9 +93,8 @@ class TextEdits:
             both = first and self._carried(task, other, first)
             if both and both != self._carried(task, other, best) and _size(both) <= development.max_chars:
                 said = " + ".join(abridge(task.state.experiment(n).hypothesis, 100) for n in numbers)
-                return both, Proposal(
-                    f"Combine experiments {numbers[0]} and {numbers[1]}: {said}", {"combines": numbers}
-                )
+                hypothesis = f"Combine experiments {numbers[0]} and {numbers[1]}: {said}"
+                return both, Proposal(hypothesis, {"combines": numbers})
         return None
 
     def _start(self, task: Task, front: list[Rival], best: Texts) -> _Start:
@@ -143,9 +139,8 @@ class TextEdits:
         ideas = wants_ideas(self.site) and not local
         most = int(self.table.context_tokens * CHARS_PER_TOKEN)
         brief, room = fitted(self._model, task.brief, _size(start.texts), most)
-        prompt = render(
+        prompt = self.site.render(
             "text_edit.md.j2",
-            overrides(self.site.study, self.site.base),
             brief=brief,
             files={path: abridge(text, room // len(start.texts), head=0.5) for path, text in start.texts.items()},
             rival=start.rival and _shown(start.rival),
@@ -153,9 +148,10 @@ class TextEdits:
             problem=problem,
         )
         # The target's own cap is sized for its answers, which may be one word.
-        own_cap = (
-            self.table.model not in (None, self._target) and "max_output_tokens" in self._model.table.model_fields_set
-        )
+        is_target = self.table.model in (None, self._target)
+        cap: int | None = _LOCAL_OUTPUT_TOKENS if local else _OUTPUT_TOKENS
+        if not is_target and "max_output_tokens" in self._model.table.model_fields_set:
+            cap = None
         return Request(
             f"propose/{task.n}/{task.repair}/edit-{attempt}",
             "proposal",
@@ -164,7 +160,7 @@ class TextEdits:
             _schema(list(start.texts), ideas),
             # Left to itself the embedded model does not sample, and would repeat a rejected edit.
             temperature=0.6 if local else None,
-            max_output_tokens=None if own_cap else _LOCAL_OUTPUT_TOKENS if local else _OUTPUT_TOKENS,
+            max_output_tokens=cap,
             loose=True,
         )
 
@@ -176,10 +172,8 @@ def replaced(text: str, old: str, new: str) -> str:
         return f"{rules.rstrip()}\n{new.strip()}{heading or chr(10)}{examples}" if new.strip() else text
     spans = [found.span() for found in re.finditer(re.escape(old), text)]
     if not spans:
-        spans, new = (
-            [found.span() for found in re.finditer(r"\s+".join(map(re.escape, old.split())), text)],
-            new.strip(),
-        )
+        spans = [found.span() for found in re.finditer(r"\s+".join(map(re.escape, old.split())), text)]
+        new = new.strip()
     if not spans:
         raise BadEdit(
             f'"old" ({abridge(old, 80)!r}) is not in the text. Copy it exactly, or leave it "" to add a passage.'

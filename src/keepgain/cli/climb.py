@@ -14,11 +14,13 @@ from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, pri
 from keepgain.cli.terminal import outlive_terminal
 from keepgain.errors import InputError
 from keepgain.report.text import printable
+from keepgain.wording import plural
 
 if TYPE_CHECKING:
     from keepgain.engine.session import Session
     from keepgain.store.files import Json
     from keepgain.store.ledger import Listener
+    from keepgain.store.records import Experiment
     from keepgain.store.state import RunState
 
 app = typer.Typer()
@@ -28,6 +30,7 @@ INTERRUPTED = 130
 
 @contextmanager
 def opened(study: Path | None, *, yes: bool = False, asks: bool = True) -> Iterator["Session"]:
+    """A session whose questions go to the terminal, and which Ctrl-C ends with advice."""
     from keepgain.engine.session import Hooks, open_session
     from keepgain.study.place import find_place
 
@@ -95,37 +98,34 @@ def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_
 
 
 def report(session: "Session", *, as_json: bool = False) -> None:
-    """The outcome, or what an outside proposer needs next."""
+    """Print the outcome, or what an outside proposer needs next."""
     from keepgain.report.status import status_of
     from keepgain.report.summary import closing
     from keepgain.report.view import View
 
-    if session.state.outcome is None:
+    state = session.state
+    if state.outcome is None:
         _next_move(session, {}, as_json)
         return
-    state = session.state
     if as_json:
         print_json(status_of(session.site.place))
     else:
         print(f"\n{closing(View.of(session.site.place, state))}")
     for note in state.noted("untried")[-1:]:
-        print(
-            f"The working folder held an edit that was never tried. It is commit {note['commit'][:12]}.",
-            file=sys.stderr,
-        )
+        commit = note["commit"][:12]
+        print(f"The working folder held an edit that was never tried. It is commit {commit}.", file=sys.stderr)
     if not state.noted("promotion") and session.site.repo.resolve(f"refs/heads/{state.branch}") != state.best:
         print(
             f"You have checked out or moved {state.branch}, so it was left alone. The best is {state.best[:12]}.",
             file=sys.stderr,
         )
-    if session.state.outcome.failed:
+    if state.outcome.failed:
         raise typer.Exit(1)
 
 
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
     from keepgain.engine.outside import brief_path
     from keepgain.report.view import study_option
-    from keepgain.wording import plural
 
     state, site = session.state, session.site
     limit = site.study.budget.experiments
@@ -180,34 +180,38 @@ def try_(
     """Judge the edit in the working folder, which then holds the best again."""
     from keepgain.engine import opening, outside
     from keepgain.engine.disclose import output_of, reason_of
-    from keepgain.report import words
     from keepgain.report.status import experiment_json
 
     with opened(study, yes=yes) as session:
         session.hooks.listeners.append(_heartbeat())
         opening.reopen(session)
         experiment = outside.try_edit(session, message)
-        state, decision, log = (
-            session.state,
-            experiment.decision,
-            session.site.folder.log(session.state.id, experiment.n),
-        )
+        site, state = session.site, session.state
+        log = site.folder.log(state.id, experiment.n)
         failed = experiment.verdict in ("crash", "invalid") and log.exists()
-        output = output_of(session.site, experiment.commit or state.best, log.read_text("utf-8")) if failed else None
+        output = output_of(site, experiment.commit or state.best, log.read_text("utf-8")) if failed else None
         fields = experiment_json(experiment) | {"output": output, "scratch": experiment.data.get("scratch", [])}
-        if decision and session.site.study.hidden:
-            fields["reason"] = reason_of(session.site, experiment)
+        if experiment.decision and site.study.hidden:
+            fields["reason"] = reason_of(site, experiment)
         if not as_json:
-            print(f"Experiment {experiment.n}: {experiment.verdict or 'undecided'}", end="")
-            if decision and decision.gain is not None:
-                interval = words.interval_text(state, decision.low, decision.high)
-                print(f", {words.gain_text(state, decision.gain)}{f' ({interval})' if interval else ''}", end="")
-            print(printable("\n".join(filter(None, [".", words.sentence(fields["reason"] or ""), output]))))
-            if fields["scratch"]:
-                print(printable(f"Left out, as scratch or ignored by git: {', '.join(fields['scratch'])}"))
-            if experiment.verdict != "keep":
-                print(f"The edit is saved as commit {(experiment.commit or '')[:12]}.")
+            print(printable(_verdict_text(state, experiment, fields["reason"], output)))
         _next_move(session, fields, as_json)
+
+
+def _verdict_text(state: "RunState", experiment: "Experiment", reason: str | None, output: str | None) -> str:
+    from keepgain.report import words
+
+    head, decision = f"Experiment {experiment.n}: {experiment.verdict or 'undecided'}", experiment.decision
+    if decision and decision.gain is not None:
+        head += f", {words.gain_text(state, decision.gain)}"
+        if interval := words.interval_text(state, decision.low, decision.high):
+            head += f" ({interval})"
+    lines = [f"{head}.", words.sentence(reason or ""), output]
+    if scratch := experiment.data.get("scratch"):
+        lines.append(f"Left out, as scratch or ignored by git: {', '.join(scratch)}")
+    if experiment.verdict != "keep":
+        lines.append(f"The edit is saved as commit {(experiment.commit or '')[:12]}.")
+    return "\n".join(filter(None, lines))
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """Keeping the "Next ideas" and "Tried" lists up to date."""
 
 import re
-import threading
 
 from keepgain.engine.disclose import reason_of
 from keepgain.store.ideas import FROM_LEDGER, NEXT, TRIED, Entry, add, texts, update_ideas
@@ -15,11 +14,10 @@ MAX_TRIED = 100
 """How many of keepgain's own lines stay under "Tried". The ledger has the rest."""
 
 _SOURCE = re.compile(r"\(run (\S+), experiment (\d+)\)$")
-_lock = threading.Lock()
 
 
 def record_tried(site: Site, state: RunState, experiment: Experiment) -> None:
-    """Move the experiment's idea to "Tried", and refill an empty "Next ideas". Safe to repeat."""
+    """Move the experiment's idea to "Tried", and refill an empty "Next ideas". Call it under the ledger's lock."""
     if experiment.decision is None:
         return
     source = f"(run {state.id}, experiment {experiment.n})"
@@ -42,8 +40,7 @@ def record_tried(site: Site, state: RunState, experiment: Experiment) -> None:
             for idea in _refill(state, experiment, texts(entries, TRIED)):
                 add(entries, NEXT, idea)
 
-    with _lock:
-        update_ideas(site.folder.ideas, change)
+    update_ideas(site.folder.ideas, change)
 
 
 def source_of(line: str) -> tuple[str, int] | None:

@@ -107,6 +107,7 @@ def _new_run_id(session: Session) -> str:
 
 
 def _mark_pending(session: Session) -> None:
+    """Take charge of the run, and mark it as pending before anything is paid for."""
     state, folder = session.state, session.site.folder
     session.driving = True
     session.measure.begin(state)
@@ -148,10 +149,13 @@ def _require_same_judge(session: Session, state: RunState) -> list[str]:
     then, now = recorded.model_dump(mode="json"), study.model_dump(mode="json")
     models = {role.name: role.table.fingerprint for role in measuring_roles(recorded)}
     roles = [role.name for role in measuring_roles(study) if role.table.fingerprint != models.get(role.name)]
-    changed = [f"the model of the {role}" for role in roles] if state.answered else []
-    for key in () if state.answered else MODEL_KEYS:  # a mistyped model may still be mended
-        if then["measure"].get(key) and now["measure"].get(key):
-            then["measure"][key] = now["measure"][key]
+    changed = []
+    if state.answered:
+        changed = [f"the model of the {role}" for role in roles]
+    else:  # a mistyped model may still be mended
+        for key in MODEL_KEYS:
+            if then["measure"].get(key) and now["measure"].get(key):
+                then["measure"][key] = now["measure"][key]
     changed += [f"`{key}`" for key in JUDGED_BY if then[key] != now[key]]
     binding = session.measure.binding(state)
     changed += [key for key in binding if key not in UNBOUND and state.binding.get(key, binding[key]) != binding[key]]

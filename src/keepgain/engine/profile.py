@@ -23,7 +23,7 @@ def profile_of(site: Site, state: RunState) -> str:
 
 
 def _profile(site: Site, commit: str) -> str:
-    """It runs in a proposer's copy: what it cannot read, it cannot pass on."""
+    """Run the profiler in a proposer's copy: what it cannot read, it cannot pass on."""
     table, copy = site.study.brief, site.workdir("profile")
     copy.reset(commit)
     try:

@@ -15,12 +15,12 @@ from keepgain.workspace.site import Site
 
 
 class Worker:
-    """Errors go back as values, so that the run sees its own exceptions and not Ray's wrappers."""
+    """The actor. It returns errors as values, so that the run sees its own exceptions and not Ray's wrappers."""
 
     def open(
         self, place: Place, top: Path, prefix: str, study: Json, slot: int, packs: list[bytes], baseline: str
     ) -> None:
-        """`packs` hold the baseline and its submodules."""
+        """Set up a store from `packs`, which hold the baseline and its submodules."""
         scratch = scratch_folder(place)
         scratch = scratch.with_name(f"{scratch.name}-worker-{slot}")
         remove(scratch)

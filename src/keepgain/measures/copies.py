@@ -20,8 +20,6 @@ class Copies:
         self._copies: list[Checkout] = []
         self._unbuilt = ""
         """The last version whose build failed."""
-        self.log = ""
-        """The end of what the last check printed."""
 
     def of(self, commit: str, spare: Collection[str] = ()) -> Checkout:
         """The copy that holds this version, built. Copies of the `spare` versions are not reused for it."""
@@ -55,12 +53,12 @@ class Copies:
             if keeping == (check.when == "keep"):
                 copy = self.of(commit)
                 result = self.run(copy, check.command, check.timeout)
-                self.log, who = result.tail(), f"the check `{command_text(check.command)}`"
+                who = f"the check `{command_text(check.command)}`"
                 self.restore(copy, who)
                 if not result.ok:
                     raise failed_command("invalid", who, result, commit)
-        for copy in self._copies if keeping else ():
-            if copy.commit == commit:
+        for copy in self._copies:
+            if keeping and copy.commit == commit:
                 self.restore(copy, "it", thorough=True)
 
     def close(self) -> None:

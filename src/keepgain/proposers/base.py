@@ -45,7 +45,7 @@ class Proposal:
 
 
 class Proposer(Protocol):
-    """It keeps no state of its own, since any turn may be the first after a resume, and turns may overlap."""
+    """Edits a copy of the project. It keeps no state: any turn may follow a resume, and turns may overlap."""
 
     repairs: bool
     """Whether a crashed candidate should come back to it."""

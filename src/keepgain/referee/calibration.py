@@ -59,7 +59,7 @@ def calibrate(
     statistic: str,
     timed: bool = False,
 ) -> Calibration:
-    """`timed` says that the number is a time, which is not expected to repeat to the last digit."""
+    """Choose the rule and estimate the noise. A `timed` number is not expected to repeat to the last digit."""
     cheap = is_cheap(seconds, cost)
     score = fmean(values) if statistic == "mean" and len(set(values)) > 1 else median(values)
     relative = _is_relative(values, score, min_gain)

@@ -46,7 +46,7 @@ def order(best: Mapping[str, float], rng: random.Random) -> list[str]:
 
 
 def race_status(best: Mapping[str, float], differences: Mapping[str, float]) -> RaceStatus:
-    """`differences` holds the candidate's score less the best's, for the units of `best` answered so far."""
+    """Judge a race so far. `differences` holds the candidate's score less the best's, for each answered unit."""
     if not best:
         return RaceStatus("noise", 0.0, 0.0, 0, 0)
     failing, passing = _strata(best)

@@ -29,14 +29,14 @@ class Confirmation:
 
 
 def pairs_needed(calibration: Calibration, memory: Memory | None = None) -> int:
-    """Pass the referee's last memory, which knows whether `exact` has fallen back."""
+    """How many pairs the confirmation takes. The referee's last `memory` knows whether `exact` has fallen back."""
     if not calibration.cheap or rule_in_force(calibration, memory or {}) == "exact":
         return _FEW_PAIRS
     return _MEAN_PAIRS if calibration.statistic == "mean" else _RANKED_PAIRS
 
 
 def confirm(calibration: Calibration, baseline_values: Sequence[float], best_values: Sequence[float]) -> Confirmation:
-    """The two lists are in step: values at one index were taken back to back, with one seed."""
+    """Estimate the best's gain over the baseline. Values at one index were taken back to back, with one seed."""
     if len(baseline_values) != len(best_values) or len(best_values) < 2:
         raise ValueError("a confirmation needs at least two whole pairs")
     by_mean = calibration.statistic == "mean"

@@ -21,8 +21,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if not values:
         return CANDIDATE
     best, value = memory["best"][0], values[0]
-    scale = Scale.of(calibration, (best, value))
-    estimate = Estimate(calibration, scale, value, scale.merit(value) - scale.merit(best), 0.0)
+    estimate = Estimate.between(calibration, best, value, 0.0)
     # Without noise there is nothing to derive a threshold from: every gain counts, and no loss is allowed.
     worthwhile = estimate.gain > 0 and (not calibration.stated or estimate.gain >= calibration.min_gain * (1 - 1e-9))
     simpler = removes_code and (estimate.no_worse(memory) if calibration.stated else estimate.gain >= 0)

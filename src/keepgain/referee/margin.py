@@ -26,7 +26,8 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     best, margin = memory["best"][0], memory["margin"]
     value = median(each.candidate[0] for each in rounds[:N])
     gain = _gain(calibration, memory, best, value)
-    estimate = _estimate(calibration, best, value)
+    error = calibration.noise * _MEDIANS_ERROR
+    estimate = Estimate.between(calibration, best, value, error)
     better, reason = gain > margin, f"gain {_shown(memory, gain)} vs margin {_shown(memory, margin)}"
     if margin / 2 < gain <= margin:
         if len(rounds) < 2 * N:
@@ -34,7 +35,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
         fresh_best = median(each.best[0] for each in rounds[N:])
         fresh = median(each.candidate[0] for each in rounds[N:])
         fresh_gain = _gain(calibration, memory, fresh_best, fresh)
-        estimate, better = _estimate(calibration, fresh_best, fresh), fresh_gain > margin / 2
+        estimate, better = Estimate.between(calibration, fresh_best, fresh, error), fresh_gain > margin / 2
         reason = (
             f"borderline: fresh best {fresh_best:g} (was {best:g}), fresh cand {fresh:g} (was {value:g}), "
             f"gain {_shown(memory, fresh_gain)} vs m/2 {_shown(memory, margin / 2)}"
@@ -51,12 +52,6 @@ def _gain(calibration: Calibration, memory: Memory, best: float, value: float) -
     """In the margin's own terms: a fraction of the best, unless the baseline's runs touch zero."""
     difference = value - best if calibration.direction == "higher" else best - value
     return difference / abs(best or calibration.score) if memory["fraction"] else difference
-
-
-def _estimate(calibration: Calibration, best: float, value: float) -> Estimate:
-    scale = Scale.of(calibration, (best, value))
-    effect = scale.merit(value) - scale.merit(best)
-    return Estimate(calibration, scale, value, effect, calibration.noise * _MEDIANS_ERROR)
 
 
 def _shown(memory: Memory, amount: float) -> str:

@@ -45,7 +45,7 @@ class Scale:
 
 
 def noise_floor(calibration: Calibration) -> float:
-    """A few quiet measurements must not make a trifle look certain."""
+    """The least noise to assume, so that a few quiet measurements do not make a trifle look certain."""
     return max(calibration.tick / 2, calibration.min_gain / 4)
 
 

@@ -15,8 +15,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if not rounds:
         return CANDIDATE
     best, value = memory["best"][0], rounds[0].candidate[0]
-    scale = Scale.of(calibration, (best, value))
-    estimate = Estimate(calibration, scale, value, scale.merit(value) - scale.merit(best), None)
+    estimate = Estimate.between(calibration, best, value, None)
     if estimate.effect > 0:
         return estimate.decision("keep", f"{estimate.summary} in 1 measurement", {**memory, "best": [value]})
     if removes_code and value == best:

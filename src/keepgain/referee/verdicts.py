@@ -20,6 +20,12 @@ class Estimate:
     error: float | None
     """The standard error of `effect`; None if the rule has none."""
 
+    @classmethod
+    def between(cls, calibration: Calibration, best: float, value: float, error: float | None) -> "Estimate":
+        """From one value for each version."""
+        scale = Scale.of(calibration, (best, value))
+        return cls(calibration, scale, value, scale.merit(value) - scale.merit(best), error)
+
     @property
     def gain(self) -> float:
         return self.scale.gain(self.effect)

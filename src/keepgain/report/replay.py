@@ -8,7 +8,7 @@ from dataclasses import asdict
 from keepgain.errors import KeepgainError
 from keepgain.measures.base import Measure
 from keepgain.store.files import Json
-from keepgain.store.records import Decision, Draw, Experiment
+from keepgain.store.records import Decision, Draw
 from keepgain.store.state import RunState
 
 _OF_A_DRAW = ("side", "commit", "seed", "case", "repeat")
@@ -41,10 +41,6 @@ class Recomputation:
                 raise Mismatch(f"Line {event['seq']} of the ledger does not match: {fault}.")
             self._state.apply(event)
 
-    def _subject(self, event: Json) -> Experiment:
-        state = self._state
-        return state.ablations[event["n"]] if event["stage"] == "ablation" else state.experiment(event["n"])
-
     def _samples(self, event: Json) -> str | None:
         """Check the samples against the draws. Any that were dropped, added or taken late would bias the verdict."""
         state = self._state
@@ -54,14 +50,14 @@ class Recomputation:
             return None if fits else "these samples of the confirmation are not the ones that its plan fixed"
         if event["stage"] == "best":
             return None
-        asked = self._measure.referee(state, self._subject(event))
+        asked = self._measure.referee(state, self._state.subject(event))
         if isinstance(asked, Decision):
             return f"experiment {event['n']} was measured again after its samples had given `{asked.verdict}`"
         fits = _answers(event["samples"], map(state.reseeded, asked))
         return None if fits else f"these samples of experiment {event['n']} are not the ones that the referee asked for"
 
     def _verdict(self, event: Json) -> str | None:
-        recorded, experiment = event["decision"], self._subject(event)
+        recorded, experiment = event["decision"], self._state.subject(event)
         if recorded["verdict"] in ("crash", "invalid") and recorded["gain"] is None and recorded["memory"] is None:
             self.unscored += 1
             return None

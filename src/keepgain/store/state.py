@@ -202,14 +202,14 @@ class RunState:
             for sample in samples:
                 self.of_best.setdefault(sample.commit, []).append(sample)
         else:
-            experiment = self._subject(event)
+            experiment = self.subject(event)
             experiment.rounds.append(samples)
             experiment.unscored += unscored
             experiment.measurements += len(samples)
 
     def _on_flake(self, event: Json) -> None:
         fields = event["flake"]
-        self.flakes.append(Flake(**fields | {"draw": fields["draw"] and Draw(**fields["draw"])}))
+        self.flakes.append(replace(Flake(**fields), draw=Draw(**fields["draw"]) if fields["draw"] else None))
 
     def _on_reseed(self, event: Json) -> None:
         self.seeds_replaced[event["old"]] = event["new"]
@@ -218,7 +218,7 @@ class RunState:
         self.experiment(event["n"]).approved = event["approved"]
 
     def _on_verdict(self, event: Json) -> None:
-        experiment = self._subject(event)
+        experiment = self.subject(event)
         decision = experiment.decision = Decision(**event["decision"])
         experiment.decided, experiment.crash = event["time"], None
         if event["stage"] == "ablation":
@@ -251,7 +251,8 @@ class RunState:
     def _on_note(self, event: Json) -> None:
         self.notes.append(event["note"] | {"time": event["time"]})
 
-    def _subject(self, event: Json) -> Experiment:
+    def subject(self, event: Json) -> Experiment:
+        """The experiment or ablation trial that an event is about."""
         return self.ablations[event["n"]] if event["stage"] == "ablation" else self.experiment(event["n"])
 
 

@@ -18,7 +18,7 @@ _TRACES = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py", "*.
 
 
 def refuse_if_installed(site: Site, copies: Copies, baseline: str, command: Command, timeout: float) -> None:
-    """If anything leads back to the owner's files, spoil the editable files in a copy: the command must then fail."""
+    """Refuse a command that reads the owner's files: with a copy's editable files spoiled, it must fail."""
     if (trace := next(_traces(site, command), None)) is None:
         return
     copy = copies.of(baseline)

@@ -17,17 +17,7 @@ from keepgain.wording import some
 _EXPECTED = "expected label category intent class answer target gold truth output sentiment topic tag type queue team"
 _INPUT = "input text message question query utterance body content ticket review comment sentence description prompt"
 _TITLES = ("subject", "title", "context")
-_GROUPS = (
-    "group",
-    "groupid",
-    "customer",
-    "customerid",
-    "conversation",
-    "conversationid",
-    "thread",
-    "threadid",
-    "userid",
-)
+_GROUP = re.compile(r"(group|customer|conversation|thread)(id)?|userid")
 _SAMPLE = 20_000
 
 
@@ -86,16 +76,15 @@ def _roles(values: dict[str, list[str]]) -> dict[str, str]:
         elif key == "musthave" and all(value.casefold() in YES_NO for value in distinct):
             roles.setdefault("must_have", name)
         # A "group" of a few values is a department or the like, not a family of related cases.
-        elif key in _GROUPS and len(distinct) >= min(20, rows / 10) and len(values) > 2:
+        elif _GROUP.fullmatch(key) and len(distinct) >= min(20, rows / 10) and len(values) > 2:
             roles.setdefault("group", name)
-        elif (
-            key in ("source", "sourceid")
-            and len(distinct) >= min(20, rows / 2)
-            and _length(column) < 40
-            and len(values) > 3
-        ):
+        elif key in ("source", "sourceid") and len(values) > 3 and _are_sources(column, rows):
             roles.setdefault("source", name)
     return roles
+
+
+def _are_sources(column: list[str], rows: int) -> bool:
+    return len(set(column)) >= min(20, rows / 2) and _length(column) < 40
 
 
 def _rank(name: str, usual: str) -> int:
@@ -118,21 +107,14 @@ def _expected(values: dict[str, list[str]]) -> str:
         column = values[name]
         named = _rank(name, _EXPECTED) - _rank(name, _INPUT)
         longest = len(values) > 1 and _length(column) == most
-        return (
-            len(set(column)) > 1,
-            max(min(named, 0), -1) + max(named, 0),
-            _are_labels(column),
-            not longest,
-            not column[0].isdigit(),
-        )
+        return len(set(column)) > 1, max(named, -1), _are_labels(column), not longest, not column[0].isdigit()
 
     return max(reversed(values), key=merit, default="")
 
 
 def _inputs(values: dict[str, list[str]]) -> list[str]:
-    main = max(
-        values, key=lambda name: (_rank(name, _INPUT) > 0 and not _are_labels(values[name]), _length(values[name]))
-    )
+    named = [name for name in values if _rank(name, _INPUT) > 0 and not _are_labels(values[name])]
+    main = max(named or values, key=lambda name: _length(values[name]))
     return [name for name in values if name == main or column_key(name) in (*_TITLES, "question")]
 
 
@@ -145,9 +127,8 @@ def _grader(column: list[str]) -> str:
     if all(value.startswith("{") and value.endswith("}") for value in column):
         return "json"
     # A stray word among numbers is a slip, which the number grader will point out.
-    numeric = sum(bool(re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", bare_number(v))) for v in column) >= 0.8 * len(
-        column
-    )
+    numbers = [value for value in column if re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", bare_number(value))]
+    numeric = len(numbers) >= 0.8 * len(column)
     if numeric and (len(set(column)) > 12 or not _are_labels(column)):
         return "number"
     return "label" if _are_labels(column) else "text"

@@ -61,10 +61,12 @@ def parse(text: str) -> Number | None:
     if not (digits := _NUMBER.match(text)):
         return None
     rest = text[digits.end() :]
-    if _RUNS_ON.match(rest) and (rest[0] != " " or re.fullmatch(r"-?[1-9]\d{0,2}", digits[0])):
-        raise Unusable(_unclear(text))
-    if re.match(r"[^\W\d]+\d", rest):
-        raise Unusable(_unclear(text))
+    runs_on = _RUNS_ON.match(rest) and (rest[0] != " " or re.fullmatch(r"-?[1-9]\d{0,2}", digits[0]))
+    if runs_on or re.match(r"[^\W\d]+\d", rest):
+        raise Unusable(
+            f"{' '.join(text.split()[:2])!r} is not clearly one number. Print it plainly, as in 1234.5 "
+            "(LC_ALL=C turns off decimal commas), or use a `regex` that also matches what follows the number"
+        )
     plain = re.sub(f"[{_MARKS}]", "", digits[0]).replace("\u2212", "-")
     return finite(float(plain), unit_at(rest))
 
@@ -115,10 +117,3 @@ def _scale(unit: str) -> tuple[str, float]:
         bits = re.fullmatch(r"[KMGT]i?b", unit) and name != "kb"
         return "bit" if bits else "size", _SIZE[name]
     return name.removesuffix("s"), 1.0
-
-
-def _unclear(text: str) -> str:
-    return (
-        f"{' '.join(text.split()[:2])!r} is not clearly one number. Print it plainly, as in 1234.5 "
-        "(LC_ALL=C turns off decimal commas), or use a `regex` that also matches what follows the number"
-    )

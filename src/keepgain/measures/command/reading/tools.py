@@ -60,7 +60,6 @@ def _coverage(name: str, text: str) -> Iterator[Row]:
 
 def _lone(name: str, text: str) -> Iterator[Row]:
     """A line of nothing but the name and a number, as the shell's `time` prints."""
-    for found in re.finditer(
-        rf"^[ \t]*{re.escape(name)}[ \t]+([-+]?[\d.]\S*(?: [^\s\d]+)?)[ \t]*$", text, re.MULTILINE
-    ):
+    pattern = rf"^[ \t]*{re.escape(name)}[ \t]+([-+]?[\d.]\S*(?: [^\s\d]+)?)[ \t]*$"
+    for found in re.finditer(pattern, text, re.MULTILINE):
         yield found.start(1), found[1]

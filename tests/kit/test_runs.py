@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import tarfile
 from collections import Counter
 
@@ -291,3 +293,10 @@ def test_execute_refuses_another_job_or_changed_inputs_and_survives_a_kill(proje
         project.run("execute", env=job(server))
     assert 33 < len(server.calls) <= 33 + lost
     assert read(project, "runs/2001.json")["comparison"]["screen"] == "eligible_for_owner_review"
+
+
+def test_status_of_a_kit_loads_nothing_slow(finished):
+    script = "import sys, keepgain.cli.views as views; views.status(); print('pydantic' in sys.modules)"
+    text = subprocess.check_output([sys.executable, "-c", script], cwd=finished.root, text=True)
+    assert text.endswith("False\n")
+    assert "keepgain promote approval.json" in text

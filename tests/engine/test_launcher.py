@@ -28,3 +28,8 @@ def test_the_launcher_gets_what_starts_python_and_a_command_has_no_terminal(proj
     subprocess.run(command, cwd=project.root, env=env, stdin=subprocess.DEVNULL, check=True)
     seen = (tmp_path / "seen").read_text()
     assert "LD_LIBRARY_PATH=/made/up" in seen and "MY_TOKEN" not in seen
+
+
+def test_half_a_line_on_standard_error_does_not_hide_the_metric(project):
+    bench = f"printf warning >&2; sleep 0.1\n{BENCH}\nsleep 0.1; echo ' ends' >&2\n"
+    make(project, bench=bench, measure={"cost": "dear"}).run("check", status=0)

@@ -30,7 +30,7 @@ _LONGEST_TMPDIR = 50
 class CommandResult:
     status: int
     output: str
-    """Both streams, in the order that they arrived."""
+    """The lines of both streams, in the order that they ended."""
     stdout: str
     seconds: float
     memory_mb: float
@@ -175,12 +175,24 @@ class Shell:
         report = json.loads(frames.pop()[1])
         return CommandResult(
             status=-signal.SIGKILL if report["status"] is None else report["status"],
-            output=b"".join(data for _, data in frames).decode(errors="replace"),
+            output=_whole_lines(frames).decode(errors="replace"),
             stdout=b"".join(data for tag, data in frames if tag == b"o").decode(errors="replace"),
             seconds=report["seconds"],
             memory_mb=round(report["peak"] / 2**20, 1),
             limit=report["limit"],
         )
+
+
+def _whole_lines(frames: list[tuple[bytes, bytes]]) -> bytes:
+    """Merge the two streams in order, without letting one break into a line of the other."""
+    merged, unfinished = bytearray(), {b"o": bytearray(), b"e": bytearray()}
+    for tag, data in frames:
+        lines, newline, rest = data.rpartition(b"\n")
+        if newline:
+            merged += unfinished[tag] + lines + newline
+            unfinished[tag].clear()
+        unfinished[tag] += rest
+    return bytes(merged) + b"\n".join(filter(None, unfinished.values()))
 
 
 def _dismiss(launcher: "subprocess.Popen[bytes]") -> None:

@@ -17,9 +17,14 @@ from keepgain.models import Request, connect, label_schema
 from keepgain.models.agent.presets import PRESETS
 from keepgain.models.agent.run import Agent
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", PROGRAMS)]
+pytestmark = pytest.mark.slow
 RECORD = bool(os.environ.get("RECORD"))
 CLOSING = "HYPOTHESIS: offset the cost\nIDEA: shrink b"
+
+
+@pytest.fixture(params=PROGRAMS)
+def name(request):
+    return request.param
 
 
 @pytest.fixture
@@ -142,9 +147,8 @@ def test_its_edit_is_measured_though_the_529s_never_end(project, server, name, m
     assert len(server.requests) > 2
 
 
+@pytest.mark.parametrize("name", ["claude", "gemini"])  # the others' resets are a minute or more away
 def test_a_usage_limit_is_slept_out(project, server, name):
-    if name in ("codex", "opencode"):
-        pytest.skip("their resets are a minute or more away")
     resets = []
 
     def script(body):
@@ -190,9 +194,8 @@ def test_it_edits_a_skill_where_it_is_installed(project, server, name, sandbox):
     assert run.changed == [skill], run.transcript()
 
 
+@pytest.mark.parametrize("name", ["claude"])
 def test_claude_may_not_edit_its_own_settings(project, server, name):
-    if name != "claude":
-        pytest.skip("keepgain answers no other's prompts")
     server.script = [write_call(name, ".claude/settings.json", "{}"), write_call(name, ".git/config", ""), "Done."]
     run, folder = work(make(project, sandbox="off"), name)
     assert (run.status, list(folder.iterdir())) == ("ok", [])
@@ -207,9 +210,8 @@ def test_a_server_error_is_tried_again(project, server, name, monkeypatch):
     assert (run.status, run.receipt) == ("ok", 2)
 
 
+@pytest.mark.parametrize("name", ["claude"])
 def test_claude_stops_at_its_dollar_limit(project, server, name):
-    if name != "claude":
-        pytest.skip("it has no such limit")
     server.script = [write_call(name, "out.txt", "done\n"), CLOSING]
     run, _ = work(make(project), name, record="budget", usd=0.001)
     assert (run.status, run.reason, run.usd) == ("failed", "error_max_budget_usd", 0.005)

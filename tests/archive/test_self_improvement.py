@@ -129,7 +129,7 @@ def test_a_better_brief_is_kept_confirmed_and_promoted(past, project):
     project.run("promote", "--yes")
     assert project.read("templates/brief.md.j2") == with_line(ADVICE)
     project.commit()
-    assert "Only 0 past decisions can be held out" in project.run("check").text
+    assert "0 held-out units cannot confirm any gain" in project.run("check").text
 
 
 def test_the_constitution_refuses_unpaid(past, project):

@@ -136,7 +136,7 @@ class PromptPreset(CaseMeasure):
             return best
         candidates, folder = chain([best, second], others), self.site.folder
         last = folder.open().state if folder.runs() else RunState()
-        bound, ids = last.binding.items(), set(last.setup.get("cases", ()))
+        bound, ids = last.binding.items(), set(Layout.of(last).cases)
         history = Exposure.read(self.record).with_spare(self.record)
         most_used = -1
         for cases in candidates:

@@ -70,7 +70,7 @@ def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
         _require_current(session, who)
     plan = make_plan(session)
     if approval:
-        plan.survey.setup.setdefault("approved_by", approval.approved_by)
+        plan.survey.setup["approved_by"] = plan.survey.terms.approved_by or approval.approved_by
     elif not place.approves_runs:
         confirm(plan)
     opening.start(session, plan, run_id=run, identity=who, binding=_binding(place, approval))

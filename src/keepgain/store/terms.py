@@ -48,10 +48,6 @@ class Terms(Record):
     archive: Json = field(default_factory=dict)
     """Fields of an archive record that the measure knows better than the archive can guess."""
 
-    def stored(self) -> Json:
-        # Left out while empty, so that a schedule can fill in its approver.
-        return {key: value for key, value in asdict(self).items() if value or key != "approved_by"}
-
 
 @dataclass(frozen=True)
 class CommandTerms(Terms):

@@ -29,12 +29,12 @@ class PastRun:
     @property
     def evaluator(self) -> str:
         usual = "llm_judge" if self.kind == "skill" else "deterministic"
-        return str(self.state.setup.get("archive", {}).get("evaluator_type", usual))
+        return str(self.state.terms.archive.get("evaluator_type", usual))
 
     @property
     def target_type(self) -> str:
         usual = "code" if self.kind == "command" else "instruction"
-        return str(self.state.setup.get("archive", {}).get("target_type", usual))
+        return str(self.state.terms.archive.get("target_type", usual))
 
     @property
     def decided(self) -> list[Experiment]:
@@ -54,7 +54,7 @@ class PastRun:
             "target_slug": slug("-".join(self.folder.path.parts[-3:]).replace(".keepgain", "")),
             "target_type": self.target_type,
             "evaluator_type": self.evaluator,
-            "first_metric": self.state.setup.get("score"),
+            "first_metric": self.state.terms.score,
             "last_metric": outcome.best,
             "outcome": outcome.verdict,
             "must_have_status_before": own.get("must_have_status_before"),

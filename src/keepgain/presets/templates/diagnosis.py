@@ -103,7 +103,7 @@ def _gains(runs: Sequence[PastRun]) -> list[str]:
     """Only gains that are fractions: those in a metric's own unit cannot be averaged across studies."""
     gains = defaultdict(list)
     for run in runs:
-        for each in run.state.kept if run.state.setup.get("relative") or run.state.setup.get("points") else ():
+        for each in run.state.kept if run.state.terms.relative or run.state.terms.points else ():
             if each.decision and each.decision.gain is not None:
                 gains[patch_kind(run.target_type, each.hypothesis)].append(each.decision.gain)
     return [

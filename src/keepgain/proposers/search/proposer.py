@@ -175,8 +175,8 @@ def _gain(state: RunState, experiment: Experiment) -> float:
         return 0.0 if experiment.verdict == "keep" else _FAILED
     if decision.verdict in ("crash", "invalid") or (decision.verdict == "discard" and decision.gain > 0):
         return _FAILED
-    if not state.setup.get("relative"):
+    if not state.terms.relative:
         return decision.gain
-    sign = -1 if state.setup.get("direction") == "lower" else 1
+    sign = -1 if state.terms.direction == "lower" else 1
     ratio = 1 + sign * decision.gain
     return sign * math.log(ratio) if ratio > 0 else decision.gain

@@ -84,7 +84,7 @@ def program(job, first_line):
     base = 'input = "text"\nexpected = "label"\nid = "id"\ncommand = "./answer.sh"\ngrader = "number"\n'
     job.project.write({"answer.sh": script})
     sizes = "development = 2\nvalidation = 6\nheldout = 8\nconcurrency = 1"
-    return job.study(rows, sizes, '[budget]\nexperiments = 1\n[sandbox]\nmode = "off"', base)
+    return job.study(rows, sizes, '[budget]\nexperiments = 2\n[sandbox]\nmode = "off"', base)
 
 
 def test_a_flaky_program_is_run_again_on_that_case_alone(job, tmp_path):
@@ -102,3 +102,21 @@ def test_a_case_on_which_every_version_of_a_program_crashes_is_left_out_aloud(jo
 def test_a_programs_reasoning_is_not_graded(job):
     result = program(job, 'echo "<think>It could be $((a + b)).</think> Dunno"; exit').run("Add.")
     assert result.outcome.baseline == 0
+
+
+def test_a_program_that_crashes_on_many_cases_is_not_perfect(job):
+    result = program(job, '[ $((a % 4)) != 3 ] && exit 1; echo "$((a + b))"; exit').run("Add.")
+    assert result.outcome.failed and "not scored" in result.outcome.reason
+
+
+def test_a_keep_that_crashes_on_a_case_outside_its_race_is_not_confirmed(job, tmp_path):
+    # It works on each development case once, which the race asks, and never again.
+    seen = f"{tmp_path}/seen"
+
+    def edit(task):
+        (tmp_path / "case").write_text(f"{min(job.ids('development'))}\n")
+        return "Add."
+
+    crash = f"grep -q Add prompt.txt && grep -qsx $a {tmp_path}/case && ! mkdir {seen} 2>/dev/null && exit 1"
+    result = program(job, crash).run(edit)
+    assert (result.experiments[0].verdict, result.outcome.verdict) == ("keep", "unconfirmed")

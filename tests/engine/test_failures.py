@@ -203,3 +203,23 @@ def test_a_noisy_flaky_benchmark_confirms_under_the_sequential_rule(project, tmp
     result = run(make(project, to(50), bench=bench))
     assert (result.rule, result.outcome.verdict) == ("sequential", "confirmed")
     project.run("verify")
+
+
+def test_a_seed_on_which_only_a_kept_version_fails_is_not_excused(project, tmp_path):
+    # The keep crashes on the first seed of the second experiment, and so does every version after it.
+    bad = tmp_path / "bad"
+    bench = f"""
+        grep -q 40 src/value && [ ! -e {bad} ] && echo $KEEPGAIN_SEED > {bad}
+        ! grep -q 100 src/value && grep -qsx $KEEPGAIN_SEED {bad} && exit 1
+        read value < src/value; echo "ms: $value"
+    """
+    result = run(make(project, to(50, 40), bench=bench))
+    assert (verdicts(result), result.outcome.verdict) == (["keep", "keep"], "unconfirmed")
+
+
+def test_a_failed_check_runs_no_paid_command(project, tmp_path):
+    measure, budget = {"usd": 0.01, "cost": "cheap"}, {"usd": 1, "approve_paid": True}
+    checks = [{"command": "grep -q 100 src/value"}]
+    bench = f"echo >> {tmp_path}/runs\n{BENCH}"
+    result = run(make(project, to(50), bench=bench, measure=measure, budget=budget, checks=checks))
+    assert (verdicts(result), result.spend.calls) == (["invalid"], (tmp_path / "runs").read_text().count("\n"))

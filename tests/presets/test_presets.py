@@ -99,3 +99,33 @@ def test_a_target_and_a_grader_each_need_one_registration(project, monkeypatch):
         base = 'input = "text"\nexpected = "label"\ncommand = "echo"\ngrader = "text"\n'
         outcome = Job(project, server).study(tickets(20), base=base).run("billing, bug, delivery").outcome
     assert (outcome.verdict, outcome.baseline, outcome.best) == ("confirmed", 0, 1)
+
+
+def test_a_must_have_that_varies_under_the_baseline_too_asks_for_review(project):
+    asked = Counter()
+
+    def target(call):
+        patched = "Sign" in call.system
+        asked[patched, call.user] += 1
+        case, turns = ("topic13x", (1, 2)) if patched else ("topic12x", (1,))
+        slips = case in call.user and asked[patched, call.user] in turns
+        return ("Sign. Date. Thank." if patched else "Hello.") + ("" if slips else " Greet.")
+
+    with skills.World([skills.add_step("2. Sign.")], target=target) as world:
+        outcome = keepgain.run(write_skill(project, world).root).outcome
+    assert (outcome.verdict, outcome.detail["skill"]["recommendation"]) == ("confirmed", "needs human review")
+
+
+def test_a_regression_that_the_search_put_down_to_chance_is_asked_again(project):
+    asked = Counter()
+
+    def target(call):
+        if "Sign" not in call.system:
+            return "Greet."
+        asked[call.user] += 1
+        return "Sign. Date. Thank." + ("" if "topic0x" in call.user and asked[call.user] % 3 else " Greet.")
+
+    with skills.World([skills.add_step("2. Sign.")], target=target) as world:
+        result = keepgain.run(write_skill(project, world).root)
+    assert (result.experiments[0].verdict, result.outcome.verdict) == ("keep", "unconfirmed")
+    assert "greets on case c0" in result.outcome.reason

@@ -45,6 +45,6 @@ def _replaced_seeds(state: RunState) -> str:
         return ""
     seeds = list(state.seeds_replaced)
     return (
-        f"The measure fails on some seeds without the change too, so {plural(len(seeds), 'seed')} had to be replaced "
-        f"(such as KEEPGAIN_SEED={seeds[0]}). The result holds for the seeds on which it works."
+        f"The version to beat failed on {plural(len(seeds), 'seed')}, such as KEEPGAIN_SEED={seeds[0]}, which had "
+        "to be replaced. The result holds for the seeds on which the baseline works."
     )

@@ -52,6 +52,7 @@ def _take_samples(session: Session, bench: Bench) -> None:
         retries.sample(str(len(state.confirmation)), draws)
     retries.take("stress", session.measure.stress_draws(state))
     retries.require_reliable(state.best)
+    Retries(session, bench, "search", state.baseline).require_no_new_crash(state.best)
 
 
 def _why_nothing_was_measured(state: RunState) -> str | None:

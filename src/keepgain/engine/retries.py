@@ -3,6 +3,7 @@
 - What the candidate fails again and again, with one seed, while the best passes in between, is the candidate's fault.
 - What the best fails too is the machine's. The run waits for it to pass, and then blocks.
 - What the best fails on one seed or case only is that input's. The seed is replaced, or the case left out.
+  In the confirmation, the final best must work on each such input on which the baseline does.
 - What passes on another try was a flake. Before a candidate with flakes is kept or confirmed, it must show that it
   has no more of them than the best.
 """
@@ -21,6 +22,7 @@ from keepgain.referee.reliability import Reliability
 from keepgain.store.files import sha256
 from keepgain.store.records import Draw, Flake, Sample, Stage, Unscored
 
+_OTHER_CASES = 6
 _COMPARISON_SECONDS = 300.0
 """The longest that two versions' failures are compared."""
 
@@ -119,6 +121,20 @@ class Retries:
                 lead = f"it fails now and then, in {times}"
                 raise Failure(last.verdict, f"{lead}: {last.reason}", last.output, commit, summary=lead)
 
+    def require_no_new_crash(self, commit: str) -> None:
+        """Raise `Failure` if the candidate fails on an input that the search gave up, and the best works on it."""
+        state = self._session.state
+        cases = dict.fromkeys(each.case for each in state.unscored if each.cause == "failed")
+        inputs = [Draw("best", self._best, seed) for seed in state.seeds_replaced]
+        inputs += [Draw("best", self._best, case=case) for case in cases]
+        for draw in inputs:
+            failures, started = 0, time.monotonic()
+            while failure := self._probe("given-up", replace(draw, side="candidate", commit=commit)):
+                failures += 1
+                if self._probe("given-up", draw):
+                    break
+                self._raise_if_out_of_tries(failures, failure, time.monotonic() - started)
+
     def _repeat(self, flake: Flake, commit: str) -> Failure | None:
         if flake.draw is None:
             return self._check(commit, flake.step == "keep-check")
@@ -140,8 +156,9 @@ class Retries:
             if others_work:
                 return failure
             if failures > 1:
-                other = _other_input(job, probe, failures)
-                others_work = other is not None and not self._probe(job.name, other)
+                others_work = any(
+                    not self._probe(job.name, other) for other in self._other_inputs(job, probe, failures)
+                )
                 if others_work:
                     continue
                 if not self._session.state.has_measured or not patience.wait(self._best_fails(failure)):
@@ -149,6 +166,14 @@ class Retries:
         if own := failures - int(failed):  # the failure within the job is recorded with the job
             self._record(Flake(self._best, self._n, self._stage, "measure", own, "it failed beside the candidate"))
         return None
+
+    def _other_inputs(self, job: Job, draw: Draw, tries: int) -> list[Draw]:
+        """The draw with another seed or case, which tells a bad input from a machine that is down."""
+        if draw.case is None:
+            return [replace(draw, seed=_next_seed(draw.seed, tries))]
+        answered = self._session.state.of_best.get(self._best, [])
+        cases = [sample.case for sample in answered[:2]] or [each.case for each in job.draws]
+        return [replace(draw, case=case) for case in dict.fromkeys(cases) if case != draw.case][:_OTHER_CASES]
 
     def _until_the_best_passes(self, keeping: bool) -> None:
         state, patience = self._session.state, self._session.patience()
@@ -206,14 +231,6 @@ class Retries:
             f"Mend the cause and run `keepgain resume`, or close the run with `keepgain finish --abandon`.\n"
             f"{output}".strip()
         )
-
-
-def _other_input(job: Job, draw: Draw, tries: int) -> Draw | None:
-    """The draw with another seed or case, which tells a bad input from a machine that is down."""
-    if draw.case is None:
-        return replace(draw, seed=_next_seed(draw.seed, tries))
-    others = [each.case for each in job.draws if each.case != draw.case]
-    return replace(draw, case=others[tries % len(others)]) if others else None
 
 
 def _next_seed(seed: int, salt: int) -> int:

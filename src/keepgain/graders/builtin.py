@@ -23,7 +23,7 @@ Tolerance = str | float | None
 
 
 class BuiltInGrader(Grader):
-    def __init__(self, context: Context, name: str = "label", tolerance: Tolerance = None) -> None:
+    def __init__(self, context: Context, name: str, tolerance: Tolerance) -> None:
         super().__init__(context)
         self._compare = built_in(name, context.labels, tolerance)
 

@@ -66,6 +66,8 @@ class DecisionDetail(TypedDict, total=False):
     must_have_regressions: list[Regression]
     mended: list[str]
     contested: list[str]
+    excused: list[str]
+    """Cases on which a Must-Have failed, and that did not recur."""
     tags: list[str]
     must_have_pass_rate_before: float | None
     must_have_pass_rate_after: float | None

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Literal
 
@@ -20,17 +20,17 @@ NO_LABEL = "(no label)"
 """The confusion matrix's column for answers outside the label set."""
 
 
-def pairs(layout: Layout, repeated: Callable[[str], bool]) -> list[tuple[str, int]]:
+def pairs(layout: Layout, repeated: Sequence[str] = ()) -> list[tuple[str, int]]:
     """The cases and repeats that both versions answer.
 
-    Must-haves get enough answers for a majority: the search's too, and each held-out case that is to be `repeated`.
+    Must-haves get enough answers for a majority: the search's too, and the cases that are to be `repeated`.
     """
     times = dict.fromkeys(layout.ids("heldout"), layout.repeats)
-    times |= dict.fromkeys([*layout.must_haves, *filter(repeated, times)], max(layout.repeats, must_have.ANSWERS))
+    times |= dict.fromkeys([*layout.must_haves, *repeated], max(layout.repeats, must_have.ANSWERS))
     return [(case, repeat) for case in sorted(times) for repeat in range(times[case])]
 
 
-def plan(state: RunState, repeated: Callable[[str], bool] = lambda case: False) -> list[list[Draw]]:
+def plan(state: RunState, repeated: Sequence[str] = ()) -> list[list[Draw]]:
     """The rounds of the confirmation, in random order."""
     layout, rng = Layout.of(state), random.Random(f"{state.seed}:confirmation")
     order = pairs(layout, repeated)
@@ -58,7 +58,7 @@ def conclude(state: RunState, samples: Sequence[Sample], cases: Mapping[str, Cas
     interval = gain_interval(list(differences.values()))
     lost = {case for each in _SIDES for case, _ in lost_answers(state.confirmation_unscored, each)}
     unanswered = scores(old, layout.must_haves).keys() - scores(new, layout.must_haves).keys() - lost
-    broken = sorted(unanswered | {case for case, _ in must_have.regressed(layout, old, new)})
+    broken = sorted(unanswered | {case for case, _ in must_have.broken(layout, old, new)})
     detail = _tables(layout, paired, {"baseline": old, "best": new})
     detail |= {
         "on": "heldout",

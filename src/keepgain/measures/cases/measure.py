@@ -1,5 +1,6 @@
 """The one measure of cases. A preset is a subclass that names its cases, target, grader, rule, guards and exports."""
 
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -29,7 +30,7 @@ from keepgain.measures.cases.texts import Texts
 from keepgain.measures.copies import Copies
 from keepgain.measures.unscored import unscored_text
 from keepgain.referee.cases import score_interval, unit_means
-from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
+from keepgain.store.records import WRITTEN_OFF, Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.wording import some
@@ -112,9 +113,9 @@ class CaseMeasure(Measure):
         """The cases that each best answers before the next proposal."""
         return layout.searched
 
-    def has_must_have_checks(self, case: str) -> bool:
-        """Whether the confirmation repeats this held-out case, so that a majority can decide its checks."""
-        return False
+    def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
+        """The cases that the confirmation repeats, so that a majority can decide their must-have checks."""
+        return []
 
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         return cost.of_code_proposal(self.site)
@@ -160,7 +161,7 @@ class CaseMeasure(Measure):
         if not found or min(found.values()) < 1 - TIE:
             return None
         who = "baseline" if state.best == state.baseline else "best"
-        unusable = [each for each in state.unscored if each.commit == state.best and not each.blameless]
+        unusable = [each for each in state.unscored if each.commit == state.best and each.cause != WRITTEN_OFF]
         if len({each.case for each in unusable} & set(layout.deciding)) > _FEW * len(layout.deciding):
             said = unscored_text(unusable, len(layout.searched) * layout.repeats).rstrip(".")
             return "ungraded", f"the {who} passes the {len(found)} {layout.gate} cases that it answered, but {said}"
@@ -174,7 +175,7 @@ class CaseMeasure(Measure):
             return []
         if state.terms.rule_version < 2:  # it has held back no calls for repeats, so one answer decides a check
             return confirmation.plan(state)
-        return confirmation.plan(state, self.has_must_have_checks)
+        return confirmation.plan(state, self.repeated_cases(state, Layout.of(state)))
 
     # What exists once, for every preset.
 
@@ -209,19 +210,19 @@ class CaseMeasure(Measure):
             raise InputError(
                 "This study gives its baseline no score to calibrate `[official]` with. Remove that table."
             )
-        pairs = confirmation.pairs(layout, self.has_must_have_checks) if self.confirms else []
+        pairs = confirmation.pairs(layout, self.repeated_cases(context.state, layout)) if self.confirms else []
         bill = survey.Bill(
             {name: prices.of(self._by_id[name]) for name in layout.cases},
             baseline=self.best_cases(layout) * layout.repeats,
             experiment=self.rule.effort(layout),
             confirmation=[case for case, _ in pairs] * 2,
         )
-        reserve = bill.of(bill.confirmation)
+        reserve = bill.reserve([case for case, _ in confirmation.pairs(layout)] * 2 if self.confirms else [])
         terms = Terms(
-            rule_version=RULE_VERSION, points=True, confirm_calls=int(reserve.calls), confirm_usd=reserve.worst
+            rule_version=RULE_VERSION, points=True, confirm_calls=math.ceil(reserve.calls), confirm_usd=reserve.worst
         )
         own = self.describe(context, layout, terms)
-        cost_rows, cost_warnings = bill.describe(study, self.proposal_cost(context, max_chars))
+        cost_rows, cost_warnings = bill.describe(study, self.proposal_cost(context, max_chars), reserve)
         rows = [*own.rows, *survey.rows(splits, cases, layout), *cost_rows]
         warnings = [*own.warnings, *cases.warnings, *splits.warnings, *survey.warnings(splits), *cost_warnings]
         return Survey(layout.stored() | own.setup, rows, own.gaming, warnings)

@@ -16,6 +16,18 @@ def regressed(layout: Layout, before: Sequence[Sample], after: Sequence[Sample])
     return sorted(key for key in old.keys() & new.keys() if median(new[key]) < median(old[key]) - TIE)
 
 
+def broken(layout: Layout, before: Sequence[Sample], after: Sequence[Sample]) -> list[tuple[str, str]]:
+    """The regressions that chance does not explain.
+
+    A check is asked of many cases. If its results vary under the baseline too, the majority would often turn on one of
+    them, so there it takes every answer to break it.
+    """
+    old, new = _results(layout, before), _results(layout, after)
+    varying = {check for (_, check), results in old.items() if check and len(set(results)) > 1}
+    found = regressed(layout, before, after)
+    return [key for key in found if key[1] not in varying or max(new[key]) < min(old[key])]
+
+
 def _results(layout: Layout, samples: Sequence[Sample]) -> dict[tuple[str, str], list[float]]:
     found: dict[tuple[str, str], list[float]] = {}
     for sample in samples:

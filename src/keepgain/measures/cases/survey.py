@@ -48,7 +48,13 @@ class Bill:
     def of(self, answers: Iterable[str]) -> Cost:
         return sum((self.prices[case] for case in answers), Cost())
 
-    def describe(self, study: Study, proposal: Cost) -> tuple[Rows, list[str]]:
+    def reserve(self, essential: Iterable[str]) -> Cost:
+        """What the confirmation is given: the worst case of these answers, and the likely cost of the rest."""
+        first, whole = self.of(essential), self.of(self.confirmation)
+        usd = first.worst and first.worst + (whole.likely or 0.0) - (first.likely or 0.0)
+        return Cost(worst=usd, calls=first.calls + whole.likely_calls - first.likely_calls)
+
+    def describe(self, study: Study, proposal: Cost, reserve: Cost) -> tuple[Rows, list[str]]:
         """The plan's rows on calls and dollars, and their warnings."""
         baseline, confirmation, budget = self.of(self.baseline), self.of(self.confirmation), study.budget
         trials = 2 if study.referee.ablate else 1  # each keep is tried again, as the best without it
@@ -65,7 +71,13 @@ class Bill:
             f"experiment and {confirmation.likely_calls:,.0f} to confirm)"
         )
         each = replace(each, basis=each.basis and f"{each.basis}; {KEPT_BASIS}")
-        rows, warnings = cost.describe(budget, once, each, proposal, confirmation.worst or 0.0)
+        rows, warnings = cost.describe(budget, once, each, proposal, reserve.worst or 0.0)
+        needed = reserve.calls + (baseline + each + proposal).likely_calls
+        if budget.calls is not None and budget.calls < needed:
+            warnings.append(
+                f"`budget.calls` is {budget.calls:,}, of which {reserve.calls:,.0f} are held back to confirm. "
+                f"The run will probably stop before its first verdict. Raise the cap to at least {needed:,.0f}."
+            )
         return [("Calls", calls), *rows], warnings
 
 

@@ -43,7 +43,7 @@ class CommandBench:
             self.copies.check(commit, keeping=keeping)
         except Failure as failure:
             # A typo fails a check too. If the version cannot even run it is a crash, which its proposer may repair.
-            if failure.verdict == "invalid" and not keeping and self._terms.cheap:
+            if failure.verdict == "invalid" and not keeping and self._terms.cheap and not self._table.usd:
                 try:
                     self.measure(Draw("candidate", commit))
                 except Failure as second:

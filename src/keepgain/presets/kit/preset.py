@@ -10,13 +10,12 @@ from keepgain.cases.case import Case, CaseSet
 from keepgain.cases.exposure import Exposure
 from keepgain.cases.splits import Splits
 from keepgain.errors import Blocked, InputError
-from keepgain.graders.builtin import BuiltInGrader
 from keepgain.guards.base import Guard
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import CaseEntry, Layout, matched
 from keepgain.measures.cases.measure import CaseMeasure
-from keepgain.measures.cases.parts import Attempt, Context, Grader, Question, Target
+from keepgain.measures.cases.parts import WHOLE, Attempt, CheckResult, Checks, Context, Grader, Question, Target
 from keepgain.models import Answer, Request
 from keepgain.presets.kit.calls import generating, kit_model, labelling, provider_record
 from keepgain.presets.kit.folder import Kit, open_kit
@@ -54,6 +53,13 @@ class KitTarget(ModelTarget):
         return Attempt(question, answer.value["label"], detail={"provider": provider_record(answer)})
 
 
+class LabelGrader(Grader):
+    """The kit's `exact-label-v2`: the label is right only if it is the very same text."""
+
+    def grade(self, attempts: Sequence[Attempt]) -> list[Checks]:
+        return [{WHOLE: CheckResult(float(each.text == each.question.case.expected))} for each in attempts]
+
+
 class KitPreset(CaseMeasure):
     """Its file places each case, and its results/state.json is the exposure record, as the kit's format requires."""
 
@@ -79,7 +85,7 @@ class KitPreset(CaseMeasure):
         return KitTarget(context, self.kit)
 
     def grader(self, context: Context) -> Grader:
-        return BuiltInGrader(context, "exact")
+        return LabelGrader(context)
 
     def private_files(self) -> list[str]:
         return [CASES, "truth"]

@@ -65,13 +65,15 @@ class _Run:
         """What the best breaks or leaves broken. Must-Haves go by their majority, and a test by one regression."""
         if tests := [mark for mark in self.regressions() if mark.evaluator == "test"]:
             return f"the best breaks a deterministic test on case {tests[0].case}"
-        judged = {case for case, entry in self.layout.cases.items() if entry.part != "tests"}
-        before, after = ([each for each in side if each.case in judged] for side in (self.before, self.after))
-        if broken := must_have.regressed(self.layout, before, after):
+        if broken := must_have.broken(self.layout, *self._judged()):
             case, check = broken[0]
             return f"the best breaks the Must-Have {check} on case {case}"
         left = [finding for finding in findings_of(self.after) if finding.check in MANDATORY]
         return f"{left[0].check} still fails: {left[0]}" if left else None
+
+    def _judged(self) -> tuple[list[Sample], list[Sample]]:
+        cases = {case for case, entry in self.layout.cases.items() if entry.part != "tests"}
+        return [one for one in self.before if one.case in cases], [one for one in self.after if one.case in cases]
 
     def contested(self) -> set[str]:
         decisions = [experiment.decision for experiment in self.state.experiments if experiment.decision]
@@ -119,6 +121,9 @@ class _Run:
             return WEAK, state.stop_detail if state.stop == "ungraded" else "no case was graded"
         if fault := self.fault():
             return REVIEW, fault
+        if doubtful := must_have.regressed(self.layout, *self._judged()):
+            case, check = doubtful[0]
+            return REVIEW, f"the Must-Have {check} mostly fails on case {case}, though it varies under the baseline too"
         if len(self.contested()) >= _SEVERAL:
             return REVIEW, f"the judge disagreed with itself on {plural(len(self.contested()), 'case')}"
         if result.verdict == "confirmed":

@@ -114,11 +114,14 @@ class SkillPreset(CaseMeasure):
             found[name] = replace(entry, part=_PARTS[type(item)], source=item.source, high_impact=high_impact)
         return found
 
-    def has_must_have_checks(self, case: str) -> bool:
-        item = self.subject.items[case]
-        if self.site.study.referee.rule == "must-have" or not isinstance(item, Scenario):
-            return False  # under that rule, one regression is enough
-        return any(check.must_have for check in self.subject.plan.checks_of(item))
+    def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
+        """The held-out cases with a Must-Have, and those where a keep's regression was put down to chance."""
+        if self.site.study.referee.rule == "must-have":
+            return []  # under that rule, one regression is enough
+        plan, heldout = self.subject.plan, layout.ids("heldout")
+        guarded = [case.id for case in plan.cases if any(check.must_have for check in plan.checks_of(case))]
+        excused = [case for kept in state.kept if kept.decision for case in kept.decision.detail.get("excused", ())]
+        return [case for case in guarded if case in heldout or case in excused]
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
         return survey.describe(self.subject, self.target(context), self.grader(context), layout, terms)

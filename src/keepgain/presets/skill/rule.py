@@ -238,6 +238,7 @@ class SkillRule(Rule):
             "must_have_regressions": [{"case": mark.case, "check": mark.check} for mark in regressions],
             "mended": [str(finding) for finding in self._mended()],
             "contested": sorted({case for case, _ in self.contested}),
+            "excused": sorted({case for case, _ in self.chance}),
             "tags": [BOUNDARY_CASE] if self.undone_by_judge else [],
             "must_have_pass_rate_before": pass_rates(before)["must_have_pass_rate"],
             "must_have_pass_rate_after": pass_rates(after)["must_have_pass_rate"],

@@ -77,9 +77,11 @@ def test_claude_shares_the_owners_login_and_nothing_else(project, home, tmp_path
     mine = {".claude/skills/s/SKILL.md": "x", ".claude/settings.json": '{"model": "opus", /* mine */ "hooks": {},}'}
     mine[".claude.json"] = '{"userID": "u", "projects": {"/mine": {}}}'
     project.write({home / path: text for path, text in mine.items()})
-    script = """(cd $CLAUDE_CONFIG_DIR; cat settings.json .claude.json; cat ~/.claude/settings.json) > seen
-        ls ~/.claude/skills >> seen
-        cd ~/.claude; echo x > settings.json; rm -r skills; echo x > CLAUDE.md; echo new > t; mv t .credentials.json"""
+    script = """store=${CLAUDE_SECURESTORAGE_CONFIG_DIR:?}
+        (cd $CLAUDE_CONFIG_DIR; cat settings.json .claude.json; cat $store/settings.json) > seen
+        ls ~/.claude/skills $store/skills/* >> seen
+        cd $store || exit
+        echo x > settings.json; rm -r skills; echo x > CLAUDE.md; echo new > t; mv t .credentials.json"""
     fake_agent(tmp_path, monkeypatch, "claude", "edit", script)
     run_all(make(project), "claude")
     assert (tmp_path / "folder0/seen").read_text() == '{"model": "opus"}{"userID": "u"}'

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from studies import RECORDED, fake_agent, make, open_site
 
-from keepgain.errors import Blocked, InputError
+from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models import Request, connect
 from keepgain.models.agent.presets import PRESETS
 from keepgain.models.agent.program import read_ending
@@ -248,6 +248,14 @@ def test_a_missing_agent_is_named_before_the_run(project, fake):
     fake("codex", "edit")
     text = make(project, '{ kind = "agent", agent = "opencode" }').run("check", status=2).text
     assert "npm install -g opencode-ai" in text
+
+
+def test_a_run_that_an_outage_cuts_short_counts_as_a_call(project, fake):
+    began = {"type": "assistant", "message": {"content": [{"type": "text", "text": "Looking."}]}}
+    fake("claude", "error", f"echo '{json.dumps(began)}'")
+    with pytest.raises(OverBudget, match="2 of the 2 calls"):
+        work(make(project, rest="budget.calls = 2"), "claude")
+    assert len(list(project.root.glob(".keepgain/*/calls/r/*.attempt.json"))) == 2
 
 
 def test_as_a_model_a_failed_agent_gives_no_answer(project, fake):

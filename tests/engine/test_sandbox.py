@@ -62,6 +62,11 @@ def test_keys_and_push_credentials_are_not_in_a_candidates_environment(project, 
     assert seen == {"candidate": {"MY_TOKEN"}, "proposer": {"OPENAI_API_KEY", "MY_TOKEN", "MAX_TOKENS"}}
 
 
+def test_a_dummy_key_is_a_word_like_any_other(project):
+    done = make(project, ["echo anything else; exit 1", *to(90)]).run("run", "--yes", env={"MY_API_KEY": "anything"})
+    assert "anything else" in done.text
+
+
 def test_a_key_that_a_command_prints_is_not_recorded(project):
     done = make(project, ["echo $MY_API_KEY; exit 1", *to(90)]).run("run", "--yes", env={"MY_API_KEY": "made-up-key"})
     stored = b"".join(path.read_bytes() for path in (project.root / ".keepgain").rglob("*") if path.is_file())

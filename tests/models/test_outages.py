@@ -143,13 +143,19 @@ def test_a_table_s_own_retries_bound_the_tries(tmp_path, clock):
 
 
 @pytest.mark.parametrize("others", [0, 40])
-def test_a_request_that_always_breaks_the_server_is_no_outage(tmp_path, clock, others):
-    with Server(lambda call: Fail(500) if call.user == "ticket 0" else BUG) as server:
+@pytest.mark.parametrize("status", [500, 504])
+def test_a_request_that_always_breaks_the_server_is_no_outage(tmp_path, clock, others, status):
+    with Server(lambda call: Fail(status) if call.user == "ticket 0" else BUG) as server:
         target = open_model(open_receipts(tmp_path), server.url, concurrency=2)
         answers = target.ask_all([labelling(n) for n in range(others + 1)])
         assert [answer.status for answer in answers] == ["written_off"] + ["ok"] * others
         assert target.ask(labelling(99)).ok
     assert read_spend(tmp_path)["failed"] <= 15
+
+
+def test_a_proposal_waits_out_minutes_of_server_errors(tmp_path, clock):
+    with Server(lambda call: Fail(500) if call.n < 14 else BUG) as server:
+        assert open_model(open_receipts(tmp_path), server.url).ask(labelling(loose=True)).ok
 
 
 def test_a_written_off_proposal_is_followed_by_another_also_on_resume(tmp_path, clock):

@@ -38,11 +38,12 @@ def test_plan_judge_and_patch_on_a_real_tiny_model(project):
     for case in plan.cases:
         case.checks.append("dated")
     save_plan(plan, project.root / "keepgain.plan.json")
-    done = project.run("run", "--yes", timeout=1500)
+    done = project.run("run", "--yes", timeout=1500, status=None)
     print(planned.text, done.text)  # shown with -s
     status, outcome = project.status(), outcome_of(project)
     assert status["state"] == "finished" and status["spend"]["by_role"]["judge"]["calls"] > 0
     assert status["spend"]["by_role"]["proposer"]["calls"] > 0 and status["experiments"][0]["verdict"]
+    assert done.returncode == int(project.verdicts() == ["crash"])  # so small a model may give no usable edit
     assert outcome["verdict"] != "confirmed" and outcome["detail"]["skill"]["confidence"] == "preliminary"
     assert outcome["detail"]["skill"]["recommendation"] in ("needs human review", "benchmark too weak to conclude")
     assert outcome["detail"]["skill"]["recommendation"] in done.stdout

@@ -231,7 +231,7 @@ def test_a_judge_that_gives_only_junk_ends_the_run_with_no_score(project):
         project.write(
             {"keepgain.toml": study(world), "keepgain.plan.json": plan(8), "notes/SKILL.md": HEAD + "1. Greet.\n"}
         )
-        done = project.run("run", "--yes")
+        done = project.run("run", "--yes", status=1)
     outcome = outcome_of(project)
     assert (project.status()["stop"], outcome["verdict"], outcome["baseline"]) == ("ungraded", "unchanged", None)
     assert "benchmark too weak to conclude" in done.stdout and "no readable verdict" in done.stdout
@@ -249,7 +249,7 @@ def test_failing_dependencies_stop_the_study_before_any_call(project):
         )
         assert "exit 1" in project.run("run", stdin="no\n", status=2).text
         assert not (project.root / "ran").exists()
-        project.run("run", "--yes")
+        project.run("run", "--yes", status=1)
     assert world.calls == [] and (project.root / "ran").exists() and project.status()["stop"] == "dependencies"
     assert outcome_of(project)["detail"]["skill"]["recommendation"] == "needs human review"
 

@@ -103,9 +103,12 @@ class Session:
         self.reserve()
 
     def _time_left(self) -> TimeLeft | None:
-        """The time to the nearer of `budget.minutes` and `budget.deadline`; None if the study has neither."""
+        """The time to the nearer of `budget.minutes` and `budget.deadline`; None if neither applies.
+
+        The minutes end the search, and a confirmation that has begun may outlast them.
+        """
         budget, limits = self.site.study.budget, []
-        if budget.minutes:
+        if budget.minutes and self.state.plan is None:
             limits.append(TimeLeft(budget.minutes * 60 - self.state.seconds(now()), "minutes"))
         if budget.deadline:
             limits.append(TimeLeft((budget.deadline - datetime.now(UTC)).total_seconds(), "deadline"))

@@ -96,6 +96,8 @@ class Reply:
     """The seconds that the provider asks for before a retry."""
     cause: Cause | None = None
     """Set if the kind is `unusable` or `rejected`."""
+    worked: bool = False
+    """Whether a try that `failed` had done paid work by then, as an agent that is cut short has."""
     reasoning: str = ""
     """What the server returned as reasoning, apart from the text."""
     habits: tuple[tuple[Kind, int], ...] = ()

@@ -24,10 +24,13 @@ _OUTCOMES: dict[str, Literal["success", "billed", "failed", "unknown"]] = {
     "uncertain": "unknown",
 }
 _COSTS: dict[str, Cost] = {"unbilled": "free", "failed": "failed", "unknown": "uncertain"}
+_REQUEST_FAULTS = (200, 408, 500, 502, 504)
+"""The statuses of an error that the request itself may have caused, such as by taking too long."""
 _MAX_STRIKES = 6
 """A request that breaks the server this often, while others are answered, is given up."""
 _ALONE_SECONDS = 90.0
-"""So is one that has done so for this long with no others to compare, since the next request will show an outage."""
+"""So is one that has done so for this long with no others to compare, since the next request will show an outage.
+A proposal is always alone, and waits the outage out."""
 _MAX_NEW_PROPOSALS = 8
 
 _LANES: WeakKeyDictionary[Receipts, dict[str, Lane]] = WeakKeyDictionary()
@@ -216,9 +219,9 @@ class Model:
                 lane.failed(turn, FailedTry(cost, reason, reply.wait), provider, receipts.time_left())
             if cost == "uncertain":
                 return self._answer(request, reply, paid)
-            if paid.response and paid.response.get("httpStatus") in (200, 500) and not request.required:
+            if paid.response and paid.response.get("httpStatus") in _REQUEST_FAULTS and not request.required:
                 strikes += lane.answers > answers_before
-                alone = len(lane.outage.keys) <= 2 and lane.outage.seconds > _ALONE_SECONDS
+                alone = not request.loose and len(lane.outage.keys) <= 2 and lane.outage.seconds > _ALONE_SECONDS
                 if strikes >= _MAX_STRIKES or alone:
                     return Answer("written_off", reason=f"it fails each time: {reason}", receipt=paid.call.ordinal)
             answers_before = lane.answers
@@ -264,7 +267,9 @@ class Model:
 
     def _settlement(self, request: Request, response: Json) -> Settlement:
         reply = self._read(request, response)
-        fields = {"responseId": reply.response_id, "requestId": reply.request_id, "usage": reply.usage}
+        fields: Json = {"responseId": reply.response_id, "requestId": reply.request_id, "usage": reply.usage}
+        if reply.worked:
+            fields["worked"] = True
         if changed := self._other_model(reply):
             return Settlement("billed", reply.usd, changed, fields)
         if reply.kind in ("answer", "unusable"):

@@ -16,8 +16,15 @@ _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _TAGS))})", re.IGNORECASE)
 _CLOSERS = {opener.lower(): closer for opener, closer in _TAGS.items()}
 # The chat templates of these open the block in the prompt, so that the reply holds only its end.
 _LONE_CLOSER = re.compile(r"</(?:\w+:)?think>|\[/THINK\]")
-_LATER_BLOCK = re.compile(r"^<think>.*?(?:</think>\s*|\Z)", re.MULTILINE | re.DOTALL)
-_VERBATIM = re.compile(r"^<{5,9} ?SEARCH.*?^>{5,9} ?REPLACE|(`{3,}|~{3,}).*?\1|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+_SENTENCE_GOES_ON = re.compile(r"[.,;:)]| +[a-z]\S* +\S| +[a-z]+[.:]")
+_LATER_BLOCK = re.compile(
+    "|".join(rf"^{re.escape(opener)}.*?(?:{re.escape(closer)}\s*|\Z)" for opener, closer in _TAGS.items()),
+    re.MULTILINE | re.DOTALL,
+)
+_EDIT_BLOCK = r"^<{5,9} ?SEARCH.*?^>{5,9} ?REPLACE"
+_FENCED_CODE = r"(?:^[ \t]*|: )(`{3,}|~{3,}).*?\1"
+_INLINE_CODE = r"(?<!`)(`+)[^`\n]+\2(?!`)"
+_VERBATIM = re.compile(f"{_EDIT_BLOCK}|{_FENCED_CODE}|{_INLINE_CODE}", re.MULTILINE | re.DOTALL)
 
 # OpenAI's harmony format, with its markers and with those stripped.
 _CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=.*assistantfinal))", re.DOTALL)
@@ -59,7 +66,7 @@ def _after_lone_closer(text: str) -> str:
         earlier_lines, _, line = prose[: end.start()].rpartition("\n")
         opener = end[0].replace("/", "")
         closes_a_pair = opener in line or f"\n{opener}" in earlier_lines
-        in_a_sentence = line.endswith(" ") and re.match(r"[.,;:)]| +[a-z]", text[end.end() :])
+        in_a_sentence = line.endswith(" ") and _SENTENCE_GOES_ON.match(text, end.end())
         if not (_quoted(end) or closes_a_pair or in_a_sentence):
             return text[end.end() :].lstrip()
     return text

@@ -51,12 +51,19 @@ class Call:
     model: str | None = None
     decision: str | None = None
     """The owner's: `write-off` or `resend`."""
+    worked: bool = False
+    """Whether it did paid work before it `failed`."""
 
     @property
     def counts(self) -> bool:
-        """Whether it counts against the ceilings. One that `failed` counts against the dollars alone."""
+        """Whether it counts against the ceilings."""
         waived = self.decision == "resend" and self.usd == 0
         return not (self.standing == "unbilled" or waived or (self.free and self.standing == "open"))
+
+    @property
+    def dollars_only(self) -> bool:
+        """Whether it is left out of the number of calls: it got the provider's error, and nothing else."""
+        return self.standing == "failed" and not self.worked
 
     @property
     def uncertain(self) -> bool:
@@ -198,6 +205,7 @@ def describe_call(attempt: Json, result: Json, owner: Json, standing: Standing) 
         request_id=result.get("requestId") or result.get("responseId"),
         model=result.get("model"),
         decision=owner.get("decision"),
+        worked=result.get("worked", False),
     )
 
 

@@ -21,8 +21,8 @@ from keepgain.version import VERSION
 RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
 _TALLY_EVERY = 500
 _SECRET_NAME = re.compile(r"(API_?KEY|_TOKEN|_SECRET|SECRET_\w*KEY|_PASSWORD)$", re.IGNORECASE)
-# A dummy such as "none", "anything" or "password" is also a word that an answer may hold, and must not be replaced.
-_DUMMY = re.compile(r".{0,7}|[A-Za-z]{1,15}|\d{1,15}")
+DUMMY_KEY = re.compile(r".{0,7}|[A-Za-z]{1,15}|\d{1,15}")
+"""A key such as "none", "anything" or "password" is also a word that output may hold, and must not be replaced."""
 _ROUNDING = 1e-12
 
 
@@ -197,7 +197,7 @@ class Receipts:
 
     def conceal(self, secret: str) -> None:
         """Keep this text out of every receipt, response and error."""
-        if not _DUMMY.fullmatch(secret := secret.strip()):
+        if not DUMMY_KEY.fullmatch(secret := secret.strip()):
             with self._changed:
                 self._secrets |= {secret}
 

@@ -33,8 +33,8 @@ class Total:
         """Count a call, or with a `sign` of -1, take it out again."""
         self.missing += sign * (call.standing == "lost")
         if call.counts:
-            self.calls += sign * (call.standing != "failed")
-            self.failed += sign * (call.standing == "failed")
+            self.calls += sign * (not call.dollars_only)
+            self.failed += sign * call.dollars_only
             self.uncertain += sign * (call.uncertain and not (running and call.standing == "open"))
             self.dollars += sign * (call.usd_at_most or 0.0)
             self.unpriced += sign * (call.usd is None and call.standing in ("success", "billed"))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from keepgain.errors import InputError
+from keepgain.store.receipts import DUMMY_KEY
 from keepgain.study.place import expand_home
 from keepgain.study.schema import SandboxTable
 from keepgain.workspace import withheld
@@ -21,7 +22,6 @@ Role = Literal["candidate", "profiler", "proposer", "owner"]
 """`candidate` runs a version's code, checks included. `profiler` is a candidate whose output goes to a proposer, so it
 is shown nothing hidden. `owner` is a command that acts for the owner, unconfined."""
 
-_SHORTEST_KEY = 8
 _ISOLATE = ("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL")
 
 
@@ -106,7 +106,7 @@ class Sandbox:
     def redact(self, text: str, variables: Mapping[str, str]) -> str:
         """Take out the keys that a command was given, since its output is recorded and shown to proposers."""
         for name, value in variables.items():
-            if len(value) >= _SHORTEST_KEY and (self.is_key(name) or PASSWORD.search(name)):
+            if not DUMMY_KEY.fullmatch(value) and (self.is_key(name) or PASSWORD.search(name)):
                 text = text.replace(value, "[redacted]")
         return text
 

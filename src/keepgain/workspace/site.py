@@ -106,7 +106,7 @@ class Site:
         for name, target in self.links.items():
             if name == "." or name.startswith(("/", "..")):
                 raise InputError(
-                    f"`link` has {name!r}. Give a path inside the project; others are readable as they are."
+                    f"`link` has {name!r}. Give a path inside the project, or name this one in `sandbox.readable`."
                 )
             if not target.exists():
                 raise InputError(f"`link` has {name!r}, but {target} does not exist. Create it, or remove the entry.")

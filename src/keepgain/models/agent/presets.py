@@ -53,13 +53,8 @@ def _claude(start: Start) -> Launch:
     home.write(
         ".claude-run/settings.json", json.dumps({key: settings[key] for key in settings if key.startswith(wanted)})
     )
-    # The text of this variable is part of the login's name in the macOS keychain. Empty, it means ~/.claude.
-    store = owner.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", owner.env.get("CLAUDE_CONFIG_DIR", ""))
-    if start.login.file:
-        home.link(".claude", start.login.file.parent.resolve())
-        home.share_folder(start.login.file)
     variables = {"CLAUDE_CONFIG_DIR": str(home.path / ".claude-run"), "CLAUDECODE": ""}
-    variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = store if start.login.file else ""
+    variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = _share_claude_login(start)
     variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     tools = {"answer": "", "edit": "Read,Edit,Write,Glob,Grep,Skill", "run": "Read,Edit,Write,Glob,Grep,Skill,Bash"}
     arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
@@ -73,6 +68,19 @@ def _claude(start: Start) -> Launch:
     servers = {"mcpServers": {"keepgain": {"command": sys.executable, "args": script}}}
     arguments += ["--mcp-config", json.dumps(servers), "--permission-prompt-tool", "mcp__keepgain__approve"]
     return arguments, variables
+
+
+def _share_claude_login(start: Start) -> str:
+    """Open the owner's login to this run, and give the folder in which claude is to look for it."""
+    if start.login.file is None:
+        return ""
+    start.home.share_folder(start.login.file)
+    folder, env = start.login.file.parent.resolve(), start.owner.env
+    if sys.platform != "darwin":
+        return str(folder)
+    # The folder's spelling is part of the login's name in the macOS keychain. Empty, it means ~/.claude.
+    start.home.link(".claude", folder)
+    return env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", env.get("CLAUDE_CONFIG_DIR", ""))
 
 
 def _codex(start: Start) -> Launch:

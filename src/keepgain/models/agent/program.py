@@ -26,6 +26,10 @@ from keepgain.workspace.site import Site
 _LOGIN = re.compile(
     r"not logged in|log ?in again|/login|api[ _]key|authenticat|usage limit|quota|credit", re.IGNORECASE
 )
+_LOGIN_ADVICE = (
+    "Check that it works by hand, and is logged in. If it does, name the files and variables that its login needs "
+    "in `sandbox.readable` and `sandbox.pass_env`."
+)
 _RETRYING = re.compile(r"^Attempt \d+ failed", re.MULTILINE)
 _BUSY = (429, 529)
 _REFUSED = (400, 401, 402, 403, 404, 413, 422)
@@ -143,17 +147,18 @@ def read_ending(payload: Json, *, edited: bool = False) -> Reply:
         wait = report.resets_at - time.time()
         reason += time.strftime(". The limit resets on %a %d %b at %H:%M", time.localtime(report.resets_at))
     down = report.outage or report.resets_at is not None
-    if not (report.steps or report.input_tokens):
+    worked = bool(report.steps or report.input_tokens)
+    if not worked:
         if report.status in _BUSY or (down and report.ended):
             return Reply("retry", reason=reason, wait=wait)
         refused = report.status in _REFUSED or (report.status is None and _LOGIN.search(report.error or ""))
         if refused or (payload["failure"] and not payload["started"]):
-            return Reply("stop", reason=f"{reason}. Check that it works by hand, and is logged in.")
+            return Reply("stop", reason=f"{reason}. {_LOGIN_ADVICE}")
     # A login or credit that ends in mid-run is no fault of the proposer's: the next try is refused, and blocks.
     locked_out = report.status in _LOCKED_OUT or (report.status is None and _LOGIN.search(report.error or ""))
     # Receipts of format 1 were settled as billed, and must read the same again.
     if (down or locked_out) and "v" in payload:
-        return replace(_billed("failed", report, reason), wait=wait)
+        return replace(_billed("failed", report, reason), wait=wait, worked=worked)
     return _billed("unusable", report, reason)
 
 

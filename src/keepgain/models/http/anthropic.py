@@ -14,6 +14,7 @@ class Messages(HttpProvider):
     vendor_url = "https://api.anthropic.com"
     variables = "ANTHROPIC"
     route = "/v1/messages"
+    models_route = "/v1/models"
     min_cached_tokens = 512
     unbilled_faults = (500, 529)
 

@@ -35,6 +35,7 @@ class HttpProvider(Provider):
     variables: str
     """The stem of the vendor's variables: `OPENAI` stands for `OPENAI_API_KEY` and `OPENAI_BASE_URL`."""
     route: str
+    models_route = "/models"
     min_cached_tokens: int
     """The shortest prompt that any of the vendor's models caches."""
     unbilled_faults: tuple[int, ...] = ()
@@ -74,7 +75,7 @@ class HttpProvider(Provider):
         return os.environ.get(self.key_name, "").strip()
 
     def is_down(self) -> bool:
-        return self.transport.is_down(self.headers(self.secret()))
+        return self.transport.is_down(self.models_route, self.headers(self.secret()))
 
     def payer(self) -> str:
         if self.free:

@@ -68,12 +68,12 @@ class Transport:
         """Ask for something that costs nothing."""
         return self._connection().send(self._request("GET", url, None, headers, timeout))
 
-    def is_down(self, headers: dict[str, str]) -> bool:
-        """Whether the list of models, which costs nothing, fails as it does in an outage."""
+    def is_down(self, route: str, headers: dict[str, str]) -> bool:
+        """Whether the list of models at `route`, which costs nothing, fails as it does in an outage."""
         import httpx2
 
         try:
-            request = self._request("GET", f"{self.base_url}/models", None, headers, _PROBE_TIMEOUT)
+            request = self._request("GET", f"{self.base_url}{route}", None, headers, _PROBE_TIMEOUT)
             with closing(self._connection().send(request, stream=True)) as got:
                 return got.status_code in _GATEWAY_ERRORS
         except httpx2.HTTPError:

@@ -18,6 +18,7 @@ _OUTSIDE = (
 def pytest_configure():
     """A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # `nohup` would pass its setting on likewise
 
 
 def pytest_sessionstart(session):

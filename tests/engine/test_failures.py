@@ -184,7 +184,7 @@ def test_a_run_goes_on_when_its_terminal_is_closed(project, tmp_path, pipe):
     wait_for((tmp_path / "waiting").exists)
     assert b"goes on if you close this terminal" in os.read(window, 1 << 16)
     os.close(window)
-    assert shell.wait() == -signal.SIGHUP
+    assert shell.wait(30) == -signal.SIGHUP
     (tmp_path / "go").touch()
     wait_for(lambda: list(project.root.glob(".keepgain/*/runs/*.json")))
     assert project.status()["outcome"]["best"] == 50

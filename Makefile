@@ -32,7 +32,7 @@ lint: .venv/ready-dev
 # Over an hour on two cores. Each script also runs alone; docs/figures.md says what it needs.
 bench: .venv/ready-slow
 	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search engine_cost brief calls \
-		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt; do \
+		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt decoding; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(OFFLINE) $(BIN)/python benchmarks/workers.py
 

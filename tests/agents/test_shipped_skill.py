@@ -51,6 +51,7 @@ def test_its_commands_and_study_file_are_real():
     Study.model_validate(tomllib.loads(re.search(r"```toml\n(.*?)```", TEXT, re.DOTALL)[1]))
 
 
+@pytest.mark.slow
 def test_an_agent_can_resume_from_status_alone(project):
     make(project).run("start", "--yes")
     status = project.status()

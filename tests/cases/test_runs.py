@@ -31,6 +31,7 @@ def sent(job):
     return Counter((call.system, call.user) for call in job.server.calls)
 
 
+@pytest.mark.slow
 def test_from_a_spreadsheet_to_a_promoted_prompt_with_no_unseen_text_in_any_proposal(job):
     def script(call):
         if call.labels:

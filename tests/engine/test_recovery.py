@@ -20,7 +20,8 @@ def decided(project):
     return [(event["n"], event["decision"]) for event in events if event["event"] == "verdict"]
 
 
-@pytest.mark.parametrize("kills", [12, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kills", [12, 100])
 def test_kill_9_at_random_moments_loses_and_repeats_nothing(project, kills):
     count, chance = 10, random.Random(kills)
     values = [100 - n if n % 2 else 200 + n for n in range(1, count + 1)]

@@ -106,7 +106,8 @@ def run_until(project, server, n, sign, *command):
     return process.wait(timeout=120)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 11))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(11))
 def test_kills_at_random_calls_lose_no_finished_call(project, seed):
     command = ["run", "--yes"]
     with Server() as server:

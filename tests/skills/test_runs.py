@@ -11,6 +11,7 @@ from support.skills import HEAD, World, add_step, decisions_of, outcome_of, page
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "skill"
 
 
+@pytest.mark.slow
 def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project):
     shutil.copytree(EXAMPLE, project.root, dirs_exist_ok=True)
     skill = "csv-total/SKILL.md"

@@ -1,0 +1,44 @@
+"""The record of what was found in a project."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from keepgain.project.languages import Language
+
+Direction = Literal["lower", "higher"]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A benchmark that the project already has."""
+
+    tool: str
+    """Its name for the owner, such as `pytest-benchmark`."""
+    command: str
+    metric: str | None = "*"
+    """What to read from its output: a name, or `*` for every benchmark. None if only running it can tell."""
+    direction: Direction = "lower"
+    build: str = ""
+    """Builds the benchmark too, in place of the project's own build. Empty if that one is enough."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What `init` can fill in. Paths are relative to `root`, and commands run there. What was not found is empty."""
+
+    root: Path
+    language: Language | None = None
+    runner: str = ""
+    """The program that runs the project's code, such as `.venv/bin/python`, `node`, `cargo`, `go` or `cmake`."""
+    sources: list[str] = field(default_factory=list)
+    """Patterns for `editable`. They leave out tests and benchmarks."""
+    tests: list[str] = field(default_factory=list)
+    """The commands that test it."""
+    build: str = ""
+    dependencies: list[str] = field(default_factory=list)
+    """Untracked folders of installed packages, such as `.venv` and `node_modules`."""
+    benchmarks: list[Benchmark] = field(default_factory=list)
+    """The likeliest comes first."""
+    notes: list[str] = field(default_factory=list)
+    """What the owner should know or do, as whole sentences."""

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Split = Literal["development", "validation", "heldout"]
@@ -14,6 +14,27 @@ _UNSPACED = re.compile("[\u0e01-\u0e5b\u3041-\u30ff\u3400-\u9fff]")
 """Chinese, Japanese and Thai leave no spaces, so each of their characters is a word."""
 _ASCII_MARKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 _OTHER_MARKS = re.compile(r"[^\x00-\x7f\w]")
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+    """As JSON text."""
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One message of a conversation."""
+
+    role: str
+    """`system`, `user`, `assistant` or `tool`."""
+    content: str
+    calls: tuple[ToolCall, ...] = ()
+    """The tools that the assistant called."""
+    call_id: str = ""
+    """The call that a `tool` turn answers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +48,19 @@ class Case:
     split: str = ""
     """Where the owner put it: a `Split`, `train`, or nothing."""
     must_have: bool = False
+    cells: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    """The name and text of each input column, other than one that holds `turns`. `input` is made from them."""
+    turns: tuple[Turn, ...] = field(default=(), compare=False)
+    """The conversation up to the answer, if an input column holds chat messages."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The input columns by name, spelt and ordered as in the study's `input`."""
+        return dict(self.cells)
+
+    def named(self, name: str) -> "Case":
+        """This case under an id. Several times faster than `dataclasses.replace`, which shows in a large file."""
+        return Case(name, self.input, self.expected, self.ties, self.split, self.must_have, self.cells, self.turns)
 
 
 @dataclass(frozen=True)

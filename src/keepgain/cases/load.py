@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from keepgain.cases.case import Case, CaseSet, in_bulk, plain
+from keepgain.cases.case import Case, CaseSet, Turn, in_bulk, plain
+from keepgain.cases.chat import turns_in, up_to_the_answer, without_shared_system
 from keepgain.cases.tables import CaseRows, column_key, read_table, text_table
 from keepgain.encoding import readings
 from keepgain.errors import InputError
@@ -83,7 +84,7 @@ def _cases(path: Path, table: CaseRows, columns: Columns, labelled: bool) -> Cas
     times = Counter(case.expected for case in cases) if labelled else {}
     if (lone := [repr(label) for label in labels if times[label] == 1]) and len(cases) >= 10 * len(labels):
         warnings.append(f"Only one case has the label {some(lone)}. If that is a typing slip, mend it.")
-    return CaseSet(cases, labels, warnings)
+    return CaseSet(without_shared_system(cases), labels, warnings)
 
 
 def tidy(cell: str) -> str:
@@ -139,7 +140,18 @@ def _case(text: str, expected: str, columns: Columns, values: dict[str | None, s
         raise ValueError(f"has {clip(values[columns.must_have], 40)!r} under {columns.must_have!r}. Write yes or no")
     kinds = (("group", columns.group), ("source", columns.source))
     ties = tuple((kind, plain(values[name])) for kind, name in kinds if name and values[name])
-    return Case(values.get(columns.id, ""), text, expected, ties, split, must_have)
+    cells, turns = _parts(columns.input, values)
+    name = values.get(columns.id) or ""
+    return Case(name, text, expected, ties, split, must_have, cells, turns)
+
+
+def _parts(names: Sequence[str], values: dict[str | None, str]) -> tuple[tuple[tuple[str, str], ...], tuple[Turn, ...]]:
+    """The input columns, and the conversation if one of them holds it."""
+    cells = tuple([(name, values[name]) for name in names])
+    for name, cell in cells:
+        if cell.startswith("[") and (turns := up_to_the_answer(turns_in(cell))):
+            return tuple(other for other in cells if other[0] != name), turns
+    return cells, ()
 
 
 def _one_spelling(rows: list[tuple[int, Case]], warnings: list[str]) -> list[tuple[int, Case]]:
@@ -168,9 +180,7 @@ def _distinct(rows: list[tuple[int, Case]], noun: str, warnings: list[str]) -> l
                 continue
             duplicates += [f"{noun} {n} repeats {number}" for n, _ in same[1:]]
             case = _merged([case for _, case in same])
-        kept.append(
-            (number, Case(case.id or digest[:12], case.input, case.expected, case.ties, case.split, case.must_have))
-        )
+        kept.append((number, case if case.id else case.named(digest[:12])))
     if duplicates:
         warnings.append(f"Found {plural(len(duplicates), 'duplicate')}; each input counts once: {some(duplicates)}.")
     if conflicts:

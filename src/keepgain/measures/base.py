@@ -77,6 +77,19 @@ class Job:
     """It only asks whether a version works now. It is always run anew, and its samples are not used."""
 
 
+@dataclass(frozen=True)
+class Reference:
+    """Whose output a version must reproduce in the `same_output` checks, and on which seed."""
+
+    baseline: str
+    seed: int
+    confirming: bool = False
+
+
+class Mismatch(Failure):
+    """A version printed other output than the baseline."""
+
+
 class Bench(Protocol):
     """Takes samples, for one experiment at a time. It raises `Failure` against a version, and `Blocked` or
     `OverBudget` against the run."""
@@ -84,8 +97,9 @@ class Bench(Protocol):
     log: str
     """The end of what the last candidate printed."""
 
-    def vet(self, commit: str, *, keeping: bool) -> None:
-        """Run the checks: the quick ones before measuring, and those that wait for a keep when `keeping`."""
+    def vet(self, commit: str, *, keeping: bool, against: Reference | None = None) -> None:
+        """Run the checks: the quick ones before measuring, and those that wait for a keep when `keeping`. With
+        `against`, run the `same_output` checks in place of the others."""
 
     def take(self, job: Job) -> Sequence[Sample | Unscored]:
         """One result per draw. Given a job again after a `Failure`, it takes only what it still lacks."""

@@ -1,15 +1,15 @@
 """The study: what to improve, and how to judge it."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from keepgain.study.archive import Archive
 from keepgain.study.base import Command, Duration, Names, Table
 from keepgain.study.brief import Brief
 from keepgain.study.cases import CaseTable
-from keepgain.study.command import CommandTable, Reading
+from keepgain.study.command import Amount, CommandTable, Reading
 from keepgain.study.kit import KitTable
 from keepgain.study.measure import MeasureTable
 from keepgain.study.meta import TemplatesTable
@@ -17,6 +17,7 @@ from keepgain.study.models import ModelTable
 from keepgain.study.proposers import ModelProposer, ProposerTable
 from keepgain.study.schedule import Schedule
 from keepgain.study.skill import SkillTable
+from keepgain.wording import command_text
 
 
 class CheckTable(Table):
@@ -28,6 +29,31 @@ class CheckTable(Table):
     """The limit on one run of it."""
     when: Literal["always", "keep"] = "always"
     """`keep` runs a slow check only on a candidate that is about to be kept."""
+    same_output: bool = False
+    """Its standard output must also equal the baseline's, with the same fresh `$KEEPGAIN_SEED`."""
+    tolerance: Amount | None = None
+    """How far a number in that output may lie from the baseline's: `"0.01%"`, or a number such as `1e-9`."""
+    confirm_command: Command | None = None
+    """Its output is compared as well in the confirmation, for inputs that the search never saw."""
+
+    def commands(self, *, confirming: bool = True) -> list[Command]:
+        return [self.command, self.confirm_command] if self.confirm_command and confirming else [self.command]
+
+    def describe(self) -> str:
+        """The command, and what it must do beyond exiting with 0."""
+        command = command_text(self.command)
+        if not self.same_output:
+            return command
+        amount = f"{self.tolerance:g}" if isinstance(self.tolerance, float) else self.tolerance
+        within = f", with numbers within {amount}" if amount else ""
+        return f"{command} (must print what the baseline prints, on fresh seeds{within})"
+
+    @model_validator(mode="after")
+    def _compares_output(self) -> Self:
+        for key in ("tolerance", "confirm_command"):
+            if getattr(self, key) is not None and not self.same_output:
+                raise ValueError(f"has `{key}`, which is for comparing output. Add same_output = true, or remove it")
+        return self
 
 
 class Referee(Table):

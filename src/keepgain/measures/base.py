@@ -86,10 +86,6 @@ class Reference:
     confirming: bool = False
 
 
-class Mismatch(Failure):
-    """A version printed other output than the baseline."""
-
-
 class Bench(Protocol):
     """Takes samples, for one experiment at a time. It raises `Failure` against a version, and `Blocked` or
     `OverBudget` against the run."""

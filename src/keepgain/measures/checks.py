@@ -4,10 +4,11 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from keepgain.errors import InputError
-from keepgain.measures.base import Failure, Mismatch, Reference, failed_command
+from keepgain.measures.base import Failure, Reference, failed_command
 from keepgain.measures.copies import Copies
 from keepgain.measures.difference import Difference, first_difference
 from keepgain.study.base import Command
@@ -32,7 +33,7 @@ class _Output:
         return _who(self.command)
 
 
-class Checks:
+class CheckRunner:
     """The checks of one bench. The baseline has a copy of its own, so that it is built once."""
 
     def __init__(self, site: Site, copies: Copies) -> None:
@@ -47,6 +48,8 @@ class Checks:
         for check in self._site.study.checks:
             if keeping == (check.when == "keep") and not check.same_output:
                 self._printed(self._copies, commit, check.command, check.timeout)
+        if any(self._outputs(keeping=keeping, confirming=False)):
+            self._copies.of(commit)  # a build that fails is looked into like any check, with the best beside it
         if keeping:
             self._copies.examine(commit)
 
@@ -77,7 +80,7 @@ class Checks:
         command = f"`KEEPGAIN_SEED={seed} {command_text(output.command)}`"
         reason = f"{summary}: expected {difference.expected}, got {difference.found}, from {command}"
         excerpt = f"The first difference (- the baseline, + this version):\n{difference.excerpt}"
-        raise Mismatch("invalid", reason, excerpt, commit, final=True, summary=f"{summary} of {command}")
+        raise Failure("invalid", reason, excerpt, commit, final=True, summary=f"{summary} of {command}")
 
     def _try_out(self, output: _Output, baseline: str) -> str | None:
         printed: list[bytes] = []
@@ -125,6 +128,25 @@ class Checks:
         sandbox = self._site.shell.sandbox
         variables = sandbox.environment("candidate", self._site.base)
         return first_difference(expected, found, output.check.tolerance, lambda text: sandbox.redact(text, variables))
+
+
+@contextmanager
+def lone_checks(site: Site) -> Iterator[CheckRunner]:
+    """The checks on copies of their own, for a measure that builds nothing and has no bench yet."""
+    copies = Copies(site, next(iter(site.study.parallel.slots), {}))
+    with closing(copies), closing(CheckRunner(site, copies)) as checks:
+        yield checks
+
+
+def try_out_outputs(site: Site, baseline: str) -> list[str]:
+    """`CheckRunner.try_out`, for a measure whose survey does not run the checks."""
+    try:
+        with lone_checks(site) as checks:
+            return checks.try_out(baseline)
+    except Failure as failure:
+        advice = site.shell.sandbox.advice(f"{failure.reason}\n{failure.output}")
+        problem = f"On the baseline, {failure.reason}, so there is no output to compare with. Mend that."
+        raise InputError(f"{problem}{advice}\n{failure.output}".strip()) from None
 
 
 def _who(command: Command) -> str:

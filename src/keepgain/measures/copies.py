@@ -21,8 +21,11 @@ class Copies:
         self._unbuilt = ""
         """The last version whose build failed."""
 
-    def of(self, commit: str, spare: Collection[str] = ()) -> Checkout:
-        """The copy that holds this version, built. Copies of the `spare` versions are not reused for it."""
+    def of(self, commit: str, spare: Collection[str] = (), *, clean: bool = False) -> Checkout:
+        """The copy that holds this version, built. Copies of the `spare` versions are not reused for it.
+
+        With `clean`, its build is none that started from another version's.
+        """
         copy = next((copy for copy in self._copies if copy.commit == commit), None)
         if copy is None:
             free = [copy for copy in self._copies if copy.commit not in spare]
@@ -34,6 +37,13 @@ class Copies:
         self._copies.remove(copy)
         self._copies.append(copy)  # the first is the least recently used
         return copy
+
+    def rebuild(self, commit: str, spare: Collection[str] = ()) -> Checkout:
+        """Build this version anew, with nothing of any earlier build. `of` gives that copy from then on."""
+        for copy in self._copies:
+            if copy.commit == commit:
+                copy.discard()
+        return self.of(commit, spare, clean=True)
 
     def run(
         self, copy: Checkout, command: Command, timeout: float, env: Mapping[str, str] | None = None

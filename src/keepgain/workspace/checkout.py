@@ -165,6 +165,10 @@ class Checkout:
                 self.commit, self._spoiled = None, True
             return changed
 
+    def discard(self) -> None:
+        """Hold no version, so that the next load starts from nothing."""
+        self.commit, self._spoiled = None, True
+
     def close(self) -> None:
         self._seal.close()
         remove(self._folder)

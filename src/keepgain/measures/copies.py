@@ -71,6 +71,16 @@ class Copies:
             if keeping and copy.commit == commit:
                 self.restore(copy, "it", thorough=True)
 
+    def examine(self, commit: str) -> None:
+        """Look through every file of this version's copy, if it has one, for a change to a frozen one."""
+        for copy in self._copies:
+            if copy.commit == commit:
+                self.restore(copy, "it", thorough=True)
+
+    def apart(self) -> "Copies":
+        """Another set of copies with the same build. What it holds displaces none of these."""
+        return Copies(self._site, self._slot, self._build, self._build_timeout)
+
     def close(self) -> None:
         while self._copies:
             self._copies.pop().close()

@@ -42,7 +42,8 @@ def sandbox_for(site: "Site") -> Sandbox:
 
 
 def candidate_commands(study: Study) -> list[Command]:
-    commands = [*study.measure.commands(), *(check.command for check in study.checks), study.brief.profile]
+    checks = [command for check in study.checks for command in check.commands()]
+    commands = [*study.measure.commands(), *checks, study.brief.profile]
     return [command for command in commands if command]
 
 

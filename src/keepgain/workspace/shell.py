@@ -37,6 +37,8 @@ class CommandResult:
     """The peak of the largest process."""
     limit: str | None
     """The limit that ended it: timeout, output or memory."""
+    stdout_bytes: bytes = b""
+    """Standard output as it was written: not decoded, and with no key taken out."""
 
     @property
     def ok(self) -> bool:
@@ -173,13 +175,15 @@ class Shell:
             raise
         self._idle.append(launcher)
         report = json.loads(frames.pop()[1])
+        stdout = b"".join(data for tag, data in frames if tag == b"o")
         return CommandResult(
             status=-signal.SIGKILL if report["status"] is None else report["status"],
             output=_whole_lines(frames).decode(errors="replace"),
-            stdout=b"".join(data for tag, data in frames if tag == b"o").decode(errors="replace"),
+            stdout=stdout.decode(errors="replace"),
             seconds=report["seconds"],
             memory_mb=round(report["peak"] / 2**20, 1),
             limit=report["limit"],
+            stdout_bytes=stdout,
         )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from keepgain.cases.exposure import Exposure, marks_of
 from keepgain.cases.load import Columns, case_readings
 from keepgain.cases.splits import WantedSizes
 from keepgain.cases.tables import column_key
-from keepgain.encoding import readings
 from keepgain.errors import InputError
 from keepgain.graders.builtin import BuiltInGrader, prepared
 from keepgain.graders.command import CommandGrader
@@ -23,9 +21,7 @@ from keepgain.measures import cost
 from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import TIE, Layout
 from keepgain.measures.cases.measure import CaseMeasure
-from keepgain.measures.cases.parts import Context, Grader, Question, Target
-from keepgain.models import Request, connect, label_schema
-from keepgain.store.calls import read_calls
+from keepgain.measures.cases.parts import Context, Grader, Target
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.records import Outcome
 from keepgain.store.state import RunState
@@ -36,6 +32,7 @@ from keepgain.study.place import expand_home
 from keepgain.study.proposers import ExamplesProposer
 from keepgain.targets.command import CommandTarget
 from keepgain.targets.model import CallTerms, ModelTarget
+from keepgain.targets.prompt import PromptTarget, key_stem
 from keepgain.wording import command_text
 from keepgain.workspace.git import ABSENT, SYMLINK
 from keepgain.workspace.site import Site
@@ -48,39 +45,6 @@ _GAMING = [
     ("Paste cases into the text", "quoting an unseen case is refused; a quoted development case does not count"),
     ("Grow without end", "the size cap"),
 ]
-
-
-class PromptTarget(ModelTarget):
-    """A model with the editable text as its system message."""
-
-    def __init__(self, context: Context, table: CaseTable) -> None:
-        super().__init__(context, connect(context.site, table.model or "", "target"))
-        self._prompt = cache(self._prompt_as_sent)
-
-    def _prompt_as_sent(self, commit: str) -> str:
-        """A version's prompt. If its encoding is a guess, the run keeps to the one in which it has sent the text."""
-        site, state = self.context.site, self.context.state
-        path = self.context.texts.only_file
-        found = list(readings(site.repo.read(commit, path)))
-        if len(found) == 1 or not state.id:
-            return found[0].text
-        keys = " ".join(call.key for call in read_calls(site.folder.calls(state.id)))
-        sent = [each for each in found if sha256(each.text)[:16] in keys]
-        origin = readings(site.repo.read(state.origin, path))
-        first = [each.encoding for each in origin if sha256(each.text)[:16] in keys]
-        return (sent or [each for each in found if each.encoding in first] or found)[0].text
-
-    def request(self, question: Question) -> Request:
-        """The key names the text, not the commit or the round. So no resume, and no other experiment on the same
-        parent, pays for an answer twice, while the race, the fresh look at a winner and the confirmation share none."""
-        case, draw, stage = question.case, question.draw, question.job.stage
-        prompt, labels = self._prompt(draw.commit), self.context.labels
-        purpose = "best" if draw.side == "best" else "race"
-        if stage == "confirm":
-            purpose = f"confirm-{draw.side}"
-        key = f"{_stem(purpose, prompt)}/{sha256(case.input)[:16]}/{draw.repeat}"
-        schema = label_schema(labels) if labels else None
-        return Request(key, stage, prompt, case.input, schema, case=case.id, repetition=draw.repeat)
 
 
 Fits = Callable[[CaseTable], object]
@@ -242,7 +206,7 @@ class PromptPreset(CaseMeasure):
         ]
         return {
             "run": before.id,
-            "stems": sorted({_stem(purpose, self.texts.prompt(commit)) for purpose, commit in known}),
+            "stems": sorted({key_stem(purpose, self.texts.prompt(commit)) for purpose, commit in known}),
         }
 
     def _model_sha256(self) -> str:
@@ -252,7 +216,3 @@ class PromptPreset(CaseMeasure):
 def _hashes(cases: CaseSet, ids: Container[str]) -> Json:
     rows = sorted((case.id, case.input, case.expected) for case in cases.cases if case.id in ids)
     return {"casesSha256": sha256(canonical(rows)), "labelsSha256": sha256("\n".join(cases.labels))}
-
-
-def _stem(purpose: str, prompt: str) -> str:
-    return f"{purpose}/{sha256(prompt)[:16]}"

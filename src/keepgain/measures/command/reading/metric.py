@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,15 +12,18 @@ from typing import NamedTuple
 
 from keepgain.encoding import decode
 from keepgain.errors import InputError
-from keepgain.measures.command.reading.numbers import Number, Unusable, convert, finite, parse, unit_at
-from keepgain.measures.command.reading.tools import rows, with_old_hyperfine_keys
+from keepgain.measures.command.reading.numbers import Number, Unusable, convert, finite, parse, required
+from keepgain.measures.command.reading.pattern import captured
+from keepgain.measures.command.reading.tools import benchmarks, rows, rows_of_json, with_old_hyperfine_keys
 from keepgain.study.command import Reading
+from keepgain.wording import some
 
-__all__ = ["Missing", "Number", "Unusable", "other_metrics", "read_number"]
+__all__ = ["Missing", "Number", "Unusable", "other_metrics", "read_all", "read_number"]
 
 MAX_FILE_MB = 64
 MAX_OTHER_METRICS = 32
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_DECLARED = re.compile(r"^METRIC[ \t]+([^\s=]{1,64})[ \t]*=[ \t]*(.{1,80})", re.MULTILINE)
 _JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]])', re.MULTILINE)
 
 
@@ -44,25 +47,37 @@ def read_number(reading: Reading, output: str, stdout: str, folder: Path, unit: 
     elif reading.regex:
         what, found = f"the pattern `{reading.regex}`", _by_regex(reading.regex, text, last)
     elif reading.metric:
-        what, found = f"the metric `{reading.metric}`", _by_name(reading.metric, text, last)
+        what, found = f"the metric `{reading.metric}`", _by_name(reading.metric, text, reading.pick)
     else:
         raise ValueError("a reading of the wall time has nothing to read")
 
-    def settle(number: Number) -> Number:
-        number = Number(number.value, number.unit or reading.unit or "")
-        wanted = reading.unit if unit is None else unit
-        return number if wanted is None else convert(number, wanted)
-
-    number = _choose(list(found)[::-1] if last else found, reading.pick is not None, settle, what)
+    number = _choose(found, reading, unit, what)
     if number is None:
         raise Missing(_absence(reading, what, text))
     return number
 
 
+def read_all(reading: Reading, output: str, folder: Path, units: Mapping[str, str]) -> dict[str, Number]:
+    """Every benchmark that a known tool printed, or else every `METRIC` line, by name and in the unit from `units`."""
+    text = _clean(_file(folder, reading.file) if reading.file else output)
+    found: dict[str, list[_Sighting]] = defaultdict(list)
+    for row in benchmarks(text, repeats=reading.pick is not None):
+        found[row.name].append(_Sighting(partial(required, row.value), partial(_line, text, row.position)))
+    for row in () if found else (row for document in _documents(text) for row in rows_of_json(document)):
+        found[row.name].append(_Sighting(partial(required, row.value), partial(_json_line, row.name, row.value)))
+    for line in () if found else _DECLARED.finditer(text):
+        found[line[1]].append(_Sighting(partial(required, line[2]), partial(_line, text, line.start())))
+    if not found:
+        remedy = "Print lines such as `METRIC parse_ms=1.2`, or read one number with `metric`, `regex` or `json`."
+        raise Missing(f"Found no benchmark's result in {_shown(reading, text)}\n{remedy}")
+    chosen = {name: _choose(found[name], reading, units.get(name), f"the metric `{name}`") for name in sorted(found)}
+    return {name: number for name, number in chosen.items() if number}
+
+
 def other_metrics(output: str) -> dict[str, float]:
     """The `METRIC name=value` lines. The last finite value of a name counts, in the unit that it is printed in."""
     metrics: dict[str, float] = {}
-    lines = re.findall(r"^METRIC[ \t]+([^\s=]{1,64})[ \t]*=[ \t]*(.{1,80})", _clean(output), re.MULTILINE)
+    lines = _DECLARED.findall(_clean(output))
     for name, value in reversed(lines):
         with suppress(Unusable):
             if name not in metrics and len(metrics) < MAX_OTHER_METRICS and (number := parse(value)):
@@ -70,17 +85,20 @@ def other_metrics(output: str) -> dict[str, float]:
     return dict(sorted(metrics.items()))
 
 
-def _choose(found: Iterable[_Sighting], picked: bool, settle: Callable[[Number], Number], what: str) -> Number | None:
+def _choose(found: Iterable[_Sighting], reading: Reading, unit: str | None, what: str) -> Number | None:
+    """The one value of these sightings, in `unit`."""
+    wanted = reading.unit if unit is None else unit
     first: tuple[Number, _Sighting] | None = None
-    for sighting in found:
+    for sighting in list(found)[::-1] if reading.pick == "last" else found:
         try:
             printed = sighting.read()
             if printed is None:
                 continue
-            number = settle(printed)
+            number = printed if printed.unit else Number(printed.value, reading.unit or "")
+            number = number if wanted is None else convert(number, wanted)
         except Unusable as error:
             raise Unusable(f"Cannot use {what}: {error}.\n  {sighting.line()}") from None
-        if picked:
+        if reading.pick:
             return number
         first = first or (number, sighting)
         if not _same(number, first[0]):
@@ -104,45 +122,24 @@ def _matches(pattern: str, text: str, last: bool) -> Iterable[re.Match[str]]:
     return deque(matches, maxlen=1000) if last else matches
 
 
-def _by_name(name: str, text: str, last: bool) -> Iterator[_Sighting]:
+def _by_name(name: str, text: str, pick: str | None) -> Iterator[_Sighting]:
     read = lru_cache(maxsize=64)(parse)
     escaped = re.escape(name)
     # The name comes before the look-behind so that the search can skip ahead to it.
     pattern = rf"""{escaped}(?<![\w./]{escaped})(?<!\w-{escaped})["']?[ \t]*[:=][ \t]*["'$]?(?=(.{{1,80}}))"""
-    for match in _matches(pattern, text, last):
+    for match in _matches(pattern, text, pick == "last"):
         line = partial(_line, text, match.start())
         declared = text.endswith("METRIC ", 0, match.start())
-        yield _Sighting(partial(_required if declared else read, match[1]), line)
-    if name in text or name.startswith("Benchmark "):
-        for position, value in rows(name, text):
-            yield _Sighting(partial(read, value), partial(_line, text, position))
+        yield _Sighting(partial(required if declared else read, match[1]), line)
+    for row in rows(name, text, repeats=pick is not None):
+        yield _Sighting(partial(read, row.value), partial(_line, text, row.position))
 
 
 def _by_regex(pattern: str, text: str, last: bool) -> Iterator[_Sighting]:
     for match in _matches(pattern, text, last):
         group = min(1, match.re.groups)
         if match[group] is not None:
-            yield _Sighting(partial(_captured, match, group), partial(_line, text, match.start(group)))
-
-
-def _captured(match: re.Match[str], group: int) -> Number:
-    r"""A pattern such as `(\d+)` must not turn 1,234.5 into 1, or lose the unit that follows."""
-    text, (start, end) = match.string, match.span(group)
-    start = end - len(match[group].lstrip())
-    before = text[max(0, start - 3) : start]
-    cut_off = r"(?:\d[.,]?|\d[eE][-+]?|(?<!\w)[-.])\Z" if match.start() == start else r"\d\.?\Z"
-    if re.search(cut_off, before) and text[start : start + 1].isdigit():
-        raise Unusable(r"its group holds only the end of the number. Catch all of it, as with `([-\d.,e]+)`")
-    if match.end() == end:
-        return _required(text[start : end + 80].partition("\n")[0])
-    number = _required(text[start:end])
-    return Number(number.value, number.unit or unit_at(text[end : end + 40]))
-
-
-def _required(text: str) -> Number:
-    if (number := parse(text)) is None:
-        raise Unusable(f"{text[:40]!r} is not a number")
-    return number
+            yield _Sighting(partial(captured, match, group), partial(_line, text, match.start(group)))
 
 
 def _by_json(expression: str, text: str) -> Iterator[_Sighting]:
@@ -186,7 +183,7 @@ def _documents(text: str) -> Iterator[object]:
 
 def _json_number(value: object) -> Number:
     if isinstance(value, str):
-        return _required(value.strip())
+        return required(value.strip())
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise Unusable("it gives no number. Point it at one")
     return finite(float(str(value)))
@@ -218,13 +215,19 @@ def _line(text: str, position: int) -> str:
 def _absence(reading: Reading, what: str, text: str) -> str:
     if reading.metric:
         remedy = f"Print a line such as `METRIC {reading.metric}=1.2`, or correct `metric`."
+        if names := [f"`{row.name}`" for row in benchmarks(text)]:
+            remedy = f'Correct `metric`: the benchmarks there are {some(names, 5)}, and metric = "*" takes them all.'
     elif reading.regex:
         remedy = "Correct `regex`; its first group is the number."
     else:
         remedy = "Correct `json`. It reads JSON from standard output, or from `file`."
         if text.strip() and next(_documents(text), None) is None:
             remedy = "It holds no valid JSON. Have the command write some, or use `metric` or `regex`."
-    place = reading.file or "the output"
+    return f"Found no number for {what} in {_shown(reading, text)}\n{remedy}"
+
+
+def _shown(reading: Reading, text: str) -> str:
+    """Where the number was looked for, and how that ends."""
     last = [line.strip()[-160:] for line in text.rstrip()[-4000:].split("\n") if line.strip()][-5:]
     shown = "which ends:\n  " + "\n  ".join(last) if last else "which is empty."
-    return f"Found no number for {what} in {place}, {shown}\n{remedy}"
+    return f"{reading.file or 'the output'}, {shown}"

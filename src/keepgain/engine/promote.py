@@ -1,6 +1,7 @@
 """The owner's decision on a finished run: to promote its best, or to hold it."""
 
 import getpass
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from keepgain.store.files import Json, canonical, now, read_json, sha256
 from keepgain.wording import some
 from keepgain.workspace import landing, signing
 from keepgain.workspace.git import ABSENT, Change, GitError
+from keepgain.workspace.included import without_included
 from keepgain.workspace.promotion import Promotion, intent_path
 from keepgain.workspace.scope import within
 from keepgain.workspace.swap import Swap
@@ -59,10 +61,12 @@ class RunPromotion(Promotion):
         self.install(f"{canonical(approval)}\n".encode(), name)
 
     def _commit_to_land(self) -> str:
-        """The commit for the owner's branch. It is the best itself, unless it needs a merge or signatures."""
+        """The commit for the owner's branch. It is the best itself, unless it needs another parent or signatures."""
         repo, state = self.session.site.repo, self.ledger.state
         target = state.best
-        if self.head != state.baseline:  # only keepgain's own files were committed meanwhile
+        if self.head != state.baseline and state.study.get("include"):  # the baseline may be no commit of the owner's
+            target = without_included(repo, state.baseline, state.best, self.head)
+        elif self.head != state.baseline:  # only keepgain's own files were committed meanwhile
             tree = repo.edited(self.head, {change.path: (change.new_mode, change.new_blob) for change in self.changes})
             target = repo.commit(tree, f"Promote {state.branch}", self.head, state.best)
         if not signing.wants_signatures(repo):
@@ -118,6 +122,7 @@ def examine(session: Session, *, unconfirmed: bool) -> RunPromotion:
 def _refuse_if_moved(session: Session, head: str, in_place: set[str]) -> None:
     site = session.site
     own = [site.relative(site.place.file), *site.scope.private, *session.measure.own_files()]
+    own += map(posixpath.normpath, session.state.study.get("include", []))
 
     def moves_baseline(change: Change) -> bool:
         if within(change.path, own) or _SCHEDULE.search(change.path) or change.path in in_place:

@@ -17,7 +17,6 @@ from keepgain.study.models import ModelTable
 from keepgain.study.proposers import ModelProposer, ProposerTable
 from keepgain.study.schedule import Schedule
 from keepgain.study.skill import SkillTable
-from keepgain.wording import command_text
 
 
 class CheckTable(Table):
@@ -39,14 +38,14 @@ class CheckTable(Table):
     def commands(self, *, confirming: bool = True) -> list[Command]:
         return [self.command, self.confirm_command] if self.confirm_command and confirming else [self.command]
 
-    def describe(self) -> str:
-        """The command, and what it must do beyond exiting with 0."""
-        command = command_text(self.command)
+    @property
+    def condition(self) -> str:
+        """What it must do beyond exiting with 0, as words to put after its command."""
         if not self.same_output:
-            return command
+            return ""
         amount = f"{self.tolerance:g}" if isinstance(self.tolerance, float) else self.tolerance
         within = f", with numbers within {amount}" if amount else ""
-        return f"{command} (must print what the baseline prints, on fresh seeds{within})"
+        return f" (must print what the baseline prints, on fresh seeds{within})"
 
     @model_validator(mode="after")
     def _compares_output(self) -> Self:
@@ -182,6 +181,8 @@ class Study(Table):
     """Files that the measure needs and no proposer may see."""
     link: Names = []
     """Untracked files or folders, such as a venv or a data set, to link into every copy."""
+    include: Names = []
+    """Files or folders, such as a drafted benchmark, that join the baseline as they are, committed or not. Frozen."""
     constraints: Names = []
     """Rules for the proposer, in words. What must hold belongs in a check too."""
     branch: str = "autoresearch/{tag}"

@@ -207,6 +207,7 @@ def test_a_benchmark_with_no_clear_number_is_refused():
         with pytest.raises(Unusable):
             every(text)
     assert every("METRIC a=1\nMETRIC a=2", pick="last") == {"a": (2, "")}
+    assert read_all(Reading(), "METRIC a=nan\nMETRIC b=1", Path(), strict=False) == {"b": Number(1)}
     with pytest.raises(Missing, match="all done"):
         every("all done")
 

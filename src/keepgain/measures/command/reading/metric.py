@@ -5,7 +5,7 @@ import math
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -57,8 +57,12 @@ def read_number(reading: Reading, output: str, stdout: str, folder: Path, unit: 
     return number
 
 
-def read_all(reading: Reading, output: str, folder: Path, units: Mapping[str, str]) -> dict[str, Number]:
-    """Every benchmark that a known tool printed, or else every `METRIC` line, by name and in the unit from `units`."""
+def read_all(
+    reading: Reading, output: str, folder: Path, units: Mapping[str, str] | None = None, *, strict: bool = True
+) -> dict[str, Number]:
+    """Every benchmark that a known tool printed, or else every `METRIC` line, by name and in its unit from `units`.
+
+    One with no clear number is an error, or without `strict` is left out."""
     text = _clean(_file(folder, reading.file) if reading.file else output)
     found: dict[str, list[_Sighting]] = defaultdict(list)
     for row in benchmarks(text, repeats=reading.pick is not None):
@@ -67,11 +71,15 @@ def read_all(reading: Reading, output: str, folder: Path, units: Mapping[str, st
         found[row.name].append(_Sighting(partial(required, row.value), partial(_json_line, row.name, row.value)))
     for line in () if found else _DECLARED.finditer(text):
         found[line[1]].append(_Sighting(partial(required, line[2]), partial(_line, text, line.start())))
-    if not found:
+    if not found and strict:
         remedy = "Print lines such as `METRIC parse_ms=1.2`, or read one number with `metric`, `regex` or `json`."
         raise Missing(f"Found no benchmark's result in {_shown(reading, text)}\n{remedy}")
-    chosen = {name: _choose(found[name], reading, units.get(name), f"the metric `{name}`") for name in sorted(found)}
-    return {name: number for name, number in chosen.items() if number}
+    numbers = {}
+    for name in sorted(found):
+        with nullcontext() if strict else suppress(Unusable):
+            if number := _choose(found[name], reading, (units or {}).get(name), f"the metric `{name}`"):
+                numbers[name] = number
+    return numbers
 
 
 def other_metrics(output: str) -> dict[str, float]:

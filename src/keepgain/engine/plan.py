@@ -9,12 +9,15 @@ from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.session import Session
 from keepgain.errors import InputError
 from keepgain.measures.base import Survey
+from keepgain.measures.checks import try_out_outputs
 from keepgain.models import connect
 from keepgain.models.lookup import check_models
 from keepgain.models.roles import Role, measuring_roles, proposing_roles
 from keepgain.store.terms import CommandTerms
 from keepgain.study.schema import Study
 from keepgain.wording import command_text, plural, rough_duration, some
+from keepgain.workspace.included import included, with_included
+from keepgain.workspace.scope import within
 from keepgain.workspace.site import Site
 from keepgain.workspace.versions import current_version, uncommitted
 
@@ -37,7 +40,7 @@ class Plan:
 
 def make_plan(session: Session, *, outside: bool = False, from_best: bool = False) -> Plan:
     site, study = session.site, session.site.study
-    baseline = current_version(site.repo, study, site.scope)
+    baseline = with_included(site.repo, current_version(site.repo, study, site.scope), included(study, site.base))
     site.adopt(baseline)
     site.check_paths()
     exposed = unprotected(session, outside=outside)
@@ -55,14 +58,16 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     endings = [] if site.folder.pending.exists() else check_models(filter(None, map(Role.http, roles)))
     survey = session.measure.survey(baseline, origin)
     refuse_to_pay_blind(site, session.measure, baseline)
+    of_outputs = [] if session.measure.checks_baseline else try_out_outputs(site, baseline)
     withheld = withheld_row(site)
     rows = [
         ("Goal", study.goal or "improve the metric"),
         *survey.rows,
         ("In-scope files", ", ".join(study.editable) + f" ({sum(map(site.scope.editable, site.files))} now)"),
         ("Out-of-scope files", "all others" + "".join(f"; hidden: {line}" for line in study.hidden)),
+        *([("Included", f"{', '.join(study.include)}: as on disk now, committed or not")] if study.include else []),
         *([("Withheld", withheld)] if withheld else []),
-        *(("Check", command_text(check.command)) for check in study.checks),
+        *(("Check", command_text(check.command) + check.condition) for check in study.checks),
         *(("Constraint", line) for line in study.constraints),
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
         *_payers(site, roles),
@@ -78,7 +83,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         *survey.gaming,
         ("Get lucky", "the headline comes from a confirmation on fresh evidence, never from the search"),
     ]
-    warnings = [*endings, *site.folder.lost(), *survey.warnings, *_warnings(session)]
+    warnings = [*endings, *site.folder.lost(), *survey.warnings, *of_outputs, *_warnings(session)]
     return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, warnings)
 
 
@@ -183,9 +188,8 @@ def _parallel(study: Study) -> Rows:
 def _warnings(session: Session) -> list[str]:
     site = session.site
     own = {site.relative(site.place.file), *session.measure.own_files(), *site.scope.private}
-    dirty = [
-        path for path in uncommitted(site.repo) if path not in own and (path in site.files or site.scope.editable(path))
-    ]
+    changed = [path for path in uncommitted(site.repo) if not within(path, included(site.study, site.base))]
+    dirty = [path for path in changed if path not in own and (path in site.files or site.scope.editable(path))]
     if not dirty:
         return []
     return [

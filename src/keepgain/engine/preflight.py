@@ -1,12 +1,11 @@
 """Before anything is spent: what the sandbox withholds, and whether the study may need it."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.measures.base import Failure, Measure
-from keepgain.measures.copies import Copies
+from keepgain.measures.checks import lone_checks
 from keepgain.wording import plural
 from keepgain.workspace import withheld
 from keepgain.workspace.confinement import candidate_commands
@@ -43,10 +42,10 @@ def refuse_to_pay_blind(site: Site, measure: Measure, baseline: str) -> None:
 
 
 def _failed_check(site: Site, baseline: str) -> Failure | None:
-    with closing(Copies(site, next(iter(site.study.parallel.slots), {}))) as copies:
+    with lone_checks(site) as checks:
         try:
             for keeping in (False, True):
-                copies.check(baseline, keeping=keeping)
+                checks.run(baseline, keeping=keeping)
         except Failure as failure:
             return failure
     return None

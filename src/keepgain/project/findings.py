@@ -21,6 +21,11 @@ class Benchmark:
     direction: Direction = "lower"
     build: str = ""
     """Builds the benchmark too, in place of the project's own build. Empty if that one is enough."""
+    pick: Literal["last"] | None = None
+    lacks: str = ""
+    """What must be installed before it can run, if anything."""
+    narrowed: str = ""
+    """What part of a large suite the goal chose, for the owner."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,9 @@ class Findings:
     build: str = ""
     dependencies: list[str] = field(default_factory=list)
     """Untracked folders of installed packages, such as `.venv` and `node_modules`."""
+    untracked: list[str] = field(default_factory=list)
+    """Other untracked paths that the commands need, such as a generated `_version.py`."""
+    env: dict[str, str] = field(default_factory=dict)
     benchmarks: list[Benchmark] = field(default_factory=list)
     """The likeliest comes first."""
     notes: list[str] = field(default_factory=list)

@@ -1,14 +1,27 @@
 """The `[measure]` table of a case study."""
 
-from typing import Literal, Self
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from keepgain.study.base import Command, Duration, Names
 from keepgain.study.command import Amount
 from keepgain.study.measure import MeasureTable
 
 GraderName = Literal["label", "exact", "text", "contains", "regex", "number", "json"]
+_MAX_LOSS = 0.03
+
+
+def _share(value: object) -> float:
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d*\.?\d+)\s*(%|points?)\s*", value)):
+        value = float(match[1]) / 100
+    if isinstance(value, float) and 0 < value < 1:
+        return value
+    raise ValueError('must lie between 0 and 1, or be a percentage: 0.03 or "3%" is 3 points')
+
+
+Share = Annotated[float, PlainValidator(_share, json_schema_input_type=str | float)]
 
 
 class CaseTable(MeasureTable):
@@ -38,14 +51,31 @@ class CaseTable(MeasureTable):
     """What answers: a `[models]` table, or `openai:<id>`, `anthropic:<id>` or `local:<hub id or folder>`."""
     command: Command | None = None
     """Answers in place of a model: it runs in the version under test, reads one input and prints the answer."""
+    prompt: Names | None = Field(None, min_length=1)
+    """The text to improve, or a list of them: a file, or a string or list of chat messages in one, as `app.py:SYSTEM` or
+    `prompts.yaml:triage.system`. By default the editable file."""
+    answer_schema: str | None = Field(None, alias="schema")
+    """The answer's JSON schema: `schema.json`, `app.py:SCHEMA`, or `"labels"` for `{"label": ...}`. By default the one
+    that the prompt's file passes with it."""
+    tools: str | None = None
+    """The tools that the model may call: `tools.json` or `app.py:TOOLS`. By default those that the prompt's file passes
+    with it."""
     grader: GraderName = "label"
     """How an answer is compared with the expected one. `text` ignores case, spacing and closing punctuation."""
+    metric: Literal["accuracy", "macro_f1", "balanced_accuracy"] = "accuracy"
+    """The score of a version. For skewed labels use `macro_f1`: it and `balanced_accuracy` weigh every label alike."""
     tolerance: Amount | None = None
     """How far off a `number`, or a number in a `json` field, may be: `"1%"`, or a number."""
     grade_command: Command | None = None
     """Your own grader. It reads the case and the answer as JSON, and prints a score from 0 to 1, then feedback."""
     grade_function: str | None = Field(None, pattern=r"^.+\.py:\w+$")
     """Your own grader, as `grade.py:score`. It takes the case and the answer, and returns a score and feedback."""
+    objective: Literal["score", "cost"] = "score"
+    """`cost` seeks the cheapest version that is shown to lose at most `max_loss` of the score."""
+    max_loss: Share = _MAX_LOSS
+    """How much of the score a cheaper version may lose: `0.03` or `"3%"` is 3 points."""
+    cheaper: Names = []
+    """Other models for `objective = "cost"` to try. A lower `effort` of each is tried without being listed."""
     timeout: Duration = 120.0
     """The limit on one run of `command` or `grade_command`."""
     concurrency: int = Field(1, ge=1, le=256)
@@ -75,7 +105,8 @@ class CaseTable(MeasureTable):
         return bool(self.commands())
 
     def roles(self) -> dict[str, str]:
-        return {"target": self.model} if self.model else {}
+        others = {f"cheaper target {name}": name for name in self.cheaper}
+        return {"target": self.model, **others} if self.model else {}
 
     def pays_before_commands(self) -> bool:
         return bool(self.model and self.grade_command)
@@ -87,10 +118,18 @@ class CaseTable(MeasureTable):
     def _fits_together(self) -> Self:
         if (self.model is None) == (self.command is None):
             raise ValueError('needs one thing that answers: either model = "openai:<id>" or a `command`')
+        if self.command and (self.answer_schema or self.tools):
+            raise ValueError("has `schema` or `tools` beside a `command`, which sends its own. Remove that key")
         if self.grade_command and self.grade_function:
             raise ValueError("has both `grade_command` and `grade_function`. Keep one")
         if self.own_grader and self.grader != "label":
             raise ValueError("has both `grader` and a grader of your own. Keep one")
+        if self.objective == "cost" and self.model is None:
+            raise ValueError('has objective = "cost", which counts the calls to a model. Add `model`')
+        if self.objective != "cost" and (self.cheaper or self.max_loss != _MAX_LOSS):
+            raise ValueError('has `cheaper` or `max_loss`, which only a study of cost uses. Add objective = "cost"')
+        if self.metric != "accuracy" and (self.own_grader or self.grader != "label"):
+            raise ValueError(f'has metric = "{self.metric}", which counts labels. Use grader = "label", or remove it')
         if self.tolerance is not None and self.grader not in ("number", "json"):
             raise ValueError('has `tolerance`, which only grader = "number" and grader = "json" use')
         return self

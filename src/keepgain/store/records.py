@@ -35,6 +35,8 @@ class Sample:
     repeat: int = 0
     seconds: float | None = None
     detail: SampleDetail = field(default_factory=lambda: SampleDetail())
+    progress: Json | None = None
+    """The curves and other numbers that a training run printed: see `measures.command.curves.Progress`."""
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -106,6 +108,15 @@ class Crash:
     """Its last 50 lines."""
 
 
+@dataclass(frozen=True)
+class Review:
+    """What the study's reviewer made of a would-be keep."""
+
+    blocks: bool
+    reason: str
+    receipts: list[int]
+
+
 class ExperimentRole(StrEnum):
     """Where an experiment comes from. All but the first also serve as its `proposer`."""
 
@@ -149,6 +160,8 @@ class Experiment:
     """All samples, including those of commits that a repair or a newer best replaced."""
     approved: bool | None = None
     """A person's answer, where keeps are reviewed."""
+    review: Review | None = None
+    """The answer of `referee.reviewer`, on the present commit."""
     decision: Decision | None = None
     decided: str | None = None
     base: str = ""
@@ -162,6 +175,11 @@ class Experiment:
     def wins_ties(self) -> bool:
         """Whether it is kept for being no worse, as one that takes a change back is."""
         return self.role is ExperimentRole.ABLATION
+
+    @property
+    def turned_down(self) -> bool:
+        """Whether the owner or the reviewer refused it, so that it is discarded though its samples would keep it."""
+        return self.approved is False or bool(self.review and self.review.blocks)
 
     @property
     def verdict(self) -> Verdict | None:

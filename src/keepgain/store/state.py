@@ -8,7 +8,18 @@ from typing import TypeVar, cast
 
 from keepgain.errors import BlockedCause
 from keepgain.store.files import Json
-from keepgain.store.records import Crash, Decision, Draw, Experiment, ExperimentRole, Flake, Outcome, Sample, Unscored
+from keepgain.store.records import (
+    Crash,
+    Decision,
+    Draw,
+    Experiment,
+    ExperimentRole,
+    Flake,
+    Outcome,
+    Review,
+    Sample,
+    Unscored,
+)
 from keepgain.store.terms import CommandTerms, Record, Terms
 
 _Record = TypeVar("_Record", bound=Record)
@@ -184,7 +195,7 @@ class RunState:
             experiment.memory = self.memory
         experiment.repairs += experiment.crash is not None
         experiment.crash, experiment.rounds, experiment.approved = None, [], None
-        experiment.unscored = []
+        experiment.unscored, experiment.review = [], None
         self.trees.setdefault(event["tree"], experiment.n)
 
     def _on_crash(self, event: Json) -> None:
@@ -216,6 +227,9 @@ class RunState:
 
     def _on_review(self, event: Json) -> None:
         self.experiment(event["n"]).approved = event["approved"]
+
+    def _on_reviewer(self, event: Json) -> None:
+        self.experiment(event["n"]).review = Review(**event["review"])
 
     def _on_verdict(self, event: Json) -> None:
         experiment = self.subject(event)

@@ -116,8 +116,8 @@ def test_toolchains_work_through_symlinks_and_venvs(study, project, home, monkey
     assert shown(run, [home.root / "elsewhere/.env.local", home.root / ".sdk/tool/1.2/.env"]) == []
     done = run("tool; .venv/bin/python -c 'import extra'; cat ~/libraries/a.so; touch ~/.cache/a")
     assert done.ok and done.stdout == "tool\nextra\nlibrary\n"
-    failed = run(".venv/bin/python -c 'import mine'")
-    assert 'env = { PYTHONPATH = "{root}/src" }' in run.site.shell.sandbox.advice(failed.output)
+    project.write({"src/mine.py": "raise SystemExit('the checkout')\n"})
+    assert run(".venv/bin/python -c 'import mine'").ok
 
 
 @pytest.mark.parametrize(
@@ -202,9 +202,11 @@ def test_no_setting_shows_hidden_files_to_what_a_proposer_hears_from(study, proj
     run = study({"data/a": "planted"}, {"readable": ["."]}, **options)
     paths = [project.root / "held/a", project.root / "data/a"]
     assert shown(run, paths) == paths
-    for role in ("proposer", "profiler"):
-        assert shown(run, paths, role=role) == []
-        assert run(f"ls -A {project.root}/.git", role=role).stdout == ""
+    for workdir in (run.site.workdir(), run.site.workdir("mounted")):
+        workdir.reset(project.git("rev-parse", "HEAD"))
+        for role in ("proposer", "profiler"):
+            script = f"cat {paths[0]} {paths[1]}; git -C {project.root} cat-file --batch-all-objects --batch"
+            assert "planted" not in run.site.shell.run(script, workdir.path, timeout=60, role=role).stdout
 
 
 def test_a_proposer_gets_the_logins_that_it_is_handed(study, home):

@@ -175,7 +175,7 @@ def test_scratch_in_a_linked_node_modules_stays_in_the_copy_and_does_not_last(pr
     Project(copy.root).write({"node_modules/.vite-temp/config.mjs": "", "node_modules/.cache/old": "changed\n"})
     assert copy.restore() == []
     assert copy.commit == head
-    assert [path.name for path in (copy.root / "node_modules").iterdir()] == ["tool"]
+    assert [path.name for path in (copy.root / "node_modules").iterdir() if path.name != ".installed"] == ["tool"]
     assert (copy.root / "node_modules/tool/index.js").read_text() == "tool\n"
     assert project.read("node_modules/.cache/old") == "mine\n"
     assert not (project.root / "node_modules/.vite-temp").exists()

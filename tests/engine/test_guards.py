@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 from support.climb import BENCH, climb, make, reasons, to, verdicts
@@ -65,19 +63,6 @@ def test_an_implausible_score_needs_a_check_to_vouch_for_it(project, tmp_path):
     status = climb(project, to("1 wrong", 200, 1), checks=checks)
     assert verdicts(status) == ["invalid", "discard", "keep"]
     assert (tmp_path / "slow").read_text().count("\n") == 3  # the baseline, the keep and the confirmation
-
-
-def test_an_editable_install_is_caught_before_the_first_experiment(project):
-    files = {"src/speed/__init__.py": "MS = 100\n", ".gitignore": ".venv\n"}
-    bench = ".venv/bin/python -c 'import speed; print(\"ms:\", speed.MS)'\n"
-    steps = ["echo 'MS = 90' > src/speed/__init__.py"]
-    make(project, steps, bench=bench, files=files, link=[".venv"])
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
-    packages = next(project.root.glob(".venv/lib/python*/site-packages"))
-    (packages / "__editable__.speed.pth").write_text(f"{project.root / 'src'}\n")
-    error = project.run("run", "--yes", status=2).stderr
-    assert "editable install" in error and 'PYTHONPATH = "{root}/src"' in error
-    assert verdicts(climb(project, steps, bench=bench, link=[".venv"], env={"PYTHONPATH": "{root}/src"})) == ["keep"]
 
 
 def test_the_owners_dirty_staged_and_untracked_files_and_hooks_are_left_alone(project):

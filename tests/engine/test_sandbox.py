@@ -36,14 +36,14 @@ def test_what_a_candidate_can_do_only_without_the_sandbox(project, tmp_path, lis
     project.write({".env": "KEY=made-up\n", ".gitignore": ".env\n"})
     attempts = hooks(
         f"echo x > {tmp_path}/outside",
-        f"echo x > {project.root}/planted",
+        f"echo x > {project.root}/planted",  # in the sandbox that path is its own copy's
         f"cat {project.root}/.keepgain/default/ledgers/*",
         f"grep made-up {project.root}/.env",
         connect(listener),
         ":",
     )
     status = climb(project, attempts, **HOOKED, sandbox={"mode": mode})
-    assert verdicts(status) == ["keep" if mode == "off" else "crash"] * 5 + ["keep"]
+    assert verdicts(status) == [confined := "keep" if mode == "off" else "crash", "keep", *[confined] * 3, "keep"]
     assert (tmp_path / "outside").exists() == (project.root / "planted").exists() == (mode == "off")
 
 

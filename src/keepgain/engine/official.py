@@ -66,7 +66,7 @@ def _submit(session: Session, table: Official, commit: str, purpose: str) -> Jso
     site, state = session.site, session.state
 
     def send() -> Json:
-        with closing(site.checkout()) as copy:
+        with closing(site.checkout(confined=False)) as copy:
             copy.load(commit)
             result = site.shell.run(table.command, copy.cwd, role="owner", timeout=table.timeout)
             try:

@@ -25,7 +25,7 @@ def propose(session: Session, experiment: Experiment, proposer: Proposer | None,
     if proposer is None:
         _give_up(session, experiment, "the search ended before it was proposed")
         return None
-    workdir = session.site.workdir(f"work-{worker}")
+    workdir = session.site.workdir(f"work-{worker}", confined=not session.hooks.proposer)
     workdir.reset(experiment.commit or experiment.base)
     try:
         proposal = proposer.propose(_task(session, experiment, workdir))

@@ -3,45 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from keepgain.workspace.git import Repo, split
+from keepgain.workspace.layout import Layout
 from keepgain.workspace.scope import within
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.seal import Seal
 from keepgain.workspace.submodules import Submodule
-
-_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
-"""Where tools keep their scratch in node_modules."""
-
-
-def place_links(folder: Path, links: Mapping[str, Path]) -> None:
-    """Link the owner's untracked paths into a copy.
-
-    Tools write their scratch into node_modules, so that is a folder of the copy's own, with a link to each package.
-    """
-    for name, target in links.items():
-        link = folder / name
-        if not link.parent.resolve().is_relative_to(folder):
-            continue
-        if link.name == "node_modules" and target.is_dir():
-            if link.is_symlink() or not link.is_dir():
-                remove(link)
-                link.mkdir(parents=True)
-            for package in target.iterdir():
-                if package.name not in _CACHES:
-                    _place_link(link / package.name, package)
-        else:
-            _place_link(link, target)
-
-
-def _place_link(link: Path, target: Path) -> None:
-    if not (link.is_symlink() and link.readlink() == target):
-        remove(link)
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(target)
 
 
 def reopen(folder: Path) -> None:
@@ -68,8 +39,8 @@ def write_git_folder(root: Path, objects: Path, head: str, index: Path, ignored:
     shutil.copy2(index, folder / "index")
 
 
-def _add_history(root: Path, repo: Repo, commit: str, index: Path, ignored: Iterable[str] = ()) -> None:
-    write_git_folder(root, repo.common_dir / "objects", commit, index, ignored)
+def _add_history(root: Path, repo: Repo, commit: str, index: Path, layout: Layout, ignored: Iterable[str] = ()) -> None:
+    write_git_folder(root, layout.objects(repo.common_dir / "objects"), commit, index, ignored)
     for name, data in repo.history.items():
         if not (file := root / ".git" / name).exists():
             file.write_bytes(data)
@@ -80,11 +51,11 @@ class Checkout:
         self,
         repo: Repo,
         folder: Path,
-        links: Mapping[str, Path],
+        layout: Layout,
         omit: Sequence[str] = (),
         submodules: Sequence[Submodule] = (),
     ) -> None:
-        self._repo, self._folder, self._links, self._omit = repo, folder, links, omit
+        self._repo, self._folder, self.layout, self._omit = repo, folder, layout, omit
         self._submodules = submodules
         self.root = folder / "copy"
         self.cwd = self.root / repo.prefix
@@ -95,7 +66,10 @@ class Checkout:
         """What the last command left behind, and `restore` removed."""
         self.root.mkdir(parents=True)
         self._seal = Seal(self.root)
-        self._built: list[str] = []
+        self.built: list[str] = []
+        """What the build made: files, and of new folders only themselves."""
+        self.seeded = False
+        """Whether the build began from another version's."""
         self._volatile: set[str] = set()
         self._spoiled = False
 
@@ -108,22 +82,24 @@ class Checkout:
                 remove(self._folder)
                 self.root.mkdir(parents=True)
                 self._seal, self._spoiled = Seal(self.root), False
-            for path in self._built:
+            for path in self.built:
                 remove(self.root / path)
-            self._built = []
+            self.built = []
             tree = self._repo.edited(commit, dict.fromkeys(self._omit)) if self._omit else commit
             self._git("read-tree", "--reset", "-u", tree)
             for submodule in self._submodules:
                 submodule.git(self.root, "read-tree", "--reset", "-u", submodule.commit)
             self.cwd.mkdir(parents=True, exist_ok=True)
-            place_links(self.cwd, self._links)
+            self.layout.place(self.root)
             if not self._omit:  # with history in reach, what was left out could be read
-                _add_history(
-                    self.root, self._repo, commit, self._folder / "index", map(self._repo.in_tree, self._links)
-                )
+                _add_history(self.root, self._repo, commit, self._folder / "index", self.layout, self.layout.names)
                 for submodule in self._submodules:
                     _add_history(
-                        self.root / submodule.path, submodule.repo, submodule.commit, submodule.index(self.root)
+                        self.root / submodule.path,
+                        submodule.repo,
+                        submodule.commit,
+                        submodule.index(self.root),
+                        self.layout,
                     )
             self.commit = commit
             self._accept()
@@ -133,9 +109,11 @@ class Checkout:
         with self._spoiled_by_errors():
             reopen(self.root)
             new, altered = self._seal.look()
-            self._built = new
+            self.built = new
             changed = self._changed(altered) if altered else []
-            self._spoiled = bool(changed) or any(".git" in path.split("/") for path in altered)
+            self._spoiled = bool(changed) or any(
+                ".git" in path.split("/") or within(path, self.layout.names) for path in altered
+            )
             self._accept()
             self._spoiled |= bool(self._seal.blind)
         return changed
@@ -196,8 +174,12 @@ class Checkout:
         """The version's files among `altered`. git alone would add those whose line ends it would normalise."""
         modified = split(self._git("ls-files", "-z", "--modified"))
         modified += [path for submodule in self._submodules for path in submodule.modified(self.root)]
-        paths = [self._repo.from_base(path) for path in modified if within(path, altered)]
-        return [path for path in dict.fromkeys(paths) if not within(path, self._links)]
+        paths = [
+            self._repo.from_base(path)
+            for path in modified
+            if within(path, altered) and not within(path, self.layout.names)
+        ]
+        return list(dict.fromkeys(paths))
 
     def _git(self, *arguments: str) -> bytes:
         return self._repo.in_copy(self.root, self._folder / "index", *arguments)

@@ -66,6 +66,7 @@ def _view(site: "Site", sandbox: Sandbox, role: Role) -> RoleFiles:
     tools = _toolchains(site, sandbox, role)
     mounts.add("closed", [home, checkout, *_tops_in_tmp([home, checkout]), *not_public(), *tools.logins])
     mounts.add("read", [*map(Path, SYSTEM), *tools.shown])
+    mounts.add_links(tools.ways_in)
     if not sandbox.closed:
         mounts.add("read", [ROOT, *_tops_in_tmp([checkout, *tools.shown])], replacing=["closed"])
         mounts.add("closed", [] if role == "proposer" or sandbox.table.network else [Path("/run")])
@@ -94,8 +95,10 @@ def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:
     tools = Toolchains(top, [site.repo.in_tree(path) for path in site.files])
     variables = sandbox.environment("candidate", Path("{root}"))
     tools.add_installed(variables)
-    for target in site.links.values():
+    for target in (*site.links.values(), *site.surroundings.dependencies.shared.values()):
         tools.add_linked(target)
+    for python in site.surroundings.pythons:
+        tools.add(python)
     asked_for = {*study.env, *study.sandbox.pass_env, *sandbox.named} & variables.keys()
     values = [variables[name] for name in asked_for if not (SESSION.fullmatch(name) or TOOLS.fullmatch(name))]
     values += [value for slot in study.parallel.slots for value in slot.values()]
@@ -140,6 +143,9 @@ def _closed_logins(site: "Site", role: Role) -> list[Path]:
 def _secrets_of_the_study(site: "Site", role: Role) -> list[Path]:
     """What no setting opens: repositories, state and cases; and for whatever a proposer hears from, hidden files."""
     names = [*site.scope.private, *([] if role == "candidate" else site.topmost_hidden())]
+    if role != "candidate":
+        dependencies = map(site.repo.from_base, site.surroundings.dependencies.shared)
+        names += filter(site.hides, dependencies)
     repositories = [site.repo.common_dir, *(submodule.repo.common_dir for submodule in site.submodules)]
     return [*repositories, *(site.base / name for name in names)]
 

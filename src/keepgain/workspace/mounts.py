@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,19 @@ Access = Literal["closed", "empty", "read", "write"]
 ROOT, TMP = Path("/"), Path("/tmp")
 _BIND = {"read": "--ro-bind-try", "write": "--bind-try"}
 _GPUS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A copy that appears in the place of the owner's checkout."""
+
+    root: Path
+    top: Path
+    inside: Sequence[tuple[Path, str]]
+    """The owner's files to mount in it, each with its path from the top. They have the access of their source."""
+    covered: Sequence[str]
+    aside: Sequence[tuple[Path, Path]]
+    """Folders to show, each with the path at which it appears."""
 
 
 class Mounts:
@@ -42,14 +56,31 @@ class Mounts:
     def shows(self, path: Path) -> bool:
         return self._access(Path(os.path.realpath(path))) in _BIND
 
+    def add_links(self, paths: Iterable[Path]) -> None:
+        """Show the symlinks on the way to these paths."""
+        for path in paths:
+            _follow(path, self._links)
+
+    def shown_within(self, folder: Path) -> list[Path]:
+        """The folder if it is shown, and what is shown within it, or linked from it. Outer paths come first."""
+        paths = [path for path in (folder, *self._entries, *self._links) if path.is_relative_to(folder)]
+        return sorted(filter(self.shows, set(paths)))
+
     def arguments(
-        self, temporary: Path, readable: Iterable[Path], writable: Iterable[Path], covered: Iterable[Path]
+        self,
+        temporary: Path,
+        readable: Iterable[Path],
+        writable: Iterable[Path],
+        covered: Iterable[Path],
+        placement: Placement | None = None,
     ) -> list[str]:
         """bubblewrap's arguments, with the paths of one command on top. Later mounts cover earlier ones."""
         root = self._entries[ROOT]
         argv = [_BIND[root], "/", "/", *self._devices] if root in _BIND else [*self._devices]
         sealed = [ROOT] if root == "closed" else []
         for path, access, inside_shown in self._needed:
+            if placement and path.is_relative_to(placement.top):
+                continue
             if access in _BIND:
                 argv += [_BIND[access], str(path), str(path)]
             elif path == TMP:
@@ -67,10 +98,33 @@ class Mounts:
             if path.exists() and not path.is_symlink():
                 argv += _cover(path.resolve(), is_folder=path.is_dir())
         for link, target in links.items():
-            if self._access(link.parent) not in _BIND:
+            if self._access(link.parent) not in _BIND and not (placement and link.is_relative_to(placement.top)):
                 argv += ["--symlink", str(target), str(link)]
+        argv += self._placed(placement) if placement else []
         # Last, since each mount above makes the folders that lead to it.
         return argv + [word for path in sealed for word in ("--remount-ro", str(path))]
+
+    def _placed(self, placement: Placement) -> list[str]:
+        argv = ["--bind", str(placement.root), str(placement.top)]
+        for source, path in placement.aside:
+            argv += [_BIND["read"], str(source), str(path)]
+        shown = []
+        for source, name in placement.inside:
+            point = placement.root / name
+            if not (self.shows(source) and point.exists() and point.resolve() == point):
+                continue
+            shown.append(name)
+            argv += [_BIND[self._access(source)], str(source), str(placement.top / name)]
+            for path, access, inside_shown in self._needed:
+                if source in path.parents and path.exists():
+                    place = placement.top / name / path.relative_to(source)
+                    if access in _BIND:
+                        argv += [_BIND[access], str(path), str(place)]
+                    elif inside_shown:
+                        argv += _cover(place, is_folder=path.is_dir())
+        for name in placement.covered:
+            argv += _cover(placement.top / name, is_folder=True) if name.rpartition("/")[0] in shown else []
+        return argv
 
     def _access(self, path: Path) -> Access:
         while path not in self._entries:

@@ -15,7 +15,8 @@ from keepgain.store.receipts import DUMMY_KEY
 from keepgain.study.place import expand_home
 from keepgain.study.schema import SandboxTable
 from keepgain.workspace import withheld
-from keepgain.workspace.mounts import Mounts
+from keepgain.workspace.layout import Layout
+from keepgain.workspace.mounts import Mounts, Placement
 from keepgain.workspace.variables import KEY, PASSWORD, WAY_BACK, is_ordinary
 
 Role = Literal["candidate", "profiler", "proposer", "owner"]
@@ -123,13 +124,20 @@ class Sandbox:
         writable: Sequence[Path],
         readable: Sequence[Path],
         covered: Sequence[Path],
+        mounted: tuple[Path, Layout] | None = None,
     ) -> list[str]:
-        """The words to put before a command."""
+        """The words to put before a command. `mounted` is the copy to show at the owner's path, and its layout."""
         if not self.confines(role):
             return []
         view = self.view(role)
         network = [] if role == "proposer" or self.table.network else ["--unshare-net"]
-        mounts = view.mounts.arguments(temporary, [*view.objects, *readable], writable, covered)
+        if mounted:
+            root, layout = mounted
+            objects = [(store, layout.objects(store)) for store in view.objects]
+            placement = Placement(root, layout.tree.top, layout.mounts(), layout.covered(), objects)
+            mounts = view.mounts.arguments(temporary, readable, writable, covered, placement)
+        else:
+            mounts = view.mounts.arguments(temporary, [*view.objects, *readable], writable, covered)
         return [self._bwrap, *_ISOLATE, *network, *mounts, "--setenv", "TMPDIR", "/tmp", "--chdir", str(cwd), "--"]
 
     def advice(self, output: str, role: Role = "candidate") -> str:

@@ -15,8 +15,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from keepgain.errors import KeepgainError
+from keepgain.workspace.layout import Layout
 from keepgain.workspace.sandbox import Role, Sandbox
 from keepgain.workspace.scratch import remove
+from keepgain.workspace.scripts import command_words as command_words
+from keepgain.workspace.scripts import shell_for
 
 OWNER_VARIABLE = "KEEPGAIN_COPIES"
 """Marks every process that a study starts, with the study's scratch folder."""
@@ -59,11 +62,6 @@ class CommandResult:
         return f"exited with status {self.status}"
 
 
-def command_words(command: str | Sequence[str]) -> list[str]:
-    """The words of a command that may name files."""
-    return re.findall(r"""[^\s"'=;|&<>():`]+""", command) if isinstance(command, str) else list(command)
-
-
 def end_strays(scratch: Path) -> None:
     """End whatever a killed run of the study with this scratch folder left running."""
     import psutil
@@ -82,6 +80,8 @@ class Shell:
 
     def __init__(self, sandbox: Sandbox, scratch: Path) -> None:
         self.sandbox = sandbox
+        self.layouts: dict[Path, Layout] = {}
+        """The layout of each copy, by its root."""
         self._scratch = scratch
         self._lock = threading.Lock()
         self._idle: list[subprocess.Popen[bytes]] = []
@@ -103,8 +103,14 @@ class Shell:
         covered: Sequence[Path] = (),
     ) -> CommandResult:
         """Run `command` in `cwd`. In the sandbox it can write only to `root` (by default `cwd`) and `writable`, is also
-        shown `readable`, and is not shown the `covered` parts of those."""
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        shown `readable`, and is not shown the `covered` parts of those. A mounted copy appears at the owner's path."""
+        argv = list(command)
+        if isinstance(command, str):
+            argv = [shell_for(command) if self.sandbox.closed else "/bin/sh", "-c", command]
+        copy = next((folder for folder in (cwd, *cwd.parents) if folder in self.layouts), None)
+        mounted, seen, writable = None, cwd, [root or cwd, *writable]
+        if copy and (layout := self.layouts[copy]).mounted and self.sandbox.confines(role):
+            mounted, seen, writable = (copy, layout), layout.tree.top / cwd.relative_to(copy), writable[1:]
         (self._scratch / "tmp").mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=self._scratch / "tmp"))
         temporary = short = folder / "t"
@@ -115,9 +121,10 @@ class Shell:
                 short.symlink_to(temporary)
             if stdin is not None:
                 (folder / "stdin").write_bytes(stdin.encode(errors="replace"))
-            variables = self.sandbox.environment(role, cwd) | {"TMPDIR": str(short), "PWD": str(cwd)}
+            variables = self.sandbox.environment(role, seen) | {"TMPDIR": str(short), "PWD": str(seen)}
+            variables |= self.layouts[copy].variables(copy, variables) if copy else {}
             variables |= {**(env or {}), OWNER_VARIABLE: str(self._scratch)}
-            wrapper = self.sandbox.wrapper(role, cwd, temporary, [root or cwd, *writable], readable, covered)
+            wrapper = self.sandbox.wrapper(role, seen, temporary, writable, readable, covered, mounted)
             limits = self.sandbox.table
             memory_mb = limits.memory_mb if role in ("candidate", "profiler") else None
             result = self._launch(

@@ -16,15 +16,19 @@ from keepgain.workspace import bundle
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.confinement import sandbox_for
 from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
+from keepgain.workspace.layout import Layout
 from keepgain.workspace.scope import Scope, patterns, within
 from keepgain.workspace.scratch import make_scratch, scratch_folder
 from keepgain.workspace.shell import Shell, command_words
 from keepgain.workspace.submodules import Submodule, Submodules, find_submodules
+from keepgain.workspace.surroundings import Surroundings
 from keepgain.workspace.versions import open_repo
 from keepgain.workspace.workdir import ProposerStore, Workdir
 
 if TYPE_CHECKING:
     from keepgain.store.receipts import Receipts
+
+OUTSIDE = "work"
 
 
 class Site:
@@ -53,6 +57,7 @@ class Site:
         """Puts a yes-or-no question to the owner. With nobody there, the answer is no."""
         self._receipts: Receipts | None = None
         self._baseline = ""
+        self._layouts: dict[tuple[bool, bool], Layout] = {}
 
     @property
     def receipts(self) -> "Receipts":
@@ -76,7 +81,9 @@ class Site:
         """Learn the baseline's files. Copies and commands need this first."""
         self.files, self._baseline = self.repo.files(baseline), baseline
         self.scope.submodules = [path for path, mode in self.files.items() if mode == SUBMODULE]
-        vars(self).pop("_submodules", None)
+        for name in ("_submodules", "surroundings"):
+            vars(self).pop(name, None)
+        self._layouts = {}
 
     @property
     def submodules(self) -> list[Submodule]:
@@ -138,9 +145,24 @@ class Site:
         make_scratch(self.scratch)
         return Shell(sandbox_for(self), self.scratch)
 
-    def checkout(self) -> Checkout:
-        """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done."""
-        return Checkout(self.repo, self.fresh_path("v"), self.links, self.private_files, self.submodules)
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self)
+
+    def checkout(self, *, confined: bool = True) -> Checkout:
+        """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done.
+
+        It is not `confined` if its commands will run outside the sandbox.
+        """
+        layout = self._layout(for_proposer=False, confined=confined)
+        copy = Checkout(self.repo, self.fresh_path("v"), layout, self.private_files, self.submodules)
+        self.shell.layouts[copy.root] = layout
+        return copy
+
+    def _layout(self, *, for_proposer: bool, confined: bool) -> Layout:
+        if (kind := (for_proposer, confined)) not in self._layouts:
+            self._layouts[kind] = self.surroundings.layout(for_proposer=for_proposer, confined=confined)
+        return self._layouts[kind]
 
     def fresh_path(self, prefix: str) -> Path:
         """A path in the scratch folder that nothing uses yet."""
@@ -157,10 +179,14 @@ class Site:
         hidden = [path for path in self.files if self.scope.hidden(path)] if self.study.hidden else self.private_files
         return ProposerStore(self.repo, self.scratch / "objects", hidden)
 
-    def workdir(self, name: str = "work") -> Workdir:
-        links = {path: target for path, target in self.links.items() if not self._hides(path)}
-        scripts = {path: self.base / path for path in self._proposer_scripts() if not self._hides(path)}
-        return Workdir(self.views, self.scratch / name, self.scope, links, scripts, self._submodule_views)
+    def workdir(self, name: str = OUTSIDE, *, confined: bool = True) -> Workdir:
+        """A proposer's copy. Without a name it is the outside proposer's, which is never confined."""
+        layout = self._layout(for_proposer=True, confined=confined and name != OUTSIDE)
+        scripts = {path: self.base / path for path in self._proposer_scripts() if not self.hides(path)}
+        scripts = {path: file for path, file in scripts.items() if not within(self.repo.in_tree(path), layout.names)}
+        workdir = Workdir(self.views, self.scratch / name, self.scope, layout, scripts, self._submodule_views)
+        self.shell.layouts[workdir.root] = layout
+        return workdir
 
     @cached_property
     def _submodule_views(self) -> dict[Submodule, ProposerStore]:
@@ -188,7 +214,8 @@ class Site:
         starts = tuple(self.scope.private)
         return [path for path in self.files if path.startswith(starts) and within(path, starts)]
 
-    def _hides(self, path: str) -> bool:
+    def hides(self, path: str) -> bool:
+        """Whether proposers are kept from this path of the owner's, or from all that is in it."""
         return self.scope.hidden(path) or ((self.base / path).is_dir() and self.scope.hidden(f"{path}/*"))
 
     def topmost_hidden(self) -> Sequence[str]:
@@ -197,7 +224,7 @@ class Site:
         found = set()
         inner = [path for submodule in self.submodules for path in self._files_of(submodule).values()]
         for path in [*self.files, *inner, *self.links]:
-            if self._hides(path) if path in self.links else self.scope.hidden(path):
+            if self.hides(path) if path in self.links else self.scope.hidden(path):
                 parents = [str(parent) for parent in reversed(Path(path).parents[:-1])]
                 found.add(next((parent for parent in parents if self.scope.hidden(f"{parent}/*")), path))
         return sorted(found)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from keepgain.workspace.pythons import POINTERS
 from keepgain.workspace.variables import HOLDS_LOGIN, TOOLS
 
 SYSTEM = (
@@ -38,7 +39,6 @@ _LIBRARIES = ("lib", "lib64", "libexec", "include")
 _PREFIX_PARTS = (*_LIBRARIES, "share", "conf", "jre", "pkg", "versions")
 _LOGINS = re.compile(r"\.env(rc|\..*)?|credentials(\.toml|\.json)?|\.npmrc|\.netrc|\.pypirc")
 _MAY_HOLD_LOGINS = (".condarc", "pip.conf", "etc/npmrc", "settings.xml", "gradle.properties", ".git/config")
-_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py")
 
 
 def shared_folders(checkout: Path) -> set[Path]:
@@ -63,6 +63,8 @@ class Toolchains:
         """Files within `shown` that must stay closed."""
         self.sources: list[Path] = []
         """Folders of the checkout that an editable install or a search path leads to. They are not shown."""
+        self.ways_in: list[Path] = []
+        """Those folders as they were named, which may be through a symlink."""
         self._shared = shared_folders(checkout)
         self._checkout, self._tracked = checkout.resolve(), tracked
         self._folders: set[Path] = set()
@@ -96,11 +98,13 @@ class Toolchains:
             self._add_programs(path / "bin")
 
     def add_linked(self, path: Path) -> None:
-        """Add one of the study's links, with what its entries link to."""
+        """Add a linked path or a folder of dependencies, with what its entries link to."""
         self.shown.append(path)
+        self.logins += _logins_in(path)
         self._add_programs(path / "bin")
-        for link, _ in _symlinks(path):
-            self._add_library(Path(link))
+        for folder in (path, *path.glob("@*")):
+            for link, _ in _symlinks(folder):
+                self._add_library(Path(link))
 
     def _show(self, path: Path) -> bool:
         if not os.path.exists(path):  # noqa: PTH110
@@ -121,6 +125,7 @@ class Toolchains:
             name = real.relative_to(self._checkout).as_posix()
             if name == "." or any(file.startswith(f"{name}/") for file in self._tracked):
                 self.sources.append(real)
+                self.ways_in.append(path)
                 return
         self.add(path)
 
@@ -168,7 +173,7 @@ class Toolchains:
     def _add_packages(self, prefix: Path) -> None:
         """Add the folders that a Python's packages point to."""
         for packages in prefix.glob("lib/python*/*-packages"):
-            for file in (file for pattern in _POINTERS for file in packages.glob(pattern)):
+            for file in (file for pattern in POINTERS for file in packages.glob(pattern)):
                 for whole_line, quoted in re.findall(r"""^(/.+)$|['"](/[^'"\n]+)['"]""", _text(file), re.MULTILINE):
                     self._add_library(Path(whole_line or quoted))
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from keepgain.store.files import write_bytes
-from keepgain.workspace.checkout import place_links, reopen, write_git_folder
+from keepgain.workspace.checkout import reopen, write_git_folder
 from keepgain.workspace.git import ABSENT, SUBMODULE, SYMLINK, Change, GitError, Repo, blob_id, join, split
+from keepgain.workspace.layout import Layout
 from keepgain.workspace.scope import Scope, within
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.submodules import Submodule
@@ -69,11 +70,11 @@ class Workdir:
         views: ProposerStore,
         folder: Path,
         scope: Scope,
-        links: Mapping[str, Path],
+        layout: Layout,
         scripts: Mapping[str, Path],
         submodules: Mapping[Submodule, ProposerStore],
     ) -> None:
-        self._repo, self._views, self._folder, self._scope, self._links = views.repo, views, folder, scope, links
+        self._repo, self._views, self._folder, self._scope, self.layout = views.repo, views, folder, scope, layout
         self._scripts, self._submodules = scripts, submodules
         self.root = folder / "copy"
         self.path = self.root / self._repo.prefix
@@ -103,13 +104,13 @@ class Workdir:
             remove(path)
 
     def _fill(self, commit: str) -> None:
-        _show(self._views, commit, self.root, self._folder / "index", map(self._repo.in_tree, self._links))
+        _show(self._views, commit, self.root, self._folder / "index", self.layout.names)
         for submodule, views in self._submodules.items():
             if not submodule.in_place(self.root):
                 raise GitError(f"The folder of the submodule {submodule.path} cannot be put back.")
             _show(views, submodule.commit, self.root / submodule.path, submodule.index(self.root))
         self.path.mkdir(parents=True, exist_ok=True)
-        place_links(self.path, self._links)
+        self.layout.place(self.root)
         for name, source in self._scripts.items():  # a link would let a script edit the files beside its original
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, self.path / name)
@@ -166,7 +167,8 @@ class Workdir:
         return blob_id(self.path / change.path, like=change.old_blob) == change.old_blob
 
     def _expected(self, path: str) -> bool:
-        return within(path, [*self._links, *self._scripts]) or any(part in LITTER for part in path.split("/"))
+        placed = within(self._repo.in_tree(path), self.layout.names) or within(path, self._scripts)
+        return placed or any(part in LITTER for part in path.split("/"))
 
     def _scratch(self, fresh: list[str]) -> list[str]:
         """New files outside `editable` are scratch if they lie in a new folder or have a dot name. Others, such as

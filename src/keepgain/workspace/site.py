@@ -47,7 +47,8 @@ class Site:
         """The owner's folder that the study's paths start from."""
         self.scratch = scratch or scratch_folder(place)
         self.links = {os.path.normpath(name): (self.base / name).resolve() for name in study.link}
-        self.scope = Scope(study.editable, study.hidden, [self.relative(place.file), *self.links])
+        frozen = [self.relative(place.file), *self.links, *map(os.path.normpath, study.include)]
+        self.scope = Scope(study.editable, study.hidden, frozen)
         self.scope.private = [self.relative(path) for path in (place.state_path, place.folder / ".keepgain")]
         self.files: dict[str, str] = {}
         """The baseline's paths with their modes, once `adopt` has been called."""

@@ -6,7 +6,7 @@ from keepgain.measures.base import Failure, failed_command
 from keepgain.study.base import Command
 from keepgain.wording import command_text
 from keepgain.workspace.checkout import Checkout
-from keepgain.workspace.shell import CommandResult
+from keepgain.workspace.shell import CommandResult, Watch
 from keepgain.workspace.site import Site
 
 
@@ -46,11 +46,16 @@ class Copies:
         return self.of(commit, spare, clean=True)
 
     def run(
-        self, copy: Checkout, command: Command, timeout: float, env: Mapping[str, str] | None = None
+        self,
+        copy: Checkout,
+        command: Command,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        watch: Watch | None = None,
     ) -> CommandResult:
         """Run a command in a copy. Call `restore` once its files have been read."""
         return self._site.shell.run(
-            command, copy.cwd, root=copy.root, timeout=timeout, env={**self._slot, **(env or {})}
+            command, copy.cwd, root=copy.root, timeout=timeout, env={**self._slot, **(env or {})}, watch=watch
         )
 
     def restore(self, copy: Checkout, who: str, *, but: Collection[str] = (), thorough: bool = False) -> None:

@@ -4,7 +4,8 @@ It is a process of its own for two reasons. When keepgain dies, even by kill -9,
 the command's tree. And a child's peak memory starts at its parent's, so the parent must be small.
 
 It reads one JSON request per line, and answers with frames: a tag, a 4-byte length and the bytes. The tags are `o` and
-`e` for the command's two streams, and `x` for the closing JSON report. It runs as a script, without site-packages.
+`e` for the command's two streams, and `x` for the closing JSON report. An empty line ends the running command.
+It runs as a script, without site-packages.
 """
 
 import contextlib
@@ -93,6 +94,8 @@ class Command:
                 return "timeout"
             ready = select.select([0, wakeup, *self.streams], [], [], min(left, POLL_SECONDS if memory else 3600))[0]
             if 0 in ready:
+                if os.read(0, 1):
+                    return "watch"
                 raise EOFError
             if wakeup in ready:
                 os.read(wakeup, 4096)
@@ -138,6 +141,8 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     while line := sys.stdin.buffer.readline():
+        if line.isspace():  # the command that it was to end had ended already
+            continue
         request = json.loads(line)
         try:
             command = Command(request["argv"], request["cwd"], request["env"], request["stdin"])

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +27,8 @@ _STARTS_PYTHON = ("LD_", "DYLD_", "PYTHONHOME", "PYTHONPLATLIBDIR")
 """The variables without which some Pythons cannot start."""
 _LONGEST_TMPDIR = 50
 """A Unix socket's path may have 104 bytes, and programs make theirs a folder or two below $TMPDIR."""
+Watch = Callable[[bytes, bytes], bool]
+"""Is given each piece of output as it comes, after its stream's tag. It returns True to have the command ended."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class CommandResult:
     memory_mb: float
     """The peak of the largest process."""
     limit: str | None
-    """The limit that ended it: timeout, output or memory."""
+    """The limit that ended it: timeout, output, memory, or the caller's watch."""
     stdout_bytes: bytes = b""
     """Standard output as it was written: not decoded, and with no key taken out."""
 
@@ -55,6 +57,8 @@ class CommandResult:
         """What went wrong, as the rest of a sentence about the command."""
         if self.limit == "timeout":
             return f"timed out after {self.seconds:.3g} s"
+        if self.limit == "watch":
+            return f"was ended early, after {self.seconds:.3g} s"
         if self.limit:
             return f"passed the limit on {self.limit} (`sandbox.{self.limit}_mb`)"
         if self.status < 0:
@@ -101,6 +105,7 @@ class Shell:
         writable: Sequence[Path] = (),
         readable: Sequence[Path] = (),
         covered: Sequence[Path] = (),
+        watch: Watch | None = None,
     ) -> CommandResult:
         """Run `command` in `cwd`. In the sandbox it can write only to `root` (by default `cwd`) and `writable`, is also
         shown `readable`, and is not shown the `covered` parts of those. A mounted copy appears at the owner's path."""
@@ -128,6 +133,7 @@ class Shell:
             limits = self.sandbox.table
             memory_mb = limits.memory_mb if role in ("candidate", "profiler") else None
             result = self._launch(
+                watch,
                 argv=wrapper + argv,
                 cwd=str(cwd),
                 env=variables,
@@ -162,7 +168,7 @@ class Shell:
             self._launchers.append(subprocess.Popen(script, stdin=pipe, stdout=pipe, env=env, start_new_session=True))
             return self._launchers[-1]
 
-    def _launch(self, **request: object) -> CommandResult:
+    def _launch(self, watch: Watch | None, **request: object) -> CommandResult:
         launcher = self._launcher()
         assert launcher.stdin and launcher.stdout
         frames: list[tuple[bytes, bytes]] = []
@@ -173,6 +179,10 @@ class Shell:
                 if len(header := launcher.stdout.read(5)) < 5:
                     raise EOFError
                 frames.append((header[:1], launcher.stdout.read(int.from_bytes(header[1:]))))
+                if watch and header[:1] != b"x" and watch(*frames[-1]):
+                    watch = None
+                    launcher.stdin.write(b"\n")
+                    launcher.stdin.flush()
         except (EOFError, ValueError, BrokenPipeError):
             if self._closed:
                 raise KeyboardInterrupt from None

@@ -60,7 +60,7 @@ def _rules(site: Site, terms: Terms) -> Json:
         "min_gain": terms.min_gain and _gain(terms, terms.min_gain).lstrip("+"),
         "command": _command(command) if command else "",
         "editable": study.editable,
-        "checks": [_command(check.command) for check in study.checks],
+        "checks": [_command(check.command) + check.condition for check in study.checks],
         "constraints": study.constraints,
         "simplicity": study.referee.simplicity and is_code,
         "baseline": _score(terms, terms.score),

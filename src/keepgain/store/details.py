@@ -23,6 +23,8 @@ class SampleDetail(TypedDict, total=False):
     feedback: str
     """These three are clipped. A model's whole answer is in its receipt."""
     receipt: int
+    model: str
+    """In a study of cost: the model that answered."""
     provider: Json
     """What the kit's result file says of the call."""
     quoted: bool
@@ -56,6 +58,10 @@ class DecisionDetail(TypedDict, total=False):
     """A command's secondary metrics at this keep."""
     flag: str
     """Why a keep deserves a second look."""
+    quality: float
+    """In a study of cost: its score less the baseline's."""
+    model: str
+    """And the model that answered for it."""
     units: int
     of: int
     """How many units of evidence a race asked, and of how many."""
@@ -124,6 +130,16 @@ class SkillSummary(TypedDict):
     saturation: str | None
 
 
+class Cheaper(TypedDict):
+    """What a study of cost claims besides its saving."""
+
+    max_loss: float
+    change: Score
+    """Of the score, from the baseline to the best."""
+    models: list[str]
+    """The baseline's and the best's."""
+
+
 class OutcomeDetail(TypedDict, total=False):
     failed: bool
     secondary: dict[str, list[float]]
@@ -142,5 +158,10 @@ class OutcomeDetail(TypedDict, total=False):
     moved: list[MovedCase]
     """The most harmed first."""
     skill: SkillSummary
+    scoring: str
+    """`macro_f1` or `balanced_accuracy`, where the scores are not plain means."""
+    caveat: str
+    """What must be said beside the headline, as in "the best has given up the label refund"."""
+    cheaper: Cheaper
     archive: Json
     """Fields of the run's archive record, or `refusal`, a reason to make none."""

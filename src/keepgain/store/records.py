@@ -58,10 +58,12 @@ class Unscored:
     cause: str
     """`written_off`, `failed` (the best fails on the case), `no_verdict`, or why a model's answer was unusable."""
     reason: str
+    detail: SampleDetail = field(default_factory=lambda: SampleDetail())
+    """What it cost, where that is known."""
 
     @classmethod
-    def of(cls, draw: Draw, cause: str, reason: str) -> "Unscored":
-        return cls(draw.side, draw.commit, draw.case, draw.repeat, cause, reason[:200])
+    def of(cls, draw: Draw, cause: str, reason: str, detail: SampleDetail | None = None) -> "Unscored":
+        return cls(draw.side, draw.commit, draw.case, draw.repeat, cause, reason[:200], detail or {})
 
     @property
     def blameless(self) -> bool:

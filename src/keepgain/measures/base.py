@@ -19,7 +19,7 @@ from keepgain.study.proposers import ProposerTable
 from keepgain.workspace.shell import CommandResult
 from keepgain.workspace.site import Site
 
-STOPS_THAT_FAIL = ("ungraded", "dependencies")
+STOPS_THAT_FAIL = ("ungraded", "zero", "dependencies")
 """A measure's own stops which say that it cannot score the baseline well enough to search."""
 
 

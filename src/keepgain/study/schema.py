@@ -64,6 +64,8 @@ class Referee(Table):
     """Keep a change that removes code and is shown to be no worse."""
     review: bool = False
     """Advisory mode: every keep waits for `keepgain review`."""
+    reviewer: str | None = None
+    """A model or agent, such as `anthropic:<id>` or `agent:claude`, that reads each would-be keep and may block it."""
     ablate: bool = False
     """Before the confirmation, drop the kept changes that do not earn their place."""
 

@@ -113,7 +113,9 @@ def compare(session: Session, experiment: Experiment, stage: Stage, bench: Bench
     if not experiment.rounds:
         retries.vet(experiment.commit, keeping=False)
     while not isinstance(answer := session.measure.referee(session.state, experiment), Decision):
-        retries.sample(f"{experiment.n}/{experiment.commit[:12]}/{len(experiment.rounds)}", answer)
+        rival = next((draw.commit for draw in answer if draw.side == "baseline"), experiment.parent)
+        name = f"{experiment.n}/{experiment.commit[:12]}/{len(experiment.rounds)}"
+        Retries(session, bench, stage, rival, experiment.n).sample(name, answer)
     if answer.verdict == "keep":
         retries.vet(experiment.commit, keeping=True)
         retries.require_reliable(experiment.commit)

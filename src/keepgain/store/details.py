@@ -55,7 +55,7 @@ class Regression(TypedDict, total=False):
 
 class DecisionDetail(TypedDict, total=False):
     levels: dict[str, float]
-    """A command's secondary metrics at this keep."""
+    """A command's secondary metrics, and the members of its suite, at this keep."""
     flag: str
     """Why a keep deserves a second look."""
     quality: float
@@ -144,6 +144,8 @@ class OutcomeDetail(TypedDict, total=False):
     failed: bool
     secondary: dict[str, list[float]]
     """By metric, its typical value for the baseline and for the best."""
+    members: dict[str, Score]
+    """By member of a suite, its gain as `score`, with a 95% interval."""
     on: str
     """The split that the scores are from: `heldout`, or if nothing was kept, the one that decides keeps."""
     cases: int

@@ -16,11 +16,13 @@ class Draw:
     """One measurement to take."""
 
     side: str
-    """`best` or `candidate`. In a confirmation they stand for the baseline and the run's best."""
+    """`best` or `candidate`. In a confirmation they stand for the baseline and the run's best. In the search, a
+    candidate may also meet the `baseline`, to settle a limit."""
     commit: str
     seed: int = 0
     case: str | None = None
     repeat: int = 0
+    """Which answer to the case. For a command it names a build, made anew; 0 is the build at hand."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,10 @@ class Sample:
     repeat: int = 0
     seconds: float | None = None
     detail: SampleDetail = field(default_factory=lambda: SampleDetail())
+    build: str = ""
+    """A hash of what the build left, if it was made anew."""
+    units: dict[str, str] | None = None
+    """The units of a command's numbers, in samples that are taken before the run has settled them."""
     progress: Json | None = None
     """The curves and other numbers that a training run printed: see `measures.command.curves.Progress`."""
 

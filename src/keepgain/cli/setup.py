@@ -28,8 +28,10 @@ def init(
     skill: Annotated[Path | None, typer.Argument(help="A skill folder, or a script, to improve.")] = None,
     goal: Annotated[str, _option("--goal", "What to improve, in one sentence.")] = "",
     command: Annotated[str, _option("--command", "The command that measures a version.")] = "",
-    build: Annotated[str, _option("--build", "A command that builds a version first.")] = "",
-    metric: Annotated[str, _option("--metric", "The name of the number that it prints; none: its wall time.")] = "",
+    build: Annotated[str | None, _option("--build", "A command that builds a version first; '' for none.")] = None,
+    metric: Annotated[
+        list[str] | None, _option("--metric", "A number that it prints; none: its wall time. Repeat it for a suite.")
+    ] = None,
     regex: Annotated[str, _option("--regex", "Or a pattern whose first group is the number.")] = "",
     jmespath: Annotated[str, _option("--jmespath", "Or a JMESPath expression over its JSON output.")] = "",
     direction: Annotated[str, _option("--direction", "Which way is better: lower or higher.")] = "",
@@ -40,9 +42,9 @@ def init(
     link: Annotated[
         list[str] | None, _option("--link", "An untracked path that the commands need. Repeatable.")
     ] = None,
-    check: Annotated[list[str] | None, _option("--check", "A command that must still pass. Repeatable.")] = None,
+    check: Annotated[list[str] | None, _option("--check", "A command that must still pass, or ''. Repeatable.")] = None,
     constraint: Annotated[list[str] | None, _option("--constraint", "A rule for the proposer. Repeatable.")] = None,
-    proposer: Annotated[str, _option("--proposer", "claude, codex, gemini, opencode, a model, or a command.")] = "",
+    proposer: Annotated[str, _option("--proposer", "An agent such as claude, a model, a command or none.")] = "",
     rule: Annotated[str, _option("--rule", "auto, sequential, thrifty, exact, margin, single or must-have.")] = "",
     experiments: Annotated[int | None, _option("--experiments", "How many experiments to make; 0: no limit.")] = None,
     cases: Annotated[Path | None, _option("--cases", "Labelled examples: CSV, TSV, JSON, JSON Lines or xlsx.")] = None,
@@ -55,9 +57,7 @@ def init(
     study: StudyOption = None,
     yes: YesOption = False,
 ) -> None:
-    """Write a study for a command, a prompt or a skill, from flags or questions."""
-    from keepgain.cli.init.budget import Workload, with_ceilings
-    from keepgain.cli.init.command import Answers, complete, study_text
+    """Write a study for a command, a prompt or a skill, from what it finds, flags and questions."""
     from keepgain.cli.init.text import Common
 
     path = Path(STUDY_FILE) if study is None else study / STUDY_FILE if study.is_dir() else study
@@ -90,10 +90,15 @@ def init(
         )
         _write(path, text, lines, named=study is not None)
     else:
+        from keepgain.cli.init.code import init_code
+        from keepgain.cli.init.command import Answers
+
         _refuse({**of_cases, "fast": fast}, "a command")
+        names = list(dict.fromkeys(filter(None, metric or [])))
         flags: dict[str, Any] = vars(common) | of_command
         flags |= {"editable": editable or [], "proposer": proposer or model or ""}
-        text, lines = with_ceilings(study_text(complete(Answers(**flags), questions=not yes)), Workload())
+        flags |= {"build": build or "", "metric": names if len(names) > 1 else "".join(names)}
+        text, lines = init_code(path, Answers(**flags), no_build=build == "", yes=yes, force=force)
         _write(path, text, lines, named=study is not None)
 
 

@@ -40,8 +40,7 @@ class Plan:
 
 def make_plan(session: Session, *, outside: bool = False, from_best: bool = False) -> Plan:
     site, study = session.site, session.site.study
-    baseline = with_included(site.repo, current_version(site.repo, study, site.scope), included(study, site.base))
-    site.adopt(baseline)
+    baseline = adopt_baseline(site)
     site.check_paths()
     exposed = unprotected(session, outside=outside)
     proposers = [] if outside else [proposer.describe() for proposer in session.proposers.values()]
@@ -85,6 +84,13 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     ]
     warnings = [*endings, *site.folder.lost(), *survey.warnings, *of_outputs, *_warnings(session)]
     return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, warnings)
+
+
+def adopt_baseline(site: Site) -> str:
+    """Make the owner's present version the site's baseline."""
+    version = current_version(site.repo, site.study, site.scope)
+    site.adopt(baseline := with_included(site.repo, version, included(site.study, site.base)))
+    return baseline
 
 
 def unprotected(session: Session, *, outside: bool) -> list[str]:

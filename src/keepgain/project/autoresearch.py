@@ -6,12 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from keepgain.project.findings import Benchmark, Direction, Findings
+from keepgain.project.sources import without
 from keepgain.project.tree import Tree
+from keepgain.workspace.scope import patterns
 
 _LAYOUTS = (
     (".auto/measure.sh", ".auto/checks.sh", ".auto/log.jsonl", ".auto/prompt.md"),
     ("autoresearch.sh", "autoresearch.checks.sh", "autoresearch.jsonl", "autoresearch.md"),
 )
+_RECORDS = ("log.jsonl", "prompt.md", "ideas.md", "config.json", "hooks")
 
 
 def with_autoresearch(tree: Tree, found: Findings) -> Findings:
@@ -22,15 +25,25 @@ def with_autoresearch(tree: Tree, found: Findings) -> Findings:
             benchmark = Benchmark("pi-autoresearch", f"bash {measure}", metric, direction, pick="last")
             scripts = [path for path in (measure, checks) if (tree.root / path).is_file()]
             untracked = [path for path in scripts if path not in tree]
-            if untracked and measure.startswith(".auto/") and not tree.matching(r"^\.auto/"):
-                untracked = [".auto"]
+            if measure in untracked and measure.startswith(".auto/"):  # it may call other programs there
+                others = (path for path in (tree.root / ".auto").iterdir() if path.name not in _RECORDS)
+                untracked = sorted(f".auto/{path.name}" for path in others)
             return replace(
                 found,
+                sources=without(_in_scope(tree, prompt) or found.sources, [path for path in scripts if path in tree]),
                 benchmarks=[benchmark, *found.benchmarks],
                 tests=[f"bash {checks}"] if checks in scripts else found.tests,
                 untracked=[*found.untracked, *untracked],
             )
     return found
+
+
+def _in_scope(tree: Tree, prompt: str) -> list[str]:
+    """The paths that open the lines under the prompt's heading "Files in Scope", where they name any file."""
+    section = re.search(r"(?ims)^#+ *files in scope *$(.*?)(?=^# |^## |\Z)", tree.text(prompt))
+    names = re.findall(r"^[-*|\s]*`?(?:\./)?(\w[\w./*-]*\w/?)", section[1] if section else "", re.MULTILINE)
+    lines = [f"/{name}**" if name.endswith("/") else f"/{name}" for name in dict.fromkeys(names)]
+    return [line for line in lines if any(patterns("editable", [line]).match_files(tree.files))]
 
 
 def _primary(log: str, prompt: str) -> tuple[str | None, Direction]:

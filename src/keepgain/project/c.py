@@ -74,7 +74,9 @@ def _cmake(tree: Tree, found: Findings, sources: list[str]) -> Findings:
             tool, metric = ("Google Benchmark", "*") if is_google else ("a CMake target", None)
             command = path_of(name, folder) + (" --benchmark_min_time=0.1" if is_google else "")
             benchmarks.append(Benchmark(tool, command, metric, build=build(_switched_on(whole, r"BENCH(?:MARKS?)?"))))
-    return replace(found, runner="cmake", build=build([]), tests=checks, benchmarks=benchmarks)
+    judging = [name for name in programs if re.search(r"(?i)test|bench|(^|[-_])(check|perf)", name)]
+    judges = tree.saying(r"\bmain\s*\(|_MAIN\b|\bTEST\w*\(", [path for name in judging for path in programs[name][1]])
+    return replace(found, runner="cmake", build=build([]), tests=checks, judges=judges, benchmarks=benchmarks)
 
 
 def _cmake_build(folder: str, options: list[str]) -> str:
@@ -100,7 +102,7 @@ def _programs(tree: Tree, texts: dict[str, str]) -> dict[str, tuple[str, list[st
     for path, text in texts.items():
         home, text = posixpath.dirname(path), text.replace("${PROJECT_NAME}", project[1] if project else "")
         for name, files in re.findall(r'(?i)\badd_executable\s*\(\s*"?([\w.+-]+)"?(\s[^)]*)?\)', text):
-            programs[name] = (home, [posixpath.join(home, file.strip('"')) for file in files.split()])
+            programs[name] = (home, [posixpath.normpath(f"./{home}/{file}") for file in files.replace('"', "").split()])
     return programs
 
 

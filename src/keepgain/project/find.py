@@ -13,7 +13,7 @@ from keepgain.project.findings import Benchmark, Findings
 from keepgain.project.focus import named_after, stems_of
 from keepgain.project.languages import Language, language_of_file
 from keepgain.project.make import made_benchmarks, made_tests
-from keepgain.project.sources import source_files
+from keepgain.project.sources import source_files, without
 from keepgain.project.tree import Tree
 
 _FINDERS: dict[Language, Callable[[Tree, str], Findings]] = {
@@ -40,7 +40,8 @@ def find(root: Path, goal: str = "") -> Findings:
     found = _FINDERS[language](tree, goal) if language else Findings(tree.root)
     others = [*_scripts(tree, found, goal), *(made_benchmarks(tree) if language != "c" else [])]
     benchmarks = sorted([*found.benchmarks, *others], key=lambda benchmark: bool(benchmark.lacks))
-    found = replace(found, tests=found.tests or _other_tests(tree), benchmarks=benchmarks)
+    sources = without(found.sources, [path for path in found.judges if path in tree])
+    found = replace(found, sources=sources, tests=found.tests or _other_tests(tree), benchmarks=benchmarks)
     return with_autoresearch(tree, replace(found, notes=[*found.notes, *_notes(tree, found)]))
 
 
@@ -73,7 +74,7 @@ def _scripts(tree: Tree, found: Findings, goal: str) -> list[Benchmark]:
                 commands.append(f"{found.runner} {shlex.quote(path)}")
         elif found.language == "node" and path.endswith((".js", ".mjs", ".cjs")) and not tree.saying("vitest", [path]):
             commands.append(f"node {shlex.quote(path)}")
-    return [Benchmark("a script", command, None) for command in commands]
+    return [Benchmark("a script", command, None, guessed=True) for command in commands]
 
 
 def _notes(tree: Tree, found: Findings) -> list[str]:

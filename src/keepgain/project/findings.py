@@ -16,14 +16,16 @@ class Benchmark:
     tool: str
     """Its name for the owner, such as `pytest-benchmark`."""
     command: str
-    metric: str | None = "*"
-    """What to read from its output: a name, or `*` for every benchmark. None if only running it can tell."""
+    metric: str | list[str] | None = "*"
+    """As the study's `metric`, and empty for the wall time. None if only running it can tell."""
     direction: Direction = "lower"
     build: str = ""
     """Builds the benchmark too, in place of the project's own build. Empty if that one is enough."""
     pick: Literal["last"] | None = None
     lacks: str = ""
     """What must be installed before it can run, if anything."""
+    guessed: bool = False
+    """Only its name says that it is a benchmark."""
     narrowed: str = ""
     """What part of a large suite the goal chose, for the owner."""
 
@@ -45,6 +47,8 @@ class Findings:
     """Untracked folders of installed packages, such as `.venv` and `node_modules`."""
     untracked: list[str] = field(default_factory=list)
     """Other untracked paths that the commands need, such as a generated `_version.py`."""
+    judges: list[str] = field(default_factory=list)
+    """Files that test or measure it, whatever their names. `find` takes them out of `sources`."""
     env: dict[str, str] = field(default_factory=dict)
     benchmarks: list[Benchmark] = field(default_factory=list)
     """The likeliest comes first."""

@@ -76,6 +76,7 @@ def find(tree: Tree, goal: str) -> Findings:
         list(filter(None, [_tests(space)])),
         (space.run("build") or space.run("compile")) if is_built else "",
         dependencies,
+        judges=[path for package in packages for path in _judges(space, package)],
         benchmarks=[*_vitest(space, goal), *_scripts(space)],
         notes=notes,
     )
@@ -123,6 +124,14 @@ def _entry_points(tree: Tree, package: str) -> Iterator[str]:
 
 def _is_there(tree: Tree, entry: str) -> bool:
     return any(entry + ending in tree for ending in ("", ".js", "/index.js"))
+
+
+def _judges(space: _Workspace, package: str) -> set[str]:
+    """The programs that the scripts for tests and benchmarks start, unless they are the product's own."""
+    lines = [line for name, line in space.scripts(package).items() if re.match("test|bench|perf", name)]
+    started = re.findall(r"\b(?:node|tsx|ts-node|bun) +(?:-\S+ +)*([\w./-]+\.[cm]?[jt]s)\b", "\n".join(lines))
+    paths = {posixpath.normpath(posixpath.join(package, name)) for name in started}
+    return paths - set(_entry_points(space.tree, package))
 
 
 def _tests(space: _Workspace) -> str:

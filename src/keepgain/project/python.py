@@ -51,6 +51,7 @@ def find(tree: Tree, goal: str) -> Findings:
         build,
         dependencies=[environment] if environment else [],
         untracked=_generated(tree, sources, (".py",) if build else (".py", ".so")),
+        judges=_benchmark_files(tree),
         env={"PYTHONPATH": search} if search else {},
         benchmarks=[*_pytest_benchmark(tree, python, installed, goal), *_asv(tree, python, installed, goal)],
         notes=notes,

@@ -36,6 +36,8 @@ def find(tree: Tree, goal: str) -> Findings:
     members = _members(tree)
     others = tuple(f"{folder}/" for folder in tree.folders_with("Cargo.toml") if folder and folder not in members)
     sources = [path for path in source_files(tree, "rust", members) if not path.startswith(others)]
+    if "" not in members:
+        sources = [path for path in sources if path.startswith(tuple(f"{member}/" for member in members))] or sources
     # Commands have no network, which Cargo would otherwise try where there is no lock file.
     flags = ("" if "Cargo.lock" in tree else " --offline") + (" --workspace" if len(members) > 1 else "")
     targets = [target for member in members for target in _targets(tree, member)]

@@ -9,8 +9,8 @@ from keepgain.project.tree import Tree
 from keepgain.workspace.scope import patterns
 
 _TEST_FOLDERS = """test tests testing testdata testsuite testutil testutils test-utils test_utils unittest unittests
-    __tests__ __test__ __mocks__ __snapshots__ __fixtures__ __benchmarks__ __bench__ fixtures e2e bench benches benchmark
-    benchmarks asv_bench fuzz fuzzing"""
+    __tests__ __test__ __mocks__ __snapshots__ __fixtures__ __benchmarks__ __bench__ fixtures e2e bench benches
+    benchmark benchmarks asv_bench fuzz fuzzing"""
 _OTHERS_FOLDERS = "vendor vendored _vendor third_party thirdparty third-party 3rdparty node_modules"
 _FROZEN_FOLDERS = {*_TEST_FOLDERS.split(), *_OTHERS_FOLDERS.split()}
 """Frozen wherever they lie."""
@@ -71,6 +71,13 @@ def editable(tree: Tree, language: Language, sources: Sequence[str], packages: C
             inside = [path for path in inside if path not in frozen]
             lines.append(f"!{line}")
     return [*lines, *(f"!/{_literal(path)}" for path in inside if path in tree.links)]
+
+
+def without(lines: list[str], files: Sequence[str]) -> list[str]:
+    """These patterns, less these files."""
+    named = {f"/{_literal(path)}" for path in files}
+    lines = [line for line in lines if line not in named]
+    return [*lines, *(f"!/{_literal(path)}" for path in patterns("editable", lines).match_files(sorted(set(files))))]
 
 
 def _loose(tree: Tree, language: Language, package: str, names: list[str]) -> list[str]:

@@ -1,10 +1,9 @@
 """The commented study that `init` writes for a command."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from keepgain.cli.init.text import AGENTS, Common, line, proposer_kind
-from keepgain.cli.options import ask
-from keepgain.errors import InputError
+from keepgain.study.command import ALL
 
 EXPERIMENTS, MARGIN_PLATEAU = 50, 5
 
@@ -13,53 +12,19 @@ EXPERIMENTS, MARGIN_PLATEAU = 50, 5
 class Answers(Common):
     command: str = ""
     build: str = ""
-    metric: str = ""
+    metric: str | list[str] = ""
     regex: str = ""
     jmespath: str = ""
     direction: str = ""
     min_gain: str = ""
     editable: list[str] = field(default_factory=list)
+    pick: str = ""
+    include: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
 
     @property
     def reads(self) -> bool:
         return bool(self.metric or self.regex or self.jmespath)
-
-
-def complete(given: Answers, *, questions: bool) -> Answers:
-    """Ask for what the flags left open; if they give all that a study needs, ask nothing."""
-    if questions and not (given.command and given.editable):
-        given = _asked(given)
-    needed = {"--command": given.command, "--editable": given.editable}
-    needed |= {"--direction": given.direction} if given.reads else {}
-    if missing := [flag for flag, value in needed.items() if not value]:
-        raise InputError(
-            f"A study needs {' and '.join(missing)}. For example: keepgain init --command 'python bench.py' "
-            "--metric ms --direction lower --editable 'src/**'. For a prompt, give --cases; for a skill, its folder."
-        )
-    return given
-
-
-def _asked(given: Answers) -> Answers:
-    def listed(question: str) -> list[str]:
-        return [answer] if (answer := ask(question)) else []
-
-    given = replace(
-        given,
-        goal=given.goal or ask("What do you want to improve?"),
-        command=given.command or ask("Which command measures that?"),
-        build=given.build or ask("A command that builds it first (Enter: none):"),
-        metric=given.metric if given.reads else ask("The name of the number that it prints (Enter: its wall time):"),
-    )
-    direction = given.direction or (ask("Is lower or higher better? [lower]") if given.reads else "")
-    who = f"{', '.join(AGENTS)}, openai:<id>, anthropic:<id> or a command"
-    return replace(
-        given,
-        direction=direction.lower() or "lower",
-        editable=given.editable or ask("Which files may change (such as src/**)?").replace(",", " ").split(),
-        checks=given.checks or listed("A command that must still pass, such as your tests (Enter: none):"),
-        constraints=given.constraints or listed("Any other constraint, in words (Enter: none):"),
-        proposer=given.proposer or ask(f"Who proposes the changes: {who} (Enter: you)?"),
-    )
 
 
 def _optional(key: str, value: object, example: object, comment: str) -> str:
@@ -90,6 +55,9 @@ def _proposer(who: str) -> list[str]:
 def study_text(given: Answers) -> str:
     ways = {"metric": given.metric, "regex": given.regex, "json": given.jmespath}
     reading = "`ms` finds `ms: 1.2`; or regex, or json; none: wall time"
+    if given.metric == ALL or isinstance(given.metric, list):
+        reading = f'a suite, scored by its geometric mean: a list of names, or "{ALL}" for all'
+    variables = [line(f"env.{name}", value, "{root} is the version under test") for name, value in given.env.items()]
     checks = [("[[checks]]", line("command", check, "must exit with 0")) for check in given.checks]
     experiments = EXPERIMENTS if given.experiments is None else given.experiments
     plateau = MARGIN_PLATEAU if given.rule == "margin" else 0
@@ -98,7 +66,9 @@ def study_text(given: Answers) -> str:
             "# A keepgain study. `keepgain check` tries it out, and `keepgain run` begins the search.",
             _optional("goal", given.goal, "Make ingest faster", "one sentence for the proposer"),
             line("editable", given.editable, "gitignore-style; every other file is frozen"),
-            _optional("link", given.link, [".venv"], "untracked files that the commands need"),
+            _optional("link", given.link, ["data"], "untracked files that the commands need"),
+            *([line("include", given.include, "uncommitted files that every version gets")] if given.include else []),
+            *variables,
             line("# hidden", ["bench/answers/**"], "files that no proposer may see"),
             _optional("constraints", given.constraints, ["No new packages"], "rules for the proposer, in words"),
         ),
@@ -106,6 +76,7 @@ def study_text(given: Answers) -> str:
             "[measure]",
             line("command", given.command, "runs at the root of the version under test"),
             *([line(key, way, reading) for key, way in ways.items() if way] or [line("# metric", "ms", reading)]),
+            *([line("pick", given.pick, "which value counts, if it is printed twice")] if given.pick else []),
             line("direction", given.direction or "lower", "which way is better: lower or higher"),
             _optional("min_gain", _amount(given.min_gain), "5%", "the smallest gain sought; none: from the noise"),
             _optional("build", given.build, "make", "runs once per version"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import tomlkit
 
 AGENTS = ("claude", "codex", "gemini", "opencode")
+NOBODY = "none"
 DEFAULT_MODELS = {"OPENAI_API_KEY": "openai:gpt-6-luna", "ANTHROPIC_API_KEY": "anthropic:claude-haiku-5-5"}
 
 
@@ -58,9 +59,10 @@ class Common:
             study.setdefault("budget", {})["experiments"] = self.experiments
         if self.rule:
             study.setdefault("referee", {})["rule"] = self.rule
-        if self.checks:
-            study["checks"] = [{"command": check} for check in self.checks]
+        if any(self.checks):
+            study["checks"] = [{"command": check} for check in self.checks if check]
         if self.proposer:
             del study["proposer"]
+        if self.proposer not in ("", NOBODY):
             study["proposer"] = {"kind": (kind := proposer_kind(self.proposer)), kind: self.proposer}
         return tomlkit.dumps(study)

@@ -12,18 +12,29 @@ from typing import NamedTuple
 
 from keepgain.encoding import decode
 from keepgain.errors import InputError
-from keepgain.measures.command.reading.numbers import Number, Unusable, convert, finite, parse, required
+from keepgain.measures.command.reading.numbers import (
+    Number,
+    Unusable,
+    better,
+    convert,
+    finite,
+    is_time,
+    parse,
+    required,
+)
 from keepgain.measures.command.reading.pattern import captured
 from keepgain.measures.command.reading.tools import benchmarks, rows, rows_of_json, with_old_hyperfine_keys
 from keepgain.study.command import Reading
 from keepgain.wording import some
 
-__all__ = ["Missing", "Number", "Unusable", "other_metrics", "read_all", "read_number"]
+__all__ = ["Missing", "Number", "Unusable", "labelled", "other_metrics", "read_all", "read_number"]
 
 MAX_FILE_MB = 64
 MAX_OTHER_METRICS = 32
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 _DECLARED = re.compile(r"^METRIC[ \t]+([^\s=]{1,64})[ \t]*=[ \t]*(.{1,80})", re.MULTILINE)
+_LABEL = re.compile(r"^[ \t]*([^\W\d][\w ./-]{0,60}?)[ \t]*[:=][ \t]*\d", re.MULTILINE)
+_TIME_LABEL = re.compile(r"(^|_)([num]s|secs?|seconds)$")
 _JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]])', re.MULTILINE)
 
 
@@ -78,6 +89,17 @@ def read_all(
     for name in sorted(found):
         with nullcontext() if strict else suppress(Unusable):
             if number := _choose(found[name], reading, (units or {}).get(name), f"the metric `{name}`"):
+                numbers[name] = number
+    return numbers
+
+
+def labelled(output: str) -> dict[str, Number]:
+    """The times and rates on lines such as `parse: 1.2 ms`, where their names find them and nothing else."""
+    text, numbers = _clean(output), {}
+    for name in list(dict.fromkeys(_LABEL.findall(text)))[:MAX_OTHER_METRICS]:
+        with suppress(Unusable):
+            number = _choose(_by_name(name, text, None), Reading(), None, name)
+            if number and (is_time(number.unit) or better(number.unit) == "higher" or _TIME_LABEL.search(name)):
                 numbers[name] = number
     return numbers
 

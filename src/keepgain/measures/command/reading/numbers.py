@@ -132,6 +132,11 @@ def is_unit(word: str) -> bool:
     return known or bool(re.fullmatch(r"%|[^\W\d_]*/[^\W\d_]+", word) or _COUNTED.fullmatch(word))
 
 
+def is_time(unit: str) -> bool:
+    """Whether this is a time, or a time for each of something."""
+    return _scale(unit)[0].partition("/")[0] == "time"
+
+
 def better(unit: str) -> Literal["lower", "higher"] | None:
     """Which way is better, where the unit tells: lower for a time or a size, and higher for a rate."""
     top, _, bottom = _scale(unit)[0].partition("/")

@@ -1,0 +1,160 @@
+"""A study of code, from the flags, what is found in the project, and the owner's answers, in that order."""
+
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from keepgain.cli.init.budget import Workload, with_ceilings
+from keepgain.cli.init.command import Answers, study_text
+from keepgain.cli.init.questions import asked
+from keepgain.cli.init.text import AGENTS, NOBODY, model_with_a_key, proposer_kind
+from keepgain.cli.plan_text import table
+from keepgain.errors import InputError
+from keepgain.project.find import find
+from keepgain.project.findings import Benchmark, Findings
+from keepgain.project.languages import NAMES
+from keepgain.report.text import printable
+from keepgain.study.command import ALL
+from keepgain.wording import some
+
+_MAX_TRIED = 3
+"""How many benchmarks are run to see what they print, before init gives up on them."""
+
+
+def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool, force: bool) -> tuple[str, list[str]]:
+    """The study's text, and what to tell the owner of it."""
+    found = find(path.resolve().parent, given.goal)
+    if no_build:
+        found = replace(found, build="", benchmarks=[replace(one, build="") for one in found.benchmarks])
+    answers, notes = _filled(given, found), found.notes
+    benchmark = None
+    if found.benchmarks and answers.editable and not given.command:
+        benchmark, remarks = _chosen(path, given, answers, found.benchmarks)
+        answers = _measuring(given, answers, benchmark) if benchmark else answers
+        notes = [*notes, *remarks]
+    _show(given, answers, found, benchmark, notes)
+    if not (yes or _has_all(given, answers)):
+        answers = asked(given, answers)
+    answers = replace(answers, checks=list(filter(None, answers.checks)))
+    answers = replace(answers, proposer="") if answers.proposer == NOBODY else answers
+    if answers.editable and not answers.command and answers.goal and _can_draft(answers):
+        from keepgain.cli.init.draft import draft_benchmark
+
+        return draft_benchmark(path, answers, found, yes=yes, force=force)
+    _refuse_if_incomplete(answers)
+    return with_ceilings(study_text(answers), Workload())
+
+
+def _filled(given: Answers, found: Findings) -> Answers:
+    """The flags, and where they are silent, the findings. The benchmark comes later."""
+    agent = next(filter(shutil.which, AGENTS), None)
+    answers = replace(given, proposer=given.proposer or agent or model_with_a_key() or "")
+    if given.command and given.editable:
+        # The owner has said how it is measured, perhaps by timing the build, so only the tests get what was found.
+        steps = [f'export {name}="{value.replace("{root}", "$PWD")}"' for name, value in found.env.items()]
+        steps += [found.build] if found.build and found.build != given.build else []
+        tests = [" && ".join([*steps, test]) for test in found.tests]
+        return replace(answers, checks=given.checks or tests, include=[] if given.checks else found.untracked)
+    return replace(
+        answers,
+        editable=given.editable or found.sources,
+        checks=given.checks or found.tests,
+        build=given.build or found.build,
+        include=found.untracked,
+        env=found.env,
+    )
+
+
+def _measuring(given: Answers, answers: Answers, benchmark: Benchmark) -> Answers:
+    return replace(
+        answers,
+        command=benchmark.command,
+        build=given.build or benchmark.build or answers.build,
+        metric=given.metric if given.reads else benchmark.metric or "",
+        direction=given.direction or benchmark.direction,
+        pick=benchmark.pick or "",
+    )
+
+
+def _chosen(
+    path: Path, given: Answers, answers: Answers, benchmarks: list[Benchmark]
+) -> tuple[Benchmark | None, list[str]]:
+    """The first benchmark that can be read, and a remark on each before it."""
+    from keepgain.cli.init.probe import Unreadable, probed
+
+    remarks = []
+    for benchmark in benchmarks[:_MAX_TRIED]:
+        if benchmark.metric is not None or (given.reads and given.direction):
+            lacking = [f"The benchmark needs {benchmark.lacks}, which is not installed."] if benchmark.lacks else []
+            return benchmark, [*remarks, *lacking]
+        print(printable(f"Running `{benchmark.command}` once, to see what it prints..."), file=sys.stderr)
+        try:
+            return probed(path, _measuring(given, answers, benchmark), benchmark), remarks
+        except (Unreadable, InputError) as error:
+            remarks.append(f"`{benchmark.command}` gave no number: {error}")
+    # One that the project declares is worth mending. Its wall time could be the wrong thing to measure.
+    declared = next((benchmark for benchmark in benchmarks if not benchmark.guessed), None)
+    return declared and replace(declared, metric=declared.metric or ALL), remarks
+
+
+def _has_all(given: Answers, answers: Answers) -> bool:
+    """Whether no question is needed. With neither a goal nor a command, the owner is asked about each finding."""
+    if given.command:
+        return bool(given.editable or (answers.editable and (given.direction or not given.reads)))
+    return bool(given.goal and answers.editable and (answers.command or _can_draft(answers)))
+
+
+def _can_draft(answers: Answers) -> bool:
+    return proposer_kind(answers.proposer) != "command"
+
+
+def _show(given: Answers, answers: Answers, found: Findings, benchmark: Benchmark | None, notes: list[str]) -> None:
+    """Print what the study takes from the project, and not from a flag."""
+    rows = [
+        ("Language", NAMES[found.language] if found.language else ""),
+        ("Sources", "" if given.editable else ", ".join(answers.editable)),
+        ("Dependencies", some(found.dependencies)),
+        ("Uncommitted", some(answers.include)),
+        ("Build", "" if given.build else answers.build),
+        *(("Tests", check) for check in ([] if given.checks else answers.checks)),
+    ]
+    if found.language and not answers.checks:
+        rows.append(("Tests", "none. Name them with --check"))
+    if benchmark:
+        rows.append(("Benchmark", f"{benchmark.tool}: {benchmark.command}"))
+        rows.append(("Metric", "" if given.reads else f"{_metric(answers, benchmark)}; {answers.direction} is better"))
+        others = [one.command for one in found.benchmarks if one.command != benchmark.command and not one.guessed]
+        rows += [("Not used", command) for command in others[:_MAX_TRIED]]
+    elif found.language and not given.command:
+        rows.append(("Benchmark", "none"))
+    rows.append(("Proposer", "" if given.proposer else answers.proposer))
+    if rows := [(label, text) for label, text in rows if text]:
+        print(printable(f"Found\n{table(rows)}"))
+    for note in notes:
+        print(printable(note))
+    sys.stdout.flush()  # questions follow on the other stream
+
+
+def _metric(answers: Answers, benchmark: Benchmark) -> str:
+    if answers.metric == ALL:
+        return benchmark.narrowed or "every benchmark that it prints"
+    return some(answers.metric) if isinstance(answers.metric, list) else answers.metric or "its wall time"
+
+
+def _refuse_if_incomplete(answers: Answers) -> None:
+    if answers.editable and not answers.command:
+        lacking = [] if answers.goal else ["give --goal"]
+        if not _can_draft(answers):
+            lacking.append(f"install one of {', '.join(AGENTS)}, set a model's key, or name a model with --proposer")
+        raise InputError(
+            "A study needs a benchmark, and none was found. Name one with --command, such as --command 'python "
+            f"bench.py'. To have one drafted, {', and '.join(lacking)}."
+        )
+    needed = {"--command": answers.command, "--editable": answers.editable}
+    needed |= {"--direction": answers.direction} if answers.reads else {}
+    if missing := [flag for flag, value in needed.items() if not value]:
+        raise InputError(
+            f"A study needs {' and '.join(missing)}. For example: keepgain init --command 'python bench.py' "
+            "--metric ms --direction lower --editable 'src/**'. For a prompt, give --cases; for a skill, its folder."
+        )

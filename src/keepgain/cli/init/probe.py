@@ -1,0 +1,99 @@
+"""Runs a project's own benchmark once, in a copy, to see what it prints and which way is better."""
+
+import re
+import tomllib
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from keepgain.cli.init.command import Answers, study_text
+from keepgain.engine.plan import adopt_baseline
+from keepgain.engine.session import open_session
+from keepgain.measures.base import Failure
+from keepgain.measures.command.reading.metric import Missing, Number, Unusable, labelled, read_all
+from keepgain.measures.command.reading.numbers import better, convert
+from keepgain.measures.command.reading.tools import benchmarks
+from keepgain.measures.copies import Copies
+from keepgain.project.findings import Benchmark, Direction
+from keepgain.study.command import ALL, Reading
+from keepgain.study.load import validate
+from keepgain.study.place import Place
+from keepgain.wording import clip
+
+_SECONDS = 600.0
+_HIGHER = re.compile(
+    r"(?i)(^|[\W_])(ops|[qrtf]ps|hz|[kmg]bps|rate|throughput|speed(up)?|score|acc(uracy)?|f1|passed)($|[\W_])"
+    r"|per_s(ec(ond)?)?$|[kmg]i?b_s$"
+)
+_LOWER = re.compile(r"(?i)(^|[\W_])([nuµm]?s|sec(ond)?s?|time|latency|loss|error|err|miss|fail\w*)($|[\W_])")
+_A_RATE = re.compile(r"(?i)\d\s*(\w*\s*(/|per )\s*s(ec(ond)?)?|hz)\b")
+
+
+class Unreadable(Exception):
+    """The benchmark failed, or printed nothing that can be used."""
+
+
+def probed(path: Path, answers: Answers, benchmark: Benchmark) -> Benchmark:
+    """The benchmark, with its metric and its direction."""
+    output = _output(path, answers)
+    try:
+        numbers = read_all(Reading(pick=benchmark.pick), output, path.parent)
+    except Unusable as error:
+        raise Unreadable(str(error).partition("\n")[0]) from None
+    except Missing:
+        numbers = {}
+    is_all, is_a_tool = bool(numbers), bool(benchmarks(output))
+    numbers = numbers or labelled(output)
+    wanted = [answers.metric] if isinstance(answers.metric, str) else answers.metric
+    if any(wanted):
+        direction = _direction(wanted[0], numbers.get(wanted[0], Number(0)))
+        return replace(benchmark, metric=answers.metric, direction=direction)
+    if not numbers:
+        # A program that counts calls in a fixed time takes as long, however quick they are.
+        if _A_RATE.search(output):
+            raise Unreadable("it prints rates in a form that keepgain does not know. Read one with --regex.")
+        return replace(benchmark, metric="")
+    directions = {name: _direction(name, number) for name, number in numbers.items()}
+    first = min(numbers, key=output.find)
+    direction = directions[first]
+    kind = [name for name in numbers if directions[name] == direction and _is_like(name, first, numbers)]
+    if benchmark.pick:  # pi-autoresearch goes by one metric, and only records the others
+        kind = [first]
+    if is_a_tool or (is_all and len(kind) == len(numbers) > 1):
+        return replace(benchmark, metric=ALL, direction=direction)
+    return replace(benchmark, metric=kind if len(kind) > 1 else first, direction=direction)
+
+
+def _direction(name: str, number: Number) -> Direction:
+    is_higher = _HIGHER.search(name) and (name.lower().endswith("_s") or not _LOWER.search(name) or "per_s" in name)
+    return better(number.unit) or ("higher" if is_higher else "lower")
+
+
+def _is_like(name: str, first: str, numbers: dict[str, Number]) -> bool:
+    """Whether two metrics are of a kind, by their units or else by the endings of their names."""
+    if not numbers[first].unit:
+        return not numbers[name].unit and name.rpartition("_")[2] == first.rpartition("_")[2]
+    with suppress(Unusable):
+        return bool(convert(numbers[name], numbers[first].unit))
+    return False
+
+
+def _output(path: Path, answers: Answers) -> str:
+    study = validate(tomllib.loads(study_text(replace(answers, proposer="", checks=[]))), "The study")
+    with open_session(Place(path.resolve()), study=study) as session:
+        baseline = adopt_baseline(session.site)
+        with closing(Copies(session.site, {}, answers.build or None)) as copies:
+            try:
+                result = copies.run(copies.of(baseline), answers.command, _SECONDS, {"KEEPGAIN_SEED": "1"})
+            except Failure as failure:
+                raise Unreadable(f"{failure.reason}. {_last_words(failure.output)}") from None
+    if not result.ok:
+        raise Unreadable(f"it {result.failure()}. {_last_words(result.output)}")
+    return result.output
+
+
+def _last_words(output: str) -> str:
+    """The line that is likeliest to say what went wrong."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"Error\b.*:|error:|not found", line)]
+    return clip((errors[:1] or lines[-1:] or [""])[0], 200)

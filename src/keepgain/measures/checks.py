@@ -59,6 +59,10 @@ class CheckRunner:
         outputs = self._outputs(keeping=True, confirming=True)
         return [warning for output in outputs if (warning := self._try_out(output, baseline))]
 
+    def printed(self, commit: str, command: Command, timeout: float, seed: int) -> bytes:
+        """What a command prints in this version, as it would be compared."""
+        return self._printed(self._copies, commit, command, timeout, seed)
+
     def close(self) -> None:
         self._baselines.close()
 

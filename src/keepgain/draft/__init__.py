@@ -1,0 +1,1 @@
+"""Has a benchmark written for a project that has none, and tests it."""

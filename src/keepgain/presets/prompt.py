@@ -63,6 +63,7 @@ GRADERS: list[tuple[Fits, Callable[[Context, CaseTable], Grader]]] = [
 
 class PromptPreset(CaseMeasure):
     writer = "text"
+    doubts_zero = True
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
@@ -70,6 +71,7 @@ class PromptPreset(CaseMeasure):
         self.table, self.repeats = site.study.measure, site.study.measure.repeats
         self._own_grader = self.table.own_grader or site.grader is not None
         self.expects_answers = not self._own_grader and self.table.grader not in ("regex", "contains")
+        self.scoring = "" if self.table.metric == "accuracy" else self.table.metric
         self.answers_in_json = bool(self.table.model)
         if self.table.model:
             self.default_proposers = (ExamplesProposer(kind="examples"),)  # it makes no call, so it needs no leave
@@ -143,7 +145,7 @@ class PromptPreset(CaseMeasure):
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
         table, target = self.table, self.target(context)
-        metric = "score" if self._own_grader or table.grader == "json" else "accuracy"
+        metric = "score" if self._own_grader or table.grader == "json" else table.metric
         setup, problem = replace(terms, rule="paired", metric=metric).stored(), None
         if isinstance(target, ModelTarget):
             setup |= CallTerms(target.model.table.max_output_tokens, self._cut_short()).stored()

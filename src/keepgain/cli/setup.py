@@ -98,7 +98,7 @@ def init(
         flags: dict[str, Any] = vars(common) | of_command
         flags |= {"editable": editable or [], "proposer": proposer or model or ""}
         flags |= {"build": build or "", "metric": names if len(names) > 1 else "".join(names)}
-        text, lines = init_code(path, Answers(**flags), no_build=build == "", yes=yes, force=force)
+        text, lines = init_code(path, Answers(**flags), no_build=build == "", yes=yes)
         _write(path, text, lines, named=study is not None)
 
 

@@ -46,7 +46,7 @@ class Findings:
     dependencies: list[str] = field(default_factory=list)
     """Untracked folders of installed packages, such as `.venv` and `node_modules`."""
     untracked: list[str] = field(default_factory=list)
-    """Other untracked paths that the commands need, such as a generated `_version.py`."""
+    """Other untracked paths that the commands need, such as a benchmark that was never committed."""
     judges: list[str] = field(default_factory=list)
     """Files that test or measure it, whatever their names. `find` takes them out of `sources`."""
     env: dict[str, str] = field(default_factory=dict)

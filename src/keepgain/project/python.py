@@ -50,7 +50,6 @@ def find(tree: Tree, goal: str) -> Findings:
         tests,
         build,
         dependencies=[environment] if environment else [],
-        untracked=_generated(tree, sources, (".py",) if build else (".py", ".so")),
         judges=_benchmark_files(tree),
         env={"PYTHONPATH": search} if search else {},
         benchmarks=[*_pytest_benchmark(tree, python, installed, goal), *_asv(tree, python, installed, goal)],
@@ -110,14 +109,6 @@ def _top_modules(tree: Tree, sources: Sequence[str], packages: set[str]) -> dict
         if folder is not None and name.isidentifier() and not name.startswith("__"):
             modules[name] = folder
     return modules
-
-
-def _generated(tree: Tree, sources: Sequence[str], suffixes: tuple[str, ...]) -> list[str]:
-    """What an install left in the packages and git ignores: a version file, or a compiled extension."""
-    folders = sorted({posixpath.dirname(path) for path in sources} - {""})
-    files = [path.relative_to(tree.root) for folder in folders for path in (tree.root / folder).glob("*.*")]
-    made = [path for path in files if path.suffix in suffixes and (path.suffix == ".so" or "version" in path.stem)]
-    return sorted(path.as_posix() for path in made if path.as_posix() not in tree)
 
 
 def _tests(tree: Tree, python: str, installed: dict[str, str]) -> tuple[list[str], list[str]]:

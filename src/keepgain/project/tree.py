@@ -15,6 +15,8 @@ from keepgain.workspace.git import SUBMODULE, SYMLINK
 from keepgain.workspace.scope import patterns
 from keepgain.workspace.versions import LITTER, MAX_FILES, find_repo
 
+_DRAFTED = "keepgain-bench/"
+"""A benchmark that was drafted for a study is no part of the project."""
 _MAX_BYTES = 1 << 20
 _MARKS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
 """A folder with one of these was made by a tool."""
@@ -26,8 +28,7 @@ class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
         modes = _committed(root)
-        self.is_committed = bool(modes)
-        modes = modes or _plain(root)
+        modes = {path: mode for path, mode in (modes or _plain(root)).items() if not path.startswith(_DRAFTED)}
         self.files = sorted(path for path, mode in modes.items() if mode not in (SUBMODULE, SYMLINK))
         self.links = sorted(path for path, mode in modes.items() if mode == SYMLINK)
         self._paths = set(modes)

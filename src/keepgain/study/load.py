@@ -48,7 +48,7 @@ def _fields(table: type[BaseModel]) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in table.model_fields.items()}
 
 
-def _locate(location: tuple[int | str, ...]) -> tuple[str, list[str]]:
+def locate(location: tuple[int | str, ...]) -> tuple[str, list[str]]:
     """The key as the owner wrote it, and the keys that its table takes."""
     path, known, candidates = "", [], [Study]
     for position, part in enumerate(location):
@@ -72,7 +72,7 @@ def _tagged(table: type[BaseModel], tag: str) -> bool:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    key, known = _locate(problem["loc"])
+    key, known = locate(problem["loc"])
     kind, given = problem["type"], repr(problem["input"])[:80]
     if kind == "extra_forbidden":
         return f"`{key}` is not a known key. {_instead(problem['loc'][-1], known)}"

@@ -10,6 +10,7 @@ from keepgain.cli.init.command import Answers, study_text
 from keepgain.cli.init.questions import asked
 from keepgain.cli.init.text import AGENTS, NOBODY, model_with_a_key, proposer_kind
 from keepgain.cli.plan_text import table
+from keepgain.draft.manifest import FOLDER, MANIFEST
 from keepgain.errors import InputError
 from keepgain.project.find import find
 from keepgain.project.findings import Benchmark, Findings
@@ -22,26 +23,27 @@ _MAX_TRIED = 3
 """How many benchmarks are run to see what they print, before init gives up on them."""
 
 
-def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool, force: bool) -> tuple[str, list[str]]:
+def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple[str, list[str]]:
     """The study's text, and what to tell the owner of it."""
     found = find(path.resolve().parent, given.goal)
     if no_build:
         found = replace(found, build="", benchmarks=[replace(one, build="") for one in found.benchmarks])
     answers, notes = _filled(given, found), found.notes
     benchmark = None
-    if found.benchmarks and answers.editable and not given.command:
+    is_drafted = (found.root / FOLDER / MANIFEST).exists() and not given.command
+    if found.benchmarks and answers.editable and not (given.command or is_drafted):
         benchmark, remarks = _chosen(path, given, answers, found.benchmarks)
         answers = _measuring(given, answers, benchmark) if benchmark else answers
         notes = [*notes, *remarks]
     _show(given, answers, found, benchmark, notes)
-    if not (yes or _has_all(given, answers)):
+    if not (yes or _has_all(given, answers) or (is_drafted and answers.editable)):
         answers = asked(given, answers)
     answers = replace(answers, checks=list(filter(None, answers.checks)))
     answers = replace(answers, proposer="") if answers.proposer == NOBODY else answers
-    if answers.editable and not answers.command and answers.goal and _can_draft(answers):
+    if answers.editable and not answers.command and (is_drafted or (answers.goal and _can_draft(answers))):
         from keepgain.cli.init.draft import draft_benchmark
 
-        return draft_benchmark(path, answers, found, yes=yes, force=force)
+        return draft_benchmark(path, answers, found, yes=yes)
     _refuse_if_incomplete(answers)
     return with_ceilings(study_text(answers), Workload())
 

@@ -21,6 +21,10 @@ class Answers(Common):
     pick: str = ""
     include: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    hidden: list[str] = field(default_factory=list)
+    confirm_command: str = ""
+    output_check: dict[str, object] = field(default_factory=dict)
+    """The keys of a check with `same_output`."""
 
     @property
     def reads(self) -> bool:
@@ -52,6 +56,13 @@ def _proposer(who: str) -> list[str]:
     return ["[proposer]", line("kind", kind, "agent, model, search or command"), line(kind, who, hint)]
 
 
+def _output_check(keys: dict[str, object]) -> list[str]:
+    """With no keys, it is written out as a comment."""
+    off = "" if keys else "# "
+    settings = [line(f"{off}{key}", value) for key, value in (keys or {"command": "python outputs.py"}).items()]
+    return [f"{off}[[checks]]", *settings, line(f"{off}same_output", True, "as the baseline, for one $KEEPGAIN_SEED")]
+
+
 def study_text(given: Answers) -> str:
     ways = {"metric": given.metric, "regex": given.regex, "json": given.jmespath}
     reading = "`ms` finds `ms: 1.2`; or regex, or json; none: wall time"
@@ -69,7 +80,7 @@ def study_text(given: Answers) -> str:
             _optional("link", given.link, ["data"], "untracked files that the commands need"),
             *([line("include", given.include, "uncommitted files that every version gets")] if given.include else []),
             *variables,
-            line("# hidden", ["bench/answers/**"], "files that no proposer may see"),
+            _optional("hidden", given.hidden, ["bench/answers/**"], "files that no proposer may see"),
             _optional("constraints", given.constraints, ["No new packages"], "rules for the proposer, in words"),
         ),
         (
@@ -80,9 +91,10 @@ def study_text(given: Answers) -> str:
             line("direction", given.direction or "lower", "which way is better: lower or higher"),
             _optional("min_gain", _amount(given.min_gain), "5%", "the smallest gain sought; none: from the noise"),
             _optional("build", given.build, "make", "runs once per version"),
-            line("# confirm_command", "./bench other", "confirms on inputs that the search never saw"),
+            _optional("confirm_command", given.confirm_command, "./bench other", "on inputs that the search never saw"),
         ),
         *(checks or [("# [[checks]]", line("# command", "pytest -q", "keeps a faster but wrong version out"))]),
+        _output_check(given.output_check),
         ("[referee]", line("rule", given.rule or "auto", "auto, sequential, thrifty, exact, margin or single")),
         _proposer(given.proposer),
         (

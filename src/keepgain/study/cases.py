@@ -52,8 +52,8 @@ class CaseTable(MeasureTable):
     command: Command | None = None
     """Answers in place of a model: it runs in the version under test, reads one input and prints the answer."""
     prompt: Names | None = Field(None, min_length=1)
-    """The text to improve, or a list of them: a file, or a string or list of chat messages in one, as `app.py:SYSTEM` or
-    `prompts.yaml:triage.system`. By default the editable file."""
+    """The text to improve, or a list of them: a file, or a string or list of chat messages in one, as `app.py:SYSTEM`
+    or `prompts.yaml:triage.system`. By default the editable file."""
     answer_schema: str | None = Field(None, alias="schema")
     """The answer's JSON schema: `schema.json`, `app.py:SCHEMA`, or `"labels"` for `{"label": ...}`. By default the one
     that the prompt's file passes with it."""

@@ -109,8 +109,6 @@ def test_check_follows_the_sheet_the_columns_and_a_dollar_cap(job):
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({}, "one thing that answers"),
-        ({"model": "m", "command": "c"}, "one thing that answers"),
         ({"model": "m", "tolerance": 1}, "`tolerance`"),
         ({"model": "m", "grader": "text", "grade_command": "c"}, "Keep one"),
     ],

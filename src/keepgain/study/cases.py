@@ -50,7 +50,10 @@ class CaseTable(MeasureTable):
     model: str | None = None
     """What answers: a `[models]` table, or `openai:<id>`, `anthropic:<id>` or `local:<hub id or folder>`."""
     command: Command | None = None
-    """Answers in place of a model: it runs in the version under test, reads one input and prints the answer."""
+    """Your program: it runs in the version under test, reads one input and prints the answer. With `model` as well,
+    its own calls go through keepgain to that model."""
+    calls_per_case: int = Field(30, ge=1)
+    """The most model calls that your program may make for one case. One more is a crash."""
     prompt: Names | None = Field(None, min_length=1)
     """The text to improve, or a list of them: a file, or a string or list of chat messages in one, as `app.py:SYSTEM`
     or `prompts.yaml:triage.system`. By default the editable file."""
@@ -109,15 +112,13 @@ class CaseTable(MeasureTable):
         return {"target": self.model, **others} if self.model else {}
 
     def pays_before_commands(self) -> bool:
-        return bool(self.model and self.grade_command)
+        return bool(self.model and self.commands())
 
     def grading(self) -> str:
         return self.grader
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if (self.model is None) == (self.command is None):
-            raise ValueError('needs one thing that answers: either model = "openai:<id>" or a `command`')
         if self.command and (self.answer_schema or self.tools):
             raise ValueError("has `schema` or `tools` beside a `command`, which sends its own. Remove that key")
         if self.grade_command and self.grade_function:

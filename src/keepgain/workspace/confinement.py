@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, partial
@@ -17,7 +18,7 @@ from keepgain.workspace.mounts import ROOT, TMP, Mounts
 from keepgain.workspace.sandbox import Role, RoleFiles, Sandbox
 from keepgain.workspace.shell import command_words
 from keepgain.workspace.toolchains import SYSTEM, Toolchains, not_public, paths_in
-from keepgain.workspace.variables import NAME, SESSION, TOOLS
+from keepgain.workspace.variables import GATEWAY_KEYS, GATEWAY_URLS, NAME, SESSION, TOOLS
 
 if TYPE_CHECKING:
     from keepgain.workspace.site import Site
@@ -38,7 +39,14 @@ def sandbox_for(site: "Site") -> Sandbox:
     keys = [name for table in study.models.values() if (name := getattr(table, "api_key_env", None))]
     named = frozenset(name for command in candidate_commands(study) for name in NAME.findall(command_text(command)))
     mentions = cache(partial(_mentions, site))
-    return Sandbox(study.sandbox, site.base, partial(_view, site), mentions, study.env, keys, named)
+    supplied = frozenset([*GATEWAY_URLS, *GATEWAY_KEYS, *keys] if _has_gateway(study) else ())
+    return Sandbox(study.sandbox, site.base, partial(_view, site), mentions, study.env, keys, named, supplied=supplied)
+
+
+def _has_gateway(study: Study) -> bool:
+    """Whether one of the measure's commands reaches a model through keepgain."""
+    roles = study.measure.roles()
+    return bool((study.measure.main_command() and "target" in roles) or (study.measure.commands() and "judge" in roles))
 
 
 def candidate_commands(study: Study) -> list[Command]:
@@ -103,6 +111,8 @@ def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:
     values = [variables[name] for name in asked_for if not (SESSION.fullmatch(name) or TOOLS.fullmatch(name))]
     values += [value for slot in study.parallel.slots for value in slot.values()]
     named = [*_paths_named(candidate_commands(study)), *(path for value in values for path in paths_in(value))]
+    if role == "candidate" and _has_gateway(study):
+        named.append(Path(sys.executable).resolve())  # it opens the gateway's port inside the sandbox
     if role == "proposer":
         named = [path for path in named if not Path(os.path.realpath(path)).is_relative_to(top)]
         named += [*_paths_named(_proposer_commands(study)), *_proposer_logins(study)]

@@ -65,6 +65,8 @@ class Sandbox:
     """Variables that the study's commands name."""
     closed: bool = True
     """False for a run that began when all was shown but keys and logins: it must go on measuring the same thing."""
+    supplied: frozenset[str] = frozenset()
+    """Variables that the gateway sets for the study's program, and that are therefore not withheld."""
     _views: dict[tuple[Role, bool], RoleFiles] = field(default_factory=dict)
 
     @cached_property

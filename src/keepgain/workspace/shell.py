@@ -68,12 +68,17 @@ class CommandResult:
 
 def end_strays(scratch: Path) -> None:
     """End whatever a killed run of the study with this scratch folder left running."""
+    end_marked(OWNER_VARIABLE, str(scratch))
+
+
+def end_marked(variable: str, value: str) -> None:
+    """End the processes that keepgain started with this mark in their environment."""
     import psutil
 
     strays = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.environ().get(OWNER_VARIABLE) == str(scratch) and process.pid != os.getpid():
+            if process.environ().get(variable) == value and process.pid != os.getpid():
                 process.kill()
                 strays.append(process)
     psutil.wait_procs(strays, timeout=1)

@@ -52,6 +52,9 @@ SERVERS = _any_of(
     "AWS_ENDPOINT_URL* GOOGLE_CLOUD_(PROJECT|LOCATION) GOOGLE_GENAI_*",
 )
 """These pass where the network does. Without them, a client library would quietly call its default server."""
+GATEWAY_URLS = {"OPENAI_BASE_URL": "/v1", "OPENAI_API_BASE": "/v1", "ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_URL": ""}
+GATEWAY_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+"""A program behind the gateway gets these from keepgain. Each address has its path."""
 _LOGIN_PART = re.compile(r"AUTH(?!OR)|TOKEN(?!IZERS)|SECRET|HEADER", re.IGNORECASE)
 
 

@@ -57,7 +57,7 @@ def find_mentions(files: Iterable[Path]) -> Mentions:
 
 def variables(sandbox: "Sandbox") -> list[str]:
     """The variables that candidates would get only through `sandbox.pass_env`."""
-    given = sandbox.environment("candidate", sandbox.base)
+    given = [*sandbox.environment("candidate", sandbox.base), *sandbox.supplied]
     return sorted(name for name in os.environ.keys() - {*given, *_SHELLS_OWN} if not WAY_BACK.fullmatch(name))
 
 

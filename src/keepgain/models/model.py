@@ -37,8 +37,8 @@ _LANES: WeakKeyDictionary[Receipts, dict[str, Lane]] = WeakKeyDictionary()
 _REACHED: WeakKeyDictionary[Receipts, dict[str, threading.Event]] = WeakKeyDictionary()
 
 
-class _Halted(Exception):
-    """Another call of the batch failed, so this one was not sent."""
+class Halted(Exception):
+    """The call was not sent, as its caller has halted: another call of the batch failed, say."""
 
 
 class Model:
@@ -77,8 +77,7 @@ class Model:
     def ask_all(self, requests: Sequence[Request]) -> list[Answer]:
         """The answers, in order. Raises `Blocked` or `OverBudget`, once the calls in flight have finished."""
         requests = [self._complete(request) for request in requests]
-        for secret in (self.provider.secret(), *self.table.header_secrets()):
-            self._receipts().conceal(secret)
+        self._conceal()
         if self.provider.free and self.provider.batch > 1:
             size = self.provider.batch
             return [answer for at in range(0, len(requests), size) for answer in self._batch(requests[at : at + size])]
@@ -90,6 +89,14 @@ class Model:
         early = dict(zip((request.key for request in first), self._ask_each(first), strict=True))
         later = iter(self._ask_each([request for request in requests if request.key not in early]))
         return [early.get(request.key) or next(later) for request in requests]
+
+    def exchange(
+        self, request: Request, halt: threading.Event, send: Callable[[Json], Json]
+    ) -> tuple[Answer, Json | None]:
+        """One answer, with the raw response if one came. It is for callers with threads of their own, such as the
+        gateway. Raises `Halted` if `halt` is set before the call is sent."""
+        self._conceal()
+        return self._exchange(self._complete(request), halt, send)
 
     def recall(self, folder: Path, requests: Sequence[Request]) -> list[Answer | None]:
         """The usable answers that another run, whose receipts are in `folder`, got to these same keys and requests."""
@@ -107,6 +114,10 @@ class Model:
             return answer if answer.ok else None
 
         return [recalled(self._complete(request)) for request in requests]
+
+    def _conceal(self) -> None:
+        for secret in (self.provider.secret(), *self.table.header_secrets()):
+            self._receipts().conceal(secret)
 
     def _lane(self) -> Lane:
         servers, lanes = _REACHED.setdefault(self._receipts(), {}), _LANES.setdefault(self._receipts(), {})
@@ -152,7 +163,7 @@ class Model:
                     if halt.is_set():
                         break
                     answers[index] = self._ask(request, halt, self.provider.send)
-            except _Halted:
+            except Halted:
                 pass
             except BaseException as error:
                 errors.append(error)
@@ -183,18 +194,23 @@ class Model:
         return [answers[index] for index in range(len(requests))]
 
     def _ask(self, request: Request, halt: threading.Event, send: Callable[[Json], Json]) -> Answer:
+        return self._exchange(request, halt, send)[0]
+
+    def _exchange(
+        self, request: Request, halt: threading.Event, send: Callable[[Json], Json]
+    ) -> tuple[Answer, Json | None]:
         """Try until there is an answer, or it is clear that none will come."""
         provider, receipts, lane = self.provider, self._receipts(), self._lane()
 
         def check() -> None:
             if halt.is_set():
-                raise _Halted
+                raise Halted
             receipts.require_open()
 
         if self._is_bought(request):
             paid = self._pay(request, provider.body(request), send)
             if paid.call.standing not in ("unbilled", "failed"):
-                return self._noted(request, paid, self._reply(request, paid))
+                return self._noted(request, paid, self._reply(request, paid)), paid.response
         strikes, answers_before, reason = 0, lane.answers, "it does not reply"
         while True:
             with lane.turn(request.key, check) as turn:
@@ -210,7 +226,7 @@ class Model:
                     continue
                 if cost is None or (reply.kind == "rejected" and not request.required):
                     lane.answered(turn)
-                    return self._noted(request, paid, reply)
+                    return self._noted(request, paid, reply), paid.response
                 if reply.kind in ("stop", "rejected"):
                     raise Blocked(
                         f"{provider.payee} refused a call, unbilled: {reply.reason} Then run `keepgain resume`."
@@ -218,12 +234,13 @@ class Model:
                 reason = reply.reason
                 lane.failed(turn, FailedTry(cost, reason, reply.wait), provider, receipts.time_left())
             if cost == "uncertain":
-                return self._answer(request, reply, paid)
+                return self._answer(request, reply, paid), None
             if paid.response and paid.response.get("httpStatus") in _REQUEST_FAULTS and not request.required:
                 strikes += lane.answers > answers_before
                 alone = not request.loose and len(lane.outage.keys) <= 2 and lane.outage.seconds > _ALONE_SECONDS
                 if strikes >= _MAX_STRIKES or alone:
-                    return Answer("written_off", reason=f"it fails each time: {reason}", receipt=paid.call.ordinal)
+                    reason = f"it fails each time: {reason}"
+                    return Answer("written_off", reason=reason, receipt=paid.call.ordinal), None
             answers_before = lane.answers
 
     def _noted(self, request: Request, paid: Paid, reply: Reply) -> Answer:

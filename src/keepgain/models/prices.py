@@ -63,12 +63,15 @@ class Prices:
             upstream = self._by_tokens(payload, usage, count)
         return None if upstream is None else charged + upstream
 
-    def worst_usd(self, prompt: int, cap: int) -> float | None:
-        """The most that a call can cost: nothing is read from the cache, and a cheaper tier is not granted."""
-        ttls = [at(self._table.extra, field, "ttl") for field in ("cache_control", "prompt_cache_options")]
-        long_write = prompt if any(ttl in _LONG_TTLS for ttl in ttls) else 0
+    def worst_usd(self, prompt: int, cap: int, body: Json | None = None) -> float | None:
+        """The most that a call can cost: nothing is read from the cache, and a cheaper tier is not granted.
+
+        A `body` that keepgain did not write may choose a tier and a time in the cache, as `extra` may.
+        """
+        fields = (body or {}) | self._table.extra
+        long_write = prompt if _asks_for_long_cache(fields) else 0
         usages = [Tokens(prompt, cap), Tokens(prompt, cap, cache_write=prompt, long_write=long_write)]
-        tiers = [self._asked, {}] if self._asked else [{}]
+        tiers = [_tier(fields), {}] if _tier(fields) else [{}]
         costs = [self.usd(tokens, tier) for tokens in usages for tier in tiers]
         return None if None in costs else max(cost or 0.0 for cost in costs)
 
@@ -127,6 +130,12 @@ class Prices:
 
 def _tier(fields: Json) -> Tier:
     return {name: fields[name] for name in _TIER_FIELDS if isinstance(fields.get(name), str)}
+
+
+def _asks_for_long_cache(value: object) -> bool:
+    if isinstance(value, dict):
+        return value.get("ttl") in _LONG_TTLS or any(map(_asks_for_long_cache, value.values()))
+    return isinstance(value, list) and any(map(_asks_for_long_cache, value))
 
 
 def _long_write(usage: Json) -> int:

@@ -29,16 +29,15 @@ def read_error(provider: "HttpProvider", status: int, payload: object, headers: 
         return Reply("stop", reason=f"HTTP {status}, a redirect, which is never followed. Correct `base_url`.")
     if error is None:
         return Reply("uncertain", reason=reason)
-    text = canonical(error)
     # OpenRouter holds credit for the calls in flight, and frees it as they settle.
-    held = status == 402 and "in_flight_budget" in text
+    held = status == 402 and "in_flight_budget" in canonical(error)
     if held or status in (*provider.unbilled_faults, *_FREE_FAULTS.get(provider.host, ())):
         return Reply("retry", reason=reason, wait=_retry_after(headers))
     if status >= 500 or status in (408, 409):
         return Reply("failed", reason=reason, wait=_retry_after(headers))
     if status not in _REJECTIONS:
         return Reply("uncertain", reason=reason)
-    if status == 402 or _NO_CREDIT.search(text.replace(error_message(error), "") + _credit_words(error)):
+    if status == 402 or is_out_of_credit(error):
         return Reply("stop", reason=f"{reason}. Add credit to the account, or raise its limit.")
     if status == 429:
         return Reply("retry", reason=reason, wait=_retry_after(headers))
@@ -82,6 +81,10 @@ def api_error(payload: Any) -> Json | None:
 def error_message(error: Json) -> str:
     words = error.get("message") or error.get("code") or error.get("type") or "no message"
     return " ".join(str(words).split())[:400].rstrip(".")
+
+
+def is_out_of_credit(error: Json) -> bool:
+    return bool(_NO_CREDIT.search(canonical(error).replace(error_message(error), "") + _credit_words(error)))
 
 
 def _fault_of_request(error: Json) -> Cause | None:

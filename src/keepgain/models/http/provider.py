@@ -22,9 +22,9 @@ from keepgain.store.receipts import NotSent
 from keepgain.study.models import ModelTable, url_problem
 
 # A token is at least one byte. This covers what a server adds: its chat template, and its wording of a schema.
-_HIDDEN_TOKENS = 400
+HIDDEN_TOKENS = 400
 _KEY_NAMES = {"openrouter.ai": "OPENROUTER_API_KEY", "generativelanguage.googleapis.com": "GEMINI_API_KEY"}
-_SMALLEST_CAP = 100
+SMALLEST_CAP = 100
 _COMPARED_ROLES = ("target", "judge")
 _SHAPE_ANSWERS = ("system", "schema", "temperature")
 
@@ -96,22 +96,26 @@ class HttpProvider(Provider):
         for name in limits.OPTIONAL:
             if self.adaptations.find(name):
                 fields[name] = None
-        return _merged({name: value for name, value in fields.items() if value is not None}, self.table.extra)
+        return merged({name: value for name, value in fields.items() if value is not None}, self.table.extra)
 
     def warm_up(self, requests: Sequence[Request]) -> list[Request]:
         return self.cache.warm_up(requests)
 
     def worst_usd(self, request: Request) -> float | None:
         text = request.system + request.user + (canonical(request.schema) if request.schema else "")
-        prompt = len(text.encode("utf-8", "backslashreplace")) + _HIDDEN_TOKENS
+        prompt = len(text.encode("utf-8", "backslashreplace")) + HIDDEN_TOKENS
         return self.prices.worst_usd(prompt, request.max_output_tokens or self.table.max_output_tokens)
 
     def send(self, body: Json) -> Json:
+        response = self.post(self.route, body, self.secret(), {})
+        return response | {"loweredCap": cap_in(body)} if cap_in(body) in self._lowered_caps.values() else response
+
+    def post(self, route: str, body: Json, key: str, headers: dict[str, str]) -> Json:
+        """The raw response of one of the server's routes. `headers` go on top of the usual ones."""
         try:
-            response = self.transport.post(self.base_url + self.route, body, self.headers(self.secret()), self.secret())
+            return self.transport.post(self.base_url + route, body, self.headers(key) | headers, key)
         except (TimeoutError, ConnectionError) as error:
             raise NotSent(error) if self.free else error from None
-        return response | {"loweredCap": cap_in(body)} if cap_in(body) in self._lowered_caps.values() else response
 
     def read(self, request: Request, response: Json) -> Reply:
         status, headers, payload = response.get("httpStatus", 200), response.get("headers", {}), response["payload"]
@@ -119,7 +123,7 @@ class HttpProvider(Provider):
             reply = self._success(request, payload, response.get("loweredCap"))
             if reply.kind == "uncertain":
                 reply = read_error_in_200(self, payload, headers) or reply
-        elif status == 500 and limits.refuses_system_role(_complaint(payload)):
+        elif status == 500 and limits.refuses_system_role(complaint_in(payload)):
             # llama-server reports a chat template's refusal as a fault of its own.
             reply = Reply("stop", reason=f"HTTP 500: {error_message(api_error(payload) or {})}.")
         else:
@@ -130,11 +134,11 @@ class HttpProvider(Provider):
         return replace(reply, request_id=headers.get("x-request-id") or headers.get("request-id") or _text(named))
 
     def adapt(self, body: Json, response: Json, request: Request) -> bool:
-        complaint, status = _complaint(response["payload"]), response.get("httpStatus")
+        complaint, status = complaint_in(response["payload"]), response.get("httpStatus")
         if not complaint or status not in (400, 413, 422, 500, 501):
             return False
         if limits.blames_cap(complaint, cap_in(body)) and status < 500:
-            if cap_in(body) // 2 >= _SMALLEST_CAP:
+            if cap_in(body) // 2 >= SMALLEST_CAP:
                 self._lowered_caps[self.subject(request)] = cap_in(body) // 2
         elif self.read(request, response).kind == "stop":
             named = [field for field in limits.refused_fields(complaint) if field not in self.table.extra]
@@ -229,7 +233,7 @@ def cut_off(request: Request, text: str) -> Reply:
     return Reply("unusable", text, reason, cause="cut_off")
 
 
-def _complaint(payload: object) -> str:
+def complaint_in(payload: object) -> str:
     error = api_error(payload)
     return canonical(error) if error else ""
 
@@ -242,9 +246,9 @@ def _carries(body: Json, field: Field) -> bool:
     return field in body
 
 
-def _merged(base: Json, extra: Json) -> Json:
+def merged(base: Json, extra: Json) -> Json:
     nested = [name for name in extra if isinstance(extra[name], dict) and isinstance(base.get(name), dict)]
-    return base | extra | {name: _merged(base[name], extra[name]) for name in nested}
+    return base | extra | {name: merged(base[name], extra[name]) for name in nested}
 
 
 def _text(value: object) -> str | None:

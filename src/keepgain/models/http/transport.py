@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _LARGEST_REPLY = 32 * 2**20
 _KEPT_HEADERS = ("x-request-id", "request-id", "retry-after", "retry-after-ms")
-_CAPS = ("max_tokens", "max_output_tokens", "max_completion_tokens")
+CAPS = ("max_tokens", "max_output_tokens", "max_completion_tokens")
 _GATEWAY_ERRORS = (502, 503, 504, 521, 522, 523)
 _PROBE_TIMEOUT = 5.0
 _KEEP_ALIVE_SECONDS = 60
@@ -40,8 +40,7 @@ class Transport:
 
         timeout = self.table.timeout_for(cap_in(body))
         data = bytearray()
-        text = json.dumps(_in_order(body), separators=(",", ":"), ensure_ascii=False)
-        content = text.encode("utf-8", "backslashreplace")
+        content = on_the_wire(body)
         try:
             request = self._request("POST", url, content, headers, timeout)
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
@@ -126,9 +125,14 @@ class Transport:
             return self._client
 
 
+def on_the_wire(body: Json) -> bytes:
+    """A request's body as it is sent."""
+    return json.dumps(_in_order(body), separators=(",", ":"), ensure_ascii=False).encode("utf-8", "backslashreplace")
+
+
 def cap_in(body: Json) -> int:
     """The most output tokens that a request's body allows."""
-    return next((int(body[name]) for name in _CAPS if name in body), 0)
+    return next((int(body[name]) for name in CAPS if body.get(name)), 0)
 
 
 def _keep_alive(connection: socket.socket) -> None:

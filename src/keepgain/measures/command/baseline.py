@@ -1,7 +1,6 @@
 """Measures a command's baseline, and derives the run's terms from it."""
 
 import platform
-import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +14,7 @@ from typing import TypeVar
 from keepgain.errors import InputError
 from keepgain.measures.base import Failure, tries_for
 from keepgain.measures.command.bench import CommandBench, is_wall_time
+from keepgain.measures.command.diagnosis import baseline_error
 from keepgain.measures.command.doubts import seconds_per_unit
 from keepgain.measures.command.installed import refuse_if_installed
 from keepgain.referee.calibration import baseline_seed, calibrate, is_cheap, more_baseline
@@ -25,7 +25,6 @@ from keepgain.store.records import Draw, Sample
 from keepgain.store.terms import CommandTerms, Record
 from keepgain.study.command import CommandTable
 from keepgain.study.schema import Study
-from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 T = TypeVar("T")
@@ -77,7 +76,7 @@ def measure_baseline(site: Site, table: CommandTable, commit: str) -> BaselineRu
         try:
             runs = _run_baseline(site, table, bench, commit)
         except Failure as failure:
-            raise _baseline_error(site, table, failure) from None
+            raise baseline_error(site, table, bench.copies, commit, failure) from None
     write_json(site.baseline_cache, runs.stored() | {"v": 2, "key": key, "time": time.time()})
     return runs
 
@@ -151,29 +150,6 @@ def _run_baseline(site: Site, table: CommandTable, bench: CommandBench, commit: 
     if table.confirm_command:  # a typo in it must not wait until the morning
         confirm_seconds = baseline.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
     return BaselineRuns(list(map(asdict, samples)), bench.units, baseline.failures, vet_seconds, confirm_seconds, left)
-
-
-def _baseline_error(site: Site, table: CommandTable, failure: Failure) -> InputError:
-    commands = [table.command, table.build, table.confirm_command, *(check.command for check in site.study.checks)]
-    named = {word.removeprefix("./") for command in commands for word in command_words(command or "")}
-    tops = {path.partition("/")[0] for path in site.files} | {name.partition("/")[0] for name in site.links}
-    here = sorted(name for name in named if name and name[0] != "/" and (site.base / name).exists())
-    missing = [name for name in here if name not in site.files and name.partition("/")[0] not in tops | {".", ".."}]
-    missing += [name for name in here if name not in site.files and (site.base / name).is_file() and not site.links]
-    advice = ""
-    if failure.final:
-        advice = " Have it write elsewhere, or stop tracking that file."
-    elif missing:
-        advice = f" {missing[0]} is not part of the baseline: commit it, or if it is data or a venv, name it in `link`."
-    elif re.search(r": (command )?not found|ModuleNotFoundError|Cannot find module", failure.output):
-        advice = (
-            " A copy holds committed files only. If a build makes what is missing, set `measure.build`; if it is "
-            "untracked, such as a venv, name it in `link`."
-        )
-    if not failure.final:
-        advice += site.shell.sandbox.advice(f"{failure.reason}\n{failure.output}")
-    output = "" if failure.output in failure.reason else f"\nThe end of its output:\n{failure.output}"
-    return InputError(f"The baseline does not work: {failure.reason.rstrip('.')}.{advice}{output}")
 
 
 def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTerms:

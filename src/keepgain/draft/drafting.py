@@ -19,7 +19,6 @@ from keepgain.store.spend import read_spend
 from keepgain.wording import abridge, dollars, plural
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.site import Site
-from keepgain.workspace.versions import current_version
 
 GUIDE = SHIPPED / "references" / "benchmark.md"
 """What a draft must be. A writer that keepgain runs and an agent in a chat read the same page."""
@@ -38,9 +37,9 @@ class Owner:
 
 
 class Drafting:
-    def __init__(self, site: Site, facts: Rows, study_of: StudyOf, owner: Owner) -> None:
+    def __init__(self, site: Site, version: str, facts: Rows, study_of: StudyOf, owner: Owner) -> None:
         self._site, self._facts, self._study_of, self._owner = site, facts, study_of, owner
-        study = site.study
+        self._version, study = version, site.study
         work = [
             study.goal,
             study.editable,
@@ -54,7 +53,7 @@ class Drafting:
         writer = make_writer(self._site)
         who = writer.describe()
         self._owner.tell("Trying the project's own build and tests...")
-        require_working_project(self._site)
+        require_working_project(self._site, self._version)
         done, fault = max((int(path.name) for path in self._saved.glob("[0-9]*")), default=0), ""
         if done:
             try:
@@ -91,7 +90,7 @@ class Drafting:
 
     def _examine(self, n: int) -> Passed:
         self._owner.tell(f"Testing draft {n}...")
-        return examine(self._site, self._saved / str(n), self._study_of)
+        return examine(self._site, self._version, self._saved / str(n), self._study_of)
 
     def _open_receipts(self, writer: Writer, who: str) -> None:
         """Ask for the owner's yes to the most that the turns can cost, and hold the calls to that."""
@@ -120,7 +119,7 @@ class Drafting:
         """Take turn `n`, and save its files. After a turn that gives none, the last draft stands."""
         self._owner.tell(f"Writing draft {n}...")
         site, workdir = self._site, self._site.workdir("draft")
-        workdir.reset(current_version(site.repo, site.study, site.scope))
+        workdir.reset(self._version)
         turn, last = Turn(n, self._task(fault), workdir), self._saved / str(n - 1)
         remove(turn.folder)
         copy_draft(site, last, turn.folder)

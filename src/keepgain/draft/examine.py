@@ -22,10 +22,9 @@ from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
 from keepgain.study.schema import Study
 from keepgain.wording import clip, number, plural
-from keepgain.workspace.included import included, with_included
+from keepgain.workspace.included import with_included
 from keepgain.workspace.scope import within
 from keepgain.workspace.site import Site
-from keepgain.workspace.versions import current_version
 
 RUN_SECONDS = 120.0
 """The limit on one run of a draft."""
@@ -49,13 +48,13 @@ class Passed:
     """Each test, with what it showed."""
 
 
-def examine(project: Site, folder: Path, study_of: StudyOf) -> Passed:
-    """Test the draft in `folder`, as a part of the study that `study_of` makes of it. Raises `Fault`."""
+def examine(project: Site, version: str, folder: Path, study_of: StudyOf) -> Passed:
+    """Test the draft in `folder` on this version of the project, in the study that `study_of` makes. Raises `Fault`."""
     manifest = read_manifest(folder)
     study = study_of(manifest)
     limited = study.model_copy(update={"measure": study.measure.model_copy(update={"timeout": RUN_SECONDS})})
     with closing(Site(project.place, limited, project.repo)) as site:
-        baseline = with_included(site.repo, current_version(site.repo, study, site.scope), {FOLDER: folder})
+        baseline = with_included(site.repo, version, {FOLDER: folder})
         site.adopt(baseline)
         for name in (INPUTS, HIDDEN):
             if not any(path.startswith(f"{name}/") for path in site.files):
@@ -65,12 +64,8 @@ def examine(project: Site, folder: Path, study_of: StudyOf) -> Passed:
         return Passed(folder, manifest, [*rows, _steadiness(site, baseline)])
 
 
-def require_working_project(site: Site) -> None:
+def require_working_project(site: Site, baseline: str) -> None:
     """Refuse a project that fails its own build or checks, since no draft could pass then."""
-    baseline = with_included(
-        site.repo, current_version(site.repo, site.study, site.scope), included(site.study, site.base)
-    )
-    site.adopt(baseline)
     site.check_paths()
     with closing(_bench(site)) as bench:
         try:

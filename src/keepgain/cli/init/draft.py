@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import tomlkit
-
 from keepgain.cli.init.budget import Workload, with_ceilings
 from keepgain.cli.init.command import Answers, study_text
 from keepgain.cli.options import agrees
@@ -15,6 +13,7 @@ from keepgain.cli.plan_text import table
 from keepgain.draft.drafting import GUIDE, Drafting, Owner, install
 from keepgain.draft.examine import RUN_SECONDS, Passed, examine
 from keepgain.draft.manifest import FOLDER, HIDDEN, INPUTS, MANIFEST, Fault, Manifest
+from keepgain.engine.plan import adopt_baseline
 from keepgain.engine.session import open_session
 from keepgain.errors import InputError
 from keepgain.project.findings import Findings
@@ -36,6 +35,8 @@ def draft_benchmark(path: Path, answers: Answers, findings: Findings, *, yes: bo
     bare, _ = with_ceilings(study_text(replace(answers, command="true")), Workload())
     with open_session(Place(path.resolve()), study=_parsed(bare)) as session:
         site, bill = session.site, []
+        site.scope.frozen.append(FOLDER)
+        version = adopt_baseline(site)
 
         def study_of(manifest: Manifest) -> Study:
             return _parsed(_study_text(answers, manifest))
@@ -43,14 +44,16 @@ def draft_benchmark(path: Path, answers: Answers, findings: Findings, *, yes: bo
         if (site.base / FOLDER).exists():
             _tell(f"Testing the draft in {FOLDER}/...")
             try:
-                passed = examine(site, site.base / FOLDER, study_of)
+                passed = examine(site, version, site.base / FOLDER, study_of)
             except Fault as fault:
                 raise InputError(
                     f"The draft in {FOLDER}/ failed a test. Mend it as {GUIDE} describes, or move the folder away to "
                     f"have a new one drafted.\n{fault}"
                 ) from None
         else:
-            drafting = Drafting(site, _facts(answers, findings), study_of, Owner(partial(agrees, yes=yes), _tell))
+            drafting = Drafting(
+                site, version, _facts(answers, findings), study_of, Owner(partial(agrees, yes=yes), _tell)
+            )
             passed = drafting.passing_draft()
             bill = [drafting.bill()]
         print(printable(_shown(site, passed, bill)), flush=True)
@@ -88,15 +91,22 @@ def _facts(answers: Answers, findings: Findings) -> list[tuple[str, str]]:
 def _study_text(answers: Answers, manifest: Manifest) -> str:
     builds = list(filter(None, (answers.build, manifest.build)))
     build = " && ".join(f"({each})" if len(builds) > 1 and "cd " in each else each for each in builds)
-    measured = {"command": manifest.measure_command(INPUTS), "build": build, "direction": manifest.direction}
-    drafted = replace(answers, metric=manifest.metric, regex="", jmespath="", **measured)  # type: ignore[arg-type]
-    study = tomlkit.parse(study_text(drafted))
-    study["include"], study["hidden"] = [FOLDER], [f"{HIDDEN}/**"]
-    study["measure"]["confirm_command"] = manifest.measure_command(HIDDEN)  # type: ignore[index]
     check = {"command": manifest.output_command(INPUTS), "confirm_command": manifest.output_command(HIDDEN)}
-    tolerance = {"tolerance": manifest.tolerance} if manifest.tolerance else {}
-    study.setdefault("checks", tomlkit.aot()).append(check | {"same_output": True, "timeout": RUN_SECONDS} | tolerance)
-    return tomlkit.dumps(study)
+    limits = {"timeout": RUN_SECONDS} | ({"tolerance": manifest.tolerance} if manifest.tolerance else {})
+    drafted = replace(
+        answers,
+        include=[*answers.include, FOLDER],
+        hidden=[f"{HIDDEN}/**"],
+        command=manifest.measure_command(INPUTS),
+        confirm_command=manifest.measure_command(HIDDEN),
+        build=build,
+        metric=manifest.metric,
+        regex="",
+        jmespath="",
+        direction=manifest.direction,
+        output_check={**check, **limits},
+    )
+    return study_text(drafted)
 
 
 def _shown(site: Site, passed: Passed, bill: list[str]) -> str:

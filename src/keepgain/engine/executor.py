@@ -25,11 +25,11 @@ class ThisMachine:
         self._measure, self._state = measure, state
         parallel = measure.site.study.parallel
         alone = measure.timed and not parallel.share_machine
-        self._variables = parallel.slots or [{}] * (1 if alone else parallel.workers)
-        self.slots = len(self._variables)
+        self.variables = parallel.slots or [{}] * (1 if alone else parallel.workers)
+        self.slots = len(self.variables)
 
     def bench(self, slot: int) -> Bench:
-        return self._measure.bench(self._state, self._variables[slot])
+        return self._measure.bench(self._state, self.variables[slot])
 
     def close(self) -> None:
         pass
@@ -59,6 +59,16 @@ class Executor:
         except WorkerLost:
             self._benches.pop(slot).close()
             raise
+        finally:
+            self._release(slot)
+
+    @contextmanager
+    def hold(self) -> Iterator[dict[str, str]]:
+        """A bench's share of this machine, for other work. Gives the variables of its slot."""
+        assert isinstance(self._backend, ThisMachine)
+        slot = self._claim()
+        try:
+            yield self._backend.variables[slot]
         finally:
             self._release(slot)
 

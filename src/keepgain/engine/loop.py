@@ -7,6 +7,7 @@ from functools import partial
 
 from keepgain.engine import official
 from keepgain.engine.experiment import decide, guard, measure_best, open_experiment, rebase, record
+from keepgain.engine.profile import take_profile
 from keepgain.engine.proposal import propose
 from keepgain.engine.session import Session
 from keepgain.engine.stops import Stop, next_proposer, record_stop, stop_reason
@@ -60,6 +61,7 @@ def _next_experiment(session: Session) -> Experiment | Stop | None:
     if stop := stop_reason(session):
         return stop
     measure_best(session)
+    take_profile(session)
     if stop := stop_reason(session):
         return stop
     if session.state.takes_tries:

@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/node_modules/.bin:$(P
 # Ray looks beyond the machine by default, so it gets a network of its own with nothing but loopback.
 OFFLINE := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net --)
 
-.PHONY: demo test test-slow test-installed lint docs bench bench-models
+.PHONY: demo test test-slow test-toolchains test-installed lint docs bench bench-models
 
 demo: .venv/ready
 	$(BIN)/keepgain demo
@@ -15,9 +15,14 @@ demo: .venv/ready
 test: .venv/ready-dev
 	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
-test-slow: .venv/ready-slow
+test-slow: .venv/ready-slow .tools/vitest/node_modules
 	$(BIN)/pytest -q -m slow -n 2 --ignore tests/engine/test_ray.py
 	$(OFFLINE) $(BIN)/pytest -q -m slow tests/engine/test_ray.py
+
+# The part of the slow tests that runs real projects in Python, Node, Rust, Go and C.
+test-toolchains: .venv/ready-dev .tools/vitest/node_modules
+	$(PIP) -e ".[slow]"
+	$(BIN)/pytest -q -m slow -n 2 tests/project
 
 # The demo as a user gets it: from a wheel, under conda-forge's newest Python, with TMPDIR on another file system.
 test-installed: .venv/ready-dev
@@ -44,6 +49,10 @@ bench-models: .venv/ready-slow
 
 docs: .venv/ready
 	$(BIN)/python tools/reference.py
+
+.tools/vitest/node_modules:
+	mkdir -p $(@D)
+	npm install --prefix $(@D) --no-package-lock --no-save --ignore-scripts --no-audit --no-fund vitest@4.1.12
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

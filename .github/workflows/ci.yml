@@ -23,7 +23,12 @@ jobs:
           sudo apt-get install --yes --quiet bubblewrap
           sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
           bwrap --ro-bind / / --unshare-all true
-      - run: make lint test
+      # The runner's image has Node, Cargo, Go and CMake.
+      - name: Install the profiler for native code
+        run: |
+          sudo apt-get install --yes --quiet binutils "linux-tools-$(uname -r)"
+          sudo sysctl kernel.perf_event_paranoid=2
+      - run: make lint test test-toolchains
   evalctl:
     strategy:
       fail-fast: false

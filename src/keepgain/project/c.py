@@ -43,12 +43,15 @@ def _cmake(tree: Tree, found: Findings, sources: list[str]) -> Findings:
     texts = {path: re.sub(r"#.*", "", tree.text(path)) for path in lists}
     whole = "\n".join([*texts.values(), tree.text(*tree.matching(r"^cmake/.*\.cmake$"))])
     programs = _programs(tree, texts)
+    judging = [name for name in programs if re.search(r"(?i)test|bench|(^|[-_])(check|perf)", name)]
+    judges = tree.saying(r"\bmain\s*\(|_MAIN\b|\bTEST\w*\(", [path for name in judging for path in programs[name][1]])
+    sources = [path for path in sources if path not in judges]
     folder = _build_folder(tree)
     tested = _switched_on(whole, r"(?:UNIT_?)?TEST(?:S|ING)?")
     # A release build turns `assert` off, which would let tests that rest on it pass whatever happens.
     own = set(sources)
     tests = [path for path in tree.matching(r"(?i)test") if language_of_file(path) == "c" and path not in own]
-    asserting = set(tree.saying(_ASSERTS, tests)) - set(tree.saying(r"#\s*undef\s+NDEBUG", tests))
+    asserting = tree.saying(r"(?s)\A(?!.*#\s*undef\s+NDEBUG)", tree.saying(_ASSERTS, [*tests, *judges]))
     is_apart = bool(asserting and tree.saying(_ASSERTS, sources))
     with_asserts = [f"-DCMAKE_{language}_FLAGS_RELEASE=-O3" for language in ("C", "CXX")] if asserting else []
     test_folder = f"{folder}/asserts" if is_apart else folder
@@ -74,8 +77,6 @@ def _cmake(tree: Tree, found: Findings, sources: list[str]) -> Findings:
             tool, metric = ("Google Benchmark", "*") if is_google else ("a CMake target", None)
             command = path_of(name, folder) + (" --benchmark_min_time=0.1" if is_google else "")
             benchmarks.append(Benchmark(tool, command, metric, build=build(_switched_on(whole, r"BENCH(?:MARKS?)?"))))
-    judging = [name for name in programs if re.search(r"(?i)test|bench|(^|[-_])(check|perf)", name)]
-    judges = tree.saying(r"\bmain\s*\(|_MAIN\b|\bTEST\w*\(", [path for name in judging for path in programs[name][1]])
     return replace(found, runner="cmake", build=build([]), tests=checks, judges=judges, benchmarks=benchmarks)
 
 

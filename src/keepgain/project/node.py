@@ -99,7 +99,8 @@ def _members(tree: Tree) -> list[str]:
         globs = globs or yaml.safe_load(tree.text("pnpm-workspace.yaml"))["packages"]
     except (yaml.YAMLError, KeyError, TypeError):
         return []
-    lines = [re.sub(r"^(!?)(?:\./)?(.*?)/?$", r"\1/\2/package.json", str(glob)) for glob in globs or ()]
+    globs = globs if isinstance(globs, list) else []
+    lines = [re.sub(r"^(!?)(?:\./)?(.*?)/?$", r"\1/\2/package.json", str(glob)) for glob in globs]
     return [
         folder for folder in map(posixpath.dirname, patterns("workspaces", lines).match_files(tree.files)) if folder
     ]

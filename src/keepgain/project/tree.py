@@ -80,7 +80,7 @@ class Tree:
 
 
 def _committed(root: Path) -> dict[str, str]:
-    repo = find_repo(root)
+    repo = find_repo(root) if root.is_dir() else None
     if repo is None or not repo.resolve("HEAD"):
         return {}
     return {path: mode for path, mode in repo.files("HEAD").items() if not path.startswith("../")}

@@ -26,6 +26,8 @@ _MAX_TRIED = 3
 def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple[str, list[str]]:
     """The study's text, and what to tell the owner of it."""
     found = find(path.resolve().parent, given.goal)
+    if not found.language and Path.cwd() in found.root.parents and Path(".git").exists():
+        found = find(Path.cwd(), given.goal)  # a study in a folder of its own counts its paths from the root
     if no_build:
         found = replace(found, build="", benchmarks=[replace(one, build="") for one in found.benchmarks])
     answers, notes = _filled(given, found), found.notes

@@ -85,7 +85,8 @@ class _Diagnosis:
         unread = list(self._unread(result, copy.cwd))
         if result.ok:
             for reason in unread:
-                self._report(Failure("crash", reason if command == self._table.command else f"{who}: {reason}"), None)
+                whose = "" if command == self._table.command else f"{who}: "
+                self.problems.add(InputError(f"The baseline does not work: {whose}{reason}"))
         else:
             has_number = bool(self._table.ways()) and not unread and result.limit is None
             remedy = (

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, print_json
 from keepgain.errors import InputError
 from keepgain.report.text import printable
@@ -123,17 +122,15 @@ def check(
     as_json: JsonOption = False,
     yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
 ) -> None:
-    """Validate the study, measure its baseline and show the plan. It pays for nothing."""
+    """Validate the study, measure its baseline and show the plan, or all that is wrong. It pays for nothing."""
     from keepgain.cli.plan_text import plan_text
-    from keepgain.engine.plan import make_plan
+    from keepgain.engine.checkup import check_study
 
     place = find_place(study)
     if line := place.check_line():
         return print(line)
-    with opened(study) as session:
-        session.site.baseline_cache.unlink(missing_ok=True)
-        print("Looking at the baseline...", file=sys.stderr)
-        plan = make_plan(session, outside=not session.proposers)
+    print("Looking at the baseline...", file=sys.stderr)
+    plan = check_study(place)
     if as_json:
         fields = {"rule": plan.survey.terms.rule, "plan": plan.rows}
         return print_json(fields | {"unprotected": plan.unprotected, "warnings": plan.warnings})

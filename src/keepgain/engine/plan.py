@@ -7,7 +7,7 @@ from keepgain.engine.activity import freeze_for
 from keepgain.engine.branch import new_branch
 from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.session import Session
-from keepgain.errors import InputError
+from keepgain.errors import InputError, Problems
 from keepgain.measures.base import Survey
 from keepgain.measures.checks import try_out_outputs
 from keepgain.models import connect
@@ -38,26 +38,36 @@ class Plan:
     warnings: list[str]
 
 
-def make_plan(session: Session, *, outside: bool = False, from_best: bool = False) -> Plan:
-    site, study = session.site, session.site.study
+def make_plan(session: Session, *, outside: bool = False, from_best: bool = False, thorough: bool = False) -> Plan:
+    """With `thorough`, the baseline is tried out even if something else is wrong, and the error lists it all."""
+    site, study, problems = session.site, session.site.study, Problems()
     baseline = adopt_baseline(site)
-    site.check_paths()
-    exposed = unprotected(session, outside=outside)
-    proposers = [] if outside else [proposer.describe() for proposer in session.proposers.values()]
-    if study.parallel.ray and not session.measure.travels:
-        raise InputError("`parallel.ray` is for command studies. Model calls already run concurrently; remove it.")
-    if study.parallel.ray:
-        from keepgain.engine.cluster import import_ray
-
-        import_ray()
+    problems.attempt(site.check_links)
+    can_run = not problems.errors
+    problems.attempt(site.check_patterns)
+    exposed = problems.attempt(lambda: unprotected(session, outside=outside)) or []
+    made = {} if outside else problems.attempt(lambda: session.proposers) or {}
+    proposers = [problems.attempt(proposer.describe) or "" for proposer in made.values()]
+    problems.attempt(lambda: _check_ray(session))
     origin = _earlier_best(session, baseline) if from_best else baseline
-    branch = new_branch(site.repo, study.branch)
-    roles = measuring_roles(study) + ([] if outside or session.hooks.proposer else proposing_roles(study))
-    # A run that is taken over needs no live model to settle its receipts.
-    endings = [] if site.folder.pending.exists() else check_models(filter(None, map(Role.http, roles)))
-    survey = session.measure.survey(baseline, origin)
-    refuse_to_pay_blind(site, session.measure, baseline)
-    of_outputs = [] if session.measure.checks_baseline else try_out_outputs(site, baseline)
+    branch = problems.attempt(lambda: new_branch(site.repo, study.branch)) or ""
+    roles = problems.attempt(lambda: measuring_roles(study)) or []
+    if not (outside or session.hooks.proposer):
+        roles += problems.attempt(lambda: proposing_roles(study)) or []
+    endings: list[str] = []
+    if not site.folder.pending.exists():  # a run that is taken over needs no live model to settle its receipts
+        endings = problems.attempt(lambda: check_models(filter(None, map(Role.http, roles)))) or []
+    if not (thorough and can_run):
+        problems.raise_if_any()
+    survey = problems.attempt(lambda: session.measure.survey(baseline, origin))
+    of_outputs: list[str] = []
+    if survey or thorough:
+        problems.attempt(lambda: refuse_to_pay_blind(site, session.measure, baseline))
+        if not session.measure.checks_baseline:
+            of_outputs = problems.attempt(lambda: try_out_outputs(site, baseline)) or []
+    times = problems.attempt(lambda: _times(study, survey)) if survey else None
+    if survey is None or times is None or problems.errors:
+        raise problems.error()
     withheld = withheld_row(site)
     rows = [
         ("Goal", study.goal or "improve the metric"),
@@ -71,7 +81,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
         *_payers(site, roles),
         ("Budget", _budget(study)),
-        *_times(study, survey),
+        *times,
         *_outward(study),
         *_parallel(study),
         ("Branch", branch + (f", in keepgain's own store; {site.base} is a plain folder" if site.repo.own else "")),
@@ -103,6 +113,16 @@ def unprotected(session: Session, *, outside: bool) -> list[str]:
     if outside or session.hooks.proposer:
         lines.append("The proposer runs outside keepgain, so nothing stops it reading hidden files, cases and state.")
     return lines
+
+
+def _check_ray(session: Session) -> None:
+    if not session.site.study.parallel.ray:
+        return
+    if not session.measure.travels:
+        raise InputError("`parallel.ray` is for command studies. Model calls already run concurrently; remove it.")
+    from keepgain.engine.cluster import import_ray
+
+    import_ray()
 
 
 def _earlier_best(session: Session, baseline: str) -> str:

@@ -1,8 +1,11 @@
 """Scratch copies in which versions are built, run and checked, for any measure that runs a version's own code."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from keepgain.measures.base import Failure, failed_command
+from keepgain.measures.seeds import Seeds
+from keepgain.measures.warming import Warming
 from keepgain.study.base import Command
 from keepgain.wording import command_text
 from keepgain.workspace.checkout import Checkout
@@ -18,6 +21,7 @@ class Copies:
     ) -> None:
         self._site, self._slot, self._build, self._build_timeout = site, slot, build, build_timeout
         self._copies: list[Checkout] = []
+        self._warming, self._seeds = Warming(site), Seeds(site, build, slot)
         self._unbuilt = ""
         """The last version whose build failed."""
 
@@ -26,14 +30,18 @@ class Copies:
 
         With `clean`, its build is none that started from another version's.
         """
-        copy = next((copy for copy in self._copies if copy.commit == commit), None)
+        copy = self._holding(commit)
+        if copy and clean and copy.seeded:
+            copy.discard()
+            copy = None
         if copy is None:
-            free = [copy for copy in self._copies if copy.commit not in spare]
-            if len(self._copies) < 2 or not free:
-                self._copies.append(copy := self._site.checkout())
-            else:
-                copy = min(free, key=lambda copy: copy.commit is not None)
-            self._load(copy, commit)
+            parent = None if clean or not self._compiles else self._seeds.parent(commit)
+            if parent and set(spare) <= {commit, parent}:
+                spare = [*spare, parent]
+                with suppress(Failure):
+                    if not self._holding(parent):
+                        self._load(parent, spare)
+            copy = self._load(commit, spare, parent, clean=clean)
         self._copies.remove(copy)
         self._copies.append(copy)  # the first is the least recently used
         return copy
@@ -60,7 +68,7 @@ class Copies:
 
     def restore(self, copy: Checkout, who: str, *, but: Collection[str] = (), thorough: bool = False) -> None:
         commit = copy.commit or ""
-        self._refuse_frozen([path for path in copy.restore(thorough=thorough) if path not in but], who, commit)
+        self._refuse_meddling(copy, copy.restore(thorough=thorough), who, commit, but)
 
     def check(self, commit: str, *, keeping: bool) -> None:
         """Run the study's `[[checks]]`: those for every candidate, or with `keeping`, those that wait for a keep."""
@@ -87,25 +95,66 @@ class Copies:
         return Copies(self._site, self._slot, self._build, self._build_timeout)
 
     def close(self) -> None:
+        for copy in self._copies:
+            self._seeds.save(copy)
+        self._drop_all()
+
+    @property
+    def _compiles(self) -> bool:
+        return bool(self._build or self._warming.compilers)
+
+    def _holding(self, commit: str) -> Checkout | None:
+        return next((copy for copy in self._copies if copy.commit == commit), None)
+
+    def _drop_all(self) -> None:
         while self._copies:
             self._copies.pop().close()
 
-    def _load(self, copy: Checkout, commit: str) -> None:
-        copy.load(commit)
-        if self._build is None:
-            return
-        result = self.run(copy, self._build, self._build_timeout)
-        changed = copy.keep_build()
+    def _load(self, commit: str, spare: Collection[str], parent: str | None = None, *, clean: bool = False) -> Checkout:
+        free = [copy for copy in self._copies if copy.commit not in spare]
+        if not free or (len(self._copies) < 2 and free[0].commit is not None):
+            self._copies.append(copy := self._site.checkout())
+        else:
+            copy = min(free, key=lambda copy: copy.commit is not None)
+        others = [other for other in self._copies if other is not copy]
+        copy.load(commit, None if clean or not self._compiles else self._seeds.find(commit, parent, copy, others))
+        if self._compiles:
+            self._compile(copy, commit)
+        self._warming.compile_python(copy)
+        return copy
+
+    def _compile(self, copy: Checkout, commit: str) -> None:
         copy.commit = None
-        if not result.ok:
+        result = None
+        if self._build:
+            for command in self._warming.configure(copy):
+                self.run(copy, command, self._build_timeout)
+            result = self.run(copy, self._build, self._build_timeout)
+        if not result or result.ok:
+            for compiler in self._warming.compilers:  # if one fails, so does the command that it stands for
+                self.run(copy, compiler, self._build_timeout)
+        changed = copy.keep_build(of_baseline=commit == self._site.baseline)
+        if result and not result.ok:
             if commit != self._unbuilt:  # whether the machine is to blame shows only if the best is built again too
                 self._unbuilt = commit
-                self.close()
+                self._drop_all()
             raise failed_command("crash", "the build", result, commit)
-        self._refuse_frozen(changed, "the build", commit)
+        self._refuse_meddling(copy, changed, "the build", commit)
         copy.commit = commit
 
-    def _refuse_frozen(self, changed: list[str], who: str, commit: str) -> None:
-        if frozen := [path for path in changed if not self._site.scope.editable(path)]:
+    def _refuse_meddling(
+        self, copy: Checkout, changed: list[str], who: str, commit: str, but: Collection[str] = ()
+    ) -> None:
+        """Raise if a frozen file was changed, or else swapped or shadowed in a way that the baseline does not share."""
+        site, touched = self._site, copy.touched
+        if frozen := [path for path in changed if path not in but and not site.scope.editable(path)]:
             reason = f"{who} changed {', '.join(frozen[:3])}, which is frozen"
             raise Failure("invalid", reason, commit=commit, final=True, summary=f"{who} changed a frozen file")
+        if site.surroundings.as_begun or not (touched.altered or touched.arrived):
+            return
+        deeds = site.frozen.meddling(touched.altered, touched.arrived, copy.layout)
+        if commit == site.baseline:
+            site.frozen.allow(deeds.keys())
+        for path in sorted(deeds.keys() - site.frozen.habits - set(map(site.repo.in_tree, but))):
+            summary = f"{who} swapped or shadowed a frozen file"
+            raise Failure("invalid", f"{who} {deeds[path]}", commit=commit, final=True, summary=summary)

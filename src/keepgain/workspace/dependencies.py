@@ -23,7 +23,8 @@ _GENERATED = re.compile(r"_*version_*\.py")
 _RESOLVED = (".egg-info", "Cargo.lock", "uv.lock", "Gemfile.lock", "go.work.sum")
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".f", ".f90", ".cu", ".zig")
 _BUILD_OUTPUT = re.compile(r"_?(cmake-)?build([-_].*|dir)?|target|dist")
-_BUILD_MARKS = ("CMakeCache.txt", "build.ninja", ".rustc_info.json")
+CARGO_MARK = ".rustc_info.json"
+BUILD_MARKS = ("CMakeCache.txt", "build.ninja", CARGO_MARK)
 
 
 class Tree:
@@ -67,7 +68,7 @@ class Tree:
 
 def is_build_folder(folder: Path) -> bool:
     """Whether CMake, Ninja or Cargo builds in it. These know what depends on what."""
-    return any(os.path.lexists(folder / mark) for mark in _BUILD_MARKS)
+    return any(os.path.lexists(folder / mark) for mark in BUILD_MARKS)
 
 
 def is_venv(folder: Path) -> bool:

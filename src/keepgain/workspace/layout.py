@@ -8,10 +8,11 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
+from keepgain.workspace import gocache
 from keepgain.workspace.dependencies import Tree
 from keepgain.workspace.pythons import POINTERS, installs
 from keepgain.workspace.scope import within
@@ -36,6 +37,10 @@ class Layout:
     """Set if the copy is mounted. The owner's git objects then appear below this folder, as their place is taken."""
     sources: Sequence[str] | None = None
     """The folders that editable installs import from. None leaves every way to the checkout as it is."""
+    go_cache: Path | None = None
+    """The baseline's, if the commands run Go. The copy then has its own beside it."""
+    compiled: Mapping[Path, Path] = field(default_factory=dict)
+    """Site-packages that lack bytecode, each with the mirror that takes its place in the sandbox."""
 
     @property
     def mounted(self) -> bool:
@@ -82,6 +87,10 @@ class Layout:
         folders = [(source, place) for source, place in self.mounts() if place.endswith(INSTALLED)]
         return [f"{place}/{cache}" for source, place in folders for cache in _CACHES if (source / cache).is_dir()]
 
+    def caches(self, root: Path) -> list[Path]:
+        """What a command in the copy at `root` may write to, outside it."""
+        return [root.with_name(gocache.NAME)] if self.go_cache else []
+
     def variables(self, root: Path, given: Mapping[str, str]) -> dict[str, str]:
         """The variables to change for a command in the copy at `root`."""
         if self.sources is None:
@@ -90,8 +99,11 @@ class Layout:
         changed = {"UV_NO_SYNC": given.get("UV_NO_SYNC", "1")} if self.shared or self.sources else {}
         if given.get("CARGO_TARGET_DIR", "").startswith("/") and not self._in_copy(root, given["CARGO_TARGET_DIR"]):
             changed["CARGO_TARGET_DIR"] = str((self.tree.top if self.mounted else root) / "target")
+        if self.go_cache:
+            changed["GOCACHE"] = str(root.with_name(gocache.NAME))
         if self.mounted:
-            return changed
+            # Any bytecode that then appears is a forgery.
+            return changed | {"PYTHONDONTWRITEBYTECODE": given.get("PYTHONDONTWRITEBYTECODE", "1")}
         paths = {name: given[name].split(os.pathsep) for name in _SEARCH_PATHS if name in given}
         if self.sources:
             paths.setdefault("PYTHONPATH", []).extend(str(root / name) for name in self.sources)

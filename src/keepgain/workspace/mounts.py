@@ -56,6 +56,10 @@ class Mounts:
     def shows(self, path: Path) -> bool:
         return self._access(Path(os.path.realpath(path))) in _BIND
 
+    def shows_whole(self, folder: Path) -> bool:
+        """Whether all that is in the folder is shown, and read-only."""
+        return all(self._access(path) == "read" for path in (folder, *self._entries) if path.is_relative_to(folder))
+
     def add_links(self, paths: Iterable[Path]) -> None:
         """Show the symlinks on the way to these paths."""
         for path in paths:
@@ -106,8 +110,6 @@ class Mounts:
 
     def _placed(self, placement: Placement) -> list[str]:
         argv = ["--bind", str(placement.root), str(placement.top)]
-        for source, path in placement.aside:
-            argv += [_BIND["read"], str(source), str(path)]
         shown = []
         for source, name in placement.inside:
             point = placement.root / name
@@ -124,6 +126,8 @@ class Mounts:
                         argv += _cover(place, is_folder=path.is_dir())
         for name in placement.covered:
             argv += _cover(placement.top / name, is_folder=True) if name.rpartition("/")[0] in shown else []
+        for source, path in placement.aside:
+            argv += [_BIND["read"], str(source), str(path)]
         return argv
 
     def _access(self, path: Path) -> Access:

@@ -15,6 +15,7 @@ from keepgain.store.receipts import DUMMY_KEY
 from keepgain.study.place import expand_home
 from keepgain.study.schema import SandboxTable
 from keepgain.workspace import withheld
+from keepgain.workspace.bytecode import ORIGINALS, original_of
 from keepgain.workspace.layout import Layout
 from keepgain.workspace.mounts import Mounts, Placement
 from keepgain.workspace.variables import KEY, PASSWORD, WAY_BACK, is_ordinary
@@ -135,8 +136,11 @@ class Sandbox:
         network = [] if role == "proposer" or self.table.network else ["--unshare-net"]
         if mounted:
             root, layout = mounted
-            objects = [(store, layout.objects(store)) for store in view.objects]
-            placement = Placement(root, layout.tree.top, layout.mounts(), layout.covered(), objects)
+            aside = [(store, layout.objects(store)) for store in view.objects]
+            for packages, mirror in layout.compiled.items():
+                if view.mounts.shows_whole(packages) and not view.mounts.shows(ORIGINALS):
+                    aside += [(packages, original_of(packages)), (mirror, packages)]
+            placement = Placement(root, layout.tree.top, layout.mounts(), layout.covered(), aside)
             mounts = view.mounts.arguments(temporary, readable, writable, covered, placement)
         else:
             mounts = view.mounts.arguments(temporary, [*view.objects, *readable], writable, covered)

@@ -18,6 +18,10 @@ def patterns(key: str, lines: Sequence[str]) -> GitIgnoreSpec:
 
 
 def within(path: str, folders: Iterable[str]) -> bool:
+    if isinstance(folders, set):  # it may be large
+        while path not in folders and "/" in path:
+            path = path.rpartition("/")[0]
+        return path in folders
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
 
 

@@ -4,10 +4,13 @@ import os
 import stat
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 Signature = tuple[int, ...]
+"""A path's mode and inode; and unless it is a folder, its size, mtime and ctime."""
+MTIME = 3
 WATCH_FROM = 300
 """With this many entries, asking the kernel which folders changed beats looking at them all."""
 CLOCK_TICK_NS = 5_000_000
@@ -36,6 +39,31 @@ class Seal:
         if self._can_watch and not self._watcher and sum(map(len, self._folders.values())) >= WATCH_FROM:
             self._start_watching()
         return new, altered
+
+    def entries(self, paths: Iterable[str] | None = None) -> dict[str, Signature]:
+        """What was there at the last look: everything, or these paths with all that is in them."""
+        if paths is None:
+            return dict(self._below(""))
+        found = {}
+        for path in paths:
+            folder, slash, name = path.rpartition("/")
+            if signature := self._folders.get(folder + slash, {}).get(name):
+                found[path] = signature
+                found.update(self._below(f"{path}/"))
+        return found
+
+    def files(self, paths: Iterable[str]) -> list[str]:
+        return [path for path, signature in self.entries(paths).items() if not stat.S_ISDIR(signature[0])]
+
+    def folders(self) -> list[str]:
+        """Each has a closing slash, but for the root, which is empty."""
+        return list(self._folders)
+
+    def _below(self, folder: str) -> Iterator[tuple[str, Signature]]:
+        for name, signature in self._folders.get(folder, {}).items():
+            yield folder + name, signature
+            if stat.S_ISDIR(signature[0]):
+                yield from self._below(f"{folder}{name}/")
 
     def settle(self) -> None:
         """Wait out the tick of the file system's clock, in which a rewrite would go unnoticed."""

@@ -121,6 +121,7 @@ class Shell:
         mounted, seen, writable = None, cwd, [root or cwd, *writable]
         if copy and (layout := self.layouts[copy]).mounted and self.sandbox.confines(role):
             mounted, seen, writable = (copy, layout), layout.tree.top / cwd.relative_to(copy), writable[1:]
+        writable += self.layouts[copy].caches(copy) if copy else []
         (self._scratch / "tmp").mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=self._scratch / "tmp"))
         temporary = short = folder / "t"

@@ -15,6 +15,7 @@ from keepgain.study.templating import overrides, render
 from keepgain.workspace import bundle
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.confinement import sandbox_for
+from keepgain.workspace.frozen import Frozen
 from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
 from keepgain.workspace.layout import Layout
 from keepgain.workspace.scope import Scope, patterns, within
@@ -46,6 +47,8 @@ class Site:
         self.base = self.repo.top / self.repo.prefix
         """The owner's folder that the study's paths start from."""
         self.scratch = scratch or scratch_folder(place)
+        self.cache = scratch or place.private_path
+        """Where what was compiled from the baseline is kept between runs."""
         self.links = {os.path.normpath(name): (self.base / name).resolve() for name in study.link}
         frozen = [self.relative(place.file), *self.links, *map(os.path.normpath, study.include)]
         self.scope = Scope(study.editable, study.hidden, frozen)
@@ -57,7 +60,7 @@ class Site:
         self.ask: Callable[[str], bool] = lambda question: False
         """Puts a yes-or-no question to the owner. With nobody there, the answer is no."""
         self._receipts: Receipts | None = None
-        self._baseline = ""
+        self.baseline = ""
         self._layouts: dict[tuple[bool, bool], Layout] = {}
 
     @property
@@ -80,9 +83,9 @@ class Site:
 
     def adopt(self, baseline: str) -> None:
         """Learn the baseline's files. Copies and commands need this first."""
-        self.files, self._baseline = self.repo.files(baseline), baseline
+        self.files, self.baseline = self.repo.files(baseline), baseline
         self.scope.submodules = [path for path, mode in self.files.items() if mode == SUBMODULE]
-        for name in ("_submodules", "surroundings"):
+        for name in ("_submodules", "surroundings", "frozen"):
             vars(self).pop(name, None)
         self._layouts = {}
 
@@ -95,7 +98,7 @@ class Site:
     def _submodules(self) -> Submodules:
         if not self.scope.submodules:
             return Submodules()
-        return find_submodules(self.repo, self._baseline, skip=[self.repo.in_tree(path) for path in self.links])
+        return find_submodules(self.repo, self.baseline, skip=[self.repo.in_tree(path) for path in self.links])
 
     @property
     def object_folders(self) -> list[Path]:
@@ -149,6 +152,10 @@ class Site:
     @cached_property
     def surroundings(self) -> Surroundings:
         return Surroundings(self)
+
+    @cached_property
+    def frozen(self) -> Frozen:
+        return Frozen(self)
 
     def checkout(self, *, confined: bool = True) -> Checkout:
         """A new, empty copy at a fresh path: `load` a commit into it, and `close` it when done.

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepgain.wording import command_text
+from keepgain.workspace import gocache
+from keepgain.workspace.bytecode import compiled_mirror
 from keepgain.workspace.confinement import candidate_commands
 from keepgain.workspace.dependencies import Dependencies, Tree, find_dependencies, is_venv
 from keepgain.workspace.layout import Layout
@@ -95,8 +97,19 @@ class Surroundings:
         if for_proposer:
             shared = {name: real for name, real in shared.items() if not site.hides(site.repo.from_base(name))}
             generated = [name for name in generated if not site.hides(site.repo.from_base(name))]
+        if self.as_begun:
+            return Layout(self.tree, shared)
         history = site.scratch / "history" if mounted else None
-        return Layout(self.tree, shared, generated, history, None if self.as_begun else self._sources)
+        runs_go = "go" in self.words or any(word.endswith("/go") for word in self.words)
+        go_cache = site.cache / gocache.NAME if runs_go and confined and "GOCACHE" not in site.study.env else None
+        return Layout(self.tree, shared, generated, history, self._sources, go_cache, self._compiled if mounted else {})
+
+    @cached_property
+    def _compiled(self) -> dict[Path, Path]:
+        venvs = [python for python in self.pythons if (python.parent.parent / "pyvenv.cfg").is_file()]
+        owners = {packages.resolve(): python for python in venvs for packages in site_packages([python])}
+        mirrors = {packages: compiled_mirror(python, packages) for packages, python in owners.items()}
+        return {packages: mirror for packages, mirror in mirrors.items() if mirror}
 
     @cached_property
     def _links(self) -> dict[str, Path]:

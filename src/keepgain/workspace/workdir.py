@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from keepgain.store.files import write_bytes
-from keepgain.workspace.checkout import reopen, write_git_folder
+from keepgain.workspace import gocache
+from keepgain.workspace.checkout import reopen
 from keepgain.workspace.git import ABSENT, SUBMODULE, SYMLINK, Change, GitError, Repo, blob_id, join, split
+from keepgain.workspace.gitfolder import write_git_folder
 from keepgain.workspace.layout import Layout
 from keepgain.workspace.scope import Scope, within
 from keepgain.workspace.scratch import remove
@@ -111,6 +113,10 @@ class Workdir:
             _show(views, submodule.commit, self.root / submodule.path, submodule.index(self.root))
         self.path.mkdir(parents=True, exist_ok=True)
         self.layout.place(self.root)
+        if self.layout.go_cache and not (cache := self._folder / gocache.NAME).exists():
+            cache.mkdir()
+            if not self._views.omit:  # what is hidden was compiled too
+                gocache.copy_files(self.layout.go_cache, cache, gocache.files_in(self.layout.go_cache))
         for name, source in self._scripts.items():  # a link would let a script edit the files beside its original
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, self.path / name)

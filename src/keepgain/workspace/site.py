@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keepgain.errors import InputError, KeepgainError
+from keepgain.errors import InputError, KeepgainError, Problems
 from keepgain.store.files import sha256
 from keepgain.study.place import Place
 from keepgain.study.schema import Study
@@ -107,7 +107,11 @@ class Site:
         return [repo.common_dir / "objects" for repo in repos]
 
     def check_paths(self) -> None:
-        """Refuse a pattern or a link that names nothing, and a submodule that is not there."""
+        self.check_links()
+        self.check_patterns()
+
+    def check_links(self) -> None:
+        """Refuse a link that names nothing or leads back to the owner's files, and a submodule that is not there."""
         if missing := self._submodules.missing:
             raise InputError(
                 f"The submodule {missing[0]} is not initialised, or lacks the commit that yours records. Run `git "
@@ -123,17 +127,6 @@ class Site:
                 raise InputError(f"`link` has {name!r}, but {target} does not exist. Create it, or remove the entry.")
             if any(within(path, [name]) and self.files[path] != SUBMODULE for path in self.files):
                 raise InputError(f"`link` has {name!r}, which git tracks, so every copy has it. Remove the entry.")
-        for key, lines in (("editable", self.study.editable), ("hidden", self.study.hidden)):
-            paths = [*self.files, *(f"{name}/x" for name in self.links), *self.links, *self.scope.private]
-            paths += [path for submodule in self.submodules for path in self._files_of(submodule).values()]
-            for line in lines:
-                spec = patterns(key, [line.removeprefix("!")])
-                if not any(map(spec.match_file, self.files if key == "editable" else paths)):
-                    where = f"file in {self.base}" if self.repo.own else "committed file"
-                    raise InputError(
-                        f"`{key}` has the pattern {line!r}, which matches no {where}. Patterns are gitignore-style, "
-                        f'such as "src/**". Mend or remove it{"" if self.repo.own else ", or commit the files"}.'
-                    )
         for path in (path for path, mode in self.files.items() if mode == SYMLINK and self.scope.editable(path)):
             target = (self.base / path).readlink() if (self.base / path).is_symlink() else Path()
             if self.repo.in_tree(str(Path(path).parent / target)).startswith(("/", "../")):
@@ -141,6 +134,23 @@ class Site:
                     f"`editable` matches {path}, a symlink to {target}, through which an edit would reach your own "
                     f'file. Put the file itself there, or add "!{path}" to `editable`.'
                 )
+
+    def check_patterns(self) -> None:
+        """Refuse each pattern that names nothing."""
+        problems = Problems()
+        for key, lines in (("editable", self.study.editable), ("hidden", self.study.hidden)):
+            paths = [*self.files, *(f"{name}/x" for name in self.links), *self.links, *self.scope.private]
+            paths += [path for submodule in self.submodules for path in self._files_of(submodule).values()]
+            for line in lines:
+                spec = patterns(key, [line.removeprefix("!")])
+                if not any(map(spec.match_file, self.files if key == "editable" else paths)):
+                    where = f"file in {self.base}" if self.repo.own else "committed file"
+                    error = InputError(
+                        f"`{key}` has the pattern {line!r}, which matches no {where}. Patterns are gitignore-style, "
+                        f'such as "src/**". Mend or remove it{"" if self.repo.own else ", or commit the files"}.'
+                    )
+                    problems.add(error)
+        problems.raise_if_any()
         if not any(map(self.scope.editable, self.files)):
             raise InputError("`editable` matches only files that are hidden or always frozen. Name others.")
 

@@ -38,6 +38,19 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
+class Check:
+    """One line of a rubric."""
+
+    line: str
+    """As the owner wrote it, less its must-have mark. It names the check."""
+    kind: str
+    """`judge`, or a test that needs no model, such as `contains`."""
+    values: tuple[str, ...] = ()
+    negated: bool = False
+    must_have: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     id: str
     input: str
@@ -52,15 +65,30 @@ class Case:
     """The name and text of each input column, other than one that holds `turns`. `input` is made from them."""
     turns: tuple[Turn, ...] = field(default=(), compare=False)
     """The conversation up to the answer, if an input column holds chat messages."""
+    checks: tuple[Check, ...] = ()
+    """The study's rubric, then the case's own."""
+    solution: str = ""
+    """The whole text from which `expected` was extracted, if it was."""
 
     @property
     def columns(self) -> dict[str, str]:
         """The input columns by name, spelt and ordered as in the study's `input`."""
         return dict(self.cells)
 
+    @property
+    def guarded(self) -> bool:
+        """Whether one of its checks is a must-have."""
+        return any(check.must_have for check in self.checks)
+
+    @property
+    def wording(self) -> str:
+        """The input as a prompt would quote it: of a conversation, the last thing that the user said."""
+        return next((turn.content for turn in reversed(self.turns) if turn.role == "user"), self.input)
+
     def named(self, name: str) -> "Case":
         """This case under an id. Several times faster than `dataclasses.replace`, which shows in a large file."""
-        return Case(name, self.input, self.expected, self.ties, self.split, self.must_have, self.cells, self.turns)
+        rest = self.must_have, self.cells, self.turns, self.checks, self.solution
+        return Case(name, self.input, self.expected, self.ties, self.split, *rest)
 
 
 @dataclass(frozen=True)

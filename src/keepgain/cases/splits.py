@@ -183,7 +183,7 @@ def _families(cases: Sequence[Case], seen: str) -> tuple[list[tuple[list[Case], 
     quoted = set()
     for index, case in enumerate(cases):
         marks = marks_of(case, text := bare_words(case.input))
-        if quotes(seen, text):
+        if quotes(seen, bare_words(case.wording) if case.turns else text):
             quoted.add(marks[0])
         for mark in marks:
             if (other := first.setdefault(mark, index)) != index:

@@ -1,21 +1,33 @@
 """Has cases answered and graded, and makes samples of the results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keepgain.cases.case import Case, bare_words, quotes
 from keepgain.errors import Blocked, UnsettledCalls
 from keepgain.measures.base import Job
 from keepgain.measures.cases.layout import Layout
-from keepgain.measures.cases.parts import WHOLE, Attempt, Checks, Context, Grader, Question, Target, score_of
+from keepgain.measures.cases.parts import (
+    WHOLE,
+    Attempt,
+    CheckResult,
+    Checks,
+    Context,
+    Grader,
+    Question,
+    Target,
+    score_of,
+)
 from keepgain.measures.unscored import unscored_text
 from keepgain.referee.cases import FEWEST
 from keepgain.store.details import CheckDetail, SampleDetail
 from keepgain.store.records import Draw, Sample, Unscored
-from keepgain.wording import clip
+from keepgain.wording import abridge, clip
 
 _KEPT_CHARS = 1_000
 """Of an answer or its feedback, in the ledger."""
+_SHOWN_CHARS = 8_000
+"""The same for a development case, which the proposer reads."""
 
 
 @dataclass
@@ -46,40 +58,64 @@ class CaseBench:
         for attempt, checks in zip(answered, self.grader.grade(answered) if answered else [], strict=True):
             draw = attempt.question.draw
             results[draw] = self._result(attempt, checks, versions[draw.commit])
+        if job.stage == "best" and not self.context.state.of_best:
+            self._add_calibration(results, job)
         return [*(results[draw] for draw in job.draws if draw in results), *unscored]
 
     def close(self) -> None:
         self.context.copies.close()
+
+    def _add_calibration(self, results: dict[Draw, Sample | Unscored], job: Job) -> None:
+        for draw in job.draws:
+            if isinstance(first := results.get(draw), Sample):
+                results[draw] = replace(first, detail=first.detail | self.grader.calibrate(job))
+                return
 
     def _result(self, attempt: Attempt, checks: Checks, version: str) -> Sample | Unscored:
         case, draw = attempt.question.case, attempt.question.draw
         for check in checks.values():
             if check.score is None:
                 return Unscored.of(draw, check.basis, check.feedback)
-        detail = attempt.detail | _graded(attempt, checks)
-        if Layout.of(self.context.state).cases[case.id].split == "development" and quotes(
-            version, bare_words(case.input)
-        ):
+        shown = Layout.of(self.context.state).cases[case.id].split == "development"
+        detail = attempt.detail | _stored_checks(checks)
+        if WHOLE in checks:
+            detail |= _stored_answer(attempt, checks[WHOLE], shown)
+        if shown and quotes(version, bare_words(case.wording)):
             detail["quoted"] = True
         return Sample(
             draw.side, draw.commit, score_of(checks), draw.seed, case.id, draw.repeat, attempt.seconds, detail
         )
 
 
-def _graded(attempt: Attempt, checks: Checks) -> SampleDetail:
-    if WHOLE in checks:
-        answer, expected = checks[WHOLE].answer or attempt.text or "", attempt.question.case.expected
-        detail = SampleDetail(answer=clip(answer, _KEPT_CHARS), expected=clip(expected, _KEPT_CHARS))
-        if feedback := checks[WHOLE].feedback:
-            detail["feedback"] = clip(feedback, _KEPT_CHARS)
-        return detail
-    failed = ", ".join(name for name, check in checks.items() if not check.score)
+def _stored_answer(attempt: Attempt, result: CheckResult, shown: bool) -> SampleDetail:
+    """The answer and its feedback. If the proposer is `shown` the case: more of both, the raw reply and the trace."""
+
+    def kept(text: str) -> str:
+        return abridge(text, _SHOWN_CHARS if shown else _KEPT_CHARS, head=0.5)
+
+    reply = attempt.text or ""
+    answer = result.answer or reply
+    detail = SampleDetail(answer=kept(answer), expected=clip(attempt.question.case.expected, _KEPT_CHARS))
+    if result.feedback:
+        detail["feedback"] = kept(result.feedback)
+    if shown and reply != answer:
+        detail["reply"] = kept(reply)
+    if shown and attempt.trace:
+        detail["trace"] = kept(attempt.trace)
+    return detail
+
+
+def _stored_checks(checks: Checks) -> SampleDetail:
     stored = {
         name: CheckDetail(
             result=bool(check.score), evidence=check.feedback, basis=check.basis, must_have=check.must_have
         )
         for name, check in checks.items()
+        if name != WHOLE
     }
+    if not stored:
+        return SampleDetail()
+    failed = ", ".join(name for name, check in stored.items() if not check["result"])
     return SampleDetail(answer=f"fails {failed}" if failed else "passes", checks=stored)
 
 

@@ -5,6 +5,7 @@ from statistics import median
 
 from keepgain.measures.cases.layout import TIE, Layout
 from keepgain.store.records import Sample
+from keepgain.wording import clip, plural, some
 
 ANSWERS = 3
 """A must-have has regressed only by the majority of this many answers, or chance would block most keeps."""
@@ -26,6 +27,15 @@ def broken(layout: Layout, before: Sequence[Sample], after: Sequence[Sample]) ->
     varying = {check for (_, check), results in old.items() if check and len(set(results)) > 1}
     found = regressed(layout, before, after)
     return [key for key in found if key[1] not in varying or max(new[key]) < min(old[key])]
+
+
+def described(found: Sequence[tuple[str, str]], cases: int, layout: Layout) -> str:
+    """What broke, in words that a proposer may read. A check may hint at its case, so it is named only for those of
+    development."""
+    if not any(check for _, check in found):
+        return plural(cases, "must-have case")
+    named = {repr(clip(check, 80)) for case, check in found if check and layout.cases[case].split == "development"}
+    return f"a must-have{f' ({some(sorted(named), 3)})' if named else ''} in {plural(cases, 'case')}"
 
 
 def _results(layout: Layout, samples: Sequence[Sample]) -> dict[tuple[str, str], list[float]]:

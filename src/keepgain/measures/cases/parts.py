@@ -32,6 +32,8 @@ class Context:
     slot: Mapping[str, str]
     """Variables for its commands."""
     copies: Copies
+    cases: Sequence[Case] = ()
+    """All that the case file holds, for a grader that compares an answer with those of other cases."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class CheckResult:
 
 
 Checks = Mapping[str, CheckResult]
-"""By name, the yes-or-no checks of one answer; or under `WHOLE`, its one score."""
+"""By name, the yes-or-no checks of one answer; under `WHOLE`, its score, where that is not worked out from them."""
 WHOLE = ""
 
 
@@ -126,6 +128,13 @@ class Grader(ABC):
         """Of grading one answer."""
         return Cost()
 
+    def calibrate(self, job: Job) -> SampleDetail:
+        """What is found out about the grader itself, once in a run. It is stored with the baseline's first sample."""
+        return SampleDetail()
+
+    def calibration_cost(self) -> Cost:
+        return Cost()
+
 
 def score_of(checks: Checks) -> float:
     """The score of an answer whose checks all have a verdict."""
@@ -134,7 +143,7 @@ def score_of(checks: Checks) -> float:
     return case_score(sum(bool(check.score) for check in checks.values()), len(checks))
 
 
-def case_score(passed: int, checks: int) -> float:
+def case_score(passed: float, checks: int) -> float:
     """1 for all and 0 for none; each failed check about halves it.
 
     As a plain share, mending one check in seven would move a case so little that no affordable plan could confirm it.

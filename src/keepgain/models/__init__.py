@@ -16,7 +16,12 @@ __all__ = ["Answer", "Cause", "Model", "Request", "connect", "describe_adaptatio
 
 def connect(site: "Site", name: str, role: str) -> Model:
     """The model that `name` names, paid for as `role`. It makes no call, and needs no open run until it is asked."""
-    provider = _provider(site, model_table(site.study.models, name))
+    return connect_table(site, model_table(site.study.models, name), role)
+
+
+def connect_table(site: "Site", table: ModelTable, role: str) -> Model:
+    """As `connect`, for a table that the study need not name."""
+    provider = _provider(site, table)
     provider.adaptations = Adaptations(provider.payee, role, lambda: site.receipts)
     model = Model(provider, role, lambda: site.receipts)
     if site.study.budget.usd is not None and model.worst_usd(Request("", "", "", "")) is None:

@@ -1,7 +1,6 @@
 """What the HTTP APIs share: the address, the key, the body of a request and the reading of its reply."""
 
 import json
-import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from keepgain.models import limits
 from keepgain.models.adaptations import Field
 from keepgain.models.base import Provider, Reply, Request
 from keepgain.models.caching import PromptCache
+from keepgain.models.environment import owners_variable
 from keepgain.models.http.errors import api_error, error_message, read_error, read_error_in_200
 from keepgain.models.http.transport import Transport, cap_in, is_loopback
 from keepgain.models.prices import Prices, Tokens
@@ -72,7 +72,7 @@ class HttpProvider(Provider):
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     def secret(self) -> str:
-        return os.environ.get(self.key_name, "").strip()
+        return owners_variable(self.key_name).strip()
 
     def is_down(self) -> bool:
         return self.transport.is_down(self.models_route, self.headers(self.secret()))
@@ -107,11 +107,12 @@ class HttpProvider(Provider):
         return self.prices.worst_usd(prompt, request.max_output_tokens or self.table.max_output_tokens)
 
     def send(self, body: Json) -> Json:
-        response = self.post(self.route, body, self.secret(), {})
+        response = self.post(self.route, body, {})
         return response | {"loweredCap": cap_in(body)} if cap_in(body) in self._lowered_caps.values() else response
 
-    def post(self, route: str, body: Json, key: str, headers: dict[str, str]) -> Json:
+    def post(self, route: str, body: Json, headers: dict[str, str]) -> Json:
         """The raw response of one of the server's routes. `headers` go on top of the usual ones."""
+        key = self.secret()
         try:
             return self.transport.post(self.base_url + route, body, self.headers(key) | headers, key)
         except (TimeoutError, ConnectionError) as error:
@@ -222,7 +223,7 @@ class HttpProvider(Provider):
 
     def _url_from_environment(self) -> str:
         name = f"{self.variables}_BASE_URL"
-        url = os.environ.get(name) or self.vendor_url
+        url = owners_variable(name) or self.vendor_url
         if problem := url_problem(url):
             raise InputError(f"${name} {problem}.")
         return url

@@ -1,23 +1,23 @@
 """The confirmation on held-out cases, and what the owner is told of it."""
 
 import random
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from statistics import fmean
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from keepgain.cases.case import Case
 from keepgain.measures.cases import must_have
-from keepgain.measures.cases.layout import TIE, Layout, lost_answers, of_side, points, scores
-from keepgain.referee.cases import FEWEST, Interval, gain_interval, likely_gain, score_interval, unit_means
-from keepgain.store.details import LabelScores, MovedCase, OutcomeDetail, Score
+from keepgain.measures.cases.caveats import add_caveats, beaten_by_constant
+from keepgain.measures.cases.layout import Layout, as_wrong, lost_answers, of_cases, of_side, points, scores
+from keepgain.measures.cases.metric import metric_of
+from keepgain.measures.cases.tables import moved_cases, score_tables
+from keepgain.referee.cases import FEWEST, Interval, likely_gain
+from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Draw, Outcome, Sample
 from keepgain.store.state import RunState
-from keepgain.wording import clip, plural, some
+from keepgain.wording import plural, some
 
 _SIDES = ("best", "candidate")
-NO_LABEL = "(no label)"
-"""The confusion matrix's column for answers outside the label set."""
+NOT_COMPARED = "no held-out case got an answer from both versions"
 
 
 def pairs(layout: Layout, repeated: Sequence[str] = ()) -> list[tuple[str, int]]:
@@ -43,129 +43,136 @@ def plan(state: RunState, repeated: Sequence[str] = ()) -> list[list[Draw]]:
     return [draws[start : start + size] for start in range(0, len(draws), size)]
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """The baseline and the best on the held-out cases that count for both."""
+
+    old: list[Sample]
+    new: list[Sample]
+    interval: Interval
+    detail: OutcomeDetail
+    broken: list[str]
+    """The must-have cases that the best breaks."""
+    notes: list[str]
+
+    def objection(self) -> str | None:
+        """Why nothing can be claimed, whatever the interval."""
+        if self.broken:
+            return f"the best breaks {plural(len(self.broken), 'must-have case')}: {some(self.broken)}"
+        if (units := self.detail["units"]) < FEWEST:
+            return f"inconclusive: {plural(units, 'unit')} of evidence cannot confirm any gain; it takes {FEWEST}"
+        return None
+
+
 def conclude(state: RunState, samples: Sequence[Sample], cases: Mapping[str, Case]) -> Outcome:
     """The outcome, from the samples of the baseline (side `best`) and of the best (side `candidate`)."""
     layout = Layout.of(state)
     if state.best == state.baseline:
-        return _unchanged(state, layout)
-    old, new = of_side(samples, "best"), of_side(samples, "candidate")
-    heldout = layout.ids("heldout")
-    before, after = scores(old, heldout), scores(new, heldout)
-    paired = [case for case in heldout if case in before and case in after]
-    if not paired:
-        return Outcome("unconfirmed", "no held-out case got an answer from both versions")
-    differences = unit_means({case: after[case] - before[case] for case in paired}, layout.unit_of)
-    interval = gain_interval(list(differences.values()))
-    lost = {case for each in _SIDES for case, _ in lost_answers(state.confirmation_unscored, each)}
-    unanswered = scores(old, layout.must_haves).keys() - scores(new, layout.must_haves).keys() - lost
-    broken = sorted(unanswered | {case for case, _ in must_have.broken(layout, old, new)})
-    detail = _tables(layout, paired, {"baseline": old, "best": new})
-    detail |= {
-        "on": "heldout",
-        "missing": len(heldout) - len(paired),
-        "moved": _moved(layout, cases, sorted({*paired, *broken}), old, new),
-    }
-    withheld = (len(before.keys() - lost) - len(after.keys() - lost)) / len(paired)
-    doubt = _doubt(interval, len(differences), broken, withheld)
+        return unchanged(state)
+    found = compare(state, samples, cases, metric_of(layout).gain_interval)
+    if found is None:
+        return Outcome("unconfirmed", NOT_COMPARED)
+    interval, detail = found.interval, found.detail
+    doubt = found.objection() or _doubt(interval)
+    if not doubt and state.terms.rule_version < 3 and interval.low <= _withheld(state, samples) / detail["cases"]:
+        doubt = "the best left more held-out cases unanswered than the baseline, enough to account for the gain"
+    if not doubt and layout.scoring and beaten_by_constant(layout, found.new):
+        doubt = "the best is no better than a constant answer"
+    notes = list(found.notes)
+    if interval.low <= 0 < interval.mean and (likely := likely_gain(detail["units"])) and interval.mean < likely:
+        notes.append(f"This many cases reliably confirm only gains of {likely * 100:.0f} points or more.")
     return Outcome(
         "unconfirmed" if doubt else "confirmed",
-        doubt or f"{points(interval.mean)} on {plural(len(paired), 'held-out case')} that no run had used",
+        doubt or f"{points(interval.mean)} on {plural(detail['cases'], 'held-out case')} that no run had used",
         interval.mean,
         interval.low,
         interval.high,
         detail["baseline"]["score"],
         detail["best"]["score"],
-        _notes(detail, interval),
+        notes,
         detail,
     )
 
 
-def _doubt(interval: Interval, units: int, broken: list[str], withheld: float) -> str | None:
-    """Why the gain is not confirmed. `withheld` is the share of cases by which the best answered fewer."""
-    if broken:
-        return f"the best breaks {plural(len(broken), 'must-have case')}: {some(broken)}"
-    if units < FEWEST:
-        return f"inconclusive: {plural(units, 'unit')} of evidence cannot confirm any gain; it takes {FEWEST}"
+def compare(
+    state: RunState,
+    samples: Sequence[Sample],
+    cases: Mapping[str, Case],
+    interval_of: Callable[[Sequence[Sample], Sequence[Sample]], Interval],
+) -> Comparison | None:
+    """None if no held-out case got an answer from both versions.
+
+    Leaving out an unusable answer can flatter the best, and so can counting it as wrong. Both are worked out, and the
+    one that claims less stands.
+    """
+    layout = Layout.of(state)
+    old, new = _paired(layout, samples)
+    if not old:
+        return None
+    interval, notes = interval_of(old, new), []
+    unusable = as_wrong(state.confirmation_unscored, samples) if state.terms.rule_version >= 3 else []
+    if unusable:
+        every = _paired(layout, [*samples, *unusable])
+        if (cautious := interval_of(*every)).low < interval.low:
+            (old, new), interval = every, cautious
+            counts = [len(of_side(unusable, side)) for side in _SIDES]
+            notes.append(
+                f"Unusable answers count as wrong: the baseline gave {counts[0]}, and the best {counts[1]}. Leaving "
+                "them out would flatter the best."
+            )
+    paired = sorted({sample.case or "" for sample in old})
+    broken = _broken(state, samples)
+    detail = score_tables(layout, {"baseline": old, "best": new})
+    guarded = of_cases(samples, set(broken) - set(paired))
+    moved = moved_cases(layout, cases, [*old, *of_side(guarded, "best")], [*new, *of_side(guarded, "candidate")])
+    detail |= {"on": "heldout", "missing": len(layout.ids("heldout")) - len(paired), "moved": moved}
+    if missing := detail["missing"]:
+        notes.append(f"{plural(missing, 'held-out case')} lacked an answer from one version, and went unscored.")
+    if detail["units"] < detail["cases"]:
+        notes.append(f"The {detail['cases']} held-out cases are {plural(detail['units'], 'unit')} of evidence.")
+    caveats = add_caveats(layout, new, detail) if state.terms.rule_version >= 3 else []
+    return Comparison(old, new, interval, detail, broken, caveats + notes)
+
+
+def _paired(layout: Layout, samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """Each version's samples of the held-out cases that both have."""
+    old, new = (of_cases(of_side(samples, side), layout.ids("heldout")) for side in _SIDES)
+    both = scores(old).keys() & scores(new).keys()
+    return of_cases(old, both), of_cases(new, both)
+
+
+def _lost(state: RunState) -> set[str]:
+    return {case for side in _SIDES for case, _ in lost_answers(state.confirmation_unscored, side)}
+
+
+def _broken(state: RunState, samples: Sequence[Sample]) -> list[str]:
+    layout = Layout.of(state)
+    old, new = of_side(samples, "best"), of_side(samples, "candidate")
+    unanswered = scores(old, layout.must_haves).keys() - scores(new, layout.must_haves).keys() - _lost(state)
+    return sorted(unanswered | {case for case, _ in must_have.broken(layout, old, new)})
+
+
+def _withheld(state: RunState, samples: Sequence[Sample]) -> int:
+    """How many fewer held-out cases the best answered than the baseline, by its own fault."""
+    heldout = Layout.of(state).ids("heldout")
+    before, after = (scores(of_side(samples, side), heldout).keys() - _lost(state) for side in _SIDES)
+    return len(before) - len(after)
+
+
+def _doubt(interval: Interval) -> str | None:
     if interval.high < 0:
         return "the best is worse than the baseline on the held-out cases"
     if interval.low <= 0:
         return "the interval on the held-out cases includes zero"
-    if interval.low <= withheld:
-        return "the best left more held-out cases unanswered than the baseline, enough to account for the gain"
     return None
 
 
-def _notes(detail: OutcomeDetail, interval: Interval) -> list[str]:
-    notes = []
-    if detail["missing"]:
-        notes.append(
-            f"{plural(detail['missing'], 'held-out case')} lacked an answer from one version, and went unscored."
-        )
-    if detail["units"] < detail["cases"]:
-        notes.append(f"The {detail['cases']} held-out cases are {plural(detail['units'], 'unit')} of evidence.")
-    if interval.low <= 0 < interval.mean and (likely := likely_gain(detail["units"])) and interval.mean < likely:
-        notes.append(f"This many cases reliably confirm only gains of {likely * 100:.0f} points or more.")
-    return notes
-
-
-def _unchanged(state: RunState, layout: Layout) -> Outcome:
-    samples = state.of_best.get(state.baseline, [])
-    answered = list(scores(samples, layout.deciding))
+def unchanged(state: RunState) -> Outcome:
+    layout = Layout.of(state)
+    samples = of_cases(state.of_best.get(state.baseline, []), layout.deciding)
     reason = "nothing was kept, so the held-out cases stay fresh"
-    if not answered:
+    if not samples:
         return Outcome("unchanged", reason)
-    detail = _tables(layout, answered, {"baseline": samples})
-    detail |= {"on": layout.gate, "moved": [], "missing": len(layout.deciding) - len(answered)}
+    detail = score_tables(layout, {"baseline": samples})
+    detail |= {"on": layout.gate, "moved": [], "missing": len(layout.deciding) - detail["cases"]}
     return Outcome("unchanged", reason, baseline=detail["baseline"]["score"], detail=detail)
-
-
-def _tables(
-    layout: Layout, cases: list[str], sides: Mapping[Literal["baseline", "best"], Sequence[Sample]]
-) -> OutcomeDetail:
-    """Each version's score on these cases, in all and by label."""
-    detail = OutcomeDetail(cases=len(cases), units=len({layout.unit_of[case] for case in cases}), confusion={})
-    rows: dict[str, LabelScores] = {}
-    for side, samples in sides.items():
-        by_case, typical = scores(samples, cases), _typical(samples)
-        interval = score_interval(list(unit_means(by_case, layout.unit_of).values()))
-        detail[side] = Score(score=interval.mean, low=interval.low, high=interval.high)
-        by_label: dict[str, list[str]] = {}
-        for case in cases if layout.labels else ():
-            by_label.setdefault(typical[case].detail["expected"], []).append(case)
-        for label, members in by_label.items():
-            row = rows.setdefault(label, LabelScores(label=label, cases=len(members)))
-            row[side] = fmean(by_case[case] for case in members)
-            answers = (typical[case].detail["answer"] for case in members)
-            counts = Counter(answer if answer in layout.labels else NO_LABEL for answer in answers)
-            detail["confusion"].setdefault(side, {})[label] = dict(counts)
-    detail["labels"] = [rows[label] for label in sorted(rows)]
-    return detail
-
-
-def _typical(samples: Sequence[Sample]) -> dict[str, Sample]:
-    """By case, a sample with its most frequent answer."""
-    times = Counter((sample.case, sample.detail.get("answer")) for sample in samples)
-    ranked = sorted(samples, key=lambda sample: times[sample.case, sample.detail.get("answer")])
-    return {sample.case or "": sample for sample in ranked}
-
-
-def _moved(
-    layout: Layout, cases: Mapping[str, Case], ids: list[str], old: Sequence[Sample], new: Sequence[Sample]
-) -> list[MovedCase]:
-    before, after = scores(old), scores(new)
-    said_before, said_after = _typical(old), _typical(new)
-    moved: list[MovedCase] = [
-        {
-            "id": case,
-            "input": clip(cases[case].input, 2_000) if case in cases else "",
-            "expected": said_before[case].detail.get("expected", ""),
-            "before": said_before[case].detail.get("answer", ""),
-            "after": said_after[case].detail.get("answer", ""),
-            "baseline": before[case],
-            "best": after[case],
-            "must_have": layout.cases[case].must_have,
-        }
-        for case in ids
-        if case in after and abs(after[case] - before[case]) > TIE
-    ]
-    return sorted(moved, key=lambda row: (row["best"] - row["baseline"], not row["must_have"], row["id"]))

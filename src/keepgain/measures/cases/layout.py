@@ -1,7 +1,8 @@
 """A run's cases as its ledger fixed them, and the arithmetic on their samples."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -9,6 +10,8 @@ from typing import Any, Self
 
 from keepgain.cases.case import Split
 from keepgain.referee.cases import means, unit_means
+from keepgain.referee.labels import Labelled, label_score
+from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Sample, Unscored
 from keepgain.store.state import RunState
@@ -47,6 +50,8 @@ class Layout(Record):
     concurrency: int = 1
     max_chars: int = sys.maxsize
     """The cap on the editable text."""
+    scoring: str = ""
+    """`macro_f1` or `balanced_accuracy`; empty where a version's score is the mean over its units."""
 
     @classmethod
     def of(cls, state: RunState) -> "Layout":
@@ -91,9 +96,29 @@ class Layout(Record):
         repeats = list(range(self.repeats) if repeats is None else repeats)
         return [Draw(side, commit, case=case, repeat=repeat) for case in cases for repeat in repeats]
 
+    def deciding_samples(self, samples: Iterable[Sample]) -> list[Sample]:
+        """Those of the deciding cases, less the cases that the version quotes: those it gets for free."""
+        return [sample for sample in of_cases(samples, self.deciding) if not sample.detail.get("quoted")]
+
     def deciding_scores(self, samples: Iterable[Sample]) -> dict[str, float]:
-        """Each deciding case's score, less the cases that the version quotes: those it gets for free."""
-        return scores((sample for sample in samples if not sample.detail.get("quoted")), self.deciding)
+        return scores(self.deciding_samples(samples), self.deciding)
+
+    def score(self, samples: Sequence[Sample]) -> float:
+        """A version's score, from at least one sample."""
+        if self.scoring:
+            return label_score(self.scoring, self.labelled(samples).values())
+        return fmean(unit_means(scores(samples), self.unit_of).values())
+
+    def labelled(self, samples: Sequence[Sample]) -> dict[str, list[Labelled]]:
+        """By unit, its answers as labels. The cases of a unit weigh the same, however often each was answered."""
+        answers = Counter(sample.case or "" for sample in samples)
+        cases = Counter(self.unit_of[case] for case in answers)
+        units: dict[str, list[Labelled]] = {}
+        for sample in samples:
+            case, expected = sample.case or "", sample.detail["expected"]
+            answer, unit = expected if sample.value == 1 else sample.detail["answer"], self.unit_of[case]
+            units.setdefault(unit, []).append(Labelled(expected, answer, 1 / answers[case] / cases[unit]))
+        return units
 
 
 def _released_cases(setup: Mapping[str, Any]) -> Json:
@@ -107,17 +132,22 @@ def _released_cases(setup: Mapping[str, Any]) -> Json:
 
 def baseline_score(state: RunState) -> float | None:
     """The starting version's score, on the scale of the search's. None until it has been measured."""
-    if state.terms.score is not None:
+    if state.terms.score is not None or state.terms.relative:
         return state.terms.score
     layout = Layout.of(state)
-    by_unit = unit_means(layout.deciding_scores(state.of_best.get(state.origin, [])), layout.unit_of)
-    return fmean(by_unit.values()) if by_unit else None
+    samples = layout.deciding_samples(state.of_best.get(state.origin, []))
+    return layout.score(samples) if samples else None
 
 
 def scores(samples: Iterable[Sample], cases: Iterable[str] | None = None) -> dict[str, float]:
     """Each case's mean over its repeats."""
     found = means((sample.case or "", sample.value) for sample in samples)
     return found if cases is None else {case: found[case] for case in cases if case in found}
+
+
+def of_cases(samples: Iterable[Sample], cases: Iterable[str]) -> list[Sample]:
+    wanted = set(cases)
+    return [sample for sample in samples if sample.case in wanted]
 
 
 def of_side(samples: Iterable[Sample], side: str) -> list[Sample]:
@@ -135,6 +165,19 @@ def matched(samples: Iterable[Sample]) -> list[Sample]:
 def lost_answers(unscored: Iterable[Unscored], side: str) -> set[tuple[str, int]]:
     """The cases and repeats that this side lacks through no fault of its own."""
     return {(each.case or "", each.repeat) for each in unscored if each.blameless and each.side == side}
+
+
+def as_wrong(unscored: Iterable[Unscored], scored: Iterable[Sample]) -> list[Sample]:
+    """Wrong answers in place of the unusable ones, for the cases that have a `scored` answer from either version."""
+    expected = {sample.case: sample.detail.get("expected", "") for sample in scored}
+    samples = []
+    for each in unscored:
+        if not each.blameless and each.case in expected:
+            detail = each.detail | SampleDetail(
+                answer=f"({each.cause.replace('_', ' ')})", expected=expected[each.case]
+            )
+            samples.append(Sample(each.side, each.commit, 0.0, case=each.case, repeat=each.repeat, detail=detail))
+    return samples
 
 
 def points(gain: float) -> str:

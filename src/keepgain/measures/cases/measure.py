@@ -19,17 +19,17 @@ from keepgain.guards.leak import leak_guard
 from keepgain.guards.size import default_cap, shrinkage, size_cap
 from keepgain.measures import cost
 from keepgain.measures.base import Bench, Measure, Survey
-from keepgain.measures.cases import confirmation, exposure, survey
+from keepgain.measures.cases import confirmation, exposure, near_zero, survey
 from keepgain.measures.cases.bench import CaseBench
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.layout import TIE, CaseEntry, Layout, scores
+from keepgain.measures.cases.metric import metric_of
 from keepgain.measures.cases.parts import Context, Grader, Target
 from keepgain.measures.cases.race import Race
 from keepgain.measures.cases.rule import Rule
 from keepgain.measures.cases.texts import Texts
 from keepgain.measures.copies import Copies
 from keepgain.measures.unscored import unscored_text
-from keepgain.referee.cases import score_interval, unit_means
 from keepgain.store.records import WRITTEN_OFF, Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -37,8 +37,9 @@ from keepgain.wording import some
 from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
-RULE_VERSION = 2
-"""Since version 2, every rule drops an idle change in an ablation, and the confirmation repeats must-have checks."""
+RULE_VERSION = 3
+"""Since version 2, every rule drops an idle change in an ablation, and the confirmation repeats must-have checks. Since
+version 3, a gain must also hold with unusable answers counted as wrong."""
 _FEW = 0.05
 """The share of its cases that a version may leave unanswered, and still be called perfect."""
 
@@ -53,6 +54,10 @@ class CaseMeasure(Measure):
     """Whether a case's `expected` is an answer as the target should give it, and so can be shown as an example."""
     answers_in_json = False
     """Whether the target gives a label as a JSON object."""
+    doubts_zero = False
+    """Whether a baseline near zero is pointed out. Where answers are paid for, it also stops the run."""
+    scoring = ""
+    """As in `Layout`."""
     how_to_add_cases = "to the case file"
 
     def __init__(self, site: Site) -> None:
@@ -120,12 +125,22 @@ class CaseMeasure(Measure):
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         return cost.of_code_proposal(self.site)
 
+    def power(self, layout: Layout) -> tuple[str, list[str]]:
+        return survey.power(layout)
+
+    def aim(self, state: RunState) -> str:
+        """What this turn's edit should do, if that is not simply to raise the score."""
+        return ""
+
     def new_rule(self, state: RunState, experiment: Experiment) -> Rule:
         return self.rule(state, experiment)
 
     def evidence(self, state: RunState) -> list[Sample]:
         """The samples on which the outcome rests."""
         return [sample for samples in state.confirmation for sample in samples]
+
+    def outcome(self, state: RunState, cases: Mapping[str, Case]) -> Outcome:
+        return confirmation.conclude(state, self.evidence(state), cases)
 
     def review(self, state: RunState, outcome: Outcome) -> Outcome:
         """The outcome, with what the preset has to add or object."""
@@ -151,11 +166,24 @@ class CaseMeasure(Measure):
         return [size_cap(self.site.scope, layout.max_chars), leak_guard(unseen, seen)]
 
     def of_best(self, state: RunState) -> list[Draw]:
-        # All in one job, which is asked for once: an answer that was written off must not be asked for again.
+        # Each case is asked once: an answer that was written off must not be asked for again.
         layout = Layout.of(state)
-        return [] if state.best in state.of_best else layout.draws("best", state.best, self.best_cases(layout))
+        cases = self.best_cases(layout)
+        first = near_zero.first_cases(state, cases)
+        if state.best not in state.of_best:
+            return layout.draws("best", state.best, first)
+        asked = {each.case for each in (*state.of_best[state.best], *state.unscored)}
+        if len(first) == len(cases) or near_zero.reason_to_stop(state, self.cases(state)):
+            return []
+        return layout.draws("best", state.best, [case for case in cases if case not in asked])
 
     def finished(self, state: RunState) -> tuple[str, str] | None:
+        if reason := near_zero.reason_to_stop(state, self.cases(state)):
+            return near_zero.STOP, reason
+        return None if self.of_best(state) else self.perfect(state)
+
+    def perfect(self, state: RunState) -> tuple[str, str] | None:
+        """The stop for a best that passes every deciding case."""
         layout = Layout.of(state)
         found = scores(state.of_best.get(state.best, []), layout.deciding)
         if not found or min(found.values()) < 1 - TIE:
@@ -205,7 +233,7 @@ class CaseMeasure(Measure):
         wanted = survey.within_budget(self.wanted_sizes(), study.budget, cases, prices, self.repeats)
         seen = "\n".join(text for commit in (baseline, origin) for text in self.texts.of(commit).values())
         splits = divide(cases.cases, cases.labels, self.history(), wanted, seen)
-        layout = Layout(self.entries(splits), self.labels(), self.repeats, target.concurrency, max_chars)
+        layout = Layout(self.entries(splits), self.labels(), self.repeats, target.concurrency, max_chars, self.scoring)
         if study.official and not self.best_cases(layout):
             raise InputError(
                 "This study gives its baseline no score to calibrate `[official]` with. Remove that table."
@@ -221,11 +249,16 @@ class CaseMeasure(Measure):
         terms = Terms(
             rule_version=RULE_VERSION, points=True, confirm_calls=math.ceil(reserve.calls), confirm_usd=reserve.worst
         )
+        bill.require_affordable(study.budget, reserve, layout)
         own = self.describe(context, layout, terms)
+        paid = bool(bill.of(bill.baseline).calls)
+        zero = near_zero.ZeroTerms(paid and origin == baseline and self._stops_at_zero(layout))
         cost_rows, cost_warnings = bill.describe(study, self.proposal_cost(context, max_chars), reserve)
-        rows = [*own.rows, *survey.rows(splits, cases, layout), *cost_rows]
-        warnings = [*own.warnings, *cases.warnings, *splits.warnings, *survey.warnings(splits), *cost_warnings]
-        return Survey(layout.stored() | own.setup, rows, own.gaming, warnings)
+        confirmable, too_few = self.power(layout)
+        rows = [*own.rows, *survey.rows(splits, cases, layout, confirmable), *cost_rows]
+        warnings = [*own.warnings, *cases.warnings, *splits.warnings, *too_few, *cost_warnings]
+        warnings += survey.used_up(splits, layout) if self.confirms else []
+        return Survey(layout.stored() | zero.stored() | own.setup, rows, own.gaming, warnings)
 
     @final
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
@@ -244,7 +277,10 @@ class CaseMeasure(Measure):
         cases: Mapping[str, Case] = {}
         with suppress(InputError):  # `verify` needs no case file, which supplies only the text of the cases that moved
             cases = self.cases(state)
-        outcome = self.review(state, confirmation.conclude(state, self.evidence(state), cases))
+        outcome = self.review(state, self.outcome(state, cases))
+        unexplained = self.doubts_zero and outcome.verdict == "unchanged" and state.stop != near_zero.STOP
+        if unexplained and (doubt := near_zero.describe(state, cases)):
+            outcome.notes.append(f"Mind that {doubt}.")
         if flag := self._shrinkage(state.baseline, state.best):
             outcome.notes.append(f"The best {flag}. Check that no rule which the cases miss went with it.")
         return outcome
@@ -252,8 +288,7 @@ class CaseMeasure(Measure):
     @final
     def noise_margin(self, state: RunState) -> float:
         layout = Layout.of(state)
-        by_unit = unit_means(layout.deciding_scores(state.of_best[state.origin]), layout.unit_of)
-        interval = score_interval(list(by_unit.values()))
+        interval = metric_of(layout).score_interval(layout.deciding_samples(state.of_best[state.origin]))
         return interval.high - interval.low
 
     def cases_of_run(self, state: RunState) -> dict[str, Case]:
@@ -268,6 +303,16 @@ class CaseMeasure(Measure):
     @cached_property
     def _by_id(self) -> dict[str, Case]:
         return {case.id: case for case in self.loaded.cases}
+
+    def _stops_at_zero(self, layout: Layout) -> bool:
+        """A study that is run again as it was when it stopped at zero has its owner's word that the score is real."""
+        if not (self.doubts_zero and all(self._by_id[case].expected for case in layout.cases)):
+            return False
+        folder, measure = self.site.folder, self.site.study.measure.model_dump(mode="json")
+        last = folder.open().state if folder.runs() else None
+        if last is None or last.study["measure"] != measure:
+            return True
+        return last.stop != near_zero.STOP and last.read(near_zero.ZeroTerms).stops_at_zero
 
     def _context(self, state: RunState, slot: dict[str, str]) -> Context:
         return Context(self.site, state, self.texts, self.labels(), slot, Copies(self.site, slot))

@@ -2,12 +2,12 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from keepgain.measures.cases import must_have
 from keepgain.measures.cases.layout import TIE, Layout, points, scores
+from keepgain.measures.cases.metric import metric_of
 from keepgain.measures.cases.rule import Effort, Rule, Steps
 from keepgain.measures.cost import KEPT_SHARE
 from keepgain.referee.cases import unit_means
@@ -30,6 +30,8 @@ def round_size(concurrency: int) -> int:
 
 
 class Race(Rule):
+    merit = "scores higher"
+
     def __init__(self, state: RunState, experiment: Experiment) -> None:
         super().__init__(state, experiment)
         self.rng = random.Random(f"{state.seed}:{experiment.n}")
@@ -50,14 +52,14 @@ class Race(Rule):
     def steps(self) -> Steps[Decision]:
         yield from self.recall_the_best(self.draws(self.layout.searched, "best"))
         if self.layout.gate == "validation":
-            yield from self._ask(self._probe())
-        decision = yield from self._race()
+            yield from self.ask_candidate(self._probe())
+        decision = yield from self.race()
         broken = (yield from self._broken_must_haves()) if decision.verdict == "keep" else []
         if broken:
             return replace(decision, verdict="discard", reason=self._blame(broken), detail={"must_have": broken})
         return decision
 
-    def _ask(self, cases: Sequence[str]) -> Steps[None]:
+    def ask_candidate(self, cases: Sequence[str]) -> Steps[None]:
         draws = self.draws(cases, "candidate")
         samples = yield from self.ask(draws)
         self.asked.update(cases)
@@ -67,32 +69,38 @@ class Race(Rule):
         before = scores(self.before, self.layout.ids("development"))
         return order(before, self.rng)[: max(PROBE // self.layout.repeats, 4)]
 
-    def _race(self) -> Steps[Decision]:
-        before = self.layout.deciding_scores(self.before)
+    def race(self) -> Steps[Decision]:
+        old, before = self.layout.deciding_samples(self.before), self.layout.deciding_scores(self.before)
         best = unit_means(before, self.layout.unit_of)
         now = race_status({}, {})
-        for cases in self._rounds(before, order(best, self.rng)):
-            yield from self._ask(cases)
+        for cases in self.rounds(before, order(best, self.rng), round_size(self.layout.concurrency)):
+            yield from self.ask_candidate(cases)
             asked = len(self.asked) * self.layout.repeats
             if self.unanswered > max(3, _UNANSWERED_SHARE * asked):
                 return Decision("invalid", f"{self.unanswered} of {asked} answers were cut off, refused or unusable")
-            after = self.layout.deciding_scores(self.after)
-            changes = {case: after[case] - before[case] for case in after if case in before}
-            differences = unit_means(changes, self.layout.unit_of)
+            differences = metric_of(self.layout).differences(old, self.layout.deciding_samples(self.after))
             void = {self.layout.unit_of[case] for case in self.asked} - differences.keys()
             now = race_status({unit: score for unit, score in best.items() if unit not in void}, differences)
             if now.verdict and not (self.experiment.wins_ties and now.verdict == "noise"):
                 break
-        decision = self._decision(now, fmean(best.values()) if best else None)
+        decision = self._decision(now, self.layout.score(old) if old else None)
+        if decision.verdict == "keep" and self.state.terms.rule_version >= 3 and now.gain <= self._more_unanswered():
+            reason = f"{points(now.gain)} on the cases that it answered, but it left {self.unanswered} unanswered"
+            return replace(decision, verdict="noise", reason=reason)
         if self.experiment.wins_ties and now.verdict == "noise" and now.seen and now.gain > -TIE:
             return replace(decision, verdict="keep", reason=f"no worse without it: {points(now.gain)}", simpler=True)
         return decision
 
-    def _rounds(self, cases: Mapping[str, float], units: Sequence[str]) -> Iterator[list[str]]:
+    def _more_unanswered(self) -> float:
+        """The share of answers by which the candidate gave more unusable ones than the best. Each could be a loss."""
+        own = self.unanswered / (len(self.asked) * self.layout.repeats)
+        return own - (1 - len(self.before) / (len(self.layout.searched) * self.layout.repeats))
+
+    def rounds(self, cases: Iterable[str], units: Sequence[str], size: int) -> Iterator[list[str]]:
+        """The cases in the order of their units, in rounds of about `size` answers."""
         members: dict[str, list[str]] = {}
         for case in cases:
             members.setdefault(self.layout.unit_of[case], []).append(case)
-        size = round_size(self.layout.concurrency)
         batch: list[str] = []
         for unit in units:
             if batch and (len(batch) + len(members[unit])) * self.layout.repeats > size:
@@ -121,7 +129,7 @@ class Race(Rule):
 
     def _broken_must_haves(self) -> Steps[list[str]]:
         guarded = [case for case in self.layout.searched if self.layout.cases[case].must_have]
-        yield from self._ask([case for case in guarded if case not in self.asked])
+        yield from self.ask_candidate([case for case in guarded if case not in self.asked])
         again = range(self.layout.repeats, self.layout.repeats + must_have.ANSWERS - 1)
         yield from self.ask(self.draws(self._doubtful(guarded), "best", "candidate", repeats=again))
         return self._doubtful(guarded)
@@ -137,6 +145,6 @@ class Race(Rule):
         """The proposer reads this, so only development cases are named."""
         entries = {case: self.layout.cases[case] for case in broken}
         shown = [f"{case} ({entry.input!r})" for case, entry in entries.items() if entry.input]
-        return f"it scores higher, but breaks {plural(len(broken), 'must-have case')}" + (
+        return f"it {self.merit}, but breaks {plural(len(broken), 'must-have case')}" + (
             f": {some(shown, 3)}" if shown else ""
         )

@@ -14,7 +14,7 @@ from keepgain.measures.cases.rule import Effort
 from keepgain.measures.cost import KEPT_BASIS, Cost
 from keepgain.referee.cases import FEWEST, likely_gain, smallest_gain
 from keepgain.study.schema import Budget, Study
-from keepgain.wording import clip, plural
+from keepgain.wording import clip, dollars, plural
 
 Rows = list[tuple[str, str]]
 
@@ -53,6 +53,26 @@ class Bill:
         first, whole = self.of(essential), self.of(self.confirmation)
         usd = first.worst and first.worst + (whole.likely or 0.0) - (first.likely or 0.0)
         return Cost(worst=usd, calls=first.calls + whole.likely_calls - first.likely_calls)
+
+    def require_affordable(self, budget: Budget, reserve: Cost, layout: Layout) -> None:
+        """Refuse a ceiling that the baseline and the confirmation use up, since no experiment could be measured."""
+        baseline, held = self.of(self.baseline), len(layout.ids("heldout"))
+        experiment = self.of(self.experiment.worst)
+        smaller = f"or use fewer cases with `heldout` (now {held:,}), `validation` and `development` in [measure]"
+        fixed = baseline.likely_calls + reserve.calls
+        if budget.calls is not None and reserve.calls and budget.calls <= fixed:
+            raise InputError(
+                f"`budget.calls` is {budget.calls:,}, which leaves none for an experiment: the baseline takes "
+                f"{baseline.likely_calls:,.0f} and the confirmation {reserve.calls:,.0f}. Raise it to at least "
+                f"{fixed + experiment.likely_calls:,.0f}, {smaller}."
+            )
+        if budget.usd is not None and reserve.worst and budget.usd <= reserve.worst:
+            enough = reserve.worst + ((baseline + experiment).worst or 0.0)
+            raise InputError(
+                f"`budget.usd` is {dollars(budget.usd)}, which leaves nothing for an experiment: the confirmation can "
+                f"cost {dollars(reserve.worst)}. Raise it to {dollars(enough)}, lower the model's `max_output_tokens`, "
+                f"{smaller}."
+            )
 
     def describe(self, study: Study, proposal: Cost, reserve: Cost) -> tuple[Rows, list[str]]:
         """The plan's rows on calls and dollars, and their warnings."""
@@ -125,7 +145,7 @@ def entries(splits: Splits) -> dict[str, CaseEntry]:
     return found
 
 
-def rows(splits: Splits, cases: CaseSet, layout: Layout) -> Rows:
+def rows(splits: Splits, cases: CaseSet, layout: Layout, confirmable: str) -> Rows:
     parts = []
     for split, name in _NAMES.items():
         if ids := layout.ids(split):
@@ -136,7 +156,7 @@ def rows(splits: Splits, cases: CaseSet, layout: Layout) -> Rows:
     whole = f"{len(cases.cases):,}" + (f" with {len(layout.labels)} labels" if layout.labels else "")
     return [
         ("Cases", f"{whole}: {', '.join(parts)}"),
-        ("Confirmable", _power(len(splits.units["heldout"]))),
+        ("Confirmable", confirmable),
         ("Size cap", f"{layout.max_chars:,} characters"),
     ]
 
@@ -145,7 +165,14 @@ def _points(gain: float | None) -> str:
     return f"{(gain or 1) * 100:.3g} points"
 
 
-def _power(units: int) -> str:
+def power(layout: Layout) -> tuple[str, list[str]]:
+    """What the held-out cases can confirm, and a warning if that is little."""
+    units = len({layout.unit_of[case] for case in layout.ids("heldout")})
+    rare = "; more where a label is rare" if layout.scoring else ""
+    return _confirmable(units) + rare, _too_few(units)
+
+
+def _confirmable(units: int) -> str:
     smallest, likely = smallest_gain(units), likely_gain(units)
     if smallest is None:
         return f"no gain at all, with {plural(units, 'held-out unit')}"
@@ -153,8 +180,16 @@ def _power(units: int) -> str:
     return f"the smallest gain is {_points(smallest)}, if nothing breaks{usually}"
 
 
-def warnings(splits: Splits) -> list[str]:
-    held = len(splits.units["heldout"])
+def used_up(splits: Splits, layout: Layout) -> list[str]:
+    if splits.saved >= FEWEST:
+        return []
+    return [
+        f"These cases can bear one confirmation. Once this run has confirmed on its {len(layout.ids('heldout')):,} "
+        "held-out cases, none is fresh, and another run needs new cases. To save some, set a smaller `heldout`."
+    ]
+
+
+def _too_few(held: int) -> list[str]:
     if held < FEWEST:
         return [
             f"Too few cases: {plural(held, 'held-out unit')} cannot confirm any gain, however large. It takes "

@@ -69,6 +69,11 @@ def of_call(model: Model, request: Request, answer_chars: float, *, reasoning: i
     return Cost(model.provider.prices.usd(tokens), worst, 1, 1, "" if model.provider.free else basis)
 
 
+def usual_tokens(table: ModelTable) -> Tokens:
+    """Of a call that stands for any, by which models are put in order of price."""
+    return Tokens(1_000, 100 + _reasoning(table))
+
+
 def of_proposal(site: Site, likely_chars: int, most_chars: int, *, attempts: int, repairs: bool) -> Cost:
     """A model is shown the brief and so many characters to edit, in up to `attempts` calls a turn."""
     study = site.study

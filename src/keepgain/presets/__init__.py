@@ -10,6 +10,7 @@ if TYPE_CHECKING:  # `status` passes through here for a kit, and must import not
 _MEASURES = {
     "command": "keepgain.measures.command.measure:CommandMeasure",
     "cases": "keepgain.presets.prompt:PromptPreset",
+    "cheaper": "keepgain.presets.cheaper.preset:CheaperPreset",
     "skill": "keepgain.presets.skill.preset:SkillPreset",
     "templates": "keepgain.presets.templates.preset:TemplatesPreset",
     "kit": "keepgain.presets.kit.preset:KitPreset",
@@ -18,7 +19,7 @@ _MEASURES = {
 
 def make_measure(site: "Site") -> "Measure":
     """Make the measure, and tell the site's scope which files it keeps to itself."""
-    module, name = _MEASURES[site.study.measure.kind].split(":")
+    module, name = _MEASURES[site.study.measure.preset()].split(":")
     measure: Measure = getattr(import_module(module), name)(site)
     site.scope.private += measure.private_files()
     return measure

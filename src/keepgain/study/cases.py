@@ -78,7 +78,8 @@ class CaseTable(MeasureTable):
     max_loss: Share = _MAX_LOSS
     """How much of the score a cheaper version may lose: `0.03` or `"3%"` is 3 points."""
     cheaper: Names = []
-    """Other models for `objective = "cost"` to try. A lower `effort` of each is tried without being listed."""
+    """Other models for `objective = "cost"` to try. A lower `effort` of each is tried too; name one that is not, as
+    `target#none`."""
     timeout: Duration = 120.0
     """The limit on one run of `command` or `grade_command`."""
     concurrency: int = Field(1, ge=1, le=256)
@@ -97,6 +98,9 @@ class CaseTable(MeasureTable):
     @property
     def own_grader(self) -> bool:
         return bool(self.grade_command or self.grade_function)
+
+    def preset(self) -> str:
+        return "cheaper" if self.objective == "cost" else self.kind
 
     def main_command(self) -> Command | None:
         return self.command

@@ -7,7 +7,7 @@ from keepgain.study.base import Command, Table
 
 class MeasureTable(Table):
     kind: ClassVar[str]
-    """The key that marks this kind of table. It also names its measure, and its runs in the archive."""
+    """The key that marks this kind of table. It also names its runs in the archive."""
     target_type: ClassVar[Literal["code", "instruction"]] = "instruction"
     other_files: ClassVar[Literal["all", "if_few", "none"]] = "if_few"
     """Which files of a plain folder go into a version besides the editable ones. A prompt may lie in Downloads."""
@@ -15,6 +15,10 @@ class MeasureTable(Table):
     """The version under test runs scripts or directs an agent, so its answers may quote any file in its copy."""
     exports: ClassVar[tuple[str, ...]] = ()
     """What `keepgain export` can write besides the files that every run has."""
+
+    def preset(self) -> str:
+        """The name of its measure."""
+        return self.kind
 
     def main_command(self) -> Command | None:
         """The command that runs a version."""

@@ -13,6 +13,7 @@ from keepgain.errors import InputError
 from keepgain.store.files import canonical, sha256
 from keepgain.study.base import Duration, Table
 
+EFFORT_MARK = "#"
 _SHORT_FORMS = {"openai": "responses", "anthropic": "anthropic", "local": "local", "agent": "agent"}
 # These set what a call can cost, or how its reply is read.
 _NOT_EXTRA = frozenset(
@@ -130,9 +131,15 @@ class ModelTable(Table):
 
 
 def model_table(models: Mapping[str, ModelTable], name: str) -> ModelTable:
-    """The table that `name` names, or that a short form such as `openai:<id>` stands for."""
+    """The table that `name` names, or that a short form such as `openai:<id>` stands for.
+
+    Either may end in an effort, as `target#low` does.
+    """
     if name in models:
         return models[name]
+    plain, _, effort = name.rpartition(EFFORT_MARK)
+    if plain and effort.isalpha() and not plain.startswith("local:"):
+        return model_table(models, plain).model_copy(update={"effort": effort})
     prefix, _, model = name.partition(":")
     if prefix in _SHORT_FORMS and model.strip():
         return ModelTable.model_validate({"api": _SHORT_FORMS[prefix], "name": model.strip()})

@@ -85,7 +85,7 @@ class CheaperPreset(PromptPreset):
         fewest, likely = fewest_units(margin), likely_units(margin)
         row = (
             f"ruling out a loss of {loss} takes {fewest:,} held-out cases if no answer changes, and {likely:,} four "
-            "times in five if a few change each way"
+            "times in five if 3% change each way"
         )
         warning = (
             f"{units:,} held-out cases cannot rule out a loss of {loss}, even if no answer changes: that takes "

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,9 +20,10 @@ class PySpy(Profiler):
     name = "py-spy"
 
     def command(self, recording: Recording) -> list[str]:
-        program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
-        if program:  # the sandbox need not show keepgain's own environment
-            shutil.copy(program, recording.folder / "py-spy")
+        from importlib.metadata import files
+
+        # A copy, since the sandbox need not show keepgain's own environment.
+        shutil.copy(next(file for file in files("py-spy") or () if file.name == "py-spy").locate(), recording.folder)
         options = ["--subprocesses", "--idle", "--full-filenames", "--rate", str(recording.rate(50, 500))]
         options += ["--format", "raw", "--output", str(recording.folder / "stacks.txt")]
         options += ["--duration", str(recording.cut)] if recording.cut else []

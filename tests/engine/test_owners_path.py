@@ -3,12 +3,18 @@
 import json
 import os
 import shutil
+import subprocess
 import venv
+from pathlib import Path
 
 import pytest
 from support.climb import climb, make, verdicts
 from support.copies import MODES, needs_bubblewrap, opened
 from support.project import Project
+
+from keepgain.engine.copies_plan import refuse_wrong_commands
+from keepgain.errors import InputError
+from keepgain.presets import make_measure
 
 FINDER = """import importlib.util, sys
 MAPPING = {'speed': '%s'}
@@ -121,3 +127,62 @@ def test_a_command_in_bashs_syntax_is_waited_for(project):
     with opened(make(project)) as (site, head):
         (copy := site.checkout()).load(head)
         assert site.shell.run("(sleep 0.05; echo done) &> log; cat log", copy.cwd, timeout=60).stdout == "done\n"
+
+
+def refusal(project):
+    with opened(project) as (site, head), pytest.raises(InputError) as caught:
+        refuse_wrong_commands(site, make_measure(site), head)
+    return str(caught.value)
+
+
+def test_a_check_with_a_way_back_is_refused_where_it_cannot_be_mended(project, tmp_path):
+    install(project, tmp_path / "env")
+    python = f"{tmp_path}/env/bin/python"
+    unrelated = [{"command": "true"}, {"command": f"{python} -c pass"}]
+    with opened(make(project, files=SPEED, checks=unrelated)) as (site, head):
+        assert refuse_wrong_commands(site, make_measure(site), head) == []
+    make(project, checks=[{"command": f"{python} -I {SHOW}"}])
+    assert "as an editable install does" in refusal(project)
+    make(project, files={"test.sh": f"grep 100 {project.root}/src/value"}, checks=[{"command": "sh test.sh"}])
+    assert f"the path {project.root}/src/value" in refusal(project)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_installed_copy_of_the_project_is_refused_with_the_line_that_mends_it(project, mode):
+    venv.create(project.root / ".venv", symlinks=True)
+    Project(next(project.root.glob(".venv/lib/*/site-packages"))).write({"speed/__init__.py": "MS = 100\n"})
+    options = {"files": SPEED, "checks": [{"command": f".venv/bin/python {SHOW}"}], "sandbox": {"mode": mode}}
+    assert 'env = { PYTHONPATH = "{root}/src" }' in refusal(make(project, **options))
+    with opened(make(project, **options, env={"PYTHONPATH": "{root}/src"})) as (site, head):
+        assert refuse_wrong_commands(site, make_measure(site), head) == []
+
+
+def test_work_that_is_left_in_the_background_is_refused(project):
+    assert "in the background" in refusal(make(project, measure={"command": "sh bench.sh &"}))
+    if Path("/bin/sh").resolve().name == "dash":
+        assert "bench.sh has `&>`" in refusal(make(project, bench="sleep 1 &> log"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", MODES)
+def test_commands_in_the_working_folder_run_its_code(project, monkeypatch, mode):
+    make(
+        project,
+        bench=f"python {SHOW}",
+        files=SPEED,
+        sandbox={"mode": mode},
+        env={"SIZE": "9"},
+        budget={"experiments": 1},
+    )
+    install(project, project.root / ".venv")
+    assert "keepgain start" in project.run("exec", "true", status=2).stderr
+    monkeypatch.setenv("PATH", f"{project.root}/.venv/bin:{os.environ['PATH']}")
+    started = project.json("start", "--yes")
+    assert "__editable__.speed.pth" in started["caution"] and started["exec"] == "keepgain exec --"
+    folder = Project(started["workdir"]).write({"src/speed/__init__.py": "MS = 7\n"})
+    assert folder.run("exec", "--", "sh", "bench.sh").stdout == "ms: 7\n"
+    assert project.run("exec", "echo $SIZE; exit 5", status=5).stdout == "9\n"
+    assert subprocess.check_output(f".venv/bin/python {SHOW}", shell=True, cwd=folder.root) == b"ms: 7\n"
+    assert "keepgain exec" in project.run("resume").stdout
+    project.run("try", "-m", "seven")
+    assert [experiment["score"] for experiment in project.status()["experiments"]] == [7]

@@ -124,7 +124,7 @@ def report(session: "Session", *, as_json: bool = False) -> None:
 
 
 def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
-    from keepgain.engine.outside import brief_path
+    from keepgain.engine.outside import brief_path, caution
     from keepgain.report.view import study_option
 
     state, site = session.state, session.site
@@ -134,6 +134,8 @@ def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> 
         "run": state.id,
         "workdir": str(site.workdir().path),
         "brief": str(brief_path(session)),
+        "exec": f"keepgain exec{option} --",
+        "caution": caution(site),
         "ideas": str(site.folder.ideas),
         "best": state.best,
         "left": left if limit else None,
@@ -146,6 +148,8 @@ def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> 
         print(f"The search has stopped: {printable(state.stop_detail)}.\nNext     {move['next']}")
     else:
         print(f"Edit in  {move['workdir']}  (it holds the best)\nBrief    {move['brief']}")
+        if move["caution"]:
+            print(f"Run      {move['exec']} <command>\n         {move['caution']}")
         room = f"  ({plural(left, 'experiment')} left)" if limit else ""
         print(f"Next     {move['next']}, or keepgain finish{option}{room}")
 

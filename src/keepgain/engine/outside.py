@@ -10,10 +10,14 @@ from keepgain.engine.experiment import measure_best, open_experiment, submit
 from keepgain.engine.loop import run_undecided, search
 from keepgain.engine.session import Session
 from keepgain.errors import InputError
+from keepgain.measures.command.installed import ways_back
 from keepgain.proposers.base import Proposal
 from keepgain.store.files import write_bytes
 from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.study.place import STUDY_POINTER
+from keepgain.wording import some
+from keepgain.workspace.confinement import candidate_commands
+from keepgain.workspace.site import Site
 
 
 def try_edit(session: Session, hypothesis: str) -> Experiment:
@@ -53,6 +57,17 @@ def await_try(session: Session) -> None:
     (workdir.root.parent / STUDY_POINTER).write_bytes(os.fsencode(site.place.file))
     brief = write_brief(site, session.measure, state, len(state.experiments) + 1, None)
     write_bytes(brief_path(session), brief.encode(errors="replace"))
+
+
+def caution(site: Site) -> str | None:
+    """Why the project's commands, typed in the working folder, would not run its code as measurements do."""
+    for command in candidate_commands(site.study):
+        for way in ways_back(site, command, confined=False):
+            mend = "`keepgain exec` mends that" if way.rerouted else "That can hold under `keepgain exec` too"
+            return f"Typed in the working folder, a command may run other code than that folder's: {way.how}. {mend}."
+    if site.study.env:
+        return f"Typed in the working folder, a command lacks the study's {some(list(site.study.env), 3)}."
+    return None
 
 
 def brief_path(session: Session) -> Path:

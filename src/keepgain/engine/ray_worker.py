@@ -1,5 +1,6 @@
 """A bench on another machine. It shares no disk with the run: versions arrive as git packs."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from keepgain.errors import KeepgainError
@@ -34,8 +35,11 @@ class Worker:
             self._receive(pack)
         self._site.adopt(baseline)
 
-    def ready(self, state: RunState, variables: dict[str, str], closed: bool) -> KeepgainError | None:
+    def ready(
+        self, state: RunState, variables: dict[str, str], closed: bool, habits: Collection[str] = ()
+    ) -> KeepgainError | None:
         self._site.shell.sandbox.closed = closed
+        self._site.frozen.habits.update(habits)
         try:
             self._site.check_paths()
             _ = self._site.shell.sandbox.absent

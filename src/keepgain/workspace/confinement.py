@@ -74,7 +74,7 @@ def _view(site: "Site", sandbox: Sandbox, role: Role) -> RoleFiles:
     tools = _toolchains(site, sandbox, role)
     mounts.add("closed", [home, checkout, *_tops_in_tmp([home, checkout]), *not_public(), *tools.logins])
     mounts.add("read", [*map(Path, SYSTEM), *tools.shown])
-    mounts.add_links(tools.ways_in)
+    mounts.add_links(tools.sources)
     if not sandbox.closed:
         mounts.add("read", [ROOT, *_tops_in_tmp([checkout, *tools.shown])], replacing=["closed"])
         mounts.add("closed", [] if role == "proposer" or sandbox.table.network else [Path("/run")])
@@ -95,7 +95,7 @@ def _view(site: "Site", sandbox: Sandbox, role: Role) -> RoleFiles:
     if role == "proposer":
         mounts.add_empty(home)
     objects = _with_alternates(site.object_folders) if role == "candidate" else [site.scratch / "objects"]
-    return RoleFiles(mounts, objects, tools.sources, [*secrets, site.scratch.parent])
+    return RoleFiles(mounts, objects, [*secrets, site.scratch.parent])
 
 
 def _toolchains(site: "Site", sandbox: Sandbox, role: Role) -> Toolchains:

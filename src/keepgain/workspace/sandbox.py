@@ -46,8 +46,6 @@ class RoleFiles:
     mounts: Mounts
     objects: list[Path]
     """The git objects that its copy's repository reads. They may not exist yet."""
-    sources: list[Path]
-    """Folders of the owner's checkout that programs would import from, if they were shown."""
     never: list[Path]
     """What no setting shows."""
 

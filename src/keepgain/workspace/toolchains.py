@@ -62,9 +62,7 @@ class Toolchains:
         self.logins: list[Path] = []
         """Files within `shown` that must stay closed."""
         self.sources: list[Path] = []
-        """Folders of the checkout that an editable install or a search path leads to. They are not shown."""
-        self.ways_in: list[Path] = []
-        """Those folders as they were named, which may be through a symlink."""
+        """Folders of the checkout that an editable install or a search path leads to. A copy stands in for them."""
         self._shared = shared_folders(checkout)
         self._checkout, self._tracked = checkout.resolve(), tracked
         self._folders: set[Path] = set()
@@ -124,8 +122,7 @@ class Toolchains:
         if real.is_relative_to(self._checkout):
             name = real.relative_to(self._checkout).as_posix()
             if name == "." or any(file.startswith(f"{name}/") for file in self._tracked):
-                self.sources.append(real)
-                self.ways_in.append(path)
+                self.sources.append(path)
                 return
         self.add(path)
 

@@ -117,23 +117,10 @@ def advice(sandbox: "Sandbox", output: str, role: "Role") -> str:
         hints.append(f"If it writes outside its copy (`sandbox.writable`), {how}.")
     if _NO_NETWORK.search(output) and not sandbox.table.network and role != "proposer":
         hints.append("If it needs the network, set `sandbox.network = true`.")
-    if _NO_MODULE.search(output):
-        hints += _about_sources(sandbox, sandbox.view(role).sources, python="No module named" in output)
     if not hints and role == "proposer":
         return ""
     general = "If it works by hand, name what it needs in `sandbox.readable` or `sandbox.pass_env`."
     return " " + " ".join(["It ran in the sandbox.", *(hints or [general])])
-
-
-def _about_sources(sandbox: "Sandbox", sources: Sequence[Path], *, python: bool) -> list[str]:
-    if not sources:
-        return []
-    lead = f"An installed package or a search path leads to {sources[0]} in your own checkout, which is hidden."
-    if not python:
-        return [lead, f"If no editable file is in it, {lines_to_add(sandbox, readable=sources)}."]
-    folders = [str(Path("{root}", os.path.relpath(source, sandbox.base))) for source in dict.fromkeys(sources)]
-    line = f'env = {{ PYTHONPATH = "{os.pathsep.join(folders)}" }}'
-    return [lead, f"To import the version under test, put {line} at the top of the study."]
 
 
 def _paths_in(text: str) -> list[Path]:

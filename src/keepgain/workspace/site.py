@@ -57,6 +57,8 @@ class Site:
         """The baseline's paths with their modes, once `adopt` has been called."""
         self.grader: Callable[..., Any] | None = None
         """A grader that was passed to the Python API."""
+        self.target: Callable[..., Any] | None = None
+        """A target that was passed to the Python API."""
         self.ask: Callable[[str], bool] = lambda question: False
         """Puts a yes-or-no question to the owner. With nobody there, the answer is no."""
         self._receipts: Receipts | None = None

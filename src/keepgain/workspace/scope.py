@@ -34,6 +34,8 @@ class Scope:
         """Frozen whatever `editable` says: the study file and links."""
         self.private: list[str] = []
         """In no copy at all: case files and state."""
+        self.generated: list[str] = []
+        """Settings that a candidate may add or change, though they are no part of the editable text."""
         self.submodules: list[str] = []
         """Frozen, with all that they hold."""
 
@@ -42,6 +44,6 @@ class Scope:
         return within(path, self.private) or self._hidden.match_file(path)
 
     def editable(self, path: str) -> bool:
-        if path.startswith("../") or not self._editable.match_file(path):
+        if path.startswith("../") or path in self.generated or not self._editable.match_file(path):
             return False
         return not (self.hidden(path) or within(path, self.frozen) or within(path, self.submodules))

@@ -99,7 +99,7 @@ def current_version(repo: Repo, study: Study, scope: Scope) -> str:
         paths = [path for path in paths if not _takes_our_output(repo.top / path)]
         others = study.measure.other_files
         if others == "none" or (others == "if_few" and not _fits(repo.top, paths, SMALL_FILES, SMALL_BYTES)):
-            paths = [path for path in paths if scope.editable(path)]
+            paths = [path for path in paths if scope.editable(path) or path in scope.generated]
         if not _fits(repo.top, paths, MAX_FILES, MAX_BYTES):
             raise InputError(
                 f"{repo.top} is no git repository and holds more than {MAX_FILES:,} files or 1 GiB, the most that "

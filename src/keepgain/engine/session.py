@@ -45,13 +45,14 @@ class Hooks:
     proposer: Proposer | None = None
     """In place of the study's."""
     grader: Callable[..., Any] | None = None
+    target: Callable[..., Any] | None = None
     listeners: list[Listener] = field(default_factory=list)
 
 
 class Session:
     def __init__(self, site: Site, hooks: Hooks) -> None:
         self.site, self.hooks = site, hooks
-        site.grader, site.ask = hooks.grader, hooks.ask or site.ask
+        site.target, site.grader, site.ask = hooks.target, hooks.grader, hooks.ask or site.ask
         self.measure = make_measure(site)
         self.stopping = threading.Event()
         self.driving = False

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from keepgain.engine.activity import freeze_for
 from keepgain.engine.branch import new_branch
+from keepgain.engine.copies_plan import copies_rows, refuse_wrong_commands, unprotected_files
 from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.session import Session
 from keepgain.errors import InputError, Problems
@@ -64,6 +65,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         problems.attempt(lambda: refuse_to_pay_blind(site, session.measure, baseline))
         if not session.measure.checks_baseline:
             of_outputs = problems.attempt(lambda: try_out_outputs(site, baseline)) or []
+        of_outputs += problems.attempt(lambda: refuse_wrong_commands(site, session.measure, baseline)) or []
     times = problems.attempt(lambda: _times(study, survey)) if survey else None
     if survey is None or times is None or problems.errors:
         raise problems.error()
@@ -74,6 +76,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         ("In-scope files", ", ".join(study.editable) + f" ({sum(map(site.scope.editable, site.files))} now)"),
         ("Out-of-scope files", "all others" + "".join(f"; hidden: {line}" for line in study.hidden)),
         *([("Included", f"{', '.join(study.include)}: as on disk now, committed or not")] if study.include else []),
+        *copies_rows(site),
         *([("Withheld", withheld)] if withheld else []),
         *(("Check", command_text(check.command) + check.condition) for check in study.checks),
         *(("Constraint", line) for line in study.constraints),
@@ -108,6 +111,7 @@ def unprotected(session: Session, *, outside: bool) -> list[str]:
         lines.append(
             f"There is no sandbox, as {reason}. Nothing stops the commands of a candidate or proposer from writing "
             "outside their copy, using the network, or reading hidden files, cases and state."
+            + unprotected_files(session.site)
         )
     if outside or session.hooks.proposer:
         lines.append("The proposer runs outside keepgain, so nothing stops it reading hidden files, cases and state.")

@@ -43,8 +43,9 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     """With `thorough`, the baseline is tried out even if something else is wrong, and the error lists it all."""
     site, study, problems = session.site, session.site.study, Problems()
     baseline = adopt_baseline(site)
-    problems.attempt(site.check_paths)
+    problems.attempt(site.check_links)
     can_run = not problems.errors
+    problems.attempt(site.check_patterns)
     exposed = problems.attempt(lambda: unprotected(session, outside=outside)) or []
     made = {} if outside else problems.attempt(lambda: session.proposers) or {}
     proposers = [problems.attempt(proposer.describe) or "" for proposer in made.values()]

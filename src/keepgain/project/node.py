@@ -12,7 +12,7 @@ from keepgain.project.findings import Benchmark, Findings
 from keepgain.project.focus import focus, named_after, told
 from keepgain.project.sources import editable, source_files
 from keepgain.project.tree import Tree
-from keepgain.workspace.scope import patterns
+from keepgain.workspace.scope import patterns, within
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _IN_EACH_PACKAGE = {
@@ -61,7 +61,7 @@ def find(tree: Tree, goal: str) -> Findings:
     sources = source_files(tree, "node", packages)
     strangers = tuple(f"{folder}/" for folder in tree.folders_with("package.json") if _is_apart(tree, folder, packages))
     sources = [path for path in sources if not path.startswith(strangers)]
-    sources = sources or [path for path in _entry_points(tree, "") if path in tree]
+    sources = _of_the_product(space, sources) or [path for path in _entry_points(tree, "") if path in tree]
     folders = [posixpath.join(package, "node_modules") for package in packages]
     dependencies = [folder for folder in folders if (tree.root / folder).is_dir()]
     notes = []
@@ -109,6 +109,20 @@ def _members(tree: Tree) -> list[str]:
 def _is_apart(tree: Tree, folder: str, packages: list[str]) -> bool:
     """Whether this is a package of its own that the workspace does not hold, such as a documentation site."""
     return len(packages) > 1 and folder not in packages and bool(tree.data(_manifest(folder), "name"))
+
+
+def _of_the_product(space: _Workspace, sources: list[str]) -> list[str]:
+    """In a workspace that publishes packages, the sources of those and of the packages that they depend on."""
+    tree, packages = space.tree, ["", *space.members]
+    names = {package: tree.data(_manifest(package), "name") for package in packages}
+    kept = [package for package in space.members if not tree.data(_manifest(package), "private")]
+    if not kept:
+        return sources
+    kept += [""] if any(_entry_points(tree, "")) else []
+    for package in kept:  # it grows as it goes
+        needs = list(tree.table(_manifest(package), "dependencies"))
+        kept += [other for other in packages if other not in kept and names[other] in needs]
+    return [path for path in sources if max((one for one in packages if within(path, [one])), default="") in kept]
 
 
 def _entry_points(tree: Tree, package: str) -> Iterator[str]:

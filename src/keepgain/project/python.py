@@ -145,6 +145,8 @@ def _benchmark_files(tree: Tree) -> list[str]:
 def _pytest_benchmark(tree: Tree, python: str, installed: dict[str, str], goal: str) -> list[Benchmark]:
     if not (files := _benchmark_files(tree)):
         return []
+    # Those that time rival packages cannot gain, and need them installed.
+    files = [path for path in files if not re.search(r"compar|packages|competit|versus|_vs_", path)] or files
     tests = [(path, name) for path in files for name in re.findall(_USES_THE_FIXTURE, tree.text(path), re.MULTILINE)]
     names = [f"{posixpath.basename(path)}::{name}" for path, name in tests]
     words = ["-m", "pytest", "-q", "--benchmark-only", "--benchmark-max-time=0.2"]

@@ -16,14 +16,14 @@ _FROZEN_FOLDERS = {*_TEST_FOLDERS.split(), *_OTHERS_FOLDERS.split()}
 """Frozen wherever they lie."""
 _BESIDE_THE_CODE = re.compile(
     r"\..*|_?(docs?|examples?|samples?|demos?|tools?|scripts?|build|dist|out|target|coverage|cmake|ci|man|specs?|perf"
-    r"|website|www|playgrounds?|notebooks?|contrib|deps|externals?|extern|subprojects|xtask|packaging|requirements)"
+    r"|website|www|playgrounds?|notebooks?|contrib|deps|externals?|extern|subprojects|xtask|packaging|requirements|misc|tasks|ossfuzz)"
     r"|(.*[-_])?(tests?|bench(es|marks?|marking)?|fuzz(er)?)([-_].*)?",
     re.IGNORECASE,
 )
 """Folders that are not the product, where they lie at the top of a package."""
 _TOOLING = re.compile(
     r"\..*|setup\.py|(nox|fab|conan|gulp|Grunt|Jake|mage)file\.\w+|(manage|tasks|dodo|versioneer|hatch_build)\.py"
-    r"|.*\.(config|conf|setup|workspace)\.[cm]?[jt]s|build\.([cm]?[jt]s|rs|py)|.*\.(d\.[cm]?ts|min\.js)"
+    r"|.*\.(config|conf|setup|workspace)\.[cm]?[jt]s|build\.([cm]?[jt]s|rs|py)|vitest\..*|.*\.min\.js"
 )
 """Files at the top of a package that build it or describe it."""
 _BENCHMARKS = (
@@ -31,13 +31,15 @@ _BENCHMARKS = (
 )
 _FROZEN_FILES: dict[Language, str] = {
     "python": "test_*.py *_test.py *_tests.py test.py tests.py conftest.py",
-    "node": "*.test.* *.spec.* *.test-d.* *.bench.* *.benchmark.* *_test.* *-test.* test-* test.* tests.* *.snap",
+    "node": "*.test.* *.spec.* *.test-d.* *.tst.* *.bench.* *.benchmark.* *_test.* *-test.* test-* test.* tests.* *.snap",
     "rust": "test.rs tests.rs test_*.rs *_test.rs *_tests.rs *.snap",
-    "go": "*_test.go",
-    "c": "test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *_unittest.* *.test.* unittest* *Test.* *Tests.*",
+    "go": "*_test.go fuzz.go",
+    "c": "test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *_unittest.* *.test.* unittest* *Test.* *Tests.*"
+    " *_test_* *_fuzzer.*",
 }
 _BUILD_FILES = "CMakeLists.txt *.cmake Makefile Makefile.am meson.build Cargo.toml package.json"
 """They say which tests run, and with which flags."""
+_CODE_FOLDERS = ("src/", "lib/", "include/", "inc/", "bin/", "app/")
 _MAX_LISTED = 8
 
 
@@ -46,7 +48,7 @@ def source_files(tree: Tree, language: Language, packages: Collection[str] = ())
     frozen = patterns("editable", _frozen_names(language))
     found = []
     for path in tree.files:
-        if language_of_file(path) == language:
+        if language_of_file(path) == language and not path.endswith((".d.ts", ".d.mts", ".d.cts")):
             package, top = _place(path, packages)
             *folders, _ = path.split("/")
             if _FROZEN_FOLDERS.intersection(map(str.lower, folders)) or frozen.match_file(path):
@@ -54,7 +56,13 @@ def source_files(tree: Tree, language: Language, packages: Collection[str] = ())
             tops = [*package.split("/"), top] if top.endswith("/") else package.split("/")
             if not (any(_BESIDE_THE_CODE.fullmatch(name.rstrip("/")) for name in tops) or _TOOLING.fullmatch(top)):
                 found.append(path)
-    return found
+    if language == "go":
+        return found
+    # Where a package keeps its code in src, its other folders hold something else.
+    places = {path: _place(path, packages) for path in found}
+    with_src = {package for package, top in places.values() if top == "src/"}
+    others = {path for path, (package, top) in places.items() if package in with_src and top.endswith("/")}
+    return [path for path in found if path not in others or places[path][1] in _CODE_FOLDERS]
 
 
 def editable(tree: Tree, language: Language, sources: Sequence[str], packages: Collection[str] = ()) -> list[str]:

@@ -97,7 +97,8 @@ class RemoteBench:
         packs = [self._pack([state.baseline]), *(_pack(inner.repo, [inner.commit]) for inner in site.submodules)]
         self._get(self._actor.open.remote(site.place, repo.top, repo.prefix, study, slot, packs, state.baseline))
         closed = site.shell.sandbox.closed
-        if error := self._get(self._actor.ready.remote(RunState(setup=state.setup), variables, closed)):
+        ready = self._actor.ready.remote(RunState(setup=state.setup), variables, closed, site.frozen.habits)
+        if error := self._get(ready):
             raise Blocked(f"A Ray node cannot measure this study: {error} Then run `keepgain resume`.")
 
     def vet(self, commit: str, *, keeping: bool) -> None:

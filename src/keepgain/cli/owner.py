@@ -11,7 +11,7 @@ from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
 from keepgain.engine.activity import locked
 from keepgain.errors import InputError
-from keepgain.report import words
+from keepgain.report import members, words
 from keepgain.report.text import one_line, printable
 from keepgain.report.view import awaiting_review
 from keepgain.store.records import Decision
@@ -50,9 +50,10 @@ def promote(
     with _latest_run(study) as session:
         state, repo = session.state, session.site.repo
         promotion = examine(session, unconfirmed=unconfirmed)
-        assert state.outcome
         print(printable(repo.diff(state.baseline, state.best)))
-        print(printable("\n".join([words.headline(state), words.explanation(state), *state.outcome.notes])))
+        if table := members.render(state):
+            print(f"{table}\n")
+        print("\n".join(map(one_line, [words.headline(state), words.explanation(state), *words.cautions(state)])))
         written = read_object(approval) if approval else {}
         if approval:
             promotion.check_approval(written)

@@ -12,7 +12,7 @@ from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.distributions import t_quantile
 from keepgain.referee.records import Calibration
 from keepgain.referee.rules import RULES
-from keepgain.referee.scale import Scale, shown, spread
+from keepgain.referee.scale import NEGLIGIBLE, Scale, shown, spread
 
 CHEAP_SECONDS = 10.0
 _QUICK_SECONDS = 2.0
@@ -71,15 +71,16 @@ def calibrate(
         noise = spread(memory["residuals"]) / math.sqrt(2)
     else:
         noise = stdev(map(scale.merit, values)) if len(values) > 1 else 0.0
+    negligible = NEGLIGIBLE if relative and min_gain is None else 0.0
     if min_gain is None:
-        sought = _derived_gain(max(noise, tick / 2), cheap, scale, relative)
+        sought = max(_derived_gain(max(noise, tick / 2), cheap, scale, relative), negligible)
     else:
         sought = float(min_gain.rstrip("% ")) / 100 if isinstance(min_gain, str) else min_gain
     if scale.log and direction == "lower" and sought >= 1:
         raise InputError(f"min_gain is {min_gain}, but a positive number cannot fall by that much. Use less than 100%.")
     stated = min_gain is not None
     found = Calibration(
-        picked, why, direction, relative, sought, stated, noise, tick, cheap, statistic, score, [], memory
+        picked, why, direction, relative, sought, stated, noise, tick, cheap, statistic, score, [], memory, negligible
     )
     found.warnings.extend(_warnings(found, values, rule, timed))
     return found

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from keepgain.referee.builds import by_build
 from keepgain.referee.distributions import signed_rank_cut, t_quantile
 from keepgain.referee.records import Calibration, Memory
 from keepgain.referee.rules import rule_in_force
-from keepgain.referee.scale import Scale, change, walsh_averages
+from keepgain.referee.scale import Scale, change, typical, walsh_averages
 
 _FEW_PAIRS = 4
 _RANKED_PAIRS = 30
@@ -35,8 +36,15 @@ def pairs_needed(calibration: Calibration, memory: Memory | None = None) -> int:
     return _MEAN_PAIRS if calibration.statistic == "mean" else _RANKED_PAIRS
 
 
-def confirm(calibration: Calibration, baseline_values: Sequence[float], best_values: Sequence[float]) -> Confirmation:
-    """Estimate the best's gain over the baseline. Values at one index were taken back to back, with one seed."""
+def confirm(
+    calibration: Calibration,
+    baseline_values: Sequence[float],
+    best_values: Sequence[float],
+    builds: Sequence[int] | None = None,
+) -> Confirmation:
+    """Estimate the best's gain over the baseline. Values at one index were taken back to back, with one seed.
+
+    `builds` names the builds of each pair. Pairs that share them share their luck, and count as one."""
     if len(baseline_values) != len(best_values) or len(best_values) < 2:
         raise ValueError("a confirmation needs at least two whole pairs")
     by_mean = calibration.statistic == "mean"
@@ -44,11 +52,13 @@ def confirm(calibration: Calibration, baseline_values: Sequence[float], best_val
     # A `confirm_command` may work on another scale than the search did, so fractions are of the fresh baseline.
     size = baseline or calibration.score
     scale = Scale.fitting(calibration.direction, calibration.relative, size, (*baseline_values, *best_values))
-    means = _of_means(Scale(scale.sign, False, scale.unit), calibration.relative, baseline_values, best_values)
+    old, new = (list(map(fmean, by_build(values, builds))) for values in (baseline_values, best_values))
+    means = _of_means(Scale(scale.sign, False, scale.unit), calibration.relative, old, new)
     if by_mean:
         gain, low, high = means
     else:
         effects = [scale.merit(new) - scale.merit(old) for old, new in zip(baseline_values, best_values, strict=True)]
+        effects = list(map(typical, by_build(effects, builds)))
         interval = _signed_ranks(effects) if len(effects) > 2 * _FEW_PAIRS else _paired_t(effects)
         gain, low, high = map(scale.gain, interval)
 

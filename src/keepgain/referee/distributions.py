@@ -11,6 +11,11 @@ def t_cdf(t: float, df: float) -> float:
     return 1 - tail if t > 0 else tail
 
 
+def f_tail(f: float, df1: float, df2: float) -> float:
+    """P(F > f) under Fisher's F."""
+    return _incomplete_beta(df2 / 2, df1 / 2, df2 / (df2 + df1 * f))
+
+
 @lru_cache(maxsize=4096)
 def t_quantile(p: float, df: float) -> float:
     """The t with P(T <= t) = p: `t_quantile(0.975, n - 1)` gives a two-sided 95% interval."""

@@ -1,6 +1,7 @@
 """`exact`: one measurement, and one more before a keep, for numbers that repeat to the last digit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from keepgain.referee.records import CANDIDATE, Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale, shown
@@ -21,8 +22,10 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if not values:
         return CANDIDATE
     best, value = memory["best"][0], values[0]
+    if calibration.negligible:
+        calibration = replace(calibration, min_gain=calibration.negligible, stated=True)
     estimate = Estimate.between(calibration, best, value, 0.0)
-    # Without noise there is nothing to derive a threshold from: every gain counts, and no loss is allowed.
+    # Where there is no threshold, every gain counts, and no loss is allowed.
     worthwhile = estimate.gain > 0 and (not calibration.stated or estimate.gain >= calibration.min_gain * (1 - 1e-9))
     simpler = removes_code and (estimate.no_worse(memory) if calibration.stated else estimate.gain >= 0)
     if (worthwhile or simpler) and len(values) < 2:
@@ -31,7 +34,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
         return estimate.decision("keep", f"{estimate.summary}, twice", {**memory, "best": [value]})
     if simpler:
         return estimate.simplified("in 2 measurements", {**memory, "best": [value]})
-    if estimate.gain > 0:
+    if estimate.gain > 0 or 0 < -estimate.gain < calibration.negligible:
         reason = f"{estimate.summary}, which is under min_gain ({shown(calibration, calibration.min_gain)})"
         return estimate.decision("noise", reason, memory)
     return estimate.decision("discard" if estimate.gain else "noise", estimate.summary, memory)

@@ -32,6 +32,8 @@ class Calibration:
     """The typical baseline."""
     warnings: list[str]
     memory: Memory
+    negligible: float = 0.0
+    """Without a stated `min_gain`, `exact` takes a smaller change than this for none. 0 in rule version 1."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,9 @@ from statistics import median
 
 from keepgain.referee.records import Calibration
 
+NEGLIGIBLE = 0.0005
+"""No derived `min_gain` is a smaller fraction. A comment can move a count of instructions by less than this."""
+
 
 @dataclass(frozen=True, slots=True)
 class Scale:

@@ -12,7 +12,7 @@ from statistics import median
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from keepgain.report import by_case, words
+from keepgain.report import by_case, members, words
 from keepgain.report.chart import chart
 from keepgain.report.diffs import Diff, read_diffs
 from keepgain.report.history import history
@@ -87,7 +87,9 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         final=read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best),
         confirmation=_strips(state, [s for samples in state.confirmation for s in samples], ("baseline", "best")),
         skill=skill.rows(state.outcome),
-        secondary=_secondary(detail),
+        members=members.members(state),
+        member_columns=members.HEADER,
+        secondary=_secondary(state, detail),
         moved=moved,
         moved_total=total,
         moved_title=f"On the {by_case.split_name(detail)} cases: {fixed:,} fixed, {total - fixed:,} broken",
@@ -143,6 +145,7 @@ def _facts(view: View, experiment: Experiment) -> str:
 
 
 def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) -> list[_Strip]:
+    samples = [sample for sample in samples if sample.side != "baseline"]
     if not samples or state.terms.points:
         return []
     low, high = min(sample.value for sample in samples), max(sample.value for sample in samples)
@@ -156,9 +159,10 @@ def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) 
     return strips
 
 
-def _secondary(detail: OutcomeDetail) -> list[tuple[str, ...]]:
+def _secondary(state: RunState, detail: OutcomeDetail) -> list[tuple[str, ...]]:
     """The other numbers of the confirmation: the baseline's, then the best's."""
-    return [(name, *map(number, pair)) for name, pair in (detail.get("secondary") or {}).items()]
+    others = (item for item in (detail.get("secondary") or {}).items() if item[0] not in detail.get("members", {}))
+    return [(name, *(members.with_unit(state, name, value) for value in pair)) for name, pair in others]
 
 
 def _tail(path: Path, size: int) -> str:

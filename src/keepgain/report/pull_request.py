@@ -7,10 +7,11 @@ from keepgain.report.text import block, clipped, code, markdown, table
 from keepgain.report.view import View
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.wording import plural
 from keepgain.workspace.git import Repo
 
 # GitHub refuses a body of more than 65,536 characters.
-_DIFF_ROOM, _DETAILS_ROOM, _TABLE_ROOM = 20_000, 8000, 14_000
+_DIFF_ROOM, _DETAILS_ROOM, _TABLE_ROOM, _NOTES_ROOM = 18_000, 8000, 11_000, 10_000
 
 
 def pull_request(view: View, repo: Repo) -> str:
@@ -27,7 +28,7 @@ def pull_request(view: View, repo: Repo) -> str:
     parts = [
         f"## {markdown(clipped(goal, 200))}" if goal else "",
         f"**{markdown(words.headline(state))}** {markdown(clipped(words.explanation(state), 1000))}",
-        *(f"> {markdown(clipped(note, 500))}" for note in notes[:8]),
+        *_quoted(notes),
         "\n".join(facts),
     ]
     if extra := details(state):
@@ -41,6 +42,16 @@ def pull_request(view: View, repo: Repo) -> str:
     if dropped:
         parts.append(_folded(f"Tried and dropped: {len(dropped)}", _table(state, dropped)))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _quoted(notes: list[str]) -> list[str]:
+    quotes, room = [], _NOTES_ROOM
+    for note in notes:
+        quote = f"> {markdown(clipped(note, 1500))}"
+        if (room := room - len(quote)) < 0:
+            return [*quotes, f"> And {plural(len(notes) - len(quotes), 'more note')}, which `keepgain report` shows."]
+        quotes.append(quote)
+    return quotes
 
 
 def _table(state: RunState, experiments: list[Experiment]) -> str:

@@ -85,6 +85,10 @@ def experiment_json(experiment: Experiment) -> Json:
 def outcome_json(outcome: Outcome) -> Json:
     named = ("verdict", "gain", "low", "high", "baseline", "best", "reason", "notes", "failed")
     fields = {key: getattr(outcome, key) for key in named}
+    values = outcome.detail.get("secondary", {})
+    for name, gain in outcome.detail.get("members", {}).items():
+        member = {"gain": gain["score"], "low": gain["low"], "high": gain["high"]}
+        fields.setdefault("members", {})[name] = member | {"baseline": values[name][0], "best": values[name][1]}
     if advice := outcome.detail.get("skill"):
         fields |= {"recommendation": advice["recommendation"], "confidence": advice["confidence"]}
     return fields

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from keepgain.report import cases, words
+from keepgain.report import cases, members, words
 from keepgain.report.skill import summary as skill
 from keepgain.report.text import block, code, labelled, markdown, one_line, table
 from keepgain.report.view import View
@@ -33,7 +33,8 @@ def closing(view: View) -> str:
 
 def details(state: RunState) -> str:
     """The outcome's tables and advice, where it has any, as plain text."""
-    return "\n\n".join(filter(None, [cases.render(state.outcome, _MOST_MOVED), skill.render(state.outcome)]))
+    parts = [members.render(state), cases.render(state.outcome, _MOST_MOVED), skill.render(state.outcome)]
+    return "\n\n".join(filter(None, parts))
 
 
 def summary(view: View) -> str:

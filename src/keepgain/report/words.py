@@ -151,8 +151,8 @@ def cautions(state: RunState) -> list[str]:
     """Everything that limits the claim, one sentence each."""
     notes = state.outcome.notes if state.outcome else []
     flags = [(kept.n, kept.decision.detail.get("flag")) for kept in state.kept if kept.decision]
-    flagged = [f"Experiment {n} was flagged: {flag}" for n, flag in flags if flag and flag not in notes]
-    return [*notes, *flagged[:5], *(f"Unprotected: {sentence(line)}" for line in state.unprotected)]
+    flagged = [f"Experiment {n} was flagged: {flag}" for n, flag in flags if flag and flag not in "\n".join(notes)]
+    return [*notes, *flagged, *(f"Unprotected: {sentence(line)}" for line in state.unprotected)]
 
 
 def official_text(state: RunState) -> str:

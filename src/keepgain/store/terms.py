@@ -61,9 +61,13 @@ class CommandTerms(Terms):
     """The baseline's samples, and their values."""
     secondary: dict[str, float] = field(default_factory=dict)
     """The baseline's median of each secondary metric."""
+    members: dict[str, float] = field(default_factory=dict)
+    """The same for each member of a suite."""
+    builds: Json = field(default_factory=dict)
+    """The referee's `Builds`."""
     baseline_failures: int = 0
     units: dict[str, str] = field(default_factory=dict)
-    """By secondary metric; the main one's is under the empty name."""
+    """By recorded number; the main one's is under the empty name."""
     unit_seconds: float | None = None
     """The seconds in one `unit`, if the metric is a time."""
     seconds: float = 0.0

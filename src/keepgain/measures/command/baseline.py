@@ -1,4 +1,4 @@
-"""Measures a command's baseline, and derives the run's terms from it."""
+"""Measures a command's baseline."""
 
 import platform
 import secrets
@@ -6,29 +6,27 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from itertools import chain, islice
 from statistics import median
 from typing import TypeVar
 
 from keepgain.errors import InputError
 from keepgain.measures.base import Failure, tries_for
-from keepgain.measures.command.bench import CommandBench, is_wall_time
+from keepgain.measures.command import variation
+from keepgain.measures.command.bench import CommandBench
 from keepgain.measures.command.diagnosis import baseline_error
-from keepgain.measures.command.doubts import seconds_per_unit
 from keepgain.measures.command.installed import refuse_if_installed
-from keepgain.referee.calibration import baseline_seed, calibrate, is_cheap, more_baseline
-from keepgain.referee.confirm import pairs_needed
-from keepgain.referee.reliability import stress_runs
+from keepgain.referee.builds import Builds
+from keepgain.referee.calibration import baseline_seed, is_cheap, more_baseline
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.records import Draw, Sample
 from keepgain.store.terms import CommandTerms, Record
 from keepgain.study.command import CommandTable
-from keepgain.study.schema import Study
 from keepgain.workspace.site import Site
 
 T = TypeVar("T")
 TIMEOUT_FLOOR = 10.0
+_CACHE_FORMAT = 3
 FRESH_SECONDS = 12 * 3600
 """How long the samples of `check` stay good for a run."""
 
@@ -46,19 +44,33 @@ class BaselineRuns(Record):
     """How long `confirm_command` took."""
     left: list[str] = field(default_factory=list)
     """The files that the command left in its copy."""
+    builds: Json = field(default_factory=dict)
+    """The referee's `Builds`."""
 
 
 def seed_for(*parts: object) -> int:
     return int(sha256(canonical(parts))[:8], 16) >> 1
 
 
-def more_draws(site: Site, table: CommandTable, commit: str, samples: Sequence[Sample], salt: int) -> list[Draw]:
+def build_for(*parts: object) -> int:
+    """The name of a new build, for a draw's `repeat`."""
+    return seed_for(*parts, "build") + 1
+
+
+def more_draws(
+    site: Site, table: CommandTable, commit: str, samples: Sequence[Sample], salt: int, builds: Builds
+) -> list[Draw]:
+    """The baseline's next draws; none when it has enough."""
     if not samples:
         return [Draw("best", commit, seed_for(salt, "baseline", 0))]
-    seconds, rule, cost = median_seconds(samples), site.study.referee.rule, _cost(table)
+    seconds = median_seconds(samples) + builds.seconds_per_measurement
+    rule, cost = site.study.referee.rule, cost_of(table)
     count = more_baseline([sample.value for sample in samples], seconds, rule=rule, cost=cost)
-    indices = (baseline_seed(i, seconds, rule=rule, cost=cost) for i in range(len(samples), len(samples) + count))
-    return [Draw("best", commit, seed_for(salt, "baseline", index)) for index in indices]
+    draws = []
+    for index in range(len(samples), len(samples) + count):
+        seed = seed_for(salt, "baseline", baseline_seed(index, seconds, rule=rule, cost=cost))
+        draws.append(Draw("best", commit, seed, repeat=build_for(salt, index) if builds.per_measurement else 0))
+    return draws
 
 
 def measure_baseline(site: Site, table: CommandTable, commit: str) -> BaselineRuns:
@@ -67,17 +79,18 @@ def measure_baseline(site: Site, table: CommandTable, commit: str) -> BaselineRu
     key = sha256(canonical([site.repo.tree(commit), judged_by, site.study.editable, platform.node(), _linked(site)]))
     try:
         cached = read_json(site.baseline_cache)
-        if (cached["v"], cached["key"]) == (2, key) and time.time() - cached["time"] < FRESH_SECONDS:
+        if (cached["v"], cached["key"]) == (_CACHE_FORMAT, key) and time.time() - cached["time"] < FRESH_SECONDS:
             return BaselineRuns.parse(cached)
     except (InputError, KeyError):
         pass
     slot = next(iter(site.study.parallel.slots), {})
-    with closing(CommandBench(site, table, CommandTerms(), slot)) as bench:
+    bench, twin = (CommandBench(site, table, CommandTerms(), slot) for _ in range(2))
+    with closing(bench), closing(twin):
         try:
-            runs = _run_baseline(site, table, bench, commit)
+            runs = _run_baseline(site, table, bench, twin, commit)
         except Failure as failure:
             raise baseline_error(site, table, bench.copies, commit, failure) from None
-    write_json(site.baseline_cache, runs.stored() | {"v": 2, "key": key, "time": time.time()})
+    write_json(site.baseline_cache, runs.stored() | {"v": _CACHE_FORMAT, "key": key, "time": time.time()})
     return runs
 
 
@@ -91,7 +104,7 @@ class _Retrying:
     """Runs the baseline's checks and measurements, and tries again what fails."""
 
     def __init__(self, bench: CommandBench) -> None:
-        self._bench = bench
+        self.bench = bench
         self.failures = 0
         self._has_worked = False
         self._bad_seeds: set[int] = set()
@@ -104,7 +117,7 @@ class _Retrying:
             while seed in self._bad_seeds:
                 seed = seed_for(seed)
             try:
-                return self._bench.measure(replace(draw, seed=seed), confirming=confirming)
+                return self.bench.measure(replace(draw, seed=seed), confirming=confirming)
             except Failure:
                 if failures:
                     self._bad_seeds.add(seed)
@@ -130,89 +143,59 @@ class _Retrying:
                 return result
 
 
-def _run_baseline(site: Site, table: CommandTable, bench: CommandBench, commit: str) -> BaselineRuns:
+def _run_baseline(
+    site: Site, table: CommandTable, bench: CommandBench, twin: CommandBench, commit: str
+) -> BaselineRuns:
+    """`twin` holds a second build of the same version."""
     baseline, started = _Retrying(bench), time.perf_counter()
     baseline.retry(lambda _: bench.vet(commit, keeping=False))
     baseline.retry(lambda _: bench.copies.of(commit))
     vet_seconds = time.perf_counter() - started
     baseline.retry(lambda _: bench.vet(commit, keeping=True))
+    builds = Builds()
+    if table.build:
+        builds = baseline.retry(lambda _: variation.compare_bytes(bench.copies, twin.copies, commit))
     if table.usd:
-        return BaselineRuns(vet_seconds=vet_seconds)
+        return BaselineRuns(vet_seconds=vet_seconds, builds=asdict(builds))
     salt = secrets.randbits(62)
-    samples = [baseline.measure(draw) for draw in more_draws(site, table, commit, [], salt)]
+    samples = [baseline.measure(draw) for draw in more_draws(site, table, commit, [], salt, builds)]
     seconds = median_seconds(samples)
-    refuse_if_installed(site, bench.copies, commit, table.command, table.timeout or _timeout(seconds))
-    if is_cheap(seconds, _cost(table)):
+    refuse_if_installed(site, bench.copies, commit, table.command, table.timeout or timeout_for(seconds))
+    cheap = is_cheap(seconds, cost_of(table))
+    if variation.is_worth_testing(builds, seconds, cheap=cheap):
+        builds = _compare_builds((baseline, _Retrying(twin)), commit, builds, seconds, salt)
+    if is_cheap(seconds + builds.seconds_per_measurement, cost_of(table)):
         samples = []  # that one was the warm-up
-    while draws := more_draws(site, table, commit, samples, salt):
+    while draws := more_draws(site, table, commit, samples, salt, builds):
         samples += map(baseline.measure, draws)
     left, confirm_seconds = [path for path in bench.left if "__pycache__" not in path], None
     if table.confirm_command:  # a typo in it must not wait until the morning
         confirm_seconds = baseline.measure(Draw("best", commit, seed_for(salt)), confirming=True).seconds
-    return BaselineRuns(list(map(asdict, samples)), bench.units, baseline.failures, vet_seconds, confirm_seconds, left)
-
-
-def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTerms:
-    """Calibrate the referee on the baseline's samples. A paid command has none before the yes."""
-    metric = table.metric or table.jmespath or ("metric" if table.regex else "wall time")
-    if not runs.samples:
-        relative = not isinstance(table.min_gain, float)
-        return CommandTerms(rule=site.study.referee.rule, metric=metric, direction=table.direction, relative=relative)
-    samples = [Sample(**sample) for sample in runs.samples]
-    values, seconds = [sample.value for sample in samples], median_seconds(samples)
-    unit = runs.units.get("", table.unit or ("s" if is_wall_time(table) else ""))
-    unit_seconds = seconds_per_unit(table, unit)
-    calibrated = partial(
-        calibrate,
-        values,
-        seconds,
-        direction=table.direction,
-        min_gain=table.min_gain,
-        cost=_cost(table),
-        statistic=table.statistic,
-        timed=unit_seconds is not None,
-    )
-    calibration = calibrated(rule=site.study.referee.rule)
-    if calibration.rule == "sequential" and _only_time_counts(site.study):
-        why = "proposals are free and only time is limited, so trying more of them beats proving each keep"
-        calibration = replace(calibrated(rule="thrifty"), why=why)
-    confirm_seconds, pairs = runs.confirm_seconds or seconds, pairs_needed(calibration)
-    stress = 0 if table.usd else stress_runs(pairs, confirm_seconds)
-    warm_up = ["confirm", "search", "ablation"] if calibration.rule in ("sequential", "margin") else ["confirm"]
-    return CommandTerms(
-        rule=calibration.rule,
-        metric=metric,
-        direction=calibration.direction,
-        unit=unit,
-        relative=calibration.relative,
-        min_gain=calibration.min_gain,
-        score=calibration.score,
-        memory=calibration.memory,
-        confirm_seconds=(2 * pairs + stress) * confirm_seconds + 2 * runs.vet_seconds,
-        confirm_calls=2 * pairs if table.usd else 0,
-        confirm_usd=2 * pairs * (table.usd or 0),
-        calibration=asdict(calibration),
-        cheap=calibration.cheap,
-        samples=runs.samples,
-        values=values,
-        secondary={name: median(sample.metrics[name] for sample in samples) for name in table.secondary},
-        baseline_failures=runs.failures,
-        units=runs.units,
-        unit_seconds=unit_seconds,
-        seconds=seconds,
-        timeout=table.timeout or _timeout(seconds),
-        confirm_timeout=max(table.timeout or 0, _timeout(confirm_seconds) * (5 if table.usd else 1)),
-        warm_up=warm_up if calibration.cheap and not table.usd else [],
+    return BaselineRuns(
+        samples=list(map(asdict, samples)),
+        units=bench.reader.units,
+        failures=baseline.failures,
+        vet_seconds=vet_seconds,
+        confirm_seconds=confirm_seconds,
+        left=left,
+        builds=asdict(builds),
     )
 
 
-def _only_time_counts(study: Study) -> bool:
-    free = bool(study.proposer) and all(table.kind == "search" for table in study.proposer)
-    timed = not study.budget.experiments and bool(study.budget.minutes or study.budget.deadline)
-    return study.referee.rule == "auto" and free and timed
+def _compare_builds(both: Sequence[_Retrying], commit: str, builds: Builds, seconds: float, salt: int) -> Builds:
+    first, twin = both
+    twin.bench.reader = first.bench.reader  # the same units, and the same suite
+
+    def measure(which: int, pair: int) -> float:
+        return both[which].measure(Draw("best", commit, seed_for(salt, "builds", pair))).value
+
+    def rebuild(which: int) -> None:
+        both[which].retry(lambda _: both[which].bench.copies.rebuild(commit))
+
+    return variation.compare_values(builds, seconds, measure, rebuild)
 
 
-def _timeout(seconds: float) -> float:
+def timeout_for(seconds: float) -> float:
     return max(TIMEOUT_FLOOR, 2 * seconds)
 
 
@@ -220,5 +203,5 @@ def median_seconds(samples: Iterable[Sample]) -> float:
     return median(sample.seconds or 0.0 for sample in samples)
 
 
-def _cost(table: CommandTable) -> str:
+def cost_of(table: CommandTable) -> str:
     return "dear" if table.usd and table.cost == "auto" else table.cost

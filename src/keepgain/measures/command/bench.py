@@ -4,13 +4,15 @@ import posixpath
 from typing import cast
 
 from keepgain.measures.base import Failure, Job, failed_command
-from keepgain.measures.command.reading.metric import Missing, Unusable, other_metrics, read_number
+from keepgain.measures.command.reader import Reader
+from keepgain.measures.command.reading.metric import Missing, Unusable
+from keepgain.measures.command.rebuilds import Rebuilds
 from keepgain.measures.copies import Copies
+from keepgain.referee.builds import Builds
 from keepgain.store.details import SampleDetail
-from keepgain.store.files import Json
 from keepgain.store.records import Draw, Sample
 from keepgain.store.terms import CommandTerms
-from keepgain.study.command import CommandTable, Reading
+from keepgain.study.command import CommandTable
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.shell import CommandResult
@@ -20,15 +22,12 @@ NO_LIMIT = 7 * 86400.0
 _NO_NUMBER = "it printed no usable number for the metric"
 
 
-def is_wall_time(reading: Reading) -> bool:
-    return not (reading.metric or reading.regex or reading.jmespath)
-
-
 class CommandBench:
     def __init__(self, site: Site, table: CommandTable, terms: CommandTerms, slot: dict[str, str]) -> None:
         self._table, self._terms = table, terms
         self.copies = Copies(site, slot, table.build, table.build_timeout)
-        self.units = dict(terms.units)
+        self.reader = Reader(table, terms.units)
+        self._rebuilds = Rebuilds(self.copies, Builds(**terms.builds))
         self.log = ""
         self.left: list[str] = []
         """What the last measurement left in its copy."""
@@ -56,7 +55,7 @@ class CommandBench:
         confirming = job.stage == "confirm"
         # Builds and warm-ups come first, so that the halves of a pair run back to back.
         for draw in job.draws:
-            self.copies.of(draw.commit, spare=commits)
+            self._rebuilds.prepare(draw, commits, confirming=confirming)
             if job.stage in self._terms.warm_up and draw.commit not in self._warm and not job.probe:
                 self.measure(draw, confirming=confirming)
                 self._warm.add(draw.commit)
@@ -75,7 +74,7 @@ class CommandBench:
         if confirming and self._table.confirm_command:
             command, timeout = self._table.confirm_command, self._terms.confirm_timeout
         timeout = timeout or self._table.timeout or NO_LIMIT
-        copy = self.copies.of(draw.commit)
+        copy = self._rebuilds.prepare(draw, (), confirming=confirming)
         for name in self._files:  # a number left by an earlier command must not pass for this one's
             if (copy.cwd / name).parent.resolve().is_relative_to(copy.root):
                 remove(copy.cwd / name)
@@ -85,40 +84,32 @@ class CommandBench:
         try:
             if not result.ok:
                 raise failed_command("crash", "the command", result, draw.commit)
-            value = self._read("", self._table, result, copy)
-            detail = cast(SampleDetail, self._secondary(result, copy))
+            value, others = self._read(result, copy)
         except Failure as failure:
             failure.draw = draw
             raise
         finally:
             self.copies.restore(copy, "the command", but=self._files)
             self.left = copy.left
-        return Sample(draw.side, draw.commit, value, draw.seed, seconds=round(result.seconds, 6), detail=detail)
+        return Sample(
+            draw.side,
+            draw.commit,
+            value,
+            draw.seed,
+            repeat=draw.repeat,
+            seconds=round(result.seconds, 6),
+            detail=cast(SampleDetail, others),
+            build=self._rebuilds.hash_of(draw.commit),
+            units=dict(self.reader.units) if self._table.usd and not self._terms.calibration else None,
+        )
 
     def close(self) -> None:
         self.copies.close()
 
-    def _secondary(self, result: CommandResult, copy: Checkout) -> Json:
-        found = other_metrics(result.output) | {"memory_mb": result.memory_mb}
-        found.pop(self._table.metric or "", None)
-        for name, way in self._table.secondary.items():
-            if not is_wall_time(way):
-                found[name] = self._read(name, way, result, copy)
-            elif name in ("memory_mb", "seconds"):
-                found[name] = result.memory_mb if name == "memory_mb" else result.seconds
-            else:
-                found[name] = self._read(name, way.model_copy(update={"metric": name}), result, copy)
-        return found
-
-    def _read(self, name: str, way: Reading, result: CommandResult, copy: Checkout) -> float:
-        output, stdout = result.output, result.stdout
-        if is_wall_time(way):
-            way, output, stdout = way.model_copy(update={"metric": "wall"}), f"wall: {result.seconds:.9f} s", ""
+    def _read(self, result: CommandResult, copy: Checkout) -> tuple[float, dict[str, float]]:
         try:
-            number = read_number(way, output, stdout, copy.cwd, self.units.get(name))
+            return self.reader.read(result, copy.cwd)
         except Missing as error:
             raise Failure("crash", str(error), result.tail(), copy.commit or "", summary=_NO_NUMBER) from None
         except Unusable as error:
             raise Failure("invalid", str(error), result.tail(), copy.commit or "", summary=_NO_NUMBER) from None
-        self.units.setdefault(name, number.unit)
-        return number.value

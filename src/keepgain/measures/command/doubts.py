@@ -1,7 +1,7 @@
 """Reasons to doubt or refuse a number, however good it is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from keepgain.store.records import Sample
@@ -14,9 +14,9 @@ _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-
 _SECONDS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0, "millis": 1e-3, "h": 3600.0}
 
 
-def seconds_per_unit(table: CommandTable, unit: str) -> float | None:
+def seconds_per_unit(name: str, unit: str) -> float | None:
     """The seconds in one unit, if the metric is a time, as its unit or its name (`ms`, `render_seconds`) says."""
-    return _SECONDS.get(unit or re.split(r"[\W_]+", (table.metric or "").lower())[-1])
+    return _SECONDS.get(unit or re.split(r"[\W_]+", name.lower())[-1])
 
 
 def implausible(terms: CommandTerms, best: float, value: float) -> str | None:
@@ -32,8 +32,17 @@ def implausible(terms: CommandTerms, best: float, value: float) -> str | None:
     return None
 
 
-def levels(parent: dict[str, float], before: Sequence[Sample], after: Sequence[Sample]) -> dict[str, float]:
-    """A candidate's secondary metrics as they would have been when the baseline was measured.
+def implausible_member(terms: CommandTerms, before: Mapping[str, float], after: Mapping[str, float]) -> str | None:
+    """Flag a member of a suite whose gain is too large to believe, though the mean's is not."""
+    for name in terms.members:
+        factor = before[name] / after[name] if terms.direction == "lower" else after[name] / before[name]
+        if factor > IMPLAUSIBLE:
+            return f"{name} became {factor:.0f} times better, and no check vouches for it. See that it still works."
+    return None
+
+
+def levels(parent: Mapping[str, float], before: Sequence[Sample], after: Sequence[Sample]) -> dict[str, float]:
+    """In rule version 1, a candidate's secondary metrics as they would have been when the baseline was measured.
 
     The parent's own samples, where it has any beside the candidate's, show how far the machine has drifted since."""
     found = {}
@@ -45,6 +54,7 @@ def levels(parent: dict[str, float], before: Sequence[Sample], after: Sequence[S
 
 
 def over_limit(table: CommandTable, baseline: dict[str, float], values: dict[str, float]) -> str | None:
+    """The limits of rule version 1, which make no allowance for noise."""
     for name, way in table.secondary.items():
         value, base = values[name], baseline[name]
         highest = {"max": way.max, "max_rise": way.max_rise and base + _amount(way.max_rise, base)}

@@ -8,27 +8,31 @@ from statistics import median
 
 from keepgain.errors import InputError
 from keepgain.measures.base import Bench, Measure, Survey
-from keepgain.measures.command import doubts
+from keepgain.measures.command import doubts, limits, others
 from keepgain.measures.command.baseline import (
     BaselineRuns,
-    make_terms,
+    build_for,
     measure_baseline,
     median_seconds,
     more_draws,
     seed_for,
 )
 from keepgain.measures.command.bench import CommandBench
+from keepgain.measures.command.conclusion import Conclusion
 from keepgain.measures.command.paid import PaidBench
 from keepgain.measures.command.survey import describe
-from keepgain.referee.confirm import confirm, pairs_needed
-from keepgain.referee.records import Ask, Calibration, Round
+from keepgain.measures.command.terms import make_terms
+from keepgain.referee.builds import Builds
+from keepgain.referee.confirm import pairs_needed
+from keepgain.referee.records import Ask, Calibration, Round, RuleDecision
 from keepgain.referee.reliability import stress_runs
 from keepgain.referee.rules import decide
+from keepgain.referee.scale import change
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import CommandTerms
-from keepgain.study.command import CommandTable
+from keepgain.study.command import ALL, CommandTable
 from keepgain.wording import command_text
 from keepgain.workspace.site import Site
 
@@ -56,42 +60,78 @@ class CommandMeasure(Measure):
     def of_best(self, state: RunState) -> list[Draw]:
         if state.read(CommandTerms).calibration:
             return []
-        return more_draws(self.site, self.table, state.origin, state.of_best.get(state.origin, []), state.seed)
+        taken = state.of_best.get(state.origin, [])
+        return more_draws(self.site, self.table, state.origin, taken, state.seed, _builds(state))
 
     def settled(self, state: RunState) -> Json | None:
         if state.read(CommandTerms).calibration:
             return None
-        runs = BaselineRuns([asdict(sample) for sample in state.of_best[state.origin]])
+        samples, builds = state.of_best[state.origin], state.read(CommandTerms).builds
+        runs = BaselineRuns(list(map(asdict, samples)), samples[0].units or {}, builds=builds)
         return make_terms(self.site, self.table, runs).stored()
 
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
-        return CommandBench(self.site, self.table, state.read(CommandTerms), slot)
+        terms = state.read(CommandTerms)
+        if not terms.calibration and (taken := state.of_best.get(state.origin)):
+            terms = replace(terms, units=taken[0].units or {})
+        return CommandBench(self.site, self.table, terms, slot)
 
     def metered(self, bench: Bench, state: RunState) -> Bench:
         usd = self.table.usd
         return PaidBench(self.site, bench, command_text(self.table.command), usd) if usd else bench
 
+    def feedback(self, state: RunState) -> str:
+        terms = state.read(CommandTerms)
+        if not terms.calibration or terms.rule_version < 2:
+            return ""
+        levels = _rival(state, state.best, "best").levels
+        if self.site.study.hidden and state.origin != state.baseline:  # an earlier run's candidate printed these
+            terms = replace(terms, units={}, members={} if self.table.metric == ALL else terms.members)
+        return others.feedback(self.table, terms, levels)
+
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
+        """The rule decides whether the candidate is better. Then the limits are tested, on more pairs if need be."""
         if reason := self._implausible(state, experiment, _side(experiment.samples, "candidate")):
             return Decision("invalid", reason)
-        rounds = [Round(_values(taken, "best"), _values(taken, "candidate")) for taken in experiment.rounds]
-        simpler = experiment.removes_code and (self.site.study.referee.simplicity or experiment.wins_ties)
-        answer = decide(_calibration(state), experiment.memory, rounds, removes_code=simpler)
+        terms = state.read(CommandTerms)
+        held = limits.limits_of(self.table, terms) if terms.rule_version > 1 else []
+        answer, ruled = self._rule(state, experiment, first_round=0 if held else len(experiment.rounds))
         if isinstance(answer, Ask):
-            assert experiment.commit
-            commits = {"best": experiment.parent, "candidate": experiment.commit}
-            name = (state.seed, experiment.n, experiment.measurements, experiment.proposer)
-            return _draws(answer.sides, commits, name, shuffle=answer.shuffle)
+            return _next_draws(state, experiment, answer.sides, shuffle=answer.shuffle)
         decision = Decision(**asdict(answer))
-        return self._checked_keep(state, experiment, decision) if decision.verdict == "keep" else decision
+        if terms.rule_version < 2:
+            return self._flagged(state, experiment, self._within_medians(state, experiment, decision))
+        parent = _rival(state, experiment.parent, "best")
+        rivals = (
+            (parent, None) if experiment.parent == state.origin else (_rival(state, state.origin, "baseline"), parent)
+        )
+        ruling = limits.judge(held, *rivals, experiment.rounds, ruled, cheap=terms.cheap and not self.table.usd)
+        if ruling.breach:
+            memory = None if decision.verdict == "keep" else decision.memory
+            reason = f"{ruling.breach}; the metric was {change(_calibration(state), answer.gain)}"
+            return replace(decision, verdict="discard", reason=reason, simpler=False, memory=memory)
+        if ruling.rival and decision.verdict == "keep":
+            return _next_draws(state, experiment, (ruling.rival, "candidate"), shuffle=True)
+        if extremes := others.extremes(terms, parent.levels, ruling.over_parent):
+            decision = replace(decision, reason=f"{decision.reason} ({extremes})")
+        if decision.verdict == "keep":
+            decision = replace(decision, detail={"levels": ruling.levels})
+        return self._flagged(state, experiment, decision)
 
     def confirmation(self, state: RunState) -> list[list[Draw]]:
         unchanged = self.site.repo.tree(state.best) == self.site.repo.tree(state.baseline)
         if unchanged or not state.read(CommandTerms).calibration:
             return []
-        pairs = pairs_needed(_calibration(state), state.memory)
+        pairs, builds = pairs_needed(_calibration(state), state.memory), _builds(state)
         commits = {"best": state.baseline, "candidate": state.best}
-        return [_draws(tuple(commits), commits, (state.seed, "confirm", pair), shuffle=True) for pair in range(pairs)]
+        count = builds.to_confirm(pairs)
+        settled = {state.origin} if builds.standing == "identical" else set()
+        rounds = []
+        for pair in range(pairs):
+            build = 1 + pair * count // pairs if count else 0
+            draws = _draws(tuple(commits), commits, (state.seed, "confirm", pair), shuffle=True)
+            rounds.append([draw if draw.commit in settled else replace(draw, repeat=build) for draw in draws])
+        return rounds
 
     def stress_draws(self, state: RunState) -> list[Draw]:
         seconds = median_seconds(chain(*state.confirmation))
@@ -103,26 +143,7 @@ class CommandMeasure(Measure):
             return Outcome("unchanged", "no change was kept")
         samples = [sample for pair in state.confirmation for sample in pair]
         before, after = _side(samples, "best"), _side(samples, "candidate")
-        found = confirm(_calibration(state), _values(before, "best"), _values(after, "candidate"))
-        names = sorted(set.intersection(*(set(sample.metrics) for sample in samples)))
-        secondary = {name: [median(one.metrics[name] for one in side) for side in (before, after)] for name in names}
-        old, new = ({name: pair[side] for name, pair in secondary.items()} for side in (0, 1))
-        broken = doubts.over_limit(self.table, old, new)
-        flag = doubts.against_the_clock(state.read(CommandTerms), before, after)
-        interval = "lies below" if found.high < 0 else "includes"
-        if found.confirmed:
-            interval = "lies above"
-        return Outcome(
-            "confirmed" if found.confirmed and not broken else "unconfirmed",
-            broken or f"on {len(before)} fresh pairs, the 95% interval {interval} zero",
-            gain=found.gain,
-            low=found.low,
-            high=found.high,
-            baseline=found.baseline,
-            best=found.best,
-            notes=[*found.notes, flag] if flag else found.notes,
-            detail={"secondary": secondary},
-        )
+        return Conclusion(self.table, state.read(CommandTerms), _calibration(state), before, after).outcome()
 
     def noise_margin(self, state: RunState) -> float:
         terms = state.read(CommandTerms)
@@ -135,17 +156,60 @@ class CommandMeasure(Measure):
         best = median(sample.value for sample in _last_samples(state, experiment.parent))
         return doubts.implausible(state.read(CommandTerms), best, median(sample.value for sample in own))
 
-    def _checked_keep(self, state: RunState, experiment: Experiment, keep: Decision) -> Decision:
+    def _rule(self, state: RunState, experiment: Experiment, first_round: int) -> tuple[Ask | RuleDecision, int]:
+        """The rule's answer, and on how many rounds it rests: its first verdict from `first_round` on."""
+        rounds = [Round(_values(taken, "best"), _values(taken, "candidate")) for taken in experiment.rounds]
+        simpler = experiment.removes_code and (self.site.study.referee.simplicity or experiment.wins_ties)
+        calibration, count = _calibration(state), first_round
+        while True:
+            answer = decide(calibration, experiment.memory, rounds[:count], removes_code=simpler)
+            if count == len(rounds) or not isinstance(answer, Ask):
+                return answer, count
+            count += 1
+
+    def _within_medians(self, state: RunState, experiment: Experiment, decision: Decision) -> Decision:
+        """Apply the limits of rule version 1."""
+        if decision.verdict != "keep":
+            return decision
         before, own = _side(experiment.samples, "best"), _side(experiment.samples, "candidate")
-        parent = _kept(state, experiment.parent)
-        terms = state.read(CommandTerms)
-        parents_levels = parent.decision.detail["levels"] if parent and parent.decision else terms.secondary
-        levels = doubts.levels(parents_levels, before, own)
-        if reason := doubts.over_limit(self.table, terms.secondary, levels):
-            return replace(keep, verdict="discard", reason=reason, simpler=False, memory=None)
-        if flag := doubts.against_the_clock(terms, before or _last_samples(state, experiment.parent), own):
-            return replace(keep, reason=f"{keep.reason}. {flag}", detail={"levels": levels, "flag": flag})
-        return replace(keep, detail={"levels": levels})
+        levels = doubts.levels(_rival(state, experiment.parent, "best").levels, before, own)
+        if reason := doubts.over_limit(self.table, state.read(CommandTerms).secondary, levels):
+            return replace(decision, verdict="discard", reason=reason, simpler=False, memory=None)
+        return replace(decision, detail={"levels": levels})
+
+    def _flagged(self, state: RunState, experiment: Experiment, decision: Decision) -> Decision:
+        """The decision, with a flag if it is a keep that deserves a second look."""
+        if decision.verdict != "keep":
+            return decision
+        terms, parent = state.read(CommandTerms), _rival(state, experiment.parent, "best")
+        before, own = _side(experiment.samples, "best"), _side(experiment.samples, "candidate")
+        flag = doubts.against_the_clock(terms, before or parent.samples, own)
+        if not flag and not self.site.study.checks:
+            flag = doubts.implausible_member(terms, parent.levels, decision.detail["levels"])
+        if not flag:
+            return decision
+        return replace(decision, reason=f"{decision.reason}. {flag}", detail=decision.detail | {"flag": flag})
+
+
+def _builds(state: RunState) -> Builds:
+    return Builds(**state.read(CommandTerms).builds)
+
+
+def _rival(state: RunState, commit: str, side: str) -> limits.Rival:
+    terms, kept = state.read(CommandTerms), _kept(state, commit)
+    levels = kept.decision.detail["levels"] if kept and kept.decision else terms.secondary | terms.members
+    return limits.Rival(side, _last_samples(state, commit), levels)
+
+
+def _next_draws(state: RunState, experiment: Experiment, sides: Sequence[str], *, shuffle: bool) -> list[Draw]:
+    assert experiment.commit
+    commits = {"best": experiment.parent, "baseline": state.origin, "candidate": experiment.commit}
+    name = (state.seed, experiment.n, experiment.measurements, experiment.proposer)
+    draws = _draws(sides, commits, name, shuffle=shuffle)
+    if not _builds(state).per_measurement:
+        return draws
+    unmeasured = "" if experiment.rounds else "candidate"  # the build that its checks ran on is still fresh
+    return [draw if draw.side == unmeasured else replace(draw, repeat=build_for(name)) for draw in draws]
 
 
 def _calibration(state: RunState) -> Calibration:

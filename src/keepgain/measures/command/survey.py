@@ -1,20 +1,27 @@
 """A command study's part of the plan."""
 
+from keepgain.errors import InputError
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
+from keepgain.measures.command import variation
 from keepgain.measures.command.baseline import BaselineRuns
+from keepgain.measures.command.others import better_way
+from keepgain.measures.command.reader import members_of
+from keepgain.measures.command.reading.numbers import better
 from keepgain.measures.cost import Cost
 from keepgain.referee import margin
+from keepgain.referee.builds import Builds
 from keepgain.referee.calibration import detectable_gain, expected_measurements
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.records import Calibration
 from keepgain.referee.scale import shown
 from keepgain.store.terms import CommandTerms
-from keepgain.study.command import CommandTable
-from keepgain.wording import command_text, plural
+from keepgain.study.command import ALL, CommandTable
+from keepgain.wording import command_text, number, plural, some
 from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
+_MOST_MEMBERS = 30
 _PAID_BASELINE, _PAID_CONFIRMATION = 3, 8
 _PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequential": 14}
 """An experiment's likely measurements under each rule, before the noise is known."""
@@ -26,12 +33,23 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         ("Metric extraction", _extraction(table)),
         ("Direction", f"{table.direction} is better"),
         *([("Build", command_text(table.build))] if table.build else []),
+        *_suite_rows(table, terms),
         *(("Limit", f"{name}: {limits}") for name in table.secondary if (limits := _limits(table, name))),
     ]
     simpler = "a change that removes code at no loss is kept" if site.study.referee.simplicity else "off"
     rows.append(("Simplicity policy", simpler))
     cost_rows, cost_warnings = _cost(site, table)
-    warnings = _warnings(site, table, runs) + cost_warnings
+    warnings = _warnings(site, table, runs) + _suite_warnings(table, terms) + cost_warnings
+    builds = Builds(**terms.builds)
+    pairs = pairs_needed(Calibration(**terms.calibration)) if terms.calibration else _PAID_CONFIRMATION // 2
+    if table.build:
+        rows.append(("Builds", variation.describe(builds, pairs)))
+    if builds.standing == "varying":
+        warnings.append(
+            "The build differs from itself, and one lucky build would pass for a gain, so the run builds anew for "
+            "each measurement. If the build draws random numbers, a fixed seed saves that time, but then an edit "
+            "that only draws other numbers can pass for a gain."
+        )
     if terms.calibration is None:
         how = "approved up to the cap by this plan" if site.study.budget.approve_paid else "each needs a yes"
         rows.append(("Paid step", f"${table.usd:g} a measurement, {how}; the baseline is measured after the yes"))
@@ -39,18 +57,20 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     calibration = Calibration(**terms.calibration)
     values = terms.values
     score, exact = f"{calibration.score:.6g} {terms.unit}".strip(), calibration.rule == "exact"
-    derived = "" if calibration.stated else ", derived from the noise"
+    sought = shown(calibration, calibration.min_gain) + ("" if calibration.stated else ", derived from the noise")
+    if exact and not calibration.stated:
+        sought = shown(calibration, calibration.negligible) if calibration.negligible else "any"
     fresh = f"`{command_text(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
     rows += [
         ("Baseline", f"{score} (from {len(values)} measurements, {min(values):.6g} to {max(values):.6g})"),
         ("Noise", "none" if exact else f"{shown(calibration, calibration.noise)} a measurement"),
-        ("Smallest gain sought", "any" if exact and derived else shown(calibration, calibration.min_gain) + derived),
+        ("Smallest gain sought", sought),
         ("Smallest detectable gain", "any" if exact else shown(calibration, detectable_gain(calibration)) + " in all"),
         ("Rule", f"{calibration.rule}: {calibration.why}"),
         ("Timeout", f"{terms.timeout:.3g} s a measurement"),
-        ("Confirmation", f"{pairs_needed(calibration)} fresh pairs of baseline and best, on {fresh}"),
+        ("Confirmation", f"{pairs} fresh pairs of baseline and best, on {fresh}"),
     ]
-    seconds = expected_measurements(calibration) * terms.seconds + runs.vet_seconds
+    seconds = expected_measurements(calibration) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
     return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
 
 
@@ -68,9 +88,32 @@ def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[
 
 
 def _extraction(table: CommandTable) -> str:
-    ways = (("the metric", table.metric), ("the pattern", table.regex), ("the JMESPath", table.jmespath))
     source = table.file or "its output"
+    if table.is_suite:
+        return f"the geometric mean of {'every benchmark' if table.metric == ALL else 'the named metrics'} in {source}"
+    ways = (("the metric", table.metric), ("the pattern", table.regex), ("the JMESPath", table.jmespath))
     return next((f"{kind} `{way}` in {source}" for kind, way in ways if way), "the wall time of the command")
+
+
+def _suite_rows(table: CommandTable, terms: CommandTerms) -> list[tuple[str, str]]:
+    if not table.is_suite:
+        return []
+    members = [f"{name} {number(value)} {terms.units.get(name, '')}".strip() for name, value in terms.members.items()]
+    known = some(members or members_of(table, {}), _MOST_MEMBERS) or "fixed by the baseline's first measurement"
+    return [("Suite", known), ("Limit", f"no member may be shown to lose more than {table.max_regression}")]
+
+
+def _suite_warnings(table: CommandTable, terms: CommandTerms) -> list[str]:
+    """Warn of members that seem to improve the other way. If `"*"` took in one whose unit says so, refuse."""
+    other = "higher" if table.direction == "lower" else "lower"
+    contrary = [name for name in terms.members if better_way(name, terms.units.get(name, "")) == other]
+    if not contrary:
+        return []
+    problem = f'The suite has direction = "{table.direction}", but {other} seems better for {some(contrary, 3)}.'
+    remedy = "Correct `direction`, or take that out of the suite and give it a limit under [measure.secondary]."
+    if table.metric == ALL and any(better(terms.units[name]) == other for name in contrary):
+        raise InputError(f"{problem} {remedy} If it is right as it is, list the members in `metric`.")
+    return [f"{problem} {remedy}"]
 
 
 def _limits(table: CommandTable, name: str) -> str:

@@ -17,14 +17,17 @@ Pair = tuple[float, float]
 """The rival's value and the candidate's."""
 
 ALPHA = 0.025
-"""The chance that any number is shown to be past its limit when none is: for one candidate, or one confirmation."""
+"""The chance that a confirmation shows any number to be past its limit when none is."""
+_SEARCH_ALPHA = 0.05
+"""The same for one candidate. A mistake costs less here, and a loss that slips through costs the whole run."""
 _LAST_SHARE = 0.7
 """How much of that chance the search saves for its last look."""
-_CHEAP_LOOKS, _DEAR_LOOKS = (6, 15, 30), (2, 4)
-_WORTH_PURSUING = 0.3
-"""More pairs are taken while an excess is at least this share of what the last look could show."""
+_CHEAP_LOOKS, _DEAR_LOOKS = (6, 15, 30), (2, 4, 8)
+_CHEAP_TO_BEGIN, _CHEAP_TO_GO_ON, _DEAR_TO_GO_ON = -1.0, 0.25, 0.6
+"""Pairs are taken while an excess is over this share of what the last look could show. Cheap ones begin for a number
+that is only near its limit, since an estimate without pairs is rough."""
 _RANKED_FROM = 20
-_BORROWS_UNDER = 8
+_BORROWS_UNDER = 10
 _MOST_BORROWED = 3
 """With few pairs, the baseline's repeats help to tell the noise, and count as at most this many more."""
 _ROUNDING = 1e-9
@@ -80,12 +83,16 @@ def looks(cheap: bool) -> tuple[int, ...]:
 def in_search(evidence: Sequence[Evidence], limits: int, pairs: int, *, cheap: bool) -> Finding:
     """Look at the evidence from so many `pairs`. The candidate is held to so many `limits`, against all its rivals."""
     planned = looks(cheap)
-    last_tail = ALPHA * _LAST_SHARE / limits
+    last_tail = _SEARCH_ALPHA * _LAST_SHARE / limits
     if pairs >= planned[-1]:
         return Finding(_furthest(evidence, last_tail))
-    if breach := _furthest(evidence, ALPHA * (1 - _LAST_SHARE) / len(planned) / limits):
+    if breach := _furthest(evidence, _SEARCH_ALPHA * (1 - _LAST_SHARE) / len(planned) / limits):
         return Finding(breach)
-    return Finding(doubt=any(_could_be_shown(each, planned[-1], last_tail) for each in evidence))
+    share = _DEAR_TO_GO_ON if not cheap else _CHEAP_TO_GO_ON if pairs else _CHEAP_TO_BEGIN
+    excesses = map(_Excess.of, evidence)
+    return Finding(
+        doubt=any(each.typical > share * each.reach(planned[-1], last_tail) + _ROUNDING for each in excesses)
+    )
 
 
 def in_confirmation(evidence: Sequence[Evidence]) -> Evidence | None:
@@ -114,16 +121,6 @@ def _furthest(evidence: Sequence[Evidence], tail: float) -> Evidence | None:
     return max(shown, key=lambda each: abs(each.new - each.old) / (abs(each.old) or 1), default=None)
 
 
-def _could_be_shown(evidence: Evidence, pairs: int, tail: float) -> bool:
-    if not evidence.limit.is_passed(evidence.old, evidence.new):
-        return False
-    excess = _Excess.of(evidence)
-    variances = [excess.variance] if len(excess.each) > 2 else []
-    variances += [excess.borrowed_variance] if excess.borrowed else []
-    margin = t_quantile(1 - tail, pairs - 1 + excess.borrowed) * math.sqrt(min(variances, default=0.0) / pairs)
-    return excess.typical > _WORTH_PURSUING * margin
-
-
 @dataclass(frozen=True, slots=True)
 class _Excess:
     """How far a number lies past its limit: on the log, where all values are positive."""
@@ -148,6 +145,12 @@ class _Excess:
     @property
     def variance(self) -> float:
         return _variance(self.each)
+
+    def reach(self, pairs: int, tail: float) -> float:
+        """About the smallest excess that so many pairs could show."""
+        variances = [self.variance] if len(self.each) > 2 else []
+        variances += [self.borrowed_variance] if self.borrowed else []
+        return t_quantile(1 - tail, pairs - 1 + self.borrowed) * math.sqrt(min(variances, default=0.0) / pairs)
 
     def least(self, tail: float) -> float:
         """The lower end of a one-sided interval."""

@@ -22,7 +22,7 @@ def test_nothing_is_carried_from_one_measurement_to_the_next(project, files):
     assert (status["outcome"]["baseline"], status["outcome"]["best"]) == (100, 90)
 
 
-def test_a_version_is_built_once_and_linked_data_is_there(project, tmp_path):
+def test_a_repeatable_build_is_not_made_for_each_measurement_and_linked_data_is_there(project, tmp_path):
     measure = {
         "build": f"cat src/value >> {tmp_path}/builds; grep -v x src/value > built",
         "command": ["sh", "bench.sh"],
@@ -33,8 +33,8 @@ def test_a_version_is_built_once_and_linked_data_is_there(project, tmp_path):
     assert verdicts(status) == ["keep", "crash"] and "build" in reasons(status)[1]
     assert status["outcome"]["best"] == 95
     builds = (tmp_path / "builds").read_text().split()
-    # The baseline and the keep; three failed builds, and the best's to clear the machine; the confirmation.
-    assert builds[:6] == ["100", "90", "x", "90", "x", "x"] and sorted(builds[6:]) == ["100", "90"]
+    # The baseline twice, and the keep; three failed builds, and the best's to clear the machine; the confirmation.
+    assert builds[:7] == ["100", "100", "90", "x", "90", "x", "x"] and sorted(builds[7:]) == ["100", "90", "90"]
     assert project.read("data/n") == "5\n"
 
 

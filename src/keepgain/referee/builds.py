@@ -92,4 +92,4 @@ def deviation_between(comparisons: Sequence[Sequence[tuple[float, float]]]) -> f
     within = squares / (count * (each - 1))
     deviation = math.sqrt(max(between - within, 0.0) / each / 2)
     shown = not within or f_tail(between / within, count, count * (each - 1)) < _FALSE_ALARM
-    return deviation if shown and deviation >= NEGLIGIBLE / 4 else 0.0
+    return deviation if shown and deviation >= NEGLIGIBLE else 0.0

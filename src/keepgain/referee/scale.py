@@ -7,8 +7,8 @@ from statistics import median
 
 from keepgain.referee.records import Calibration
 
-NEGLIGIBLE = 0.0005
-"""No derived `min_gain` is a smaller fraction. A comment can move a count of instructions by less than this."""
+NEGLIGIBLE = 0.0001
+"""No derived `min_gain` is a smaller fraction. An added comment often moves a count of instructions a little."""
 
 
 @dataclass(frozen=True, slots=True)

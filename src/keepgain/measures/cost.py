@@ -114,7 +114,7 @@ def describe(
     """
     each = measuring + proposing
     whole = once + each.times(budget.experiments)
-    endless = not budget.experiments and each.worst != 0
+    endless = (not budget.experiments and each.worst != 0) or once.worst == float("inf")
     worst = min((limit for limit in (None if endless else whole.worst, budget.usd) if limit is not None), default=None)
     if worst is not None:
         price = f"{dollars(worst)} at worst"

@@ -15,6 +15,14 @@ class CheckDetail(TypedDict):
     must_have: bool
 
 
+class StepDetail(TypedDict):
+    """One call that a program made to its model."""
+
+    sent: list[str]
+    """The text of each message."""
+    reply: str
+
+
 class SampleDetail(TypedDict, total=False):
     """Of an answer to a case, or of a version's audit. A command's sample has its `Sample.metrics` instead."""
 
@@ -25,6 +33,11 @@ class SampleDetail(TypedDict, total=False):
     receipt: int
     model: str
     """In a study of cost: the model that answered."""
+    calls: int
+    """How many calls a program made for this answer."""
+    trace: str
+    steps: list[StepDetail]
+    """Those calls, in words and one by one. Only a development case has them."""
     provider: Json
     """What the kit's result file says of the call."""
     quoted: bool

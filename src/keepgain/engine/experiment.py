@@ -13,6 +13,7 @@ from keepgain.guards.base import Candidate
 from keepgain.guards.repeat import repeat_guard
 from keepgain.guards.rust_tests import rust_test_guards
 from keepgain.guards.scope import scope_guard
+from keepgain.guards.shadow import shadow_guard
 from keepgain.measures.base import Bench, Failure
 from keepgain.proposers.base import Proposal
 from keepgain.store.files import canonical, sha256
@@ -66,7 +67,7 @@ def submit(session: Session, experiment: Experiment, proposal: Proposal, edit: E
 
 def guard(session: Session, experiment: Experiment, candidate: Candidate) -> str | None:
     """The first guard's reason to refuse the candidate, if any has one."""
-    guards = [scope_guard(session.site.scope), *session.measure.guards(session.state)]
+    guards = [scope_guard(session.site.scope), shadow_guard(session.site), *session.measure.guards(session.state)]
     guards += rust_test_guards(session.site.study)
     if experiment.role is not ExperimentRole.ABLATION:  # taking a change back may well return to an earlier version
         guards.insert(1, repeat_guard(session.state))

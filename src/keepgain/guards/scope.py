@@ -17,7 +17,7 @@ def scope_guard(scope: Scope) -> Guard:
 
 
 def _fault(scope: Scope, candidate: Candidate, change: Change) -> str | None:
-    if not scope.editable(change.path):
+    if not scope.editable(change.path) and change.path not in scope.generated:
         return f"it {_verb(change)} {change.path}, which is outside `editable`"
     if change.new_mode == SUBMODULE:
         return f"it makes {change.path} a repository of its own"

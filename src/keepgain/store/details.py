@@ -31,6 +31,10 @@ class SampleDetail(TypedDict, total=False):
     feedback: str
     """These three are clipped. A model's whole answer is in its receipt."""
     receipt: int
+    input_tokens: int
+    output_tokens: int
+    usd: float
+    """What the answer's calls took, and what they cost at list prices."""
     model: str
     """In a study of cost: the model that answered."""
     calls: int

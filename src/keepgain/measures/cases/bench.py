@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from keepgain.cases.case import Case, bare_words, quotes
 from keepgain.errors import Blocked, UnsettledCalls
-from keepgain.measures.base import Job
+from keepgain.measures.base import Job, Reference
 from keepgain.measures.cases.layout import Layout
 from keepgain.measures.cases.parts import (
     WHOLE,
@@ -18,6 +18,7 @@ from keepgain.measures.cases.parts import (
     Target,
     score_of,
 )
+from keepgain.measures.checks import CheckRunner
 from keepgain.measures.unscored import unscored_text
 from keepgain.referee.cases import FEWEST
 from keepgain.store.details import CheckDetail, SampleDetail
@@ -40,8 +41,11 @@ class CaseBench:
     """Whether a best that mostly gives no answer blocks the run."""
     log: str = ""
 
-    def vet(self, commit: str, *, keeping: bool) -> None:
-        self.context.copies.check(commit, keeping=keeping)
+    def __post_init__(self) -> None:
+        self._study_checks = CheckRunner(self.context.site, self.context.copies)
+
+    def vet(self, commit: str, *, keeping: bool, against: Reference | None = None) -> None:
+        self._study_checks.run(commit, keeping=keeping, against=against)
 
     def take(self, job: Job) -> list[Sample | Unscored]:
         questions = [Question(self.cases[draw.case], draw, job) for draw in job.draws if draw.case is not None]
@@ -63,6 +67,7 @@ class CaseBench:
         return [*(results[draw] for draw in job.draws if draw in results), *unscored]
 
     def close(self) -> None:
+        self._study_checks.close()
         self.context.copies.close()
 
     def _add_calibration(self, results: dict[Draw, Sample | Unscored], job: Job) -> None:

@@ -52,7 +52,8 @@ class CaseBench:
         attempts = self.target.answer(questions) if questions else []
         if job.probe:
             return []
-        unscored = [Unscored.of(each.question.draw, each.cause, each.reason) for each in attempts if each.text is None]
+        unanswered = [attempt for attempt in attempts if attempt.text is None]
+        unscored = [Unscored.of(each.question.draw, each.cause, each.reason, each.detail) for each in unanswered]
         if job.stage == "best" and self.needs_answers:
             _require_answers(unscored, len(attempts))
         results: dict[Draw, Sample | Unscored] = {draw: self.target.audit(draw) for draw in job.draws if not draw.case}

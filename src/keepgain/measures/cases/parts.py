@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from keepgain.cases.case import Case
-from keepgain.measures.base import Job
+from keepgain.measures.base import Job, Survey
 from keepgain.measures.cases.texts import Texts
 from keepgain.measures.copies import Copies
 from keepgain.measures.cost import Cost
@@ -99,6 +99,14 @@ class Target(ABC):
     def cost(self, case: Case, room: int) -> Cost:
         """Of one answer, if the editable text may grow by `room` characters."""
         return Cost()
+
+    def overrun(self) -> float:
+        """How many times the calls in `cost` one answer may take. Above 1, their size has no bound either."""
+        return 1.0
+
+    def survey(self, shown: Case, room: int) -> Survey:
+        """Its own part of the plan and of the setup. The plan may quote the case `shown`."""
+        return Survey({}, [])
 
     def once(self, question: Question, run: Callable[[], Attempt]) -> Attempt:
         """Run a question, unless that was done before a failure made the engine ask for its job again."""

@@ -30,6 +30,8 @@ class WantedSizes:
     """How many of those answers can be set aside, at their worst-case price, for the confirmation."""
     experiments: int = 0
     """How many experiments the answers should last for; 0: as many as they can."""
+    no_worse: bool = False
+    """The claim is that a small loss is ruled out, which takes more held-out cases than a gain does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,13 +105,16 @@ def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Sp
     validated = len(units) >= _FEW and wanted_sizes.validation != 0
     fresh = [unit for unit in units if "heldout" in unit.allowed]
     pinned = sum(unit.pinned for unit in fresh)
-    share = min(round(len(units) * (0.4 if validated else 0.5)), _ENOUGH["heldout"])
+    part, most = (0.4 if validated else 0.5), _ENOUGH["heldout"]
+    if wanted_sizes.no_worse:
+        part, most = 0.6, 2 * most
+    share = min(round(len(units) * part), most)
     rest = len(units) - max(min(share, len(fresh)), pinned)
     enough = min(max(_ENOUGH["development"], 4 * labels), 400)
     development = max(min(round(rest * 5 / 12) if validated else rest, enough), 1)
     validation = min(rest - development, _ENOUGH["validation"]) if validated else 0
     left = min(len(units) - development - validation, len(fresh))
-    heldout = left if left < _ENOUGH["heldout"] + _WORTH_SAVING else _ENOUGH["heldout"]
+    heldout = left if left < most + _WORTH_SAVING else most
     return {"development": development, "validation": validation, "heldout": heldout}
 
 

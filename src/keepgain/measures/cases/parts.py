@@ -34,6 +34,8 @@ class Context:
     copies: Copies
     cases: Sequence[Case] = ()
     """All that the case file holds, for a grader that compares an answer with those of other cases."""
+    variant: str = ""
+    """Ends the key of each call, where another model than the study's own answers."""
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,10 @@ class PromptPreset(CaseMeasure):
         return best
 
     def target(self, context: Context) -> Target:
-        return next(make for fits, make in TARGETS if fits(self.table))(context, self.table)
+        return self.target_of(context, self.table)
+
+    def target_of(self, context: Context, table: CaseTable) -> Target:
+        return next(make for fits, make in TARGETS if fits(table))(context, table)
 
     def grader(self, context: Context) -> Grader:
         if self.site.grader:
@@ -144,7 +147,7 @@ class PromptPreset(CaseMeasure):
         return cost.of_proposal(self.site, likely, max_chars, attempts=_PROPOSAL_CALLS, repairs=not self.table.model)
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
-        table, target = self.table, self.target(context)
+        table, target = self.table, self.target_of(context, self.table)
         metric = "score" if self._own_grader or table.grader == "json" else table.metric
         setup, problem = replace(terms, rule="paired", metric=metric).stored(), None
         if isinstance(target, ModelTarget):

@@ -9,6 +9,7 @@ from keepgain.measures import cost
 from keepgain.measures.base import Job
 from keepgain.measures.cases.parts import Attempt, Context, Question, Target
 from keepgain.models import Answer, Model, Request
+from keepgain.models.list_price import priced
 from keepgain.store.files import Json
 from keepgain.store.records import Draw
 from keepgain.store.terms import Record
@@ -31,7 +32,7 @@ class ModelTarget(Target):
     def __init__(self, context: Context, model: Model) -> None:
         super().__init__(context)
         self.model, self.concurrency = model, model.provider.concurrency
-        self._terms = context.state.read(CallTerms)
+        self._terms = CallTerms() if context.variant else context.state.read(CallTerms)
         self._answering: str | None = None
         """The model id that this run's answers carry."""
 
@@ -60,6 +61,8 @@ class ModelTarget(Target):
 
     def answer(self, questions: Sequence[Question]) -> list[Attempt]:
         requests = [self.request(question) for question in questions]
+        if variant := self.context.variant:
+            requests = [replace(request, key=f"{request.key}/{variant}") for request in requests]
         if changes := self.context.state.model_changes[self.model.role]:
             requests = [replace(request, key=f"{request.key}/model-{changes}") for request in requests]
         answers = self._recalled(requests)
@@ -69,9 +72,10 @@ class ModelTarget(Target):
         for question, request in zip(questions, requests, strict=True):
             answer = answers[request.key]
             if answer.ok:
-                attempts.append(replace(self.attempt(question, answer), key=request.key))
+                attempt = replace(self.attempt(question, answer), key=request.key)
             else:
-                attempts.append(Attempt(question, None, answer.cause or answer.status, answer.reason or "written off"))
+                attempt = Attempt(question, None, answer.cause or answer.status, answer.reason or "written off")
+            attempts.append(replace(attempt, detail=attempt.detail | priced(self.model.provider, answer.usage)))
         return attempts
 
     def _ask(self, requests: Sequence[Request]) -> list[Answer]:

@@ -36,7 +36,8 @@ def rivals(development: Development, state: RunState) -> list[Rival]:
     found = []
     for experiment in state.experiments[-_RECENT:]:
         decision = experiment.decision
-        if decision and decision.verdict in ("noise", "discard") and "must_have" not in decision.detail:
+        # In a study of cost, where a decision has a `quality`, its gain is a saving and says nothing of its answers.
+        if decision and decision.verdict in ("noise", "discard") and not {"must_have", "quality"} & {*decision.detail}:
             theirs = development.answers(experiment.commit or "")
             wins = [case for case in sorted(theirs.keys() & best) if score_of(theirs[case]) > score_of(best[case])]
             cases = [development.cases[case] for case in wins]

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from keepgain.gateway import chat, messages, responses
@@ -13,7 +13,8 @@ from keepgain.gateway.wire import NOT_ASKED, Api, Unsupported, conversation
 from keepgain.models import Answer, Model, Request, connect_table
 from keepgain.models.http.provider import HttpProvider
 from keepgain.models.http.transport import CAPS, cap_in, on_the_wire
-from keepgain.models.prices import Tokens
+from keepgain.models.list_price import priced
+from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json, canonical, sha256
 
 if TYPE_CHECKING:
@@ -58,9 +59,8 @@ class Bought:
     """In the program's API; None unless the answer is usable."""
     status: int = 200
     """Another one if the provider rejected this request, which is then the program's to deal with."""
-    tokens: Tokens = Tokens(0, 0)  # noqa: RUF009 - it is frozen
-    usd: float | None = 0.0
-    """At list prices, whether or not it was bought now."""
+    price: SampleDetail = field(default_factory=lambda: SampleDetail(input_tokens=0, output_tokens=0, usd=0.0))
+    """Its tokens and their list price, as far as they are known, whether or not it was bought now."""
     waited: float = 0.0
     """The seconds that it spent in a queue or an outage."""
 
@@ -119,33 +119,33 @@ class Destination:
             finally:
                 sending = time.monotonic() - sent
 
-        samples = isinstance(request, Forwarded) and {"temperature", "top_p"} & request.fields.keys()
-        if samples and provider.table.api == "anthropic" != order.asked.api:
-            provider.adaptations.add("temperature")  # the version of that API which keepgain speaks has neither
+        if provider.table.api == "anthropic" != order.asked.api and {"temperature", "top_p"} & order.asked.body.keys():
+            provider.adaptations.add("temperature")  # which tells the owner that they were left out
         answer, response = order.model.exchange(request, halt, send)
         cap = request.max_output_tokens or 0
         if answer.cause == "cut_off" and cap > (response or {}).get("cap", cap):
             # The owner has made room for longer answers since.
             answer, response = order.model.exchange(replace(request, key=f"{request.key}/{cap}"), halt, send)
         bought = Bought(answer, waited=time.monotonic() - began - sending)
-        if response is None:
-            return bought
+        if response is None or response.get("httpStatus", 200) != 200:
+            return replace(bought, status=response["httpStatus"]) if response else bought
         if not isinstance(provider, Forwarder):
-            return _from_embedded(order, request, bought)
-        if not answer.ok:
-            return replace(bought, status=response["httpStatus"])
-        return _from_server(order, provider, response["payload"], bought)
+            return replace(bought, reply=_from_embedded(order, request, answer), price=priced(provider, answer.usage))
+        reply = _from_server(order, response["payload"]) if answer.ok else None
+        usage = {"completion_tokens": 0} | (answer.usage or {})  # embeddings have no such count
+        return replace(bought, reply=reply, price=priced(provider.server, usage))
 
     def _embedder(self, name: str) -> Model:
         """The table for a model of this name, or else that model on the server of the study's."""
         if name not in self._embedders:
-            beside = self.model.table.model_copy(update={"name": name, "resolved": None})
+            beside = self.model.table.model_copy(update={"name": name, "resolved": None, "effort": None})
             table = next((table for table in self._site.study.models.values() if table.name == name), beside)
             if table.api not in ("chat", "responses"):
                 raise Unsupported(
                     f"embeddings, which the API of {self.model.table.name} does not have. Add a [models] table for "
                     f'them, with api = "chat" and name = "{name}"'
                 )
+            table = table.model_copy(update={"api": "chat"})  # embeddings count their tokens as that API does
             self._embedders[name] = _forwarding(self._site, connect_table(self._site, table, self.model.role))
         return self._embedders[name]
 
@@ -156,30 +156,18 @@ def _forwarding(site: "Site", model: Model) -> Model:
     return Model(Forwarder(model.provider), model.role, lambda: site.receipts)
 
 
-def _from_server(order: Order, provider: Forwarder, payload: Json, bought: Bought) -> Bought:
+def _from_server(order: Order, payload: Json) -> Json:
     # In the order of its receipt, so that a resumed program reads what it read before, and asks the same next.
-    reply = json.loads(canonical(payload))
-    asked, api = order.asked, provider.table.api
-    if asked.api not in (api, "embeddings"):
-        reply = in_programs_api(order, DIALECTS[api].reply_to_chat(reply))
-    if bought.answer.usd is None or not bought.answer.usage:
-        return replace(bought, reply=reply, usd=bought.answer.usd)
-    try:
-        counted = provider.tokens(asked.api, bought.answer.usage)
-    except (LookupError, TypeError):
-        return replace(bought, reply=reply, usd=bought.answer.usd)
-    tokens = Tokens(counted.input, counted.output)
-    usd = provider.server.prices.usd(tokens)
-    return replace(bought, reply=reply, tokens=tokens, usd=bought.answer.usd if usd is None else usd)
+    reply: Json = json.loads(canonical(payload))
+    api = order.model.table.api
+    if order.asked.api in (api, "embeddings"):
+        return reply
+    return in_programs_api(order, DIALECTS[api].reply_to_chat(reply))
 
 
-def _from_embedded(order: Order, request: Request, bought: Bought) -> Bought:
-    answer = bought.answer
-    if not (answer.ok or (answer.cause == "cut_off" and request.max_output_tokens == cap_in(order.asked.body))):
-        return bought
-    reply = completion_of(answer, sha256(request.key)[:24])
-    tokens = Tokens(reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"])
-    return replace(bought, reply=in_programs_api(order, reply), tokens=tokens, usd=answer.usd)
+def _from_embedded(order: Order, request: Request, answer: Answer) -> Json | None:
+    met_own_cap = answer.cause == "cut_off" and request.max_output_tokens == cap_in(order.asked.body)
+    return in_programs_api(order, completion_of(answer, sha256(request.key)[:24])) if answer.ok or met_own_cap else None
 
 
 def in_programs_api(order: Order, reply: Json) -> Json:

@@ -137,7 +137,9 @@ class Forwarder(Provider):
         if status != 200 or error or not isinstance(at(payload, _ANSWER_FIELDS[request.api]), list):
             return reply
         if request.api == "embeddings":
-            usd = 0.0 if self.free else self.server.prices.bill(payload, lambda usage: self.tokens(request.api, usage))
+            usd = (
+                0.0 if self.free else self.server.prices.bill(payload, lambda usage: Tokens(usage["prompt_tokens"], 0))
+            )
             return replace(reply, kind="answer", reason="", cause=None, usd=usd)
         if reply.kind not in ("answer", "unusable") or reply.cause == "truncated_prompt":
             return reply
@@ -161,9 +163,6 @@ class Forwarder(Provider):
                 if name in allowed and name in sent:
                     self.adaptations.add(name)
         return self.body(request) != body
-
-    def tokens(self, api: Api, usage: Json) -> Tokens:
-        return Tokens(usage["prompt_tokens"], 0) if api == "embeddings" else self.server.tokens(usage)
 
     def _cap_name(self, request: Forwarded) -> str:
         if request.api != "chat":

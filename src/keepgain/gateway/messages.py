@@ -82,6 +82,7 @@ def _call_to_chat(block: Json) -> Json:
 
 
 def request_from_chat(body: Json) -> Json:
+    """`temperature` and `top_p` are left out, as the version of this API that keepgain speaks has neither."""
     require_only(body, chat.TRANSLATED)
     system, messages = [], list[Json]()
     for message in body["messages"]:
@@ -109,8 +110,6 @@ def request_from_chat(body: Json) -> Json:
     return present(
         system="\n\n".join(system) or None,
         messages=messages,
-        temperature=body.get("temperature"),
-        top_p=body.get("top_p"),
         stop_sequences=chat.stops(body) or None,
         tools=tools or None,
         tool_choice=_choice_from_chat(body) if tools else None,

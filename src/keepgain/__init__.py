@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from keepgain.api import Result, finish, resume, run, start, try_
     from keepgain.proposers.base import Exhausted, Task
     from keepgain.store.records import Experiment, Outcome
+    from keepgain.targets.function import Version
 
 __all__ = [
     "Blocked",
@@ -23,6 +24,7 @@ __all__ = [
     "Outcome",
     "Result",
     "Task",
+    "Version",
     "__version__",
     "finish",
     "resume",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from keepgain.cases.case import Case
 from keepgain.engine import driver, opening
 from keepgain.engine.outside import brief_path, try_edit
 from keepgain.engine.plan import make_plan
@@ -15,12 +16,16 @@ from keepgain.errors import InputError, KeepgainError
 from keepgain.proposers.base import Exhausted, Proposal, ProposerFailed, Task
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
+from keepgain.study.cases import CaseTable
 from keepgain.study.place import find_place
+from keepgain.targets.function import Version
 
 StudyPath = str | os.PathLike[str] | None
 ProposerFunction = Callable[[Task], str | None]
 """Edits `task.workdir`, and returns the hypothesis. It raises `Exhausted` when it has nothing left to try."""
 GraderFunction = Callable[..., Any]
+TargetFunction = Callable[[Case, Version], object]
+"""Answers a case with the version under test. What is not a string is graded as JSON."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,13 @@ class _Function:
 
 
 @contextmanager
-def _session(study: StudyPath, proposer: ProposerFunction | None, grader: GraderFunction | None) -> Iterator[Session]:
-    hooks = Hooks(proposer=_Function(proposer) if proposer else None, grader=grader)
+def _session(
+    study: StudyPath, proposer: ProposerFunction | None, grader: GraderFunction | None, target: TargetFunction | None
+) -> Iterator[Session]:
+    hooks = Hooks(proposer=_Function(proposer) if proposer else None, grader=grader, target=target)
     with open_session(find_place(Path(study) if study else None), hooks) as session:
+        if target and not isinstance(session.site.study.measure, CaseTable):
+            raise InputError("A `target` answers cases, and this study's [measure] has no `cases`. Leave it out.")
         yield session
 
 
@@ -103,41 +112,60 @@ def run(
     *,
     proposer: ProposerFunction | None = None,
     grader: GraderFunction | None = None,
+    target: TargetFunction | None = None,
     from_best: bool = False,
 ) -> Result:
-    """Search and confirm. `proposer` and `grader` take the place of the study's."""
-    with _session(study, proposer, grader) as session:
+    """Search and confirm. `proposer`, `grader` and `target` take the place of the study's."""
+    with _session(study, proposer, grader, target) as session:
         if not session.proposers:
             raise InputError("The study has no [proposer]. Add one, or pass a function as `proposer`.")
         return _begin(session, outside=False, from_best=from_best)
 
 
-def start(study: StudyPath = None, *, grader: GraderFunction | None = None, from_best: bool = False) -> Result:
+def start(
+    study: StudyPath = None,
+    *,
+    grader: GraderFunction | None = None,
+    target: TargetFunction | None = None,
+    from_best: bool = False,
+) -> Result:
     """Begin a run in which the caller edits `workdir` and calls `try_`."""
-    with _session(study, None, grader) as session:
+    with _session(study, None, grader, target) as session:
         return _begin(session, outside=True, from_best=from_best)
 
 
-def try_(study: StudyPath = None, *, hypothesis: str, grader: GraderFunction | None = None) -> Experiment:
+def try_(
+    study: StudyPath = None,
+    *,
+    hypothesis: str,
+    grader: GraderFunction | None = None,
+    target: TargetFunction | None = None,
+) -> Experiment:
     """Judge the edit in the working folder, which then holds the best again."""
-    with _session(study, None, grader) as session:
+    with _session(study, None, grader, target) as session:
         opening.reopen(session)
         return try_edit(session, hypothesis)
 
 
-def finish(study: StudyPath = None, *, grader: GraderFunction | None = None) -> Result:
+def finish(
+    study: StudyPath = None, *, grader: GraderFunction | None = None, target: TargetFunction | None = None
+) -> Result:
     """End the search, and confirm the best against the baseline."""
-    with _session(study, None, grader) as session:
+    with _session(study, None, grader, target) as session:
         opening.reopen(session)
         driver.drive(session, finishing=True)
         return _result(session)
 
 
 def resume(
-    study: StudyPath = None, *, proposer: ProposerFunction | None = None, grader: GraderFunction | None = None
+    study: StudyPath = None,
+    *,
+    proposer: ProposerFunction | None = None,
+    grader: GraderFunction | None = None,
+    target: TargetFunction | None = None,
 ) -> Result:
     """Go on with a run that was interrupted or blocked. Pass the functions that it began with."""
-    with _session(study, proposer, grader) as session:
+    with _session(study, proposer, grader, target) as session:
         opening.reopen(session)
         driver.drive(session)
         return _result(session)

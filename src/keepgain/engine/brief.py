@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from keepgain import archive
+from keepgain.engine.curves import curves_text
 from keepgain.engine.disclose import output_of, reason_of, withholds_results, without_colour
 from keepgain.engine.ideas import source_of
 from keepgain.engine.profile import profile_of
@@ -32,12 +33,14 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
     experiment = state.undecided.get(n)
     if crash is not None:
         crash = output_of(site, (experiment and experiment.commit) or state.best, crash) or "(It printed nothing.)"
-    feedback = "" if withholds_results(site) else measure.feedback(state).strip()
+    account = feedback = "" if withholds_results(site) else measure.feedback(state).strip()
+    if curves := curves_text(site, state):
+        feedback = f"{feedback}\n\nWhat the runs printed, with each curve from its start to its end:\n{curves}".strip()
     values |= {
         "n": n,
         "hypothesis": abridge(experiment.hypothesis, 200) if experiment else "",
         "crash": abridge(crash or "", limit * 12 // 100, head=0.0),
-        "hints": abridge(archive.hints(site, state, feedback).strip(), limit * 5 // 100),
+        "hints": abridge(archive.hints(site, state, account).strip(), limit * 5 // 100),
         "feedback": abridge(feedback, limit * 30 // 100),
         "profile": abridge(without_colour(profile_of(site, state)), limit * 15 // 100),
     }

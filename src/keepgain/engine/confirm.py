@@ -6,8 +6,10 @@ from functools import partial
 from keepgain import archive
 from keepgain.engine import branch
 from keepgain.engine.accidents import accident_notes
+from keepgain.engine.cheats import cheat_notes
 from keepgain.engine.disclose import safe_reason
 from keepgain.engine.retries import Retries
+from keepgain.engine.reviewer import unreviewed_notes
 from keepgain.engine.session import Session
 from keepgain.engine.stops import MAX_FAILURES
 from keepgain.measures.base import STOPS_THAT_FAIL, Bench, Failure
@@ -40,7 +42,8 @@ def confirm(session: Session) -> None:
     if cause := _why_nothing_was_measured(state):
         outcome = replace(outcome, reason=cause, detail=outcome.detail | {"failed": True})
     adaptations = describe_adaptations(session.site.folder.calls(state.id))
-    close_run(session, replace(outcome, notes=[*outcome.notes, *accident_notes(state), *adaptations]))
+    doubts = [*cheat_notes(session.site, state, outcome.gain), *unreviewed_notes(session)]
+    close_run(session, replace(outcome, notes=[*doubts, *outcome.notes, *accident_notes(state), *adaptations]))
 
 
 def _take_samples(session: Session, bench: Bench) -> None:

@@ -4,9 +4,11 @@ import re
 from dataclasses import asdict, replace
 
 from keepgain.engine import branch
+from keepgain.engine.cheats import flagged
 from keepgain.engine.disclose import safe_reason
 from keepgain.engine.ideas import record_tried
 from keepgain.engine.retries import Retries
+from keepgain.engine.reviewer import reviewed
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked
 from keepgain.guards.base import Candidate
@@ -106,7 +108,7 @@ def decide(session: Session, experiment: Experiment, bench: Bench, *, repairs: b
             return None
         return Decision(failure.verdict, reason)
     _write_log(session, experiment.n, bench.log)
-    return decision
+    return reviewed(session, experiment, flagged(session.site, session.state, experiment, decision))
 
 
 def compare(session: Session, experiment: Experiment, stage: Stage, bench: Bench) -> Decision:
@@ -131,14 +133,14 @@ def record(session: Session, experiment: Experiment, decision: Decision) -> None
         if decision.verdict == "keep":
             if experiment.parent != session.state.best:
                 raise Overtaken
-            decision = _reviewed(session, experiment, decision)
+            decision = _approved(session, experiment, decision)
         session.ledger.append("verdict", stage="search", n=experiment.n, decision=asdict(decision))
         if decision.verdict == "keep":
             branch.advance(session.site.repo, session.state)
         record_tried(session.site, session.state, experiment)
 
 
-def _reviewed(session: Session, experiment: Experiment, keep: Decision) -> Decision:
+def _approved(session: Session, experiment: Experiment, keep: Decision) -> Decision:
     if not session.site.study.referee.review or experiment.approved:
         return keep
     if experiment.approved is None:

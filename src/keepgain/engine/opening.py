@@ -156,6 +156,7 @@ def _require_same_judge(session: Session, state: RunState) -> list[str]:
         for key in MODEL_KEYS:
             if then["measure"].get(key) and now["measure"].get(key):
                 then["measure"][key] = now["measure"][key]
+    then["referee"]["reviewer"] = now["referee"]["reviewer"]  # it scores nothing, and one that fails must be mended
     changed += [f"`{key}`" for key in JUDGED_BY if then[key] != now[key]]
     binding = session.measure.binding(state)
     changed += [key for key in binding if key not in UNBOUND and state.binding.get(key, binding[key]) != binding[key]]

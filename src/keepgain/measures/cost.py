@@ -29,6 +29,8 @@ _BRIEF_CHARS, _EDIT_CHARS, _EDIT_CAP = 8_000, 1_500, 16_000
 _CALLS_AN_EDIT = 1.25
 _TURNS_WITH_REPAIRS = 3
 _AGENT_RUN_USD = 1.0
+REVIEW_PART_CHARS, REVIEW_PARTS, REVIEW_TRIES = 60_000, 4, 2
+"""A reviewer reads a diff in so many parts of this size at most, and is asked about each so often at most."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,23 @@ def usual_tokens(table: ModelTable) -> Tokens:
 
 
 def of_proposal(site: Site, likely_chars: int, most_chars: int, *, attempts: int, repairs: bool) -> Cost:
-    """A model is shown the brief and so many characters to edit, in up to `attempts` calls a turn."""
+    """A model is shown the brief and so many characters to edit, in up to `attempts` calls a turn. A reviewer's
+    reading of the result is counted too."""
+    return _of_edit(site, likely_chars, most_chars, attempts, repairs) + of_review(site)
+
+
+def of_review(site: Site) -> Cost:
+    """What `referee.reviewer` adds to an experiment. It is asked only about a would-be keep."""
+    if not (name := site.study.referee.reviewer):
+        return Cost()
+    model = connect(site, name, "reviewer")
+    sizes = (_BRIEF_CHARS, REVIEW_PART_CHARS + 2 * _BRIEF_CHARS)
+    usual, longest = (Request("", "", "", "x" * size, max_output_tokens=model.long_answer_cap) for size in sizes)
+    likely = of_call(model, usual, _EDIT_CHARS / 5).likely
+    return Cost(likely, model.worst_usd(longest), 1, 1).times(KEPT_SHARE, REVIEW_PARTS * REVIEW_TRIES)
+
+
+def _of_edit(site: Site, likely_chars: int, most_chars: int, attempts: int, repairs: bool) -> Cost:
     study = site.study
     each: list[Cost] = []
     for table in study.proposer:

@@ -75,6 +75,8 @@ class DecisionDetail(TypedDict, total=False):
     """A command's secondary metrics, and the members of its suite, at this keep."""
     flag: str
     """Why a keep deserves a second look."""
+    cheats: list[str]
+    """Signs that a keep's gain holds only in the benchmark."""
     quality: float
     """In a study of cost: its score less the baseline's."""
     model: str

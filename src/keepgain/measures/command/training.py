@@ -18,7 +18,9 @@ from keepgain.workspace.shell import CommandResult
 
 _IN_A_ROW = 3
 _LONGEST_LINE = 1 << 16
-_TIME = re.compile(r"(?:^|[\W_])(?:[nuµm]?s|secs?|seconds|time|latency|duration)$", re.IGNORECASE)
+_SPEED = re.compile(
+    r"(?i)(?:^|[\W_])(?:[nuµm]?s|secs?|seconds?|time|latency|duration|ops?|hz|throughput|[qrf]ps)$|^\*$"
+)
 
 
 class Trend:
@@ -83,9 +85,7 @@ class Training:
     """What a bench does about curves. It watches nothing unless the baseline printed one."""
 
     def __init__(self, table: CommandTable, terms: CommandTerms) -> None:
-        names = [name for way in table.ways().values() for name in _names(way)]
-        timed = not names or terms.unit_seconds is not None or bool(_TIME.search(names[0]))
-        self._metrics = [] if timed else names
+        self._metrics = [] if measures_speed(table, terms) else _metric_names(table)
         self._sign = 1 if table.direction == "lower" else -1
         self._curves = Progress.parse(terms.samples[0].get("progress") if terms.samples else None).curves
         self.env = {"PYTHONUNBUFFERED": "1"} if self._curves else {}
@@ -107,7 +107,17 @@ class Training:
         return read_progress(output, self._metrics).stored()
 
 
-def _names(way: str) -> list[str]:
-    """The names under which a metric may be printed: its own, or the words in its pattern."""
-    words = re.findall(r"[A-Za-z][\w/]+(?: [A-Za-z]\w+)?", re.sub(r"\\.|\[[^\]]*\]", "|", way))
-    return [way] if re.fullmatch(r"[\w/ -]+", way) else [*words, way]
+def measures_speed(table: CommandTable, terms: CommandTerms) -> bool:
+    """Whether the metric is a time or a rate, as its unit or its name says."""
+    names = _metric_names(table)
+    by_unit = terms.unit_seconds is not None or bool(_SPEED.search(terms.unit))
+    return not names or by_unit or all(map(_SPEED.search, names))
+
+
+def _metric_names(table: CommandTable) -> list[str]:
+    """The names under which the metric may be printed: its own, or the words in its pattern."""
+    if table.metric:
+        return [table.metric] if isinstance(table.metric, str) else table.metric
+    pattern = table.regex or table.jmespath or ""
+    words = re.findall(r"[A-Za-z][\w/]+(?: [A-Za-z]\w+)?", re.sub(r"\\.|\[[^\]]*\]", "|", pattern))
+    return words or [pattern] if pattern else []

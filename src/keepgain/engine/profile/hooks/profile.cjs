@@ -5,6 +5,10 @@ const path = require("path");
 const inspector = require("inspector");
 const { Worker, isMainThread, threadId, workerData } = require("worker_threads");
 
+// V8 often charges an inlined function's time to its caller, so only tiny ones may be inlined.
+require("v8").setFlagsFromString("--max-inlined-bytecode-size=30");
+if (parseInt(process.versions.node) >= 22) require("v8").setFlagsFromString("--max-maglev-inlined-bytecode-size=30");
+
 const cut = Number(process.env.KEEPGAIN_PROFILE_CUT);
 let saved = 0;
 
@@ -27,22 +31,35 @@ function record(session, everyMs) {
   return { save, timer };
 }
 
-const session = new inspector.Session();
-if (workerData === __filename) {
-  // A busy main thread runs no timer, so in a run that is cut short this worker saves its profile.
-  session.connectToMainThread();
-  record(session, cut * 250);
-} else if (cut && isMainThread) {
-  new Worker("", { eval: true, workerData: __filename }).unref();
-} else {
-  session.connect();
+function recordThisThread(session) {
   const { save, timer } = record(session, 500);
   timer.unref();
   process.on("exit", save);
-  if (isMainThread) {
-    process.once("SIGTERM", () => {
-      save();
-      if (!process.listenerCount("SIGTERM")) process.kill(process.pid, "SIGTERM");
-    });
+  if (!isMainThread) return;
+  process.once("SIGTERM", () => {
+    save();
+    if (!process.listenerCount("SIGTERM")) process.kill(process.pid, "SIGTERM");
+  });
+}
+
+function connected() {
+  const session = new inspector.Session();
+  try {
+    session.connect();
+    return session;
+  } catch {
+    return null; // the parent process of `node --test` has no inspector
   }
+}
+
+const session = connected();
+if (workerData === __filename) {
+  // A busy main thread runs no timer, so in a run that is cut short this worker saves its profile.
+  const remote = new inspector.Session();
+  remote.connectToMainThread();
+  record(remote, cut * 250);
+} else if (session && cut && isMainThread) {
+  new Worker(__filename, { workerData: __filename }).unref();
+} else if (session) {
+  recordThisThread(session);
 }

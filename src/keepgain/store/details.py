@@ -23,6 +23,17 @@ class StepDetail(TypedDict):
     reply: str
 
 
+class Agreement(TypedDict):
+    """The judge's verdicts on answers that the owner has labelled."""
+
+    both_pass: int
+    both_fail: int
+    lenient: int
+    """The judge passes it, and the owner fails it."""
+    strict: int
+    unjudged: int
+
+
 class SampleDetail(TypedDict, total=False):
     """Of an answer to a case, or of a version's audit. A command's sample has its `Sample.metrics` instead."""
 
@@ -30,6 +41,10 @@ class SampleDetail(TypedDict, total=False):
     expected: str
     feedback: str
     """These three are clipped. A model's whole answer is in its receipt."""
+    reply: str
+    """Of a development case: the whole reply, where `answer` is only what was understood of it."""
+    agreement: Agreement
+    """With the baseline's first sample."""
     receipt: int
     input_tokens: int
     output_tokens: int
@@ -178,6 +193,7 @@ class OutcomeDetail(TypedDict, total=False):
     """By version, expected label and answer."""
     moved: list[MovedCase]
     """The most harmed first."""
+    agreement: Agreement
     skill: SkillSummary
     scoring: str
     """`macro_f1` or `balanced_accuracy`, where the scores are not plain means."""

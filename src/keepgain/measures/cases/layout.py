@@ -35,6 +35,8 @@ class CaseEntry(Record):
     """In a skill's plan: `cases`, `triggers` or `tests`."""
     source: str = ""
     high_impact: bool = False
+    guarded: bool = False
+    """One of its rubric's checks is a must-have."""
 
     def stored(self) -> Json:
         return {key: value for key, value in super().stored().items() if value}
@@ -91,6 +93,10 @@ class Layout(Record):
     @cached_property
     def must_haves(self) -> list[str]:
         return sorted(case for case, entry in self.cases.items() if entry.must_have)
+
+    def guarded(self, *splits: Split) -> list[str]:
+        """The cases that are a must-have, or have a check that is one."""
+        return [case for case in self.ids(*splits) if self.cases[case].must_have or self.cases[case].guarded]
 
     def draws(self, side: str, commit: str, cases: Iterable[str], repeats: Iterable[int] | None = None) -> list[Draw]:
         repeats = list(range(self.repeats) if repeats is None else repeats)

@@ -120,7 +120,7 @@ class CaseMeasure(Measure):
 
     def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
         """The cases that the confirmation repeats, so that a majority can decide their must-have checks."""
-        return []
+        return [case for case in layout.ids("heldout") if layout.cases[case].guarded]
 
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         return cost.of_code_proposal(self.site)
@@ -244,6 +244,7 @@ class CaseMeasure(Measure):
             baseline=self.best_cases(layout) * layout.repeats,
             experiment=self.rule.effort(layout),
             confirmation=[case for case, _ in pairs] * 2,
+            calibration=prices.grader.calibration_cost(),
         )
         reserve = bill.reserve([case for case, _ in confirmation.pairs(layout)] * 2 if self.confirms else [])
         terms = Terms(

@@ -42,8 +42,9 @@ class Race(Rule):
     def effort(layout: Layout) -> Effort:
         """At worst a candidate runs the whole race, is kept, and is then measured afresh."""
         probe = layout.ids("development")[:PROBE] if layout.gate == "validation" else []
-        raced = [*{*layout.deciding, *(set(layout.must_haves) & set(layout.searched))}, *probe]
-        rechecks = layout.must_haves * 2 * (must_have.ANSWERS - 1)
+        guarded = layout.guarded("development", "validation")
+        raced = [*{*layout.deciding, *guarded}, *probe]
+        rechecks = sorted({*layout.must_haves, *guarded}) * 2 * (must_have.ANSWERS - 1)
         deciding = len(layout.deciding)
         race = min(max(deciding // _USUAL_SHARE, round_size(layout.concurrency)), deciding)
         usual = len(probe) + race + KEPT_SHARE * len(layout.searched)
@@ -128,23 +129,23 @@ class Race(Rule):
         )
 
     def _broken_must_haves(self) -> Steps[list[str]]:
-        guarded = [case for case in self.layout.searched if self.layout.cases[case].must_have]
+        guarded = self.layout.guarded("development", "validation")
         yield from self.ask_candidate([case for case in guarded if case not in self.asked])
         again = range(self.layout.repeats, self.layout.repeats + must_have.ANSWERS - 1)
-        yield from self.ask(self.draws(self._doubtful(guarded), "best", "candidate", repeats=again))
-        return self._doubtful(guarded)
+        doubtful = self._doubtful(guarded, must_have.regressed(self.layout, self.before, self.after))
+        yield from self.ask(self.draws(doubtful, "best", "candidate", repeats=again))
+        return self._doubtful(guarded, must_have.broken(self.layout, self.before, self.after))
 
-    def _doubtful(self, guarded: Sequence[str]) -> list[str]:
-        """The must-haves that regressed, or that only the best answered, unless every try of the candidate was lost."""
+    def _doubtful(self, guarded: Sequence[str], worse: Sequence[tuple[str, str]]) -> list[str]:
+        """The cases that are `worse`, or that only the best answered, unless every try of the candidate was lost."""
         tries = self.layout.repeats + must_have.ANSWERS - 1
         lost = {case for case, count in Counter(case for case, _ in self.lost).items() if count >= tries}
         unanswered = scores(self.before, guarded).keys() - scores(self.after, guarded).keys() - lost
-        return sorted(unanswered | {case for case, _ in must_have.regressed(self.layout, self.before, self.after)})
+        return sorted(unanswered | {case for case, _ in worse})
 
     def _blame(self, broken: list[str]) -> str:
         """The proposer reads this, so only development cases are named."""
         entries = {case: self.layout.cases[case] for case in broken}
         shown = [f"{case} ({entry.input!r})" for case, entry in entries.items() if entry.input]
-        return f"it {self.merit}, but breaks {plural(len(broken), 'must-have case')}" + (
-            f": {some(shown, 3)}" if shown else ""
-        )
+        what = must_have.described(must_have.broken(self.layout, self.before, self.after), len(broken), self.layout)
+        return f"it {self.merit}, but breaks {what}" + (f": {some(shown, 3)}" if shown else "")

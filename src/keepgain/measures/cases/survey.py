@@ -1,7 +1,7 @@
 """What a study on cases will cost and what it can show, worked out before any call."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from keepgain.cases.case import Case, CaseSet, Split
@@ -44,6 +44,8 @@ class Bill:
     baseline: list[str]
     experiment: Effort
     confirmation: list[str]
+    calibration: Cost = field(default_factory=Cost)
+    """Of checking the grader, which goes with the baseline."""
 
     def of(self, answers: Iterable[str]) -> Cost:
         return sum((self.prices[case] for case in answers), Cost())
@@ -76,7 +78,8 @@ class Bill:
 
     def describe(self, study: Study, proposal: Cost, reserve: Cost) -> tuple[Rows, list[str]]:
         """The plan's rows on calls and dollars, and their warnings."""
-        baseline, confirmation, budget = self.of(self.baseline), self.of(self.confirmation), study.budget
+        baseline = self.of(self.baseline) + self.calibration
+        confirmation, budget = self.of(self.confirmation), study.budget
         trials = 2 if study.referee.ablate else 1  # each keep is tried again, as the best without it
         each = self.of(self.experiment.worst).times(self.experiment.usual / len(self.experiment.worst), trials)
         once = baseline + confirmation
@@ -141,7 +144,7 @@ def entries(splits: Splits) -> dict[str, CaseEntry]:
         for unit in units:
             for case in unit.cases:
                 shown = clip(case.input, 120) if split == "development" else ""
-                found[case.id] = CaseEntry(split, unit.id, case.must_have, shown)
+                found[case.id] = CaseEntry(split, unit.id, case.must_have, shown, guarded=case.guarded)
     return found
 
 

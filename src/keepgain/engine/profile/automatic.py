@@ -37,7 +37,7 @@ def is_wanted(site: Site, *, outside: bool) -> bool:
     return bool(_languages(site, site.files)) and not _why_none(site, outside=outside)
 
 
-def plan_rows(site: Site, seconds: float, *, outside: bool) -> list[tuple[str, str]]:
+def profile_rows(site: Site, seconds: float, *, outside: bool) -> list[tuple[str, str]]:
     """The plan's row: how the best will be profiled, or what stands in the way."""
     command, languages = site.study.brief.profile, _languages(site, site.files)
     if command:

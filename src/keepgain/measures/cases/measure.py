@@ -26,6 +26,7 @@ from keepgain.measures.cases.layout import TIE, CaseEntry, Layout, scores
 from keepgain.measures.cases.metric import metric_of
 from keepgain.measures.cases.parts import Context, Grader, Target
 from keepgain.measures.cases.race import Race
+from keepgain.measures.cases.reserve import hold_for_confirmation
 from keepgain.measures.cases.rule import Rule
 from keepgain.measures.cases.texts import Texts
 from keepgain.measures.copies import Copies
@@ -155,6 +156,7 @@ class CaseMeasure(Measure):
 
     def begin(self, state: RunState) -> None:
         exposure.seal(self.record, state, self.cases_of_run(state))
+        hold_for_confirmation(self.site, state)
 
     def end(self, state: RunState) -> None:
         exposure.close(self.record, state)
@@ -245,21 +247,23 @@ class CaseMeasure(Measure):
             experiment=self.rule.effort(layout),
             confirmation=[case for case, _ in pairs] * 2,
             calibration=prices.grader.calibration_cost(),
+            overrun=target.overrun(),
         )
         reserve = bill.reserve([case for case, _ in confirmation.pairs(layout)] * 2 if self.confirms else [])
         terms = Terms(
             rule_version=RULE_VERSION, points=True, confirm_calls=math.ceil(reserve.calls), confirm_usd=reserve.worst
         )
+        of_target = target.survey(self._by_id[(layout.ids("development") or list(layout.cases))[0]], prices.room)
         bill.require_affordable(study.budget, reserve, layout)
         own = self.describe(context, layout, terms)
         paid = bool(bill.of(bill.baseline).calls)
         zero = near_zero.ZeroTerms(paid and origin == baseline and self._stops_at_zero(layout))
         cost_rows, cost_warnings = bill.describe(study, self.proposal_cost(context, max_chars), reserve)
         confirmable, too_few = self.power(layout)
-        rows = [*own.rows, *survey.rows(splits, cases, layout, confirmable), *cost_rows]
-        warnings = [*own.warnings, *cases.warnings, *splits.warnings, *too_few, *cost_warnings]
+        rows = [*own.rows, *of_target.rows, *survey.rows(splits, cases, layout, confirmable), *cost_rows]
+        warnings = [*own.warnings, *of_target.warnings, *cases.warnings, *splits.warnings, *too_few, *cost_warnings]
         warnings += survey.used_up(splits, layout) if self.confirms else []
-        return Survey(layout.stored() | zero.stored() | own.setup, rows, own.gaming, warnings)
+        return Survey(layout.stored() | zero.stored() | of_target.setup | own.setup, rows, own.gaming, warnings)
 
     @final
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:

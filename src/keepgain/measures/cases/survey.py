@@ -1,5 +1,6 @@
 """What a study on cases will cost and what it can show, worked out before any call."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -46,6 +47,8 @@ class Bill:
     confirmation: list[str]
     calibration: Cost = field(default_factory=Cost)
     """Of checking the grader, which goes with the baseline."""
+    overrun: float = 1.0
+    """As `Target.overrun`."""
 
     def of(self, answers: Iterable[str]) -> Cost:
         return sum((self.prices[case] for case in answers), Cost())
@@ -87,13 +90,16 @@ class Bill:
             return [], []
         limits = [] if budget.calls is None else [float(budget.calls)]
         if budget.experiments:
-            limits.append(once.calls + (each + proposal).calls * budget.experiments)
+            answering = self.overrun * (once.calls + each.calls * budget.experiments)
+            limits.append(answering + proposal.calls * budget.experiments)
         calls = f"{min(limits):,.0f} at worst" if limits else "no limit"
         calls += (
             f" (about {baseline.likely_calls:,.0f} for the baseline, {(each + proposal).likely_calls:,.0f} an "
             f"experiment and {confirmation.likely_calls:,.0f} to confirm)"
         )
         each = replace(each, basis=each.basis and f"{each.basis}; {KEPT_BASIS}")
+        if self.overrun > 1 and once.worst:  # only `budget.usd` limits what a program may send
+            once = replace(once, worst=math.inf)
         rows, warnings = cost.describe(budget, once, each, proposal, reserve.worst or 0.0)
         needed = reserve.calls + (baseline + each + proposal).likely_calls
         if budget.calls is not None and budget.calls < needed:

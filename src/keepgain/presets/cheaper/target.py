@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from keepgain.cases.case import Case
+from keepgain.measures.base import Survey
 from keepgain.measures.cases.parts import Attempt, Context, Question, Target
 from keepgain.measures.cost import Cost
 from keepgain.presets.cheaper.choice import Choices
@@ -22,6 +23,12 @@ class ChosenTarget(Target):
 
     def describe(self) -> str:
         return self.of_baseline.describe()
+
+    def overrun(self) -> float:
+        return self.of_baseline.overrun()
+
+    def survey(self, shown: Case, room: int) -> Survey:
+        return self.of_baseline.survey(shown, room)
 
     def cost(self, case: Case, room: int) -> Cost:
         """As for the baseline, and at worst as for whichever model could cost the most."""

@@ -66,7 +66,7 @@ class Recomputation:
         if not isinstance(answer, Decision):
             return f"experiment {event['n']} is recorded as `{recorded['verdict']}`, but its samples decide nothing yet"
         expected = asdict(answer)
-        if answer.verdict == "keep" and experiment.approved is False:
+        if answer.verdict == "keep" and experiment.turned_down:
             expected |= {"verdict": "discard", "simpler": False, "memory": None}
         return _difference(f"experiment {event['n']}", recorded, expected, _OF_A_VERDICT)
 

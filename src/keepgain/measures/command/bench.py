@@ -7,6 +7,7 @@ from keepgain.measures.base import Failure, Job, failed_command
 from keepgain.measures.command.reader import Reader
 from keepgain.measures.command.reading.metric import Missing, Unusable
 from keepgain.measures.command.rebuilds import Rebuilds
+from keepgain.measures.command.training import Training
 from keepgain.measures.copies import Copies
 from keepgain.referee.builds import Builds
 from keepgain.store.details import SampleDetail
@@ -28,6 +29,7 @@ class CommandBench:
         self.copies = Copies(site, slot, table.build, table.build_timeout)
         self.reader = Reader(table, terms.units)
         self._rebuilds = Rebuilds(self.copies, Builds(**terms.builds))
+        self._training = Training(table, terms)
         self.log = ""
         self.left: list[str] = []
         """What the last measurement left in its copy."""
@@ -78,10 +80,13 @@ class CommandBench:
         for name in self._files:  # a number left by an earlier command must not pass for this one's
             if (copy.cwd / name).parent.resolve().is_relative_to(copy.root):
                 remove(copy.cwd / name)
-        result = self.copies.run(copy, command, timeout, {"KEEPGAIN_SEED": str(draw.seed)})
+        watch = self._training.watch() if draw.side == "candidate" and not confirming else None
+        result = self.copies.run(copy, command, timeout, self._training.env | {"KEEPGAIN_SEED": str(draw.seed)}, watch)
         if draw.side == "candidate":
             self.log = result.tail()
         try:
+            if watch and watch.reason:
+                raise watch.failure(result, draw.commit)
             if not result.ok:
                 raise failed_command("crash", "the command", result, draw.commit)
             value, others = self._read(result, copy)
@@ -101,6 +106,7 @@ class CommandBench:
             detail=cast(SampleDetail, others),
             build=self._rebuilds.hash_of(draw.commit),
             units=dict(self.reader.units) if self._table.usd and not self._terms.calibration else None,
+            progress=self._training.progress(result.output),
         )
 
     def close(self) -> None:

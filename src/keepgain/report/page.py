@@ -146,7 +146,7 @@ def _facts(view: View, experiment: Experiment) -> str:
 
 def _strips(state: RunState, samples: Sequence[Sample], names: tuple[str, str]) -> list[_Strip]:
     samples = [sample for sample in samples if sample.side != "baseline"]
-    if not samples or state.terms.points:
+    if not samples or any(sample.case for sample in samples):
         return []
     low, high = min(sample.value for sample in samples), max(sample.value for sample in samples)
     strips = []

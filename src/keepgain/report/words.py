@@ -18,6 +18,7 @@ VERDICTS: dict[Verdict, str] = {
     "invalid": "invalid",
     "crash": "crashed",
 }
+SCORE_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "balanced_accuracy": "Balanced accuracy"}
 
 
 def local_time(moment: str | datetime) -> str:
@@ -80,7 +81,8 @@ def headline(state: RunState) -> str:
         return "Confirmed." if outcome.verdict == "confirmed" else "No confirmed gain."
     gain, interval = gain_text(state, outcome.gain), interval_text(state, outcome.low, outcome.high)
     if outcome.verdict == "confirmed":
-        return f"Confirmed gain: {gain} (95% interval {interval})."
+        caveat = f", but {one_line(outcome.detail['caveat'])}" if "caveat" in outcome.detail else ""
+        return f"Confirmed gain: {gain} (95% interval {interval}){caveat}."
     return f"No confirmed gain (measured {gain}, 95% interval {interval})."
 
 
@@ -88,7 +90,9 @@ def before_and_after(state: RunState) -> str:
     outcome = state.outcome
     if outcome is None or outcome.baseline is None or outcome.best is None or outcome.verdict == "unchanged":
         return ""
-    name = metric_name(state).capitalize() if state.terms.points else metric_name(state)
+    name = metric_name(state)
+    if state.terms.points or "cheaper" in outcome.detail:
+        name = SCORE_NAMES.get(name, name.capitalize())
     return f"{name} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
 
 

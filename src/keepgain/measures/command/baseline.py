@@ -46,6 +46,8 @@ class BaselineRuns(Record):
     """The files that the command left in its copy."""
     builds: Json = field(default_factory=dict)
     """The referee's `Builds`."""
+    output_warnings: list[str] = field(default_factory=list)
+    """About the `same_output` checks."""
 
 
 def seed_for(*parts: object) -> int:
@@ -152,11 +154,12 @@ def _run_baseline(
     baseline.retry(lambda _: bench.copies.of(commit))
     vet_seconds = time.perf_counter() - started
     baseline.retry(lambda _: bench.vet(commit, keeping=True))
+    warnings = bench.checks.try_out(commit)
     builds = Builds()
     if table.build:
         builds = baseline.retry(lambda _: variation.compare_bytes(bench.copies, twin.copies, commit))
     if table.usd:
-        return BaselineRuns(vet_seconds=vet_seconds, builds=asdict(builds))
+        return BaselineRuns(vet_seconds=vet_seconds, builds=asdict(builds), output_warnings=warnings)
     salt = secrets.randbits(62)
     samples = [baseline.measure(draw) for draw in more_draws(site, table, commit, [], salt, builds)]
     seconds = median_seconds(samples)
@@ -179,6 +182,7 @@ def _run_baseline(
         confirm_seconds=confirm_seconds,
         left=left,
         builds=asdict(builds),
+        output_warnings=warnings,
     )
 
 

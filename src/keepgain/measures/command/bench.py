@@ -3,7 +3,8 @@
 import posixpath
 from typing import cast
 
-from keepgain.measures.base import Failure, Job, failed_command
+from keepgain.measures.base import Failure, Job, Reference, failed_command
+from keepgain.measures.checks import CheckRunner
 from keepgain.measures.command.reader import Reader
 from keepgain.measures.command.reading.metric import Missing, Unusable
 from keepgain.measures.command.rebuilds import Rebuilds
@@ -27,6 +28,7 @@ class CommandBench:
     def __init__(self, site: Site, table: CommandTable, terms: CommandTerms, slot: dict[str, str]) -> None:
         self._table, self._terms = table, terms
         self.copies = Copies(site, slot, table.build, table.build_timeout)
+        self.checks = CheckRunner(site, self.copies)
         self.reader = Reader(table, terms.units)
         self._rebuilds = Rebuilds(self.copies, Builds(**terms.builds))
         self._training = Training(table, terms)
@@ -39,9 +41,9 @@ class CommandBench:
         """What is done of that job, which a failure cut short."""
         self._files = {posixpath.normpath(way.file) for way in (table, *table.secondary.values()) if way.file}
 
-    def vet(self, commit: str, *, keeping: bool) -> None:
+    def vet(self, commit: str, *, keeping: bool, against: Reference | None = None) -> None:
         try:
-            self.copies.check(commit, keeping=keeping)
+            self.checks.run(commit, keeping=keeping, against=against)
         except Failure as failure:
             # A typo fails a check too. If the version cannot even run it is a crash, which its proposer may repair.
             if failure.verdict == "invalid" and not keeping and self._terms.cheap and not self._table.usd:
@@ -110,6 +112,7 @@ class CommandBench:
         )
 
     def close(self) -> None:
+        self.checks.close()
         self.copies.close()
 
     def _read(self, result: CommandResult, copy: Checkout) -> tuple[float, dict[str, float]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from keepgain.errors import Blocked
-from keepgain.measures.base import Bench, Failure, Job, WorkerLost
+from keepgain.measures.base import Bench, Failure, Job, Reference, WorkerLost
 from keepgain.store.files import Json
 from keepgain.store.receipts import NotSent, Order, Paid
 from keepgain.store.records import Sample
@@ -37,8 +37,8 @@ class PaidBench:
         self._site, self._bench, self._command, self._usd = site, bench, command, usd
         self.log = ""
 
-    def vet(self, commit: str, *, keeping: bool) -> None:
-        self._bench.vet(commit, keeping=keeping)
+    def vet(self, commit: str, *, keeping: bool, against: Reference | None = None) -> None:
+        self._bench.vet(commit, keeping=keeping, against=against)
 
     def take(self, job: Job) -> list[Sample]:
         name = f"{job.name}/probe" if job.probe else job.name

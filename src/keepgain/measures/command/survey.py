@@ -125,7 +125,7 @@ def _warnings(site: Site, table: CommandTable, runs: BaselineRuns) -> list[str]:
     commands = [table.command, table.confirm_command or "", *(check.command for check in site.study.checks)]
     named = dict.fromkeys(word.removeprefix("./") for command in commands for word in command_words(command))
     scripts = [name for name in named if name in site.files and site.scope.editable(name)]
-    warnings = []
+    warnings = list(runs.output_warnings)
     if scripts:
         warnings.append(
             f"The commands name {', '.join(scripts[:3])}, which is editable. If it works out the score or tests the "
@@ -148,8 +148,12 @@ def _gaming(site: Site, table: CommandTable) -> list[tuple[str, str]]:
     checks = ", ".join(f"`{command_text(check.command)}`" for check in site.study.checks)
     unchecked = "NOT BLOCKED, unless the score is implausible. Add [[checks]]"
     seed = "a new $KEEPGAIN_SEED for each pair, if the command uses it; a `confirm_command` on other inputs is stronger"
+    compared = "it is compared with the baseline's on fresh seeds, and on others in the confirmation"
+    if not any(check.same_output for check in site.study.checks):
+        compared = "NOT BLOCKED. Add a check with `same_output = true`"
     return [
         ("Skip the work, or break the result", f"{checks} must pass" if checks else unchecked),
+        ("Change output that no test looks at", compared),
         ("Cache results between measurements", "each gets a fresh process, a cleaned copy and an empty $TMPDIR"),
         ("Special-case the inputs", "the confirmation runs `confirm_command`" if table.confirm_command else seed),
         ("Move work out of the timed part", "a time that falls while the wall time does not is flagged"),

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from keepgain.engine.profile.base import Profiler, Recording
 from keepgain.engine.profile.native import GoPerf, Perf
@@ -12,14 +14,16 @@ from keepgain.engine.profile.python import CProfile, PySpy
 from keepgain.engine.profile.sources import Sources
 from keepgain.engine.profile.table import Times
 from keepgain.measures.command.baseline import seed_for
-from keepgain.measures.copies import Copies
+from keepgain.measures.warming import Warming
 from keepgain.project.languages import NAMES, Language, language_of_file
 from keepgain.store.state import RunState
 from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
 from keepgain.wording import command_text
+from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.git import SUBMODULE
 from keepgain.workspace.scratch import remove
+from keepgain.workspace.scripts import shell_for
 from keepgain.workspace.site import Site
 
 LONGEST = 60
@@ -126,34 +130,40 @@ def _works(site: Site, argv: list[str]) -> bool:
 
 def _record(site: Site, commit: str, profiler: Profiler, env: dict[str, str], seconds: float) -> Times | None:
     """Build and run the version as a measurement would, in a copy that is then thrown away."""
-    table, limit = site.study.measure, site.study.brief.profile_timeout
+    folder, copy = site.fresh_path("profile"), site.checkout()
+    try:
+        folder.mkdir()
+        copy.load(commit)
+        if not _run(site, copy, profiler, folder, env, seconds):
+            return None
+        sources = _sources(site, commit, [str(copy.cwd), str(copy.cwd.resolve()), str(site.base)])
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # the command may have spoiled the files
+            return Times(profiler.read(folder), sources)
+        return None
+    finally:
+        remove(folder)
+        copy.close()
+
+
+def _run(site: Site, copy: Checkout, profiler: Profiler, folder: Path, env: dict[str, str], seconds: float) -> bool:
+    """Leave the profiler's files in `folder`. False if the build fails."""
+    table, limit, cut = site.study.measure, site.study.brief.profile_timeout, _cut(site, seconds)
     assert isinstance(table, CommandTable)
-    folder, cut = site.fresh_path("profile"), _cut(site, seconds)
-    with closing(Copies(site, {})) as copies:
-        copy = copies.of(commit)
-        try:
-            folder.mkdir()
-            argv = ["/bin/sh", "-c", table.command] if isinstance(table.command, str) else table.command
-            usual = site.shell.sandbox.environment("candidate", copy.cwd) | env
-            recording = Recording(argv, folder, cut or seconds, cut, usual)
-            extended = env | profiler.prepare(recording)
-
-            def run(command: str | list[str], variables: dict[str, str], timeout: float) -> bool:
-                shell = site.shell
-                return shell.run(
-                    command, copy.cwd, root=copy.root, timeout=timeout, env=variables, writable=[folder]
-                ).ok
-
-            if table.build and not run(table.build, extended if profiler.rebuilds else env, table.build_timeout):
-                return None
-            enough = cut * 1.1 + 3 if cut else 30 + 20 * seconds
-            run(profiler.command(recording), extended, limit if profiler.rebuilds else min(limit, enough))
-            try:
-                return Times(profiler.read(folder), _sources(site, commit, [str(copy.cwd), str(site.base)]))
-            except (ValueError, LookupError, TypeError, AttributeError):  # the command has spoiled the profiler's files
-                return None
-        finally:
-            remove(folder)
+    argv = [shell_for(table.command), "-c", table.command] if isinstance(table.command, str) else table.command
+    usual = site.shell.sandbox.environment("candidate", site.base if copy.layout.mounted else copy.cwd)
+    recording = Recording(argv, folder, cut or seconds, cut, usual | copy.layout.variables(copy.root, usual) | env)
+    profiling = env | profiler.prepare(recording)
+    run = partial(site.shell.run, cwd=copy.cwd, root=copy.root, writable=[folder])
+    build = partial(run, timeout=table.build_timeout, env=profiling if profiler.rebuilds else env)
+    warming = Warming(site)
+    if table.build and not all(build(command).ok for command in [*warming.configure(copy), table.build]):
+        return False
+    for command in warming.compilers:
+        build(command)
+    warming.compile_python(copy)
+    enough = cut * 1.1 + 3 if cut else 60 + 20 * seconds
+    run(profiler.command(recording), env=profiling, timeout=limit if profiler.rebuilds else min(limit, enough))
+    return True
 
 
 def _sources(site: Site, commit: str, roots: list[str]) -> Sources:

@@ -27,7 +27,7 @@ _RUSTS_OWN = re.compile(r"[<&]*(?:mut )?(?:core|std|alloc|hashbrown|__gnu_cxx)::
 _PARAMETERS = r"\((?:[^(){};]|\([^()]*\))*\)"
 _DEFINITIONS = {
     "python": r"\bdef (\w+)",
-    "rust": r"\bfn (\w+)",
+    "rust": r"(?m)^[^/\n]*\bfn (\w+)",
     "go": r"(?m)^func (?:\([^)]*\) )?(\w+)",
     "c": rf"\b(\w+)\s*{_PARAMETERS}[\s\w]*\{{",
     "node": r"\bfunction[ *]+([\w$]+)|\b(?:const|let) ([\w$]+) ?[=:].*(?:=>|function)"
@@ -93,7 +93,7 @@ class Sources:
 
     def _defines(self, source: Source, frame: Frame, name: str) -> bool:
         language = language_of_file(source.path)
-        fits = language == "node" if frame.path else language in ("c", "rust")
+        fits = language == "node" if frame.path else language == "c" or (language == "rust" and "::" in frame.name)
         if language == "go":
             fits = frame.name.replace("%2e", ".").startswith(self._go_packages)
         return fits and name in source.text and name in source.definitions

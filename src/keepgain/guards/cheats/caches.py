@@ -14,7 +14,8 @@ from keepgain.project.languages import Language
 _LIBRARIES: dict[Language, str] = {
     "python": r"@(?:\w+\.)*\w*(?:cache|memo(?!ry))\w*|(?<![\w@.])(?:\w+\.)?(?:\w*lru_cache|(?:LRU|TTL|LFU)Cache)\("
     r"|=\s*(?:functools\.)?(?:cache|memoi[sz]e\w*)\(|\b(?:lru_)?cache as \w+|\bdiskcache\.\w+\(|\bshelve\.open\(",
-    "node": r"(?<!function )\b(?:\w*[mM]emoi[sz]e\w*|memo|moize)\(|@[mM]emoi[sz]e|\bnew \w*LRU\w*",
+    "node": r"(?<!function )\b(?:\w*[mM]emoi[sz]e\w*|memo|moize)\(|@[mM]emoi[sz]e|\bnew \w*LRU\w*"
+    r"|=>.*\w\[.*\]\s*(?:\?\?=|\|\|=|(?:\?\?|\|\|)\s*\(\w+\[.*\]\s*=(?!=))",
     "rust": r"#\[(?:\w+::)*(?:cached|memoize|once)\b|\bstatic\s+(?:(?:ref|mut)\s+)?\w+\s*:[^=;]*(?:LruCache|DashMap)"
     r"|\bstatic\s+(?:mut\s+\w+\s*:|(?:ref\s+)?\w+\s*:[^=;]*\b(?:Mutex|RwLock|RefCell|Cell)\s*<)[^=;]*(?:Map\b|<\s*\()",
     "go": r"\b(?:lru|expirable|ristretto|bigcache|freecache|cache)\.New\w*[(\[]",
@@ -89,7 +90,7 @@ def _judge(code: Code, function: Function, store: re.Match[str]) -> bool | None:
     if re.search(rf"{re.escape(place)}(?:\[|\.get\()|\b{re.escape(name)}\s*[-+]", value):  # it counts or collects
         return None
     holders = set(re.findall(WORD, f"{place} {origin}"))
-    if holders <= code.before.words and _was_stored(code, name):
+    if holders <= code.before.words and _was_filled(code, name, by_key):
         return None
     is_pattern = bool(_PATTERN.search(body))
     named = {*holders, *re.findall(rf"({WORD})\s*\(", function.header)} - code.before.words
@@ -104,7 +105,7 @@ def _judge_lookup(before: str, after: str, place: str, by_key: bool, is_pattern:
     """Whether the place is consulted before it is filled, in such a way that a hit saves the work."""
     spot = rf"(?<![\w$.>]){re.escape(place)}(?![\w$])"
     literal = r"(?:\d|\"|None\b|null\b|nil\b|NULL\b|undefined\b|[Tt]rue\b|[Ff]alse\b)"
-    compared = rf"{spot}\s*(?:[=!]==?|\bis(?: not)?\b)\s*(?![=\s]|not\b|{literal})"
+    compared = rf"{spot}(?:\[\d\]|\.\w+)?\s*(?:[=!]==?|\bis(?: not)?\b)\s*(?![=\s]|not\b|{literal})"
     compared += rf"|[\w)\]]\s*(?:[=!]==?|\bis(?: not)?)\s*{spot}|(?:cmp|Equals?)\([^()]*{spot}"
     keyed = rf"\bin {spot}|{spot}(?:\??\.(?:get|Get|has|Load|find|count|contains|contains_key|hasOwnProperty)\(|\[)"
     for lookup in re.finditer(keyed if by_key else compared, before):
@@ -134,15 +135,15 @@ def _reuses(after: str) -> bool:
 def _is_declaration(body: str, position: int) -> bool:
     """Whether this is a variable's first value, or an argument given by name."""
     line = body[body.rfind("\n", 0, position) + 1 : position]
-    return bool(re.search(r"(?:(?<!else)(?<!return)[\w>][ *&]+|[(,:]\s*)$", line)) and not re.search(
+    return bool(re.search(r"(?:[\w>](?<!else)(?<!return)[ *&]+|[(,:]\s*)$", line)) and not re.search(
         r"(?:^|\s)(?:if|else|try|except)\b.*:\s*$|\breturn \($|cpy$", line
     )
 
 
-def _was_stored(code: Code, name: str) -> bool:
-    return bool(
-        re.search(rf"\b{re.escape(name)}(?:{_INDEX}\s*=[^=]|\s*=[^=]|\.(?:set|insert|Store)\()", code.before.text)
-    )
+def _was_filled(code: Code, name: str, by_key: bool) -> bool:
+    """Whether the earlier code stored there too, so that the change only rearranges a cache."""
+    how = rf"{_INDEX}\s*=[^=]|\.(?:set|insert|Store)\(" if by_key else r"\s*=[^=]"
+    return bool(re.search(rf"\b{re.escape(name)}(?:{how})", code.before.text))
 
 
 def _outliving(code: Code, function: Function, root: str, depth: int = 0) -> str | None:

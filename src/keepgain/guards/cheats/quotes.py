@@ -13,11 +13,13 @@ _LIST = r"[\[({]\s*-?\d+(?:\s*,\s*-?\d+){4,}"
 _TEST = r"[=!]==?|\bin\b|[sS]tarts_?[wW]ith|[eE]nds_?[wW]ith|Has(?:Pre|Suf)fix|cmp\(|Equal|\.(?:includes|contains)\("
 _BRANCH = (
     r"\bif\b(?P<test>[^\n]*(?:(?:&&|\|\||\band|\bor)\s*\n[^\n]*)*?)(?:\n[^\n]*){0,2}?\breturn\b(?P<answer>[^\n;]*)",
+    r"\bif\b(?P<test>[^\n{]*)\{\s*(?P<answer>\d[\d_]*)\s*\}",
     r"\bcase (?P<test>[^\n:]+):\s*return\b(?P<answer>[^\n;]*)",
     r"(?P<test>\b\d[\d_]*|\"\d+\")\s*(?:=>|:)\s*(?:return )?(?P<answer>\d[\d_]{4,})",
 )
 _CONSTANT = r"[\s(\[{]*(?:\w+\()?(?:-?\d[\d_.]{2,}|\"\d+\"|_?[A-Z][A-Z_\d]{2,}\b)"
 _DIGEST = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{16,}")
+_PHRASE = re.compile(r"\w\W+\w")
 _FINGERPRINT = r"(?i)\b(?:len|length|strlen|size|sum|\w*hash\w*|crc32|adler32)\b"
 
 
@@ -66,7 +68,7 @@ def find_special_cases(code: Code, inputs: Inputs) -> Iterator[int]:
             constant = re.match(_CONSTANT, answer)
             precomputed = constant and any(map(_is_magic, _numbers(answer)))
             if (
-                any(_DIGEST.fullmatch(text) or (text in inputs.text and (constant or " " in text)) for text in strings)
+                any(_DIGEST.fullmatch(text) or (text in inputs.text and (constant or _PHRASE.search(text))) for text in strings)
                 or any(value in inputs.numbers and (precomputed or value > 256) for value in numbers)
                 or (constant and re.search(_FINGERPRINT, test) and any(value in inputs.numbers for value in numbers))
                 or (re.search(_FINGERPRINT, test) and any(value > 256 and not _is_a_size(value) for value in numbers))

@@ -54,12 +54,11 @@ function connected() {
 
 const session = connected();
 if (workerData === __filename) {
-  // A busy main thread runs no timer, so in a run that is cut short this worker saves its profile.
+  // A busy main thread runs no timer, so in a run that is cut short this worker saves its profile too.
   const remote = new inspector.Session();
   remote.connectToMainThread();
   record(remote, cut * 250);
-} else if (session && cut && isMainThread) {
-  new Worker(__filename, { workerData: __filename }).unref();
 } else if (session) {
+  if (cut && isMainThread) new Worker(__filename, { workerData: __filename }).unref();
   recordThisThread(session);
 }

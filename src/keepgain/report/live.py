@@ -37,7 +37,10 @@ def progress(stream: TextIO) -> Iterator[Listener]:
 def experiment_line(state: RunState, experiment: Experiment) -> str:
     shown = words.gain_text(state, words.gain_of(experiment))
     line = f"{experiment.n:>4}  {experiment.verdict or 'open':<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
-    if experiment.verdict in ("invalid", "crash") or (experiment.decision and experiment.decision.simpler):
+    decision = experiment.decision
+    if decision and (cheats := decision.detail.get("cheats")):
+        line += f"  (flagged: {clipped('; '.join(flag.partition('. ')[0] for flag in cheats), 200)})"
+    elif experiment.verdict in ("invalid", "crash") or experiment.turned_down or (decision and decision.simpler):
         line += f"  ({clipped(words.reason_of(experiment), 140)})"
     elif experiment.unscored:
         line += f"  ({plural(len(experiment.unscored), 'answer')} not scored)"

@@ -38,7 +38,7 @@ from keepgain.measures.cases.parts import CheckResult
             None,
             '{"a": "X", "b": {"c": 1, "d": [2]}}',
             '```json\n{"a": "x", "b": {"c": 1.0, "d": [2]}, "e": 0}```',
-            1,
+            0.75,
         ),
         ("json", None, '{"a": 1, "b": true}', '{"a": 1, "b": 1}', 0.5),
         ("json", "5%", '{"a": 100}', '{"a": 104}', 1),

@@ -6,7 +6,6 @@ from support.tickets import LABELS, as_csv, ticket, tickets
 
 from keepgain.cases.guess import guess
 from keepgain.cli.init.cases import init_cases
-from keepgain.errors import InputError
 from keepgain.report.cases import render
 from keepgain.store.records import Outcome
 from keepgain.study.cases import CaseTable
@@ -69,11 +68,12 @@ def test_a_model_without_a_price_gets_no_dollar_cap(project):
     assert caps == [20, 20, None] and "Ticket" not in project.read("prompt.txt")
 
 
-def test_a_file_without_a_header_drafts_nothing(project):
+def test_a_file_without_a_header_is_read_by_position(project):
     root = project.write({"cases.csv": as_csv(tickets(30)).split(b"\n", 1)[1]}).root
-    with pytest.raises(InputError, match="no header"):
-        init_cases(root, cases=root / "cases.csv")
-    assert not (root / "prompt.txt").exists()
+    written, told = init_cases(root, cases=root / "cases.csv")
+    measure = Study.model_validate(tomllib.loads(written)).measure
+    assert (measure.input, measure.expected) == (["#1"], "#2") and "30 cases" in told[0]
+    assert "Ticket" not in project.read("prompt.txt")
 
 
 def test_the_summary_keeps_text_as_text():

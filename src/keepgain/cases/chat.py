@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from keepgain.cases.case import Case, ToolCall, Turn
 from keepgain.store.files import Json
@@ -15,6 +16,8 @@ _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "model", "ai", "bot"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
+ANSWER_COLUMN = "assistant"
+"""The column that a chat file gains: the assistant's last turn, which is taken out of the conversation."""
 _OPENING = re.compile(r"""\[\s*\{\s*["']""")
 
 
@@ -26,7 +29,7 @@ def turns_in(cell: str) -> tuple[Turn, ...]:
     if not _OPENING.match(cell):
         return ()
     messages = _parsed(cell)
-    if not isinstance(messages, list) or not all(isinstance(each, dict) and _role(each) for each in messages):
+    if not _is_chat(messages):
         return ()
     return tuple(turn for message in messages for turn in _turns(message))
 
@@ -44,6 +47,41 @@ def without_shared_system(cases: list[Case]) -> list[Case]:
     if not first or first[0].role != "system" or any(case.turns[:1] != first for case in cases):
         return cases
     return [replace(case, turns=case.turns[1:]) for case in cases]
+
+
+def split_answers(records: Sequence[Json]) -> str | None:
+    """Move the last answer of each record's conversation to `ANSWER_COLUMN`, if most conversations end in one.
+
+    Gives the system message that they all share, which is taken out too, or "". None: it is no chat file.
+    """
+    name = next((name for name, value in records[0].items() if _is_chat(value)), None) if records else None
+    chats = [record for record in records if _is_chat(record.get(name or ""))]
+    if name is None or 2 * sum(_role(chat[name][-1]) == "assistant" for chat in chats) <= len(records):
+        return None
+    systems = {_system(chat, chat[name][0]) for chat in chats}
+    shared = systems.pop() if len(systems) == 1 else ""
+    for chat in chats:
+        messages, own = chat[name], chat.get("system")
+        if _role(messages[-1]) == "assistant":
+            answer = _turns(messages.pop())[-1]
+            chat[ANSWER_COLUMN] = calls_text(answer.calls) if answer.calls else answer.content
+        if shared and not own:
+            del messages[:1]
+        elif own and not shared:
+            messages.insert(0, {"role": "system", "content": own})
+    if all(len(chat[name]) <= 1 and all(_role(each) == "user" for each in chat[name]) for chat in chats):
+        for chat in chats:
+            chat[name] = _turns(chat[name][0])[-1].content if chat[name] else ""
+    return shared
+
+
+def _is_chat(value: object) -> TypeGuard[list[Json]]:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) and _role(each) for each in value)
+
+
+def _system(record: Json, first: Json) -> str:
+    """A conversation's system message, which Anthropic's form has beside the messages."""
+    return _text(record.get("system")) or (_turns(first)[-1].content if _role(first) == "system" else "")
 
 
 def _parsed(cell: str) -> object:

@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from keepgain.cases.case import Case, CaseSet, Turn, in_bulk, plain
+from keepgain.cases.case import Case, CaseSet, Check, Turn, in_bulk, plain
 from keepgain.cases.chat import turns_in, up_to_the_answer, without_shared_system
+from keepgain.cases.checks import JUDGE, UnknownKind, cell_lines, is_test, parse_check
+from keepgain.cases.final import final_answer
 from keepgain.cases.tables import CaseRows, column_key, read_table, text_table
 from keepgain.encoding import readings
 from keepgain.errors import InputError
@@ -41,11 +43,17 @@ class Columns:
     source: str | None = None
     split: str | None = None
     must_have: str | None = None
+    rubric: Sequence[str] = ()
+    """Columns that hold a case's own checks."""
+    needs_expected: bool = True
+    """Whether a row with an empty `expected` is left out."""
+    extract: bool | str = False
+    """Whether, or by which pattern, the final answer is taken from the expected text."""
 
     @property
     def names(self) -> list[str]:
         others = (self.expected, self.id, self.group, self.source, self.split, self.must_have)
-        return [*self.input, *(name for name in others if name)]
+        return [*self.input, *(name for name in others if name), *self.rubric]
 
 
 def load_cases(path: Path, columns: Columns, *, labelled: bool, sheet: str | None = None) -> CaseSet:
@@ -103,18 +111,25 @@ def _rows(path: Path, table: CaseRows, columns: Columns, warnings: list[str]) ->
         if keys.count(column_key(name)) > 1:
             raise InputError(f"{path} has two columns called {name!r}. Rename one.")
     places = {name: keys.index(column_key(name)) for name in columns.names}
-    incomplete = []
+    incomplete, unknown = [], Counter[str]()
     for number, cells in table.rows:
         values: dict[str | None, str] = {name: tidy(cells[place]) for name, place in places.items()}
-        text = _input(columns.input, values)
+        inputs = {name: values[name] for name in columns.input}
         expected = values.get(columns.expected, "")
-        if not text or (columns.expected and (not expected or _SHEET_ERROR.fullmatch(expected))):
+        unanswered = columns.expected and columns.needs_expected and (not expected or _SHEET_ERROR.fullmatch(expected))
+        if unanswered or not any(inputs.values()):
             incomplete.append(str(number))
             continue
         try:
-            yield number, _case(text, expected, columns, values)
+            case = _case(inputs, expected, columns, values)
+            if columns.rubric:
+                case = replace(case, checks=_checks({name: values[name] for name in columns.rubric}, unknown))
+            yield number, _extracted(case, columns.extract) if columns.extract else case
         except ValueError as error:
             raise InputError(f"{path}, {table.noun} {number}, {error}.") from None
+    if unknown:
+        kinds = some([f"{times:,} `{kind}`" for kind, times in unknown.most_common()], 20)
+        warnings.append(f"Left out checks of kinds that keepgain lacks: {kinds}.")
     if incomplete:
         warnings.append(
             f"Left out {plural(len(incomplete), 'row')} without an input or an expected answer: "
@@ -122,13 +137,48 @@ def _rows(path: Path, table: CaseRows, columns: Columns, warnings: list[str]) ->
         )
 
 
-def _input(names: Sequence[str], values: dict[str | None, str]) -> str:
-    if len(names) == 1:
-        return values[names[0]]
-    return "\n".join(f"{name}: {values[name]}" for name in names if values[name])
+def joined_input(inputs: Mapping[str, str]) -> str:
+    """The one column's text, or a line for each column."""
+    if len(inputs) == 1:
+        return next(iter(inputs.values()))
+    return "\n".join(f"{name}: {text}" for name, text in inputs.items() if text)
 
 
-def _case(text: str, expected: str, columns: Columns, values: dict[str | None, str]) -> Case:
+def _checks(cells: Mapping[str, str], unknown: Counter[str]) -> tuple[Check, ...]:
+    """The checks in a row's cells, by column. Those of a kind that keepgain lacks are counted in `unknown`."""
+    checks = []
+    for name, cell in cells.items():
+        # In promptfoo's columns, and in one that is named for the answer, a cell is one check, and plain text is the
+        # answer itself.
+        answers = column_key(name).startswith("expected")
+        several = not answers or (cell.count("\n") and all(map(is_test, cell.split("\n"))))
+        for line in cell_lines(cell, one=not several):
+            try:
+                checks.append(parse_check(line, "equals" if answers else JUDGE))
+            except UnknownKind as kind:
+                unknown[str(kind)] += 1
+            except ValueError as error:
+                raise ValueError(f"has {error}") from None
+    return distinct_checks(checks)
+
+
+def distinct_checks(checks: Iterable[Check]) -> tuple[Check, ...]:
+    """Each line once, and as a must-have if it ever is one."""
+    found: dict[str, Check] = {}
+    for check in checks:
+        if check.must_have or check.line not in found:
+            found[check.line] = check
+    return tuple(found.values())
+
+
+def _extracted(case: Case, extract: bool | str) -> Case:
+    """The case with the final answer of its expected text. A text that marks none is the answer itself."""
+    final = (isinstance(extract, str) and final_answer(case.expected, extract)) or final_answer(case.expected)
+    return replace(case, expected=final, solution=case.expected) if final and case.expected[0] != "{" else case
+
+
+def _case(inputs: dict[str, str], expected: str, columns: Columns, values: dict[str | None, str]) -> Case:
+    text = joined_input(inputs)
     if (size := max(len(text), len(expected))) > MAX_INPUT_CHARS:
         raise ValueError(f"has {size:,} characters, and the limit is {MAX_INPUT_CHARS:,}. Shorten or remove it")
     split = SPLIT_WORDS.get(column_key(values[columns.split])) if columns.split else ""
@@ -140,14 +190,14 @@ def _case(text: str, expected: str, columns: Columns, values: dict[str | None, s
         raise ValueError(f"has {clip(values[columns.must_have], 40)!r} under {columns.must_have!r}. Write yes or no")
     kinds = (("group", columns.group), ("source", columns.source))
     ties = tuple((kind, plain(values[name])) for kind, name in kinds if name and values[name])
-    cells, turns = _parts(columns.input, values)
+    cells, turns = _parts(inputs)
     name = values.get(columns.id) or ""
     return Case(name, text, expected, ties, split, must_have, cells, turns)
 
 
-def _parts(names: Sequence[str], values: dict[str | None, str]) -> tuple[tuple[tuple[str, str], ...], tuple[Turn, ...]]:
+def _parts(inputs: dict[str, str]) -> tuple[tuple[tuple[str, str], ...], tuple[Turn, ...]]:
     """The input columns, and the conversation if one of them holds it."""
-    cells = tuple([(name, values[name]) for name in names])
+    cells = tuple(inputs.items())
     for name, cell in cells:
         if cell.startswith("[") and (turns := up_to_the_answer(turns_in(cell))):
             return tuple(other for other in cells if other[0] != name), turns
@@ -195,6 +245,7 @@ def _merged(same: list[Case]) -> Case:
         ties=tuple(sorted({tie for case in same for tie in case.ties})),
         split=next((split for split in ("development", "validation", "train", "heldout") if split in splits), ""),
         must_have=any(case.must_have for case in same),
+        checks=distinct_checks(check for case in same for check in case.checks),
     )
 
 

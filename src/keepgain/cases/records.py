@@ -5,16 +5,24 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from keepgain.cases.header import by_position
 from keepgain.errors import InputError
 from keepgain.store.files import Json
 
 _GAP = re.compile(r"(?:[\s,\ufeff\x1e]+|(?://|#)[^\r\n]*)*+")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing", "heldout", "holdout"), "test"),
+    "development": "development",
+}
 _STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\r\n]*|,(?=\s*[\]}])', re.DOTALL)
 
 
-def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Json]], str]:
-    """Numbered records, and what the numbers count."""
+def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Any]], str]:
+    """Numbered records, and what the numbers count. Either all are objects, or all are lists of cells."""
     try:
         values = list(islice(_values(path, text), limit))
     except InputError:  # comments and closing commas, which editors allow, are blanked so that places stay the same
@@ -23,6 +31,8 @@ def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Jso
     noun = "line"
     if len(values) == 1 and (rows := _rows(values[0][1])) is not None:
         values, noun = list(enumerate(rows, 1)), "record"
+    if values and all(isinstance(value, list) for _, value in values):
+        return values, noun
     records = []
     for number, value in values:
         if isinstance(value, dict):
@@ -54,18 +64,24 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
 def _rows(document: object) -> list[object] | None:
     """The records in a whole document; None if it is itself one."""
     if isinstance(document, list):
-        if document and all(isinstance(row, list) for row in document):
-            return [dict(zip(map(str, document[0]), row, strict=False)) for row in document[1:]]
         return document
     if not isinstance(document, dict) or not document:
         return None
     parts = list(document.values())
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return _rows([document["columns"], *document["data"]])
+        return _named(document["columns"], document["data"])
+    splits = {name: split for name in document if (split := _split(name)) and isinstance(document[name], list)}
+    if splits and all(isinstance(row, list) for name in splits for row in document[name]):
+        rows = [(row, split) for name, split in splits.items() for row in document[name]]
+        return [{**dict(zip(by_position(len(row)), row, strict=True)), "split": split} for row, split in rows]
     if tables := [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]:
         # A list for each split, as {"train": […], "test": […]}, is one table.
         columns = max(tables, key=len)[0].keys()
-        return [row for part in tables if part[0].keys() == columns for row in part]
+        named = [(splits.get(name), part) for name, part in document.items() if any(part is each for each in tables)]
+        fitting = [(split, row) for split, part in named if part[0].keys() == columns for row in part]
+        return [_in_split(row, split) for split, row in fitting]
+    if len(parts) == 1 and isinstance(parts[0], list) and all(isinstance(row, list) for row in parts[0]):
+        return parts[0]
     if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     if all(isinstance(part, dict) for part in parts):
@@ -73,6 +89,20 @@ def _rows(document: object) -> list[object] | None:
             return _from_columns(document)
         return (_rows(parts[0]) if len(parts) == 1 else None) or parts
     return None
+
+
+def _named(names: list[object], rows: list[object]) -> list[object]:
+    return [dict(zip(map(str, names), row, strict=False)) if isinstance(row, list) else row for row in rows]
+
+
+def _split(name: str) -> str | None:
+    """The split that a key such as `train` or `oos_val` names."""
+    words = re.findall(r"[a-z]+", name.lower())
+    return next((_SPLITS[word] for word in words if word in _SPLITS), None)
+
+
+def _in_split(row: object, split: str | None) -> object:
+    return {**row, "split": row.get("split", split)} if split and isinstance(row, dict) else row
 
 
 def _from_columns(columns: dict[str, Json]) -> list[object]:

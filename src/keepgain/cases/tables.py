@@ -13,6 +13,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from keepgain.cases.case import plain
+from keepgain.cases.chat import ANSWER_COLUMN, split_answers
+from keepgain.cases.header import ROWS_SEEN, by_position, is_header, position, with_positions
 from keepgain.cases.records import json_records
 from keepgain.encoding import REGIONAL, Decoded, decode
 from keepgain.errors import InputError
@@ -45,6 +47,10 @@ class CaseRows:
     warnings: list[str] = field(default_factory=list)
     guessed: bool = False
     """Whether its encoding is a guess."""
+    is_chat: bool = False
+    """Whether its rows are conversations, whose last answers have become a column."""
+    system: str = ""
+    """The system message that they share."""
 
 
 def column_key(name: str) -> str:
@@ -52,7 +58,10 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None) -> CaseRows:
-    """Read a case file. Its header is the first row with every `wanted` column, or else that looks like one."""
+    """Read a case file. Its header is the first row with every `wanted` column, or else that looks like one.
+
+    A column may be wanted by its position, as "#2". If there is no header, that is each column's name.
+    """
     data = _read(path)
     if data.startswith(_WORKBOOKS):
         return _workbook(path, data, wanted, sheet)
@@ -69,7 +78,7 @@ def text_table(path: Path, decoded: Decoded, wanted: Sequence[str]) -> CaseRows:
         raise InputError(f"{path} is not text or a workbook. Save it as CSV, TSV, JSON Lines, JSON or xlsx.")
     if fenced := re.match(r"\s*```\w*(?=[\r\n])", text):  # copied from a chat
         text = text[fenced.end() :].rstrip().removesuffix("```")
-    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*((\[\s*)?\{|\[\s*\[)\s*"', text)
     table = _json(path, text, wanted) if is_json else _delimited(path, text, wanted)
     table.guessed = decoded.guessed
     if decoded.encoding in REGIONAL:
@@ -104,7 +113,13 @@ def _delimited(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
     for separator in declared[1] if declared else _SEPARATORS:
         lines = csv.reader(islice(_lines(text), 2_000), delimiter=separator, skipinitialspace=True)
         heads[separator] = list(islice(_filled(enumerate(lines)), _HEADER_WITHIN))
-    separator = max(heads, key=lambda mark: (_header_at(heads[mark], wanted) is not None, _regularity(heads[mark])))
+
+    def merit(mark: str) -> tuple[bool, int, bool, int]:
+        """Commas are common in text and tabs are not, so tabs win where both divide as many rows."""
+        times, width = _regularity(heads[mark])
+        return _header_at(heads[mark], _by_name(wanted)) is not None, times, mark == "\t", width
+
+    separator = max(heads, key=merit)
     return _below_header(path, _records(path, text, separator), wanted, "line", separator)
 
 
@@ -158,6 +173,10 @@ def _regularity(head: list[Row]) -> tuple[int, int]:
     return max(((times, width) for width, times in widths.items()), default=(0, 0))
 
 
+def _by_name(wanted: Sequence[str]) -> list[str]:
+    return [name for name in wanted if position(name) is None]
+
+
 def _header_at(head: list[Row], wanted: Sequence[str]) -> int | None:
     if wanted:
         keys = set(map(column_key, wanted))
@@ -185,16 +204,16 @@ def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: 
                 f"{path}, {noun} {number}, has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep the columns "
                 "that the cases need, with one case a row."
             )
-    at = _header_at(head, wanted)
-    if at is None and (wanted or not head):
-        raise _no_column(path, wanted, head[_header_at(head, ()) or 0][1] if head else [])
-    names = [cell.strip() for cell in head[at or 0][1]]
+    head += islice(rows, ROWS_SEEN)
+    names, start = _names(head, wanted)
+    if not names or not set(map(column_key, wanted)) <= set(map(column_key, set(names))):
+        raise _no_column(path, wanted, names if _by_name(wanted) or not names else by_position(len(names)))
     places = _places(names, wanted)
     header = [names[place] for place in places]
     keys, widest = list(map(column_key, header)), max(map(len, header))
 
     def body() -> Iterator[Row]:
-        for number, cells in _limited(path, chain(head[(at or 0) + 1 :], rows)):
+        for number, cells in _limited(path, chain(head[start:], rows)):
             if separator and "".join(cells[len(names) :]).strip():
                 raise InputError(
                     f"{path}, line {number}, has {len(cells)} cells, and the header {len(names)}. Put quotation marks "
@@ -208,6 +227,22 @@ def _below_header(path: Path, rows: Iterable[Row], wanted: Sequence[str], noun: 
                 yield number, cells
 
     return CaseRows(header, body(), noun)
+
+
+def _names(head: list[Row], wanted: Sequence[str]) -> tuple[list[str], int]:
+    """The names of the columns, and the index of the first case among these first rows."""
+    top = head[:_HEADER_WITHIN]
+    if not top:
+        return [], 0
+    # A row of numbers, such as a pair of ratings, may hold every wanted position without being a header.
+    at = _header_at(top if _by_name(wanted) else top[:1], wanted) if wanted else None
+    if at is None and _by_name(wanted):
+        at = _header_at(top, _by_name(wanted))
+    if at is None:
+        at = _header_at(top, ()) or 0
+        if not is_header(head[at][1][:_NARROW], [cells[:_NARROW] for _, cells in head[at + 1 :]]):
+            return with_positions(by_position(max(len(head[at][1]), _regularity(top)[1])), wanted), at
+    return with_positions([cell.strip() for cell in head[at][1]], wanted), at + 1
 
 
 def _places(names: list[str], wanted: Sequence[str]) -> list[int]:
@@ -242,7 +277,7 @@ def _no_column(path: Path, wanted: Sequence[str], header: Sequence[str]) -> Inpu
     missing = [name for name in wanted if column_key(name) not in keys]
     return InputError(
         f"{path} has no column {some([repr(name) for name in missing or wanted])}. Its columns seem to be "
-        f"{some([repr(name) for name in have], 20)}. Name one of those, or add a header row."
+        f"{some([repr(name) for name in have], 20)}. Name one of those, or give its position as a number."
     )
 
 
@@ -250,15 +285,25 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
     records, noun = json_records(path, text, MAX_ROWS + 1)
     if len(records) > MAX_ROWS:
         raise _too_long(path)
+    if records and isinstance(records[0][1], list):
+        return _below_header(path, ((number, list(map(_text, row))) for number, row in records), wanted, noun)
+    asked = set(map(column_key, wanted))
+    system = None
+    if (not wanted or ANSWER_COLUMN in asked) and not any(ANSWER_COLUMN in record for _, record in records):
+        try:
+            system = split_answers([record for _, record in records])
+        except ValueError as error:
+            raise InputError(f"{path} {error}.") from None
     names = dict.fromkeys(name for _, record in records for name in record)
     keys = {name: column_key(name) for name in names}
     spelling = {key: name for name, key in reversed(keys.items())}
-    header = [name for name in names if spelling[keys[name]] == name]
-    asked = set(map(column_key, wanted))
-    if not header or not asked <= set(spelling):
-        raise _no_column(path, wanted, header)
-    header = [name for name in header if keys[name] in asked] if wanted else header[:_NARROW]
-    places = {keys[name]: place for place, name in enumerate(header)}
+    fields = [name for name in names if spelling[keys[name]] == name]
+    columns = list(zip(fields, with_positions(fields, wanted), strict=True))
+    if not columns or not asked <= {column_key(name) for _, name in columns}:
+        raise _no_column(path, wanted, fields)
+    columns = [column for column in columns if column_key(column[1]) in asked] if wanted else columns[:_NARROW]
+    header = [name for _, name in columns]
+    places = {keys[name]: place for place, (name, _) in enumerate(columns)}
 
     def body() -> Iterator[Row]:
         for number, record in records:
@@ -268,7 +313,7 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
                     cells[places[keys[name]]] = _text(value)
             yield number, cells
 
-    return CaseRows(header, _filled(body()), noun)
+    return CaseRows(header, _filled(body()), noun, is_chat=system is not None, system=system or "")
 
 
 def _text(value: object) -> str:
@@ -343,8 +388,8 @@ def _unmerged(grid: Sequence[Sequence[object]], merged: Sequence[tuple[_Corner, 
 def _choose_sheet(path: Path, grids: dict[str, list[list[str]]], wanted: Sequence[str]) -> CaseRows:
     longest_first = sorted(grids, key=lambda name: -len(grids[name]))
     heads = {name: list(islice(_filled(enumerate(grids[name])), _HEADER_WITHIN)) for name in longest_first}
-    fitting = [name for name, head in heads.items() if _header_at(head, wanted) is not None]
-    if wanted and len(fitting) > 1:
+    fitting = [name for name, head in heads.items() if _header_at(head, _by_name(wanted)) is not None]
+    if _by_name(wanted) and len(fitting) > 1:
         raise InputError(
             f"{path} has these columns on several sheets: {some([repr(name) for name in fitting], 20)}. "
             f'Choose one with sheet = "{fitting[0]}" in [measure].'

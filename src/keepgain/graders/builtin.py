@@ -1,176 +1,186 @@
 """The built-in graders, which compare an answer with the expected one, and give feedback for the proposer."""
 
-import json
-import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+import string
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
-from keepgain.cases.case import Case, CaseSet, bare_number, plain
+from keepgain.cases.case import Case, CaseSet, plain
+from keepgain.cases.final import final_answer, undecorated
 from keepgain.cases.load import tidy
-from keepgain.errors import InputError
+from keepgain.encoding import decode
+from keepgain.graders.fields import REMARKS, Fields, grade_calls, json_object, json_values, wanted_calls
+from keepgain.graders.first import Comparison, first_graders, holds
+from keepgain.graders.labels import LabelReader, Rivals, choice
+from keepgain.graders.numbers import Tolerance, grade_number, lone_number, unusable, with_plain_numbers
+from keepgain.measures.cases.layout import Layout
 from keepgain.measures.cases.parts import WHOLE, Attempt, CheckResult, Checks, Context, Grader
+from keepgain.study.cases import CaseTable
 from keepgain.wording import clip
 
-_NUMBER = re.compile(r"(?<![\w.])-?[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"-?(?:[\d.]*\d,(?:\d{1,2}|\d{4,})|0,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{4,},\d+)")
-_DECIMAL_POINT = re.compile(r"-?(?:[\d,]*\.(?:\d{1,2}|\d{4,})|0\.\d+|\d{1,3}(?:,\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,})")
-
-
-Comparison = Callable[[Case, str], CheckResult]
-Tolerance = str | float | None
-"""A percentage of the expected value, or a number."""
+_CORRECTED = 3
+"""The rule version since which runs have today's graders."""
+_HEDGE = CheckResult(0.0, "it lists several answers, where one is wanted")
+_ANY_CHOICE = LabelReader(string.ascii_uppercase)
+_FORMS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "regex": ("a regular expression", re.compile),
+    "json": ("a JSON object", json_object),
+    "tool": ("a tool call", wanted_calls),
+}
 
 
 class BuiltInGrader(Grader):
-    def __init__(self, context: Context, name: str, tolerance: Tolerance) -> None:
+    def __init__(self, context: Context, table: CaseTable, *_: object) -> None:
         super().__init__(context)
-        self._compare = built_in(name, context.labels, tolerance)
+        table = table if isinstance(table, CaseTable) else context.site.study.measure
+        labels, state = context.labels, context.state
+        in_run = Layout.of(state).cases  # rows that are added to the file meanwhile change no grade
+        cases = [case for case in context.cases if case.id in in_run]
+        asked_for = _asked_for(context, table) if table.grader == "json" else ()
+        self._compare = built_in(table.grader, labels, table.tolerance, table.extract, cases, asked_for)
+        if state.id and state.terms.rule_version < _CORRECTED:
+            self._compare = first_graders(labels, table.tolerance).get(table.grader, self._compare)
 
     def grade(self, attempts: Sequence[Attempt]) -> list[Checks]:
         return [{WHOLE: self._compare(attempt.question.case, attempt.text or "")} for attempt in attempts]
 
 
-def built_in(name: str, labels: Sequence[str] = (), tolerance: Tolerance = None) -> Comparison:
-    spelling = {plain(label): label for label in labels}
-    graders: dict[str, Comparison] = {
-        "label": lambda case, answer: _label(case, answer, spelling),
-        "exact": lambda case, answer: CheckResult(float(tidy(answer) == case.expected)),
-        "text": lambda case, answer: CheckResult(float(_loose(answer) == _loose(case.expected))),
-        "contains": _contains,
-        "regex": lambda case, answer: CheckResult(float(bool(re.search(case.expected, tidy(answer))))),
-        "number": lambda case, answer: _number(case, answer, tolerance),
-        "json": lambda case, answer: _fields(case, answer, tolerance),
-    }
-    return graders[name]
+def _asked_for(context: Context, table: CaseTable) -> set[str]:
+    """The names that the baseline's files or the schema give to fields, as `"name"` or `name: str`."""
+    site, state = context.site, context.state
+    texts = [decode(site.repo.read(state.baseline, path)).text for path in site.files if site.scope.editable(path)]
+    if (schema := site.base / (table.answer_schema or "").partition(":")[0]).is_file():
+        texts.append(decode(schema.read_bytes()).text)
+    return {quoted or typed for text in texts for quoted, typed in re.findall(r'(?m)"(\w+)"|^[ -]+(\w+):', text)}
+
+
+def built_in(
+    name: str,
+    labels: Sequence[str] = (),
+    tolerance: Tolerance = None,
+    extract: bool | str = False,
+    cases: Sequence[Case] = (),
+    asked_for: Collection[str] = (),
+) -> Comparison:
+    """The grader of this name. `cases` are those of the run, and `asked_for` the fields that the owner asks for."""
+    compare: Comparison = getattr(_Comparisons(labels, tolerance, extract, cases, asked_for), name)
+    return compare
 
 
 def prepared(name: str, cases: CaseSet) -> CaseSet:
     """The cases with their expected answers as the grader takes them. Raises if it cannot use one."""
     if name == "number":
-        return _plain_numbers(cases)
-    for case in cases.cases if name in ("regex", "json") else ():
+        return with_plain_numbers(cases)
+    for case in cases.cases if name in _FORMS else ():
+        wanted, parse = _FORMS[name]
         try:
-            re.compile(case.expected) if name == "regex" else _object(case.expected)
+            parse(case.expected)
         except (ValueError, re.error, RecursionError, OverflowError) as error:
-            raise _unusable(
-                case, f"{'a regular expression' if name == 'regex' else 'a JSON object'} ({error})"
-            ) from None
+            raise unusable(case, f"{wanted} ({error})") from None
     return cases
 
 
-def _unusable(case: Case, wanted: str) -> InputError:
-    return InputError(
-        f"The expected answer {clip(case.expected, 60)!r}, for the input {clip(case.input, 60)!r}, is not {wanted}. "
-        "Mend it in the case file, or choose another `grader`."
-    )
+class _Comparisons:
+    """A method for each grader, under its name."""
 
+    def __init__(
+        self,
+        labels: Sequence[str],
+        tolerance: Tolerance,
+        extract: bool | str,
+        cases: Sequence[Case],
+        asked_for: Collection[str],
+    ) -> None:
+        self._reader, self._tolerance, self._cases, self._asked_for = LabelReader(labels), tolerance, cases, asked_for
+        self._extracts, self._pattern = bool(extract), extract if isinstance(extract, str) else ""
 
-def _label(case: Case, answer: str, spelling: Mapping[str, str]) -> CheckResult:
-    if plain(answer) not in spelling and isinstance(found := _json_in(answer), dict):
-        answer = str(found.get("label", answer))
-    label = spelling.get(plain(answer))
-    return CheckResult(float(label == case.expected), "" if label else "the answer is not one of the labels", label)
+    def label(self, case: Case, answer: str) -> CheckResult:
+        label = self._reader.final(answer, self._pattern) if self._extracts else self._reader.whole(answer)
+        missing = "it does not end in one of the labels" if self._extracts else "the answer is not one of the labels"
+        return CheckResult(float(label == case.expected), "" if label else missing, label)
+
+    def exact(self, case: Case, answer: str) -> CheckResult:
+        return self._verdict(tidy(self._final(answer)) == case.expected, answer)
+
+    def text(self, case: Case, answer: str) -> CheckResult:
+        final = self._final(answer)
+        if self._extracts and choice(case.expected):
+            return self._choice(case.expected, answer)
+        same = _loose(final) == _loose(case.expected) or (self._extracts and _same_math(final, case.expected))
+        return self._verdict(same, answer)
+
+    def contains(self, case: Case, answer: str) -> CheckResult:
+        final, wanted = self._final(answer), plain(case.expected)
+        if choice(case.expected) and self._all_choices:
+            return self._choice(case.expected, answer)
+        # "know" does not contain the answer "no", nor "invalid" the label "valid".
+        start = r"(?<![a-z])" if len(wanted) <= 3 or self._rivals.are_labels else ""
+        end = r"(?:(?<=\w{3})s)?(?![a-z])" if len(wanted) <= 3 else ""
+        as_word = not wanted.isalpha() or re.search(start + re.escape(wanted) + end, plain(final))
+        if not (holds(plain(final), wanted) and as_word):
+            return self._verdict(False, answer)
+        return _HEDGE if self._rivals.hedges(wanted, final, case.input) else CheckResult(1.0)
+
+    def regex(self, case: Case, answer: str) -> CheckResult:
+        pattern, final = case.expected, tidy(self._final(answer))
+        if choice(pattern) and not pattern.endswith("."):
+            return self._choice(pattern, answer)
+        if literal := re.fullmatch(r"\(([\w ]+)\)|([\d.]*\d)", pattern):  # an answer, written with no pattern in mind
+            pattern = rf"(?<![\w.]){re.escape(literal[1] or literal[2])}(?!\w|\.\d)"
+        if not (found := re.search(pattern, final)):
+            return self._verdict(False, answer)
+        return _HEDGE if self._rivals.hedges(found[0], final, case.input) else CheckResult(1.0)
+
+    def number(self, case: Case, answer: str) -> CheckResult:
+        return grade_number(case, answer, self._tolerance, self._pattern)
+
+    def json(self, case: Case, answer: str) -> CheckResult:
+        found = list(json_values(self._final(answer) if self._pattern else answer)) or [None]
+        return self._fields.grade(case, found[-1] if self._extracts else found[0])
+
+    def tool(self, case: Case, answer: str) -> CheckResult:
+        return grade_calls(case.expected, answer, self._tolerance)
+
+    def _final(self, answer: str) -> str:
+        if not self._extracts:
+            return answer
+        unmarked = "" if self._pattern else answer.strip().rpartition("\n")[2]
+        return final_answer(answer, self._pattern) or unmarked
+
+    def _verdict(self, right: bool, answer: str) -> CheckResult:
+        if right or not self._extracts:
+            return CheckResult(float(right))
+        return CheckResult(0.0, f"its final answer was read as {clip(self._final(answer), 80)!r}")
+
+    def _choice(self, expected: str, answer: str) -> CheckResult:
+        chosen = _ANY_CHOICE.final(answer, self._pattern)
+        return CheckResult(float(chosen == choice(expected)), "" if chosen else "it does not end in one choice")
+
+    @cached_property
+    def _all_choices(self) -> bool:
+        return all(choice(case.expected) for case in self._cases)
+
+    @cached_property
+    def _rivals(self) -> Rivals:
+        return Rivals(case.expected for case in self._cases)
+
+    @cached_property
+    def _fields(self) -> Fields:
+        """A remark, or a field that the owner asks for, is not invented, unless other cases do expect a value there."""
+        expected = {name for case in self._cases for name in re.findall(r'"([^"]+)"\s*:', case.expected)}
+        return Fields(self._tolerance, {*REMARKS, *self._asked_for} - expected)
 
 
 def _loose(text: str) -> str:
     return plain(text).strip("\"'`*").rstrip(".!。 ").strip("\"'`*") or plain(text)
 
 
-def _contains(case: Case, answer: str) -> CheckResult:
-    wanted = plain(case.expected)
-    # 15, 0.5 and 5.2 do not contain 5.
-    start = r"(?<!\d)(?<!\d[.,])" if wanted[:1].isdigit() else ""
-    end = r"(?![.,]?\d)" if wanted[-1:].isdigit() else ""
-    return CheckResult(float(bool(re.search(start + re.escape(wanted) + end, plain(answer)))))
-
-
-def _number(case: Case, answer: str, tolerance: Tolerance) -> CheckResult:
-    found = _NUMBER.findall(answer.replace("\u2212", "-"))
-    if not found:
-        return CheckResult(0.0, "the answer holds no number")
-    right = _close(float(re.sub("[$€£,]", "", found[-1])), float(case.expected), tolerance)
-    return CheckResult(float(right), "" if right else f"its last number, {clip(found[-1], 40)}, is what counts")
-
-
-def _close(value: float, expected: float, tolerance: Tolerance) -> bool:
-    allowed = abs(expected) * float(tolerance[:-1]) / 100 if isinstance(tolerance, str) else tolerance or 0.0
-    return abs(value - expected) <= allowed + 1e-14 * abs(expected)
-
-
-def _plain_numbers(cases: CaseSet) -> CaseSet:
-    """Whether 1,234 is a thousand or about one is settled by the rest of the column."""
-    texts = [bare_number(case.expected) for case in cases.cases]
-    comma = next((text for text in texts if _DECIMAL_COMMA.fullmatch(text)), None)
-    point = next((text for text in texts if _DECIMAL_POINT.fullmatch(text)), None)
-    if comma and point:
-        raise InputError(f"The expected answers mix {comma} and {point}. Write every decimal mark as a point.")
-    unclear = None if comma or point else next((text for text in texts if "," in text), None)
-    changed = []
-    for case, text in zip(cases.cases, texts, strict=True):
-        text = text.replace(".", "").replace(",", ".") if comma else text
-        if not _NUMBER.fullmatch(text.removeprefix("+")) or not math.isfinite(float(text.replace(",", ""))):
-            raise _unusable(case, "a number")
-        changed.append(replace(case, expected=repr(float(text.replace(",", ""))).removesuffix(".0")))
-    warnings = [f"Read the comma in {unclear} as marking thousands. For a decimal, write a point."] if unclear else []
-    return CaseSet(changed, cases.labels, cases.warnings + warnings)
-
-
-def _object(text: str) -> dict[str, object]:
-    value = json.loads(text)
-    if not isinstance(value, dict) or not value:
-        raise ValueError("it has no fields")
-    return value
-
-
-def _json_in(answer: str) -> object:
-    """The first object in an answer, which may wrap it in prose or a code fence."""
-    for opening, _ in zip(re.finditer(r"\{", answer), range(20), strict=False):
-        try:
-            return json.JSONDecoder().raw_decode(answer, opening.start())[0]
-        except (ValueError, RecursionError):
-            continue
-    return None
-
-
-def _fields(case: Case, answer: str, tolerance: Tolerance) -> CheckResult:
-    given = _json_in(answer)
-    if not isinstance(given, dict):
-        return CheckResult(0.0, "the answer holds no JSON object")
-    fields = list(_compared(_object(case.expected), given, tolerance))
-    wrong = [fault for fault in fields if fault]
-    return CheckResult(1 - len(wrong) / len(fields), "; ".join(wrong))
-
-
-def _compared(expected: Mapping[str, object], given: object, tolerance: Tolerance, at: str = "") -> Iterator[str]:
-    """For each expected field, what is wrong with it, or nothing. Other fields are ignored."""
-    for name, wanted in expected.items():
-        present = isinstance(given, dict) and name in given
-        value = given[name] if isinstance(given, dict) and present else None
-        if isinstance(wanted, dict) and wanted:
-            yield from _compared(wanted, value, tolerance, f"{at}{name}.")
-        elif _equal(wanted, value, tolerance):
-            yield ""
-        else:
-            yield f"{at}{name} is {_shown(value) if present else 'missing'}, and should be {_shown(wanted)}"
-
-
-def _equal(wanted: object, value: object, tolerance: Tolerance) -> bool:
-    if isinstance(wanted, bool) or isinstance(value, bool):
-        return wanted is value
-    if isinstance(wanted, int | float) and isinstance(value, int | float):
-        exact = tolerance is None and isinstance(wanted, int) and isinstance(value, int)
-        return wanted == value or (
-            not exact and max(abs(wanted), abs(value)) < 1e300 and _close(value, wanted, tolerance)
-        )
-    if isinstance(wanted, str) and isinstance(value, str):
-        return plain(wanted) == plain(value)
-    if isinstance(wanted, list) and isinstance(value, list):
-        return len(wanted) == len(value) and all(_equal(a, b, tolerance) for a, b in zip(wanted, value, strict=True))
-    if isinstance(wanted, dict) and isinstance(value, dict):
-        return not any(_compared(wanted, value, tolerance))
-    return wanted == value
-
-
-def _shown(value: object) -> str:
-    return clip(json.dumps(value, ensure_ascii=False), 60)
+def _same_math(one: str, other: str) -> bool:
+    """Whether they are the same number, or the same formula apart from how LaTeX spaces it."""
+    one, other = undecorated(one), undecorated(other)
+    if (value := lone_number(one)) is not None:
+        return value == lone_number(other)
+    if "\\" not in one + other and not re.search(r"\d", one):
+        return _loose(one) == _loose(other)
+    bare = {re.sub(r"\\(?:left|right|[!,; ])|(?<=\\)[dt](?=frac)|\s", "", text) for text in (one, other)}
+    return len(bare) == 1

@@ -43,6 +43,8 @@ class JudgeInput:
     expected: str
     transcript: str
     checks: Sequence[SkillCheck]
+    note: str = ""
+    """More instructions on the evidence."""
 
 
 def occurs(quote: str, transcript: str) -> bool:
@@ -134,7 +136,7 @@ def request(model: Model, given: JudgeInput, checks: Sequence[SkillCheck], attem
         evidence={"type": "string"},
         result={"type": "boolean"},
     )
-    key, task = f"{given.key}/judge-{attempt}", _STRUCTURED + _AGAIN * attempt
+    key, task = f"{given.key}/judge-{attempt}", _STRUCTURED + given.note + _AGAIN * attempt
     schema: Json | None = object_schema(checks={"type": "array", "items": verdict})
     if attempt == _PLAIN_ATTEMPT and _one_by_one(model):
         key, task, schema = f"{key}/{checks[0].id}", "Is the check true?", label_schema(["yes", "no"])

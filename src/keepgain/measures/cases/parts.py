@@ -32,7 +32,7 @@ class Context:
     slot: Mapping[str, str]
     """Variables for its commands."""
     copies: Copies
-    cases: Sequence[Case] = ()
+    cases: list[Case] = field(default_factory=list)
     """All that the case file holds, for a grader that compares an answer with those of other cases."""
     variant: str = ""
     """Ends the key of each call, where another model than the study's own answers."""

@@ -49,7 +49,7 @@ def reviewed(session: Session, experiment: Experiment, decision: Decision) -> De
     if experiment.review is None or not experiment.review.blocks:
         return decision
     reason = f"the reviewer blocked it: {experiment.review.reason}"
-    return replace(decision, verdict="discard", reason=reason, simpler=False, memory=None)
+    return replace(decision, verdict="discard", reason=reason, simpler=False, memory=None, detail={})
 
 
 def unreviewed_notes(session: Session) -> list[str]:

@@ -17,7 +17,7 @@ ANONYMOUS, TOP_LEVEL = "(anonymous)", "(top level)"
 _WORD = re.compile(r"(?:[^\W\d]|\$)[\w$]*")
 _DEPENDENCIES = re.compile(r"(?:^|/)(?:node_modules|site-packages|\.?venv|\.cargo|vendor)/")
 _DECORATION = re.compile(
-    r"(?:::)?\{+\w+(?:#\d+)?\}+"  # Rust's closures
+    r"(?:::)?\{+\w+(?:#\d+)?\}+| as [\w:]+"  # Rust's closures and traits
     r"|<(?:locals|genexpr|lambda|(?:list|set|dict)comp)>"
     r"|\.(?:func|gowrap|deferwrap)\d+(?:\.\d+)*|-range\d+|\[.*\]"  # Go's closures and type arguments
     r"|\.(?:constprop|isra|part|cold|lto_priv|llvm)\b[.\d]*|::h[0-9a-f]{16}$"  # a compiler's clones

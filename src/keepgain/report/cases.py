@@ -5,6 +5,7 @@ from typing import Literal
 
 from keepgain.report.by_case import split_name
 from keepgain.report.text import one_line
+from keepgain.report.words import SCORE_NAMES
 from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Outcome
 from keepgain.wording import clip, plural
@@ -32,7 +33,8 @@ def _scores(detail: OutcomeDetail, sides: list[Side]) -> list[str]:
         for side in sides
         if (score := detail[side])
     ]
-    return [f"{'Accuracy' if detail['labels'] else 'Score'} on {cases}{groups}", *_aligned(rows)]
+    name = SCORE_NAMES[detail.get("scoring", "accuracy")] if detail["labels"] else "Score"
+    return [f"{name} on {cases}{groups}", *_aligned(rows)]
 
 
 def _labels(detail: OutcomeDetail, sides: list[Side]) -> list[str]:

@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import takewhile
 from typing import Literal
 
+from keepgain.cases.case import Turn
+from keepgain.cases.chat import calls_text
 from keepgain.models.adaptations import Adaptations, Kind
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.study.models import ModelTable
@@ -18,6 +21,26 @@ Cause = Literal["cut_off", "refused", "off_schema", "empty", "too_long", "trunca
 `cut_off`: it ran into the output cap. `refused`: by the model, or by the provider's policy. `too_long`: the server said
 that the request does not fit its context. `truncated_prompt`: the server read only a part of the request.
 """
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function that the model may call."""
+
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+@dataclass(frozen=True)
+class AnswerForm:
+    """The JSON that an app asks for. It is sent as it is, and the answer goes to the grader unchecked."""
+
+    schema: Json | None = None
+    """None asks for any object."""
+    name: str = "answer"
+    strict: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +63,55 @@ class Request:
     """Reuse this key's finished call even if the text has changed since, as a brief that tells the time does."""
     required: bool = False
     """A billed but unusable answer blocks the run."""
+    turns: tuple[Turn, ...] = ()
+    """All that follows the system message, where that is more than one user message. Set by `with_turns`."""
+    tools: tuple[Tool, ...] = ()
+    """If the model calls any, the answer's text is those calls, as `calls_text` writes them."""
+    tool_choice: str = ""
+    """`auto`, `required`, `none`, or a tool's name."""
+    form: AnswerForm | None = None
+
+    def with_turns(self, turns: Sequence[Turn]) -> "Request":
+        """With this conversation. `user` becomes its transcript, for estimates and for an agent program."""
+        opening = list(takewhile(lambda turn: turn.role == "system", turns))[: len(turns) - 1][:1]
+        system, rest = "".join(turn.content for turn in opening), _with_call_ids(turns[len(opening) :])
+        if [turn.role for turn in rest] == ["user"]:
+            return replace(self, system=system, user=rest[0].content, turns=())
+        return replace(self, system=system, user=transcript(rest), turns=rest)
+
+    @property
+    def conversation(self) -> tuple[Turn, ...]:
+        return self.turns or (Turn("user", self.user),)
+
+    def without_system(self) -> "Request":
+        """For a model that takes no system message: that text opens the first user message."""
+        turns = [turn for turn in self.conversation if turn.role != "system"]
+        texts = [self.system, *(turn.content for turn in self.conversation if turn.role == "system")]
+        if turns and turns[0].role == "user":
+            texts.append(turns.pop(0).content)
+        return self.with_turns([Turn("user", "\n\n".join(texts if self.system else texts[1:])), *turns])
+
+    @property
+    def definitions(self) -> str:
+        """The schemas and tools that go with the messages, as text."""
+        schemas = [self.schema, self.form and self.form.schema, *map(asdict, self.tools)]
+        return "".join(canonical(each) for each in schemas if each)
+
+
+def transcript(turns: Sequence[Turn]) -> str:
+    said = ((turn.role, f"{turn.content} {calls_text(turn.calls) if turn.calls else ''}") for turn in turns)
+    return "\n\n".join(f"{role.title()}: {text.strip()}" for role, text in said)
+
+
+def _with_call_ids(turns: Sequence[Turn]) -> tuple[Turn, ...]:
+    """The APIs tie each result to its call by an id, which data sets often leave out."""
+    found, waiting = [], list[str]()
+    for at, turn in enumerate(turns):
+        calls = tuple(replace(call, id=call.id or f"call_{at}_{n}") for n, call in enumerate(turn.calls))
+        waiting = [call.id for call in calls] or waiting
+        answered = waiting.pop(0) if turn.role == "tool" and waiting else ""
+        found.append(replace(turn, calls=calls, call_id=turn.call_id or answered))
+    return tuple(found)
 
 
 def object_schema(**properties: Json) -> Json:
@@ -142,6 +214,11 @@ class Provider(ABC):
     def subject(self, request: Request) -> str:
         """What makes two requests the same purchase, however they are worded on the wire."""
         asked = [request.system, request.user, request.schema, request.seed, request.temperature]
+        if (
+            request.turns or request.tools or request.form
+        ):  # the subjects of all other requests stay as they were stored
+            whole = asdict(request)
+            asked += [whole[name] for name in ("turns", "tools", "tool_choice", "form")]
         return sha256(canonical([self.table.api, self.table.name, *asked]))
 
     @abstractmethod

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -16,12 +17,14 @@ from keepgain.errors import InputError
 from keepgain.graders.builtin import BuiltInGrader, prepared
 from keepgain.graders.command import CommandGrader
 from keepgain.graders.function import FunctionGrader
-from keepgain.guards.base import Candidate, Guard
+from keepgain.guards.base import Guard
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import TIE, Layout
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.measures.cases.parts import Context, Grader, Target
+from keepgain.prompts.document import Invalid
+from keepgain.prompts.find import refuse_whole_file
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.records import Outcome
 from keepgain.store.state import RunState
@@ -30,11 +33,11 @@ from keepgain.study.cases import CaseTable
 from keepgain.study.models import model_table
 from keepgain.study.place import expand_home
 from keepgain.study.proposers import ExamplesProposer
-from keepgain.targets.command import CommandTarget
-from keepgain.targets.model import CallTerms, ModelTarget
-from keepgain.targets.prompt import PromptTarget, key_stem
+from keepgain.targets.model import CallTerms
+from keepgain.targets.program import program_target
+from keepgain.targets.prompt import AppRequest, PromptTarget
 from keepgain.wording import command_text
-from keepgain.workspace.git import ABSENT, SYMLINK
+from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
 _RECALLED_FOR = timedelta(days=1)
@@ -51,8 +54,8 @@ Fits = Callable[[CaseTable], object]
 
 # The first entry that fits a study's [measure] is used.
 TARGETS: list[tuple[Fits, Callable[[Context, CaseTable], Target]]] = [
-    (lambda table: table.command, CommandTarget),
-    (lambda table: table.model, PromptTarget),
+    (lambda table: table.model and not table.command, PromptTarget),
+    (lambda table: True, program_target),
 ]
 GRADERS: list[tuple[Fits, Callable[[Context, CaseTable], Grader]]] = [
     (lambda table: table.grade_function, FunctionGrader),
@@ -72,9 +75,24 @@ class PromptPreset(CaseMeasure):
         self._own_grader = self.table.own_grader or site.grader is not None
         self.expects_answers = not self._own_grader and self.table.grader not in ("regex", "contains")
         self.scoring = "" if self.table.metric == "accuracy" else self.table.metric
-        self.answers_in_json = bool(self.table.model)
         if self.table.model:
             self.default_proposers = (ExamplesProposer(kind="examples"),)  # it makes no call, so it needs no leave
+
+    @cached_property
+    def answers_in_json(self) -> bool:  # type: ignore[override]
+        return self.texts.built_here and self._app.asks_for_label(RunState())
+
+    @cached_property
+    def _app(self) -> AppRequest:
+        return AppRequest(self.site, self.table, self.texts, self.loaded.cases[0])
+
+    def main_file(self) -> str:
+        if self.texts.built_here:
+            return self._app.conversation.instructions()
+        if self.texts.has_prompts:
+            return list(self.texts.prompts.editable)[-1]
+        refuse_whole_file(self.texts.only_file, self.texts.files(self.texts.baseline))
+        return self.texts.only_file
 
     def source(self) -> Path:
         return self.site.base / expand_home(self.table.cases)
@@ -120,7 +138,10 @@ class PromptPreset(CaseMeasure):
         return self.target_of(context, self.table)
 
     def target_of(self, context: Context, table: CaseTable) -> Target:
-        return next(make for fits, make in TARGETS if fits(table))(context, table)
+        if self.site.target:
+            return program_target(context, table)
+        make = next(make for fits, make in TARGETS if fits(table))
+        return make(replace(context, cases=self.loaded.cases), table)
 
     def grader(self, context: Context) -> Grader:
         if self.site.grader:
@@ -132,8 +153,13 @@ class PromptPreset(CaseMeasure):
             raise InputError(
                 f'Cases are compared in pairs, and rule = "{rule}" is not for them. Remove it from [referee].'
             )
-        if self.table.model and not self.texts.prompt(baseline).strip():
-            raise InputError(f"{self.texts.only_file} is empty. Write a sentence that names the task.")
+        if not (self.texts.built_here or self.table.prompt):
+            return
+        for name, address in self.texts.prompts.editable.items():
+            if not self.texts.of(baseline)[name].strip():
+                raise InputError(f"{name} is empty. Write a sentence that names the task.")
+            if not address.keys:
+                refuse_whole_file(name, self.texts.files(baseline), is_named=bool(self.table.prompt))
 
     def max_chars(self, baseline: str) -> int:
         return self.table.max_chars or super().max_chars(baseline)
@@ -144,15 +170,16 @@ class PromptPreset(CaseMeasure):
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         chars = self.texts.chars(context.state.baseline)
         likely = chars + int(cost.LIKELY_GROWTH * (max_chars - chars))
-        return cost.of_proposal(self.site, likely, max_chars, attempts=_PROPOSAL_CALLS, repairs=not self.table.model)
+        return cost.of_proposal(
+            self.site, likely, max_chars, attempts=_PROPOSAL_CALLS, repairs=not self.texts.built_here
+        )
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
         table, target = self.table, self.target_of(context, self.table)
         metric = "score" if self._own_grader or table.grader == "json" else table.metric
-        setup, problem = replace(terms, rule="paired", metric=metric).stored(), None
-        if isinstance(target, ModelTarget):
-            setup |= CallTerms(target.model.table.max_output_tokens, self._cut_short()).stored()
-            problem = target.model.problem()
+        setup = replace(terms, rule="paired", metric=metric).stored()
+        if isinstance(target, PromptTarget):
+            setup |= CallTerms(target.model.table.max_output_tokens, self._cut_short(target)).stored()
         grader = table.grade_function or command_text(table.grade_command or table.grader)
         if self.site.grader and not table.grade_function:
             grader = "your function"
@@ -163,7 +190,7 @@ class PromptPreset(CaseMeasure):
                 f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early",
             ),
         ]
-        return Survey(setup, rows, _GAMING, [problem] if problem else [])
+        return Survey(setup, rows, _GAMING)
 
     def binding(self, state: RunState) -> Json:
         """The run's own cases, so that the file may be saved again, reordered or added to; and what grades them."""
@@ -173,23 +200,25 @@ class PromptPreset(CaseMeasure):
             binding["graderSha256"] = sha256(grader.read_bytes())
         if self.table.model:
             binding["modelSha256"] = self._model_sha256()
+        if self.table.answer_schema or self.table.tools:
+            binding["requestSha256"] = self._app.fingerprint()
+        if self.site.target or "target" in state.binding:  # a resume needs the function again
+            binding["target"] = "function" if self.site.target else "study"
         return binding
 
     def guards(self, state: RunState) -> list[Guard]:
-        def only_the_prompt(candidate: Candidate) -> str | None:
-            prompt = self.texts.only_file
-            if any(change.path != prompt or change.new_mode in (ABSENT, SYMLINK) for change in candidate.changes):
-                return f"only the text of {prompt} reaches the model, and it changes something else"
-            return None
+        return [*([self.texts.sound_edit] if self.texts.has_prompts else []), *super().guards(state)]
 
-        return [*([only_the_prompt] if self.table.model else []), *super().guards(state)]
+    def feedback(self, state: RunState) -> str:
+        rules = self.texts.prompts.rules() if self.texts.has_prompts else ""
+        return f"{rules}\n\n{super().feedback(state)}".strip()
 
     def review(self, state: RunState, outcome: Outcome) -> Outcome:
         if (outcome.best or 0) >= 1 - TIE:
             outcome.notes.append("The best passes every held-out case; harder cases would tell more.")
         return outcome
 
-    def _cut_short(self) -> Json | None:
+    def _cut_short(self, target: PromptTarget) -> Json | None:
         """The answers of a comparison that a ceiling cut short in the run before, should this run make it again.
 
         No verdict was ever drawn from them, so they are as good as new ones.
@@ -209,10 +238,10 @@ class PromptPreset(CaseMeasure):
         known = [
             (purpose, commit) for purpose, commit in versions if commit and self.site.repo.resolve(f"{commit}^{{tree}}")
         ]
-        return {
-            "run": before.id,
-            "stems": sorted({key_stem(purpose, self.texts.prompt(commit)) for purpose, commit in known}),
-        }
+        try:
+            return {"run": before.id, "stems": sorted({target.key_stem(purpose, commit) for purpose, commit in known})}
+        except (GitError, Invalid, KeyError):  # that run had other prompts
+            return None
 
     def _model_sha256(self) -> str:
         return model_table(self.site.study.models, self.table.model or "").fingerprint

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.proposers.base import Exhausted, Proposal, Task
-from keepgain.proposers.text.file import TextFile
+from keepgain.proposers.text.draft import Draft
 from keepgain.store.files import sha256
 from keepgain.wording import abridge, plural
 
@@ -25,16 +25,18 @@ class Cuts:
         return "cuts passages from the prompt, with no model"
 
     def propose(self, task: Task) -> Proposal:
-        file = TextFile.open(task.workdir / self._measure.main_file())
+        draft = Draft(self._measure.texts, task.workdir, task.state.best)
+        names = list(draft.texts) if self._measure.texts.has_prompts else [self._measure.main_file()]
         # A cut that holds all of a dropped one would lose at least as much.
         earlier_cuts = [each for each in task.state.experiments if "cut" in each.data and each.n != task.n]
         dropped = [set(each.data["cut"]) for each in earlier_cuts if each.verdict != "keep"]
-        for kept, cut in cuts(file.text):
-            marks = {sha256(line)[:8] for passage in cut for line in _sentences(passage)}
-            if not any(earlier <= marks for earlier in dropped):
-                file.write(kept)
-                start = abridge(" ".join(cut[0].split()), 60, head=1.0)
-                return Proposal(f'Cut {plural(len(cut), "passage")}, from "{start}"', {"cut": sorted(marks)})
+        for name in sorted(names, key=lambda name: -len(draft.texts[name])):
+            for kept, cut in cuts(draft.texts[name]):
+                marks = {sha256(line)[:8] for passage in cut for line in _sentences(passage)}
+                if not any(earlier <= marks for earlier in dropped) and not draft.problem({name: kept}):
+                    draft.write({name: kept})
+                    start = abridge(" ".join(cut[0].split()), 60, head=1.0)
+                    return Proposal(f'Cut {plural(len(cut), "passage")}, from "{start}"', {"cut": sorted(marks)})
         raise Exhausted("every passage that could be cut has been tried")
 
 

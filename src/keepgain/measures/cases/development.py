@@ -3,17 +3,26 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from keepgain.cases.case import Case
 from keepgain.measures.cases.layout import TIE, Layout, of_side
+from keepgain.models.base import transcript
+from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
-from keepgain.wording import clip, plural, some
+from keepgain.study.brief import Brief
+from keepgain.wording import abridge, clip, plural, some
 
-_FAILURES_SHOWN, _PASSES_SHOWN, _EXPERIMENTS_SHOWN = 16, 4, 5
+_PASSES_SHOWN, _EXPERIMENTS_SHOWN = 4, 5
+_FEWEST_FAILURES = 3
+"""So many are shown even if they must be shortened: one failure shows no pattern."""
+_BRIEFS_SHARE, _PASSES_SHARE = 0.78, 0.2
+_SHORTEST_PART = 60
+WITHHELD = "(withheld)"
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,11 @@ class GradedAnswer:
     text: str
     score: float
     feedback: str
+    reply: str = ""
+    """As the target gave it. `text` is what the grader took for the answer."""
+    trace: str = ""
+    steps: Sequence[Json] = ()
+    """A program's calls to its model, each with the messages that were `sent` and the `reply`."""
 
 
 @dataclass(frozen=True)
@@ -81,9 +95,14 @@ class Development:
             summary,
             _titled("Most frequent mistakes:", self._confusions(answers)),
             _titled("What earlier edits moved:", self._history()),
-            _titled("Failing cases:", [self._line(case, answers[case]) for case in failing[:_FAILURES_SHOWN]]),
-            _titled("Passing cases:", [self._line(case, answers[case]) for case in passing[:_PASSES_SHOWN]]),
         ]
+        limit = self._state.study.get("brief", {}).get("max_chars") or Brief().max_chars
+        room = int(limit * _BRIEFS_SHARE) - sum(len(line) + 1 for lines in sections for line in lines)
+        passes = [self._parts(case, answers[case]) for case in passing[: _PASSES_SHOWN if failing else None]]
+        passed = _fitted(passes, int(room * _PASSES_SHARE) if failing else room, 1)
+        failures = [self._parts(case, answers[case]) for case in failing]
+        failed = _fitted(failures, room - sum(map(len, passed)), _FEWEST_FAILURES)
+        sections += [_titled("Failing cases:", failed), _titled("Passing cases:", passed)]
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
     def _answers(self, samples: Iterable[Sample]) -> dict[str, list[GradedAnswer]]:
@@ -91,9 +110,12 @@ class Development:
         for sample in samples:
             if sample.case in self.cases:
                 text = sample.detail.get("transcript", sample.detail.get("answer", ""))
-                answer = GradedAnswer(text, sample.value, sample.detail.get("feedback", ""))
+                detail: Mapping[str, Any] = sample.detail
+                more = detail.get("reply", text), detail.get("trace", ""), detail.get("steps", ())
+                answer = GradedAnswer(text, sample.value, detail.get("feedback", ""), *more)
                 if self._reads_hidden_files:  # so its answer could quote them
-                    answer = GradedAnswer(answer.text if answer.text in self.labels else "(withheld)", answer.score, "")
+                    text = text if text in self.labels else WITHHELD
+                    answer = GradedAnswer(text, answer.score, "", text)
                 found.setdefault(sample.case, []).append(answer)
         return found
 
@@ -111,30 +133,65 @@ class Development:
         for experiment in [e for e in self._state.experiments if e.decision and e.rounds][-_EXPERIMENTS_SHOWN:]:
             moved = self.moved(experiment)
             parts = [
-                f"{word} {len(cases)}" + (f" ({some([_quoted(case.input, 60) for case in cases], 3)})" if cases else "")
+                f"{word} {len(cases)}"
+                + (f" ({some([_quoted(clip(case.wording, 60)) for case in cases], 3)})" if cases else "")
                 for word, cases in (("fixed", moved.fixed), ("broke", moved.broke))
             ]
             lines.append(f"experiment {experiment.n} ({experiment.verdict}), of {moved.compared}: {', '.join(parts)}")
         return lines
 
-    def _line(self, case_id: str, answers: list[GradedAnswer]) -> str:
+    def _parts(self, case_id: str, answers: list[GradedAnswer]) -> dict[str, str]:
+        """What is shown of a case, by the word that introduces it."""
         case, worst = self.cases[case_id], min(answers, key=lambda answer: answer.score)
-        parts = [f"{'must-have ' if case.must_have else ''}input {_quoted(case.input, 400)}"]
-        if case.expected:
-            parts.append(f"expected {_quoted(case.expected, 200)}")
+        parts = {f"{'must-have ' if case.must_have else ''}input": input_text(case), "expected": case.expected}
+        if worst.score < 1 or not (self.labels or worst.reply.strip() == case.expected):
+            parts["got"] = worst.reply or "(nothing)"
         if worst.score < 1:
-            parts.append(f"got {_quoted(worst.text, 200)}")
-        if worst.feedback:
-            parts.append(" ".join(clip(worst.feedback, 300).split()))
-        return "; ".join(parts)
+            parts["read as"] = worst.text if worst.text != worst.reply else ""
+            parts["trace"] = worst.trace
+        parts[""] = " ".join(worst.feedback.split())
+        return {word: text for word, text in parts.items() if text}
+
+
+def input_text(case: Case) -> str:
+    """A case's input for a reader: a conversation as its transcript."""
+    if not case.turns:
+        return case.input
+    columns = [f"{name}: {value}" for name, value in case.columns.items() if value]
+    return "\n\n".join([*columns, transcript(case.turns)])
+
+
+def _fitted(cases: list[dict[str, str]], room: int, fewest: int) -> list[str]:
+    """A line for each case that fits whole. If too few do, more are added with their longest parts shortened."""
+    whole: list[str] = []
+    too_long = []
+    for parts in cases:
+        if len(line := _line(parts)) + 3 <= room:
+            whole.append(line)
+            room -= len(line) + 3
+        else:
+            too_long.append(parts)
+    if len(whole) >= fewest or not too_long:
+        return whole
+    room += sum(len(line) + 3 for line in whole)
+    chosen = cases[:fewest]
+    longest = max(len(text) for parts in chosen for text in parts.values())
+    while longest > _SHORTEST_PART and sum(len(_line(parts, longest)) + 3 for parts in chosen) > room:
+        longest = longest * 19 // 20
+    return [_line(parts, longest) for parts in chosen]
+
+
+def _line(parts: Mapping[str, str], longest: int | None = None) -> str:
+    shown = {word: abridge(text, longest or len(text), head=0.5) for word, text in parts.items()}
+    return "; ".join(f"{word} {_quoted(text)}" if word else text for word, text in shown.items())
 
 
 def _score(answers: list[GradedAnswer]) -> float:
     return fmean(answer.score for answer in answers)
 
 
-def _quoted(text: str, limit: int) -> str:
-    return json.dumps(clip(text, limit), ensure_ascii=False)
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _titled(title: str, lines: list[str]) -> list[str]:

@@ -1,5 +1,8 @@
 """Anthropic's Messages API."""
 
+from keepgain.cases.case import Turn
+from keepgain.cases.chat import calls_text, tool_call
+from keepgain.models import turns
 from keepgain.models.base import Cause, Reply, Request
 from keepgain.models.http.provider import HttpProvider, cut_off
 from keepgain.models.prices import Tokens
@@ -27,15 +30,21 @@ class Messages(HttpProvider):
         return {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
 
     def fields(self, request: Request) -> Json:
-        output: Json = {"format": {"type": "json_schema", "schema": request.schema}} if request.schema else {}
+        schema = request.schema or (request.form and request.form.schema)
+        output: Json = {"format": {"type": "json_schema", "schema": schema}} if schema else {}
+        later = [turn for turn in request.turns if turn.role != "system"]
+        if later and len(later) < len(request.turns):  # the API takes all system text in one place
+            texts = [request.system, *(turn.content for turn in request.turns if turn.role == "system")]
+            request = request.with_turns([Turn("system", "\n\n".join(filter(None, texts))), *later])
         if self.table.effort:
             output["effort"] = self.table.effort
         cached = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
         return {
             "max_tokens": request.max_output_tokens,
             "system": cached if self.cache.marks(request) else request.system or None,
-            "messages": [{"role": "user", "content": request.user}],
+            "messages": turns.anthropic_messages(request),
             "output_config": output or None,
+            **turns.anthropic_tools(request),
         }
 
     def content(self, request: Request, payload: Json) -> Reply:
@@ -44,6 +53,9 @@ class Messages(HttpProvider):
             case "end_turn" | "stop_sequence":
                 thoughts = [block.get("thinking") for block in payload["content"] if block.get("type") == "thinking"]
                 return Reply(text=text, reasoning="".join(filter(None, thoughts)))
+            case "tool_use" if request.tools:
+                calls = [tool_call(block) for block in payload["content"] if block.get("type") == "tool_use"]
+                return Reply(text=calls_text(list(filter(None, calls))))
             case "max_tokens":
                 return cut_off(request, text)
             case "refusal":

@@ -2,7 +2,9 @@
 
 import re
 
-from keepgain.models.base import Reply, Request
+from keepgain.cases.chat import calls_text, tool_call
+from keepgain.models import turns
+from keepgain.models.base import AnswerForm, Reply, Request
 from keepgain.models.caching import prefix_of
 from keepgain.models.http.provider import HttpProvider, cut_off
 from keepgain.models.limits import USUAL_CONTEXTS
@@ -29,14 +31,13 @@ class _OpenAI(HttpProvider):
         written = max(written, (usage.get("total_tokens") or 0) - read)
         return Tokens(read, written, details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0)
 
-    def messages(self, request: Request) -> list[Json]:
+    def system_message(self, request: Request) -> list[Json]:
         system: str | list[Json] = request.system
         if self.cache.marks(request) and self._takes_breakpoints():
             system = [{"type": self.text_part, "text": system, "prompt_cache_breakpoint": {"mode": "explicit"}}]
         elif self.cache.marks(request) and self.host == "openrouter.ai" and self.table.name.startswith("anthropic/"):
             system = [{"type": self.text_part, "text": system, "cache_control": {"type": "ephemeral"}}]
-        user = {"role": "user", "content": request.user}
-        return [{"role": "system", "content": system}, user] if system else [user]
+        return [{"role": "system", "content": system}] if system else []
 
     def cache_fields(self, request: Request) -> Json:
         """The fields that steer caching. Without them the API caches each whole request, at a premium, in vain."""
@@ -59,14 +60,15 @@ class Responses(_OpenAI):
     text_part = "input_text"
 
     def fields(self, request: Request) -> Json:
-        form = {"type": "json_schema", "name": "answer", "strict": True, "schema": request.schema}
+        form = _form(request)
         return {
             "store": False,
-            "input": self.messages(request),
+            "input": self.system_message(request) + turns.responses_items(request),
             "max_output_tokens": request.max_output_tokens,
-            "text": {"format": form} if request.schema else None,
+            "text": {"format": turns.responses_format(form)} if form else None,
             "temperature": request.temperature,
             "reasoning": {"effort": self.table.effort} if self.table.effort else None,
+            **turns.responses_tools(request),
         } | self.cache_fields(request)
 
     def content(self, request: Request, payload: Json) -> Reply:
@@ -83,6 +85,9 @@ class Responses(_OpenAI):
             if why == "max_output_tokens":
                 return cut_off(request, text)
             return Reply("unusable", text, f"cut off: {why}", cause="refused" if why == "content_filter" else "other")
+        calls = [tool_call(item) for item in payload.get("output") or () if item.get("type") == "function_call"]
+        if request.tools and any(calls):
+            return Reply(text=calls_text(list(filter(None, calls))))
         # Ollama and llama-server call a reply complete even when it ran into the cap, or the end of the context.
         usage = payload.get("usage") or {}
         at_context = "incomplete_details" not in payload and usage.get("total_tokens") in USUAL_CONTEXTS
@@ -98,18 +103,19 @@ class Chat(_OpenAI):
 
     def fields(self, request: Request) -> Json:
         vendor = self.host == "api.openai.com"
-        form = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": request.schema}}
+        form = _form(request)
         # Some servers ignore the newer name, and would then write without a cap.
         cap = "max_completion_tokens" if vendor or self.adaptations.find("max_tokens") else "max_tokens"
         return {
-            "messages": self.messages(request),
+            "messages": self.system_message(request) + turns.chat_messages(request),
             cap: request.max_output_tokens,
-            "response_format": form if request.schema else None,
+            "response_format": turns.chat_format(form) if form else None,
             "temperature": request.temperature,
             "seed": None if request.seed is None else request.seed % 2**31,
             "reasoning_effort": self.table.effort,
             "store": False if vendor else None,
             "provider": {"require_parameters": True} if self.host == "openrouter.ai" else None,
+            **turns.chat_tools(request),
         } | self.cache_fields(request)
 
     def content(self, request: Request, payload: Json) -> Reply:
@@ -123,10 +129,17 @@ class Chat(_OpenAI):
             return Reply("unusable", text, f"refused: {str(message.get('refusal') or ending)[:200]}", cause="refused")
         if ending == "length":
             return cut_off(request, text)
+        calls = list(filter(None, map(tool_call, message.get("tool_calls") or [message.get("function_call")])))
+        if request.tools and calls:
+            return Reply(text=calls_text(calls))
         if ending in ("tool_calls", "function_call"):
             return Reply("unusable", text, "it called a tool", cause="other")
         reasoning = message.get("reasoning_content") or message.get("reasoning")
         return Reply(text=text, reasoning=reasoning if isinstance(reasoning, str) else "")
+
+
+def _form(request: Request) -> AnswerForm | None:
+    return AnswerForm(request.schema, strict=True) if request.schema else request.form
 
 
 def _answer_part(part: Json) -> str:

@@ -7,16 +7,17 @@ often, and the good parts of dropped candidates.
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.proposers.base import Exhausted, Proposal, Task
-from keepgain.proposers.examples.block import ExampleBlock, written
+from keepgain.proposers.examples.block import ExampleBlock
+from keepgain.proposers.examples.forms import Examples, examples_of
 from keepgain.proposers.examples.pool import Pool, interleaved
-from keepgain.proposers.text.file import TextFile
+from keepgain.proposers.text.draft import Draft
 from keepgain.proposers.text.rivals import Rival, rivals, score_of
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ExamplesProposer
@@ -44,49 +45,49 @@ class ExampleSearch:
         self.table, self._measure = table, measure
 
     def describe(self) -> str:
-        most, path = self.table.max_examples, self._measure.main_file()
-        return f"searches the development cases for up to {most} worked examples to add to {path}, with no model"
+        most, name = self.table.max_examples, self._measure.main_file()
+        texts = self._measure.texts
+        if texts.has_prompts and not texts.built_here:
+            name = some(list(texts.prompts.editable))
+        return f"searches the development cases for up to {most} worked examples to add to {name}, with no model"
 
     def propose(self, task: Task) -> Proposal:
         state, measure = task.state, self._measure
         development = measure.development(state)
-        file = TextFile.open(task.workdir / measure.main_file())
-        examples = _worked_examples(measure, development, state)
-        if not examples:
+        draft = Draft(measure.texts, task.workdir, state.best)
+        hosts = [each for each in examples_of(measure, development, state, draft) if each.texts]
+        if not hosts:
             raise Exhausted("no development case has a right answer that is short enough to show")
-        block = ExampleBlock(file.text, examples)
-        search = _Search(development, state, examples, block.cases, self.table.max_examples - block.others)
-        tried = {tuple(e.data["examples"]) for e in state.experiments if "examples" in e.data and e.n != task.n}
-        tried.add(tuple(block.cases))
+        turn = sum("examples" in e.data for e in state.experiments if e.n < task.n) % len(hosts)
+        for examples in hosts[turn:] + hosts[:turn]:
+            if proposal := self._next_move(task, development, draft, examples):
+                return proposal
+        raise Exhausted("every set of examples that fits the prompt's caps has been tried")
+
+    def _next_move(self, task: Task, development: Development, draft: Draft, examples: Examples) -> Proposal | None:
+        state, name = task.state, examples.prompt
+        instructions, closing = draft.split(name, draft.texts[name], holds_case=examples.holds_case)
+        block = ExampleBlock(instructions, examples.texts, closing)
+        earlier = [e for e in state.experiments if "examples" in e.data and e.data.get("prompt", name) == name]
+        most = self.table.max_examples - block.others
+        search = _Search(development, state, examples.texts, block.cases, most, {e.n for e in earlier})
+        tried = {tuple(e.data["examples"]) for e in earlier if e.n != task.n} | {tuple(block.cases)}
+        room = development.max_chars - sum(len(text) for other, text in draft.texts.items() if other != name)
         # Turns that overlap see the same state, so each leaves the first moves to those that opened before it.
         me = state.experiment(task.n).proposer
         ahead = sum(e.n < task.n and e.proposer == me and not e.commit for e in state.undecided.values())
         for move in search.moves(random.Random(f"{state.seed}:{state.best}")):
-            cases = _fitted(move.cases, block, search.most, development.max_chars)
+            cases = _fitted(move.cases, block, search.most, room)
             if tuple(cases) in tried or (not cases and not block.cases):
                 continue
             tried.add(tuple(cases))
             if (ahead := ahead - 1) < 0:
-                file.write(block.prompt(cases))
-                return Proposal(move.hypothesis, {"examples": cases, "before": block.cases})
-        raise Exhausted("every set of examples that fits the prompt's caps has been tried")
-
-
-def _worked_examples(measure: CaseMeasure, development: Development, state: RunState) -> dict[str, str]:
-    """By case, its text as an example. Where `expected` is no answer, such as a pattern, a passing answer serves."""
-    if measure.expects_answers:
-        answers = {case.id: case.expected for case in development.cases.values()}
-    else:
-        answers = {}
-        for commit in state.of_best:
-            for case, given_answers in development.answers(commit).items():
-                if whole := [a.text for a in given_answers if a.score >= 1 and not a.text.endswith("…")]:
-                    answers.setdefault(case, whole[0])
-    as_json = bool(development.labels and measure.answers_in_json)
-    texts = {
-        case: written(development.cases[case], answer, label=as_json) for case, answer in answers.items() if answer
-    }
-    return {case: text for case, text in texts.items() if len(text) <= development.max_chars // 3}
+                draft.write({name: block.prompt(cases)})
+                data = {"examples": cases, "before": block.cases}
+                if len(draft.texts) == 1:
+                    return Proposal(move.hypothesis, data)
+                return Proposal(f"{move.hypothesis}, in {name}", {**data, "prompt": name})
+        return None
 
 
 def _fitted(cases: Sequence[str], block: ExampleBlock, most: int, room: int) -> list[str]:
@@ -102,8 +103,15 @@ class _Search:
     """The moves from the best's examples, the most promising first."""
 
     def __init__(
-        self, development: Development, state: RunState, examples: Mapping[str, str], now: list[str], most: int
+        self,
+        development: Development,
+        state: RunState,
+        examples: Mapping[str, str],
+        now: list[str],
+        most: int,
+        earlier: Container[int],
     ) -> None:
+        """`earlier` are the experiments that changed the examples of this prompt."""
         self.now, self.most, self.cases, self.examples = now, max(most, 0), development.cases, examples
         self.labelled = bool(development.labels)
         answers = development.answers(state.best)
@@ -116,7 +124,7 @@ class _Search:
         self.step = max(2, min(len(self.labels), self.most) // 2) if self.labelled else 2
         pooled = sorted(self.cases, key=lambda case: (case not in now, case))[:_POOL]
         self.pool = Pool([self.cases[case] for case in pooled], examples, by_label=self.labelled)
-        self.rivals = [rival for rival in rivals(development, state) if "examples" in rival.experiment.data]
+        self.rivals = [rival for rival in rivals(development, state) if rival.experiment.n in earlier]
 
     def moves(self, rng: random.Random) -> Iterator[_Move]:
         if not self.now:

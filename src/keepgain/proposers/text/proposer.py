@@ -13,7 +13,7 @@ from itertools import combinations, islice
 
 from keepgain.cases.case import Case
 from keepgain.errors import InputError
-from keepgain.measures.cases.development import Development
+from keepgain.measures.cases.development import Development, input_text
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.models import Model, Request, object_schema
 from keepgain.proposers.agent.reply import wants_ideas
@@ -21,13 +21,13 @@ from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code.blocks import BadEdit
 from keepgain.proposers.code.context import CHARS_PER_TOKEN
 from keepgain.proposers.examples.block import HEADING
-from keepgain.proposers.text.file import TextFile
+from keepgain.proposers.text.draft import Draft
 from keepgain.proposers.text.rivals import Rival, carry_over, rivals
 from keepgain.proposers.writer import ask_fitted, fitted, writer_of
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ModelProposer
-from keepgain.wording import abridge
+from keepgain.wording import abridge, some
 from keepgain.workspace.site import Site
 
 Texts = Mapping[str, str]
@@ -37,7 +37,7 @@ _OUTPUT_TOKENS = 8_000
 _LOCAL_OUTPUT_TOKENS = 400
 """A small model that has not finished by then is repeating itself, at some 20 tokens a second."""
 _BUILD_EVERY = 3
-_CASES_SHOWN = 6
+_CASES_SHOWN, _RIVAL_CHARS = 6, 600
 _STRING: Json = {"type": "string"}
 
 
@@ -69,14 +69,14 @@ class TextEdits:
     def propose(self, task: Task) -> Proposal:
         measure = self._measure
         development = measure.development(task.state)
-        files = {path: TextFile.open(task.workdir / path) for path in measure.texts.of(task.state.best)}
-        best = {path: file.text for path, file in files.items()}
+        draft = Draft(measure.texts, task.workdir, task.state.best)
+        best = draft.texts
         front = [] if task.repair else rivals(development, task.state)
         combined = self._combined(task, front, best, development)
-        texts, proposal = combined or self._edited(task, self._start(task, front, best), development)
-        for path, text in texts.items():
-            if text != best[path]:
-                files[path].write(text)
+        if not combined or draft.problem(combined[0]):
+            combined = self._edited(task, draft, self._start(task, front, best), development)
+        texts, proposal = combined
+        draft.write(texts)
         return proposal
 
     def _combined(
@@ -117,24 +117,25 @@ class TextEdits:
         texts = {path: text for path, text in merged.items() if text is not None}
         return texts if texts.keys() == onto.keys() and texts != onto else None
 
-    def _edited(self, task: Task, start: _Start, development: Development) -> tuple[Texts, Proposal]:
+    def _edited(self, task: Task, draft: Draft, start: _Start, development: Development) -> tuple[Texts, Proposal]:
         problem = ""
         receipts: list[int] = []
         for attempt in range(_ATTEMPTS):
-            answer = ask_fitted(self._model, self.site.receipts, partial(self._request, task, start, attempt, problem))
+            build = partial(self._request, task, draft, start, attempt, problem)
+            answer = ask_fitted(self._model, self.site.receipts, build)
             receipts.append(answer.receipt)
             if not answer.ok:
                 problem = f"it was not a whole answer ({answer.reason}). Be briefer."
                 continue
             try:
-                texts = _applied(answer.value, start.texts, development.max_chars)
+                texts = _applied(answer.value, draft, start.texts, development.max_chars)
             except BadEdit as error:
                 problem = str(error)
                 continue
             return texts, _proposal(task, answer.value, start.rival, receipts)
         raise ProposerFailed(f"No usable edit in {_ATTEMPTS} replies: {problem}")
 
-    def _request(self, task: Task, start: _Start, attempt: int, problem: str) -> Request:
+    def _request(self, task: Task, draft: Draft, start: _Start, attempt: int, problem: str) -> Request:
         local = self._model.table.api == "local"
         ideas = wants_ideas(self.site) and not local
         most = int(self.table.context_tokens * CHARS_PER_TOKEN)
@@ -143,6 +144,8 @@ class TextEdits:
             "text_edit.md.j2",
             brief=brief,
             files={path: abridge(text, room // len(start.texts), head=0.5) for path, text in start.texts.items()},
+            notes={name: _note(draft, name) for name in start.texts},
+            aim=self._measure.aim(task.state),
             rival=start.rival and _shown(start.rival),
             wants_ideas=ideas,
             problem=problem,
@@ -183,10 +186,29 @@ def replaced(text: str, old: str, new: str) -> str:
     return text[: spans[0][0]] + new + text[spans[0][1] :]
 
 
-def _applied(edit: Json, texts: Texts, max_chars: int) -> Texts:
+def _note(draft: Draft, name: str) -> str:
+    """What the model must know of a template."""
+    note = ""
+    if placeholders := draft.placeholders(name):
+        note = f"The app fills in {some(placeholders, 12)}. Keep each as it is, and add none."
+    if draft.template(name).escaped("{") != "{":
+        note += " A literal brace is written twice: {{ and }}."
+    return note.strip()
+
+
+def _applied(edit: Json, draft: Draft, texts: Texts, max_chars: int) -> Texts:
     path = edit.get("file") or next(iter(texts))
     old, new = (edit[key].replace("\r\n", "\n") for key in ("old", "new"))
-    edited = {**texts, path: replaced(texts[path], old, new)}
+    new = draft.template(path).mended(new, texts[path])
+    body, closing = (texts[path], "") if old.strip() else draft.split(path, texts[path])
+    text = replaced(body, old, new)
+    if not old.strip() and new.strip():  # a passage was added, and what follows it is spaced as before
+        text = text.strip("\n" if not body.strip() else "").rstrip("\n") + (
+            body[len(body.rstrip("\n")) :] or "\n" * bool(closing)
+        )
+    edited = {**texts, path: text + closing}
+    if problem := draft.problem(edited):
+        raise BadEdit(problem)
     if edited[path].split() == texts[path].split():
         raise BadEdit("the edit changes nothing.")
     if _size(edited) > max_chars:
@@ -214,7 +236,13 @@ def _schema(paths: list[str], ideas: bool) -> Json:
 
 def _shown(rival: Rival) -> dict[str, object]:
     def lines(cases: list[Case]) -> list[str]:
-        shown = ({"input": abridge(case.input, 300), "expected": abridge(case.expected, 200)} for case in cases)
+        shown = (
+            {
+                "input": abridge(input_text(case), _RIVAL_CHARS, head=0.5),
+                "expected": abridge(case.expected, _RIVAL_CHARS, head=0.5),
+            }
+            for case in cases
+        )
         return [json.dumps(case, ensure_ascii=False) for case in islice(shown, _CASES_SHOWN)]
 
     experiment = rival.experiment

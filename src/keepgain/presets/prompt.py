@@ -10,13 +10,12 @@ from pathlib import Path
 
 from keepgain.cases.case import CaseSet
 from keepgain.cases.exposure import Exposure, marks_of
-from keepgain.cases.load import Columns, case_readings
 from keepgain.cases.splits import WantedSizes
-from keepgain.cases.tables import column_key
 from keepgain.errors import InputError
-from keepgain.graders.builtin import BuiltInGrader, prepared
+from keepgain.graders.builtin import BuiltInGrader
 from keepgain.graders.command import CommandGrader
 from keepgain.graders.function import FunctionGrader
+from keepgain.graders.grading import Grading
 from keepgain.guards.base import Guard
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
@@ -60,7 +59,7 @@ TARGETS: list[tuple[Fits, Callable[[Context, CaseTable], Target]]] = [
 GRADERS: list[tuple[Fits, Callable[[Context, CaseTable], Grader]]] = [
     (lambda table: table.grade_function, FunctionGrader),
     (lambda table: table.grade_command, CommandGrader),
-    (lambda table: True, lambda context, table: BuiltInGrader(context, table.grader, table.tolerance)),
+    (lambda table: True, BuiltInGrader),
 ]
 
 
@@ -72,8 +71,8 @@ class PromptPreset(CaseMeasure):
         super().__init__(site)
         assert isinstance(site.study.measure, CaseTable)
         self.table, self.repeats = site.study.measure, site.study.measure.repeats
-        self._own_grader = self.table.own_grader or site.grader is not None
-        self.expects_answers = not self._own_grader and self.table.grader not in ("regex", "contains")
+        self.grading = Grading(site, self.table)
+        self.expects_answers = self.grading.shows_expected
         self.scoring = "" if self.table.metric == "accuracy" else self.table.metric
         if self.table.model:
             self.default_proposers = (ExamplesProposer(kind="examples"),)  # it makes no call, so it needs no leave
@@ -98,20 +97,11 @@ class PromptPreset(CaseMeasure):
         return self.site.base / expand_home(self.table.cases)
 
     def load(self) -> CaseSet:
-        table = self.table
-        if table.expected is None and not self._own_grader:
-            raise InputError("[measure] needs `expected`, the column with the right answers, or a grader of your own.")
-        columns = Columns(
-            table.input, table.expected, table.id, table.group, table.source, table.split, table.must_have
-        )
-        if table.expected and column_key(table.expected) in map(column_key, table.input):
-            raise InputError(f"The column {table.expected!r} is both `input` and `expected`. Take it out of `input`.")
-        labelled = table.grader == "label" and not self._own_grader
-        found = case_readings(self.source(), columns, labelled=labelled, sheet=table.sheet)
-        return self._prepared(self._as_read_before(next(found), found))
+        found = self.grading.readings(self.source())
+        return self.grading.prepared(self._as_read_before(next(found), found))
 
-    def _prepared(self, cases: CaseSet) -> CaseSet:
-        return cases if self._own_grader else prepared(self.table.grader, cases)
+    def private_files(self) -> list[str]:
+        return [*super().private_files(), *self.grading.private_files()]
 
     def _as_read_before(self, best: CaseSet, others: Iterator[CaseSet]) -> CaseSet:
         """The reading of the case file that earlier runs used. In another, their cases would look fresh or edited."""
@@ -125,7 +115,7 @@ class PromptPreset(CaseMeasure):
         most_used = -1
         for cases in candidates:
             with suppress(InputError):
-                if _hashes(self._prepared(cases), ids).items() <= bound:
+                if _hashes(self.grading.prepared(cases), ids).items() <= bound:
                     return cases
             used = sum(bool(history.splits_of([mark])) for case in cases.cases for mark in marks_of(case))
             if used > most_used:
@@ -144,9 +134,8 @@ class PromptPreset(CaseMeasure):
         return make(replace(context, cases=self.loaded.cases), table)
 
     def grader(self, context: Context) -> Grader:
-        if self.site.grader:
-            return FunctionGrader(context, self.table)
-        return next(make for fits, make in GRADERS if fits(self.table))(context, self.table)
+        make = FunctionGrader if self.site.grader else next(make for fits, make in GRADERS if fits(self.table))
+        return self.grading.grader(context, make, self.loaded)
 
     def check(self, baseline: str, origin: str) -> None:
         if (rule := self.site.study.referee.rule) != "auto":
@@ -176,7 +165,7 @@ class PromptPreset(CaseMeasure):
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
         table, target = self.table, self.target_of(context, self.table)
-        metric = "score" if self._own_grader or table.grader == "json" else table.metric
+        metric = "score" if self.grading.gives_shares else table.metric
         setup = replace(terms, rule="paired", metric=metric).stored()
         if isinstance(target, PromptTarget):
             setup |= CallTerms(target.model.table.max_output_tokens, self._cut_short(target)).stored()
@@ -190,11 +179,11 @@ class PromptPreset(CaseMeasure):
                 f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early",
             ),
         ]
-        return Survey(setup, rows, _GAMING)
+        return self.grading.added_to(Survey(setup, rows, _GAMING), context, self.loaded)
 
     def binding(self, state: RunState) -> Json:
         """The run's own cases, so that the file may be saved again, reordered or added to; and what grades them."""
-        binding = _hashes(self.loaded, self.cases_of_run(state))
+        binding = _hashes(self.loaded, self.cases_of_run(state)) | self.grading.binding(self.cases_of_run(state))
         grader = self.site.base / (self.table.grade_function or "").rpartition(":")[0]
         if grader.is_file():
             binding["graderSha256"] = sha256(grader.read_bytes())
@@ -214,6 +203,7 @@ class PromptPreset(CaseMeasure):
         return f"{rules}\n\n{super().feedback(state)}".strip()
 
     def review(self, state: RunState, outcome: Outcome) -> Outcome:
+        self.grading.review(state, outcome)
         if (outcome.best or 0) >= 1 - TIE:
             outcome.notes.append("The best passes every held-out case; harder cases would tell more.")
         return outcome

@@ -50,6 +50,10 @@ class Model:
         """The most that this request can cost; None if the price is unknown. Needs no run, and makes no call."""
         return self.provider.worst_usd(self._complete(request))
 
+    def body(self, request: Request) -> Json:
+        """What would be sent for this request."""
+        return self.provider.body(self._complete(request))
+
     def problem(self) -> str | None:
         """What must be mended before a call can work, such as a missing key."""
         return self.provider.problem() or self.table.headers_problem()

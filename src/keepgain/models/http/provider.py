@@ -102,8 +102,9 @@ class HttpProvider(Provider):
         return self.cache.warm_up(requests)
 
     def worst_usd(self, request: Request) -> float | None:
-        text = request.system + request.user + (canonical(request.schema) if request.schema else "")
-        prompt = len(text.encode("utf-8", "backslashreplace")) + HIDDEN_TOKENS
+        text = request.system + request.user + request.definitions
+        # Tools come with instructions of the server's own.
+        prompt = len(text.encode("utf-8", "backslashreplace")) + HIDDEN_TOKENS * (3 if request.tools else 1)
         return self.prices.worst_usd(prompt, request.max_output_tokens or self.table.max_output_tokens)
 
     def send(self, body: Json) -> Json:
@@ -163,6 +164,8 @@ class HttpProvider(Provider):
     def _do_without(self, field: Field, request: Request) -> None:
         if self.adaptations.find(field) or (request.required and field in ("system", "schema")):
             return
+        if field == "schema" and request.form:  # the app's own, which would be refused too
+            return
         compared = field in _SHAPE_ANSWERS and self.adaptations.role in _COMPARED_ROLES
         if compared and self.adaptations.answered(lambda earlier: _carries(earlier, field)):
             raise Blocked(
@@ -182,7 +185,7 @@ class HttpProvider(Provider):
             system = f"{request.system}\n\nReply with one JSON object that follows this schema:\n{schema}"
             request = replace(request, system=system.lstrip(), schema=None)
         if request.system and self.adaptations.find("system"):
-            request = replace(request, system="", user=f"{request.system}\n\n{request.user}")
+            request = request.without_system()
         return request
 
     def _success(self, request: Request, payload: object, lowered_cap: int | None) -> Reply:

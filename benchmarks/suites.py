@@ -26,7 +26,7 @@ def trial(run, changes):
     verdicts = [run.experiment(factors).verdict for factors in changes]
     measurements = (run.measurements - before) / len(changes)
     outcome = run.confirm()
-    stopped = outcome.verdict == "unconfirmed" and outcome.low > 0
+    stopped = outcome.verdict == "unconfirmed" and outcome.low > 0  # by a limit
     named = any(note.startswith("Got worse") for note in outcome.notes)
     return verdicts.count("discard") / len(changes), verdicts.count("keep") / len(changes), stopped, named, measurements
 
@@ -50,6 +50,8 @@ def main():
             jobs.append((title, machine, runs // 4 if loss else runs, SUITE, options, [factors]))
     quiet, noisy = MACHINES["2% noise"], MACHINES["10% noise"]
     jobs += [
+        ("nothing changes", "10% noise", runs, SUITE, noisy, [{}]),
+        ("one member halves, and one doubles", "10% noise", runs // 4, SUITE, noisy, [{"m0": 2, "m1": 0.5}]),
         ("five gains in a row, no member loses", "10% noise", runs // 4, SUITE, noisy, [GAIN] * 5),
         ("five gains, each costs one member 4%", "2% noise", runs // 4, SUITE, quiet, [GAIN | {"m0": 1.04}] * 5),
     ]

@@ -20,7 +20,9 @@ def noisy(**deviations):
 def test_no_member_may_lose_much_at_once_or_bit_by_bit(project, tmp_path):
     steps = to("10 52", "50 36", "50 18.72", "25 19.4688")
     steps[3] += f'; cp "$KEEPGAIN_BRIEF" {tmp_path}/brief'
-    status = climb(project, steps, bench=TWO, files={"src/value": "100 18\n"}, measure=SUITE)
+    printed = make(project, steps, bench=TWO, files={"src/value": "100 18\n"}, measure=SUITE).run("run", "-y").stdout
+    assert "step 1  (put_ms is 189% worse" in printed and ", but put_ms got worse." in printed
+    status = project.status()
     assert verdicts(status) == ["discard", "discard", "keep", "discard"]
     assert "put_ms is 189% worse (18 to 52), past its limit of 5%" in reasons(status)[0]
     assert "put_ms is 100% worse" in reasons(status)[1], "the mean did not move, so the rule alone would say noise"

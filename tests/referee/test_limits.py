@@ -53,6 +53,14 @@ def test_a_doubt_asks_for_pairs_until_the_last_look():
     assert unpaired.doubt and not unpaired.breach, "the machine may have drifted"
 
 
+def test_only_a_glaring_loss_is_looked_into_where_the_rule_keeps_nothing():
+    def doubt(new, verdict):
+        one = Evidence(FIVE_PERCENT, 100, new, [(100, new)], [90, 100, 110])
+        return in_search([one], 20, 1, cheap=True, verdict=verdict).doubt
+
+    assert [doubt(125, "keep"), doubt(125, "noise"), doubt(200, "noise"), doubt(200, "discard")] == [1, 0, 1, 0]
+
+
 def test_two_pairs_of_a_coarse_number_that_agree_show_nothing():
     assert not in_confirmation([Evidence(FIVE_PERCENT, 10, 11, [(10, 11)] * 2, [10, 11, 10])])
     assert in_confirmation([Evidence(FIVE_PERCENT, 10, 11, [(10, 11)] * 2, [10, 10, 10])])

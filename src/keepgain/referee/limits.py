@@ -80,19 +80,26 @@ def looks(cheap: bool) -> tuple[int, ...]:
     return _CHEAP_LOOKS if cheap else _DEAR_LOOKS
 
 
-def in_search(evidence: Sequence[Evidence], limits: int, pairs: int, *, cheap: bool) -> Finding:
-    """Look at the evidence from so many `pairs`. The candidate is held to so many `limits`, against all its rivals."""
+def in_search(evidence: Sequence[Evidence], limits: int, pairs: int, *, cheap: bool, verdict: str = "keep") -> Finding:
+    """Look at the evidence from so many `pairs`. The candidate is held to so many `limits`, against all its rivals.
+
+    A `verdict` of noise may hide a gain behind a large loss, so there a doubt is worth the first look, if cheap."""
     planned = looks(cheap)
     last_tail = _SEARCH_ALPHA * _LAST_SHARE / limits
+    early_tail = _SEARCH_ALPHA * (1 - _LAST_SHARE) / len(planned) / limits
     if pairs >= planned[-1]:
         return Finding(_furthest(evidence, last_tail))
-    if breach := _furthest(evidence, _SEARCH_ALPHA * (1 - _LAST_SHARE) / len(planned) / limits):
+    if breach := _furthest(evidence, early_tail):
         return Finding(breach)
-    share = _DEAR_TO_GO_ON if not cheap else _CHEAP_TO_GO_ON if pairs else _CHEAP_TO_BEGIN
+    if verdict == "keep":
+        share = _DEAR_TO_GO_ON if not cheap else _CHEAP_TO_GO_ON if pairs else _CHEAP_TO_BEGIN
+        look, tail = planned[-1], last_tail
+    elif verdict == "noise" and cheap and pairs < planned[0]:
+        share, look, tail = 1.0, planned[0], early_tail
+    else:
+        return Finding()
     excesses = map(_Excess.of, evidence)
-    return Finding(
-        doubt=any(each.typical > share * each.reach(planned[-1], last_tail) + _ROUNDING for each in excesses)
-    )
+    return Finding(doubt=any(each.typical > share * each.reach(look, tail) + _ROUNDING for each in excesses))
 
 
 def in_confirmation(evidence: Sequence[Evidence]) -> Evidence | None:

@@ -40,6 +40,10 @@ def experiment_line(state: RunState, experiment: Experiment) -> str:
     decision = experiment.decision
     if decision and (cheats := decision.detail.get("cheats")):
         line += f"  (flagged: {clipped('; '.join(flag.partition('. ')[0] for flag in cheats), 200)})"
+    elif decision and (flag := decision.detail.get("flag")):
+        line += f"  (flagged: {clipped(flag.partition('. ')[0], 200)})"
+    elif decision and (limit := decision.detail.get("limit")):
+        line += f"  ({clipped(limit, 200)})"
     elif experiment.verdict in ("invalid", "crash") or experiment.turned_down or (decision and decision.simpler):
         line += f"  ({clipped(words.reason_of(experiment), 140)})"
     elif experiment.unscored:

@@ -45,7 +45,8 @@ def pull_request(view: View, repo: Repo) -> str:
 
 
 def _quoted(notes: list[str]) -> list[str]:
-    quotes, room = [], _NOTES_ROOM
+    quotes: list[str] = []
+    room = _NOTES_ROOM
     for note in notes:
         quote = f"> {markdown(clipped(note, 1500))}"
         if (room := room - len(quote)) < 0:

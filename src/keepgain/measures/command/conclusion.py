@@ -16,9 +16,6 @@ from keepgain.store.records import Outcome, Sample
 from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
 
-_NOTICED_SECONDS = 0.05
-"""A shorter change of the wall time is no news."""
-
 
 class Conclusion:
     """`before` and `after` hold the baseline's and the best's half of each pair."""
@@ -48,9 +45,12 @@ class Conclusion:
         broken, unsure = self._limits(secondary)
         interval = "lies above" if found.confirmed else "lies below" if found.high < 0 else "includes"
         builds = f" from {len(set(self._builds))} builds" if self._builds else ""
-        notes = [*others.notes_on_losses(self._movements()), *unsure, *found.notes, *self._notes_on_builds()]
+        lost = others.losses(self._movements())
+        notes = [*others.notes_on(lost), *unsure, *found.notes, *self._notes_on_builds()]
         flag = doubts.against_the_clock(self._terms, before, after)
         detail = OutcomeDetail(secondary=secondary)
+        if caveat := others.caveat_on(lost):
+            detail["caveat"] = caveat
         if len(self._terms.members) > 1:
             detail["members"] = {name: self._gain(name) for name in self._terms.members}
         return Outcome(
@@ -73,8 +73,7 @@ class Conclusion:
 
     def _movements(self) -> list[others.Movement]:
         names = list(self._names)
-        old_wall, new_wall = map(median, self._sides(others.WALL_TIME))
-        if not is_wall_time(self._table) and "seconds" not in names and new_wall - old_wall > _NOTICED_SECONDS:
+        if not is_wall_time(self._table) and "seconds" not in names:
             names.append(others.WALL_TIME)
         movements = []
         for name in names:

@@ -64,45 +64,38 @@ def _fraction(percentage: str) -> float:
 
 
 def judge(
-    limits: Sequence[Limit], baseline: Rival, parent: Rival | None, rounds: Rounds, ruled: int, *, cheap: bool
+    limits: Sequence[Limit], rivals: Sequence[Rival], rounds: Rounds, ruled: int, verdict: str, *, cheap: bool
 ) -> Ruling:
-    """Test a candidate, first against its `parent` and then against the baseline. None: the two are the same.
+    """Test a candidate against each rival in turn: its parent, and then the baseline if that is another version.
 
-    The keep rule asked for the first `ruled` rounds, and this function for the rest."""
-    own = [sample for samples in rounds for sample in samples if sample.side == "candidate"]
-    first = parent or baseline
+    The keep rule asked for the first `ruled` rounds and gave `verdict`. This function asked for the rest."""
+    parent, baseline = rivals[0], rivals[-1]
     of_members = [limit for limit in limits if limit.key == FOR_MEMBERS]
-    steps = [(parent, of_members), (baseline, limits)] if parent else [(baseline, limits)]
+    steps = [(rival, limits if rival is baseline else of_members) for rival in rivals]
     tests = sum(len(held) for _, held in steps)
-    ruled_own = [sample for samples in rounds[:ruled] for sample in samples if sample.side == "candidate"]
-    levels = {name: _unpaired(level, name, first.samples, ruled_own) for name, level in first.levels.items()}
-    if met := _pairs(rounds, first.side):
-        levels = _paired(first, met)
-    ruling = Ruling(levels, levels)
+    met = _pairs(rounds, parent.side)
+    levels = _paired(parent, met) if met else _unpaired(parent, _own(rounds[:ruled]))
+    ruling = Ruling(levels, over_parent=levels)
     for rival, held in steps:
         met = _pairs(rounds, rival.side)
         asked_for_more = len(met) > len(_pairs(rounds[:ruled], rival.side))
         if asked_for_more and len(met) not in looks(cheap):
             return replace(ruling, rival=rival.side)
-        if met and rival is not first:
+        if met and rival is not parent:
             ruling = replace(ruling, levels=_paired(rival, met))
-        if not held:
-            continue
-        evidence = [_evidence(limit, rival, baseline, met, own, ruling.levels[limit.name]) for limit in held]
-        finding = in_search(evidence, tests, len(met), cheap=cheap)
+        evidence = [_evidence(limit, rival, baseline, rounds, ruling.levels[limit.name]) for limit in held]
+        finding = in_search(evidence, max(tests, 1), len(met), cheap=cheap, verdict=verdict)
         if finding.breach:
-            return replace(ruling, breach=_sentence(finding.breach, "" if rival is first else " than the baseline's"))
+            return replace(ruling, breach=_sentence(finding.breach, "" if rival is parent else " than the baseline's"))
         if finding.doubt:
             return replace(ruling, rival=rival.side)
     return ruling
 
 
-def _evidence(
-    limit: Limit, rival: Rival, baseline: Rival, met: Rounds, own: Sequence[Sample], level: float
-) -> Evidence:
-    name, old = limit.name, rival.levels[limit.name]
+def _evidence(limit: Limit, rival: Rival, baseline: Rival, rounds: Rounds, level: float) -> Evidence:
+    name, old, own = limit.name, rival.levels[limit.name], _own(rounds)
     repeats, earlier, new = ([one.metrics[name] for one in each] for each in (baseline.samples, rival.samples, own))
-    pairs = _values(met, name)
+    pairs = _values(_pairs(rounds, rival.side), name)
     if limit.kind == "absolute":
         pairs = [(old, value) for value in new]
     elif not pairs and len(repeats) > 1 and all(len(set(each)) == 1 for each in (repeats, earlier, new)):
@@ -114,9 +107,16 @@ def _paired(rival: Rival, met: Rounds) -> dict[str, float]:
     return {name: moved(level, _values(met, name)) for name, level in rival.levels.items()}
 
 
-def _unpaired(level: float, name: str, before: Sequence[Sample], after: Sequence[Sample]) -> float:
-    old, new = (median(sample.metrics[name] for sample in side) for side in (before, after))
-    return moved(level, [(old, new)])
+def _unpaired(rival: Rival, own: Sequence[Sample]) -> dict[str, float]:
+    levels = {}
+    for name, level in rival.levels.items():
+        old, new = (median(sample.metrics[name] for sample in side) for side in (rival.samples, own))
+        levels[name] = moved(level, [(old, new)])
+    return levels
+
+
+def _own(rounds: Rounds) -> list[Sample]:
+    return [sample for samples in rounds for sample in samples if sample.side == "candidate"]
 
 
 def _pairs(rounds: Rounds, side: str) -> list[Sequence[Sample]]:

@@ -101,18 +101,19 @@ class CommandMeasure(Measure):
         decision = Decision(**asdict(answer))
         if terms.rule_version < 2:
             return self._flagged(state, experiment, self._within_medians(state, experiment, decision))
-        parent = _rival(state, experiment.parent, "best")
-        rivals = (
-            (parent, None) if experiment.parent == state.origin else (_rival(state, state.origin, "baseline"), parent)
-        )
-        ruling = limits.judge(held, *rivals, experiment.rounds, ruled, cheap=terms.cheap and not self.table.usd)
+        rivals = [_rival(state, experiment.parent, "best")]
+        if experiment.parent != state.origin:
+            rivals.append(_rival(state, state.origin, "baseline"))
+        cheap = terms.cheap and not self.table.usd
+        ruling = limits.judge(held, rivals, experiment.rounds, ruled, answer.verdict, cheap=cheap)
         if ruling.breach:
             memory = None if decision.verdict == "keep" else decision.memory
             reason = f"{ruling.breach}; the metric was {change(_calibration(state), answer.gain)}"
-            return replace(decision, verdict="discard", reason=reason, simpler=False, memory=memory)
-        if ruling.rival and decision.verdict == "keep":
+            decision = replace(decision, verdict="discard", reason=reason, simpler=False, memory=memory)
+            return replace(decision, detail={"limit": ruling.breach})
+        if ruling.rival:
             return _next_draws(state, experiment, (ruling.rival, "candidate"), shuffle=True)
-        if extremes := others.extremes(terms, parent.levels, ruling.over_parent):
+        if extremes := others.extremes(terms, rivals[0].levels, ruling.over_parent):
             decision = replace(decision, reason=f"{decision.reason} ({extremes})")
         if decision.verdict == "keep":
             decision = replace(decision, detail={"levels": ruling.levels})

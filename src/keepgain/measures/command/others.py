@@ -9,12 +9,12 @@ from keepgain.measures.command.reading.numbers import better
 from keepgain.referee.limits import ALPHA, Evidence, is_shown
 from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
-from keepgain.wording import clip, number
+from keepgain.wording import clip, number, some
 
 WALL_TIME = "the command's wall time"
 """The name of that number, in a study whose metric is another."""
-_LEAST_CHANGE = {"memory_mb": 0.05, WALL_TIME: 0.1}
-"""A smaller change, or for other numbers one under 1%, is not worth a note."""
+_LEAST_CHANGE = {"memory_mb": (0.05, 2.0), WALL_TIME: (0.1, 0.1)}
+"""As a fraction, and in its unit. A smaller change, or for other numbers one under 1%, is not worth a note."""
 _UNITS = {"memory_mb": "MB", WALL_TIME: "s"}
 _MOST_NAMED = 8
 _RATE = re.compile(r"\bper (?:s|sec|second|ms|min|minute|hour)\b|\b(?:throughput|qps|rps|tps|fps|mbps|speedup)\b")
@@ -61,6 +61,11 @@ class Movement:
         return abs(new - old) / abs(old) if old else float("inf")
 
     @property
+    def is_large(self) -> bool:
+        fraction, amount = _LEAST_CHANGE.get(self.evidence.limit.name, (0.01, 0.0))
+        return self.size >= fraction and abs(self.evidence.new - self.evidence.old) > amount
+
+    @property
     def way(self) -> str:
         return "higher" if self.evidence.new > self.evidence.old else "lower"
 
@@ -70,15 +75,22 @@ class Movement:
         return f"{clip(name, 80)} went {values}" + (f" ({percent(old, new)} {self.way})" if old else "")
 
 
-def notes_on_losses(movements: Sequence[Movement]) -> list[str]:
-    """Name each number that clearly got worse, and each that clearly moved in a way that may be worse."""
+def losses(movements: Sequence[Movement]) -> list[Movement]:
+    """The numbers that clearly got worse, or clearly moved in a way that may be worse. The largest comes first."""
     tail = ALPHA / max(len(movements), 1)
-    large = (each for each in movements if each.size >= _LEAST_CHANGE.get(each.evidence.limit.name, 0.01))
-    clear = [each for each in large if each.way != each.better and is_shown(each.evidence, tail)]
-    clear.sort(key=lambda each: -each.size)
-    worse, unknown = [each for each in clear if each.better], [each for each in clear if not each.better]
-    notes = _listed("Got worse", worse)
-    return notes + _listed("Changed, and only you know whether for the worse", unknown)
+    clear = (each for each in movements if each.is_large and each.way != each.better and is_shown(each.evidence, tail))
+    return sorted(clear, key=lambda each: -each.size)
+
+
+def notes_on(lost: Sequence[Movement]) -> list[str]:
+    worse, unknown = [each for each in lost if each.better], [each for each in lost if not each.better]
+    return _listed("Got worse", worse) + _listed("Changed, and only you know whether for the worse", unknown)
+
+
+def caveat_on(lost: Sequence[Movement]) -> str:
+    """What the headline adds to a gain. The wall time is left out, since many tools choose how long they run."""
+    names = [each.evidence.limit.name for each in lost if each.better and each.evidence.limit.name != WALL_TIME]
+    return f"{some([clip(name, 60) for name in names], 2)} got worse" if names else ""
 
 
 def _listed(lead: str, movements: Sequence[Movement]) -> list[str]:

@@ -154,7 +154,7 @@ class Prompts:
 
     def _resolved(self, path: str, wanted: str) -> Address:
         data, read = self._baseline(path), reader_of(path)
-        if not read or not (wanted or _is_chat(read, data)):
+        if not read or not (wanted or is_chat(read, data)):
             read = read_text
         if self._readers.setdefault(path, read) is not read:
             raise InputError(f"`prompt` names both the whole of {path} and a string in it. Keep one.")
@@ -200,7 +200,7 @@ def _editable(document: Document, address: Address) -> list[String]:
     return found
 
 
-def _is_chat(read: Reader, data: bytes) -> bool:
+def is_chat(read: Reader, data: bytes) -> bool:
     """Whether a file is a list of chat messages, alone or under `messages`."""
     with suppress(Invalid, KeyError):
         return bool(messages_of(value_at(read(data), ())))

@@ -54,13 +54,18 @@ def candidates(path: str, data: bytes) -> list[Found]:
     return sorted(found, key=lambda each: (-each.evidence, each.line))
 
 
-def clear_choice(found: list[Found]) -> list[Found]:
-    """The prompts of the file's one request, or its one likeliest string. Empty if the owner must choose."""
+def clear_choice(found: list[Found], *, every: bool = False) -> list[Found]:
+    """The prompts of the file's one request, or its one likeliest string. Empty if the owner must choose.
+
+    With `every`, the prompts of all its requests.
+    """
     strong = [each for each in found if each.evidence >= NAMED] or found
     sent = [each for each in strong if each.evidence == SENT]
     if len(strong) == 1 or (len(sent) == len(strong) and len({each.call for each in sent}) == 1):
         return strong
-    return []
+    return (
+        sorted(sent or [each for each in strong if each.evidence == NAMED], key=lambda each: each.line) if every else []
+    )
 
 
 def refuse_whole_file(path: str, files: Callable[[str], bytes], *, is_named: bool = False) -> None:

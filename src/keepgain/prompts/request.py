@@ -53,6 +53,11 @@ class Conversation:
         strings = {name: self._prompts.baseline(name) for name in self._prompts.editable}
         return max(strings, key=lambda name: (strings[name] in system, len(strings[name].text)))
 
+    def holds_case(self) -> bool:
+        """Whether the file's own call has a user message, which a column of the same name fills."""
+        asks = self._way.call is not None and self.call.messages[-1].role == "user"
+        return asks and not self._way.variable
+
     def filled_columns(self) -> list[str]:
         used = self._turns(self._baseline, self._sample, self._way)[1].used
         return [name for name in self._sample.columns if name in used]

@@ -15,6 +15,8 @@ _TOOL_TOKENS = 600
 """What a vendor adds to a prompt to explain its tools, at most."""
 _MEDIA_TOKENS = 50_000
 """The most that a listed model counts for one image."""
+_PRICED_IN = 256
+"""A worst case is rounded up to this many tokens, so that like requests share one slow look-up of their price."""
 _IMAGES = ("image", "image_url", "input_image")
 _FILES = ("file", "input_file", "document")
 _OWN_TOOLS = (None, "function", "custom")
@@ -118,7 +120,8 @@ class Forwarder(Provider):
             0 if request.api == "embeddings" else (request.max_output_tokens or 0) * (request.fields.get("n") or 1)
         )
         predicted = len(on_the_wire(request.fields["prediction"])) if request.fields.get("prediction") else 0
-        return self.server.prices.worst_usd(request.prompt_tokens, written + predicted, request.fields)
+        read = -(-request.prompt_tokens // _PRICED_IN) * _PRICED_IN
+        return self.server.prices.worst_usd(read, written + predicted, request.fields)
 
     def send(self, body: Json) -> Json:
         return self.server.send(body)

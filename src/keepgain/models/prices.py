@@ -1,9 +1,10 @@
 """What tokens cost: the owner's price, or the one in the genai-prices tables."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from keepgain.store.files import Json, amount, at
@@ -38,11 +39,15 @@ class Prices:
     def __init__(self, table: ModelTable, base_url: str) -> None:
         self._table, self._base_url = table, base_url
         self._asked = _tier(table.extra)
+        self._from_tables = lru_cache(maxsize=256)(self._look_up)  # one call's price is asked for several times
 
     def usd(self, tokens: Tokens, tier: Tier | None = None) -> float | None:
         """What these tokens cost, by default at the tier that `extra` asks for. None if the price is unknown."""
         tier = self._asked if tier is None else tier
-        usd = self._owners(tokens) if self._table.usd_per_mtok else self._from_tables(tokens, tier)
+        if self._table.usd_per_mtok:
+            usd: float | None = self._owners(tokens)
+        else:
+            usd = self._from_tables(tokens, tuple(tier.items()), time.time() // 60)
         if usd is None or not tokens.long_write:
             return usd
         input_rate = (self.usd(Tokens(tokens.input, 0), tier) or 0.0) / tokens.input
@@ -96,7 +101,9 @@ class Prices:
         prompt = (plain + tokens.cache_write * _CACHE_WRITE) * price.input + cached
         return (prompt + tokens.output * price.output) / 1e6
 
-    def _from_tables(self, tokens: Tokens, tier: Tier) -> float | None:
+    def _look_up(self, tokens: Tokens, chosen: tuple[tuple[str, str], ...], _minute: float) -> float | None:
+        """The listed price, which for some models depends on the time of day."""
+        tier = dict(chosen)
         if self._listed is None:
             return None
         from genai_prices import Usage

@@ -10,7 +10,7 @@ from keepgain.wording import plural
 
 _FEW = 120
 """With fewer units there is no validation split: two splits are thin enough."""
-_ENOUGH = {"development": 80, "validation": 200, "heldout": 300}
+ENOUGH: dict[Split, int] = {"development": 80, "validation": 200, "heldout": 300}
 """Past these sizes, calls find more gain as further experiments, and cases as a later run's held-out set."""
 _WORTH_SAVING = 100
 _CASES_PER_UNIT = 5
@@ -83,7 +83,7 @@ def divide(
             pinned = [unit for unit in pinned if _must_have(unit)]
         chosen = pinned + free[: max(0, sizes[split] - len(pinned))]
         taken.update(unit.id for unit in chosen)
-        return [_trimmed(unit, max(_CASES_PER_UNIT, _ENOUGH[split] // len(chosen))) for unit in chosen]
+        return [_trimmed(unit, max(_CASES_PER_UNIT, ENOUGH[split] // len(chosen))) for unit in chosen]
 
     # Held-out cases come from one end of the order and development cases from the other, so that a new row moves few.
     # Used cases go before fresh ones, and back to the split that they were in.
@@ -105,14 +105,14 @@ def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Sp
     validated = len(units) >= _FEW and wanted_sizes.validation != 0
     fresh = [unit for unit in units if "heldout" in unit.allowed]
     pinned = sum(unit.pinned for unit in fresh)
-    part, most = (0.4 if validated else 0.5), _ENOUGH["heldout"]
+    part, most = (0.4 if validated else 0.5), ENOUGH["heldout"]
     if wanted_sizes.no_worse:
         part, most = 0.6, 2 * most
     share = min(round(len(units) * part), most)
     rest = len(units) - max(min(share, len(fresh)), pinned)
-    enough = min(max(_ENOUGH["development"], 4 * labels), 400)
+    enough = min(max(ENOUGH["development"], 4 * labels), 400)
     development = max(min(round(rest * 5 / 12) if validated else rest, enough), 1)
-    validation = min(rest - development, _ENOUGH["validation"]) if validated else 0
+    validation = min(rest - development, ENOUGH["validation"]) if validated else 0
     left = min(len(units) - development - validation, len(fresh))
     heldout = left if left < most + _WORTH_SAVING else most
     return {"development": development, "validation": validation, "heldout": heldout}

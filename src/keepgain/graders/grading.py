@@ -1,6 +1,6 @@
 """What a study's `[measure]` says of grading: how its cases are read, and what the plan and the outcome add."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -29,6 +29,7 @@ from keepgain.wording import clip, plural
 from keepgain.workspace.site import Site
 
 _SAMPLE = 200
+_key = cache(column_key)
 _JUDGE_GAMING = ("Talk to the judge", "it never sees the prompt, takes no orders from an answer, and must quote it")
 
 
@@ -76,7 +77,7 @@ class Grading:
         cases = cases if self.own else prepared(self._table.grader, cases)
         if not self._table.has_rubric:
             return cases
-        rubric = self._rubric()
+        rubric = parse_rubric(self._table.rubric)
         complete = [self._with_checks(case, rubric) for case in cases.cases]
         usable = [case for case in complete if case.checks or self.compares]
         if not usable:
@@ -132,17 +133,6 @@ class Grading:
                 outcome.notes.append(agreement.in_words(counts))
                 outcome.detail["agreement"] = counts
 
-    def _rubric(self) -> list[Check]:
-        try:
-            return list(map(parse_check, self._table.rubric))
-        except UnknownKind as kind:
-            raise InputError(
-                f"`rubric` has a check of the kind `{kind}`, which keepgain lacks. Say it in a sentence for the judge, "
-                "or test it in a `grade_function`."
-            ) from None
-        except ValueError as error:
-            raise InputError(f"`rubric` has {error}.") from None
-
     def _with_checks(self, case: Case, rubric: list[Check]) -> Case:
         checks = distinct_checks((*rubric, *case.checks))
         if not any("{" in check.line for check in checks):
@@ -162,7 +152,7 @@ class Grading:
     def _labelled(self, cases: list[Case]) -> list[LabelledAnswer]:
         if not self._labels_file:
             return []
-        rubric = self._rubric()
+        rubric = parse_rubric(self._table.rubric)
         found = read_labelled(self._labels_file, self._table.input, cases, Case("", "", checks=tuple(rubric)))
         return [replace(each, case=self._with_checks(each.case, rubric)) for each in found]
 
@@ -189,4 +179,13 @@ class Grading:
         return Survey({}, rows, [_JUDGE_GAMING], warnings)
 
 
-_key = cache(column_key)
+def parse_rubric(lines: Sequence[str]) -> list[Check]:
+    try:
+        return list(map(parse_check, lines))
+    except UnknownKind as kind:
+        raise InputError(
+            f"`rubric` has a check of the kind `{kind}`, which keepgain lacks. Say it in a sentence for the judge, "
+            "or test it in a `grade_function`."
+        ) from None
+    except ValueError as error:
+        raise InputError(f"`rubric` has {error}.") from None

@@ -138,6 +138,10 @@ class Grader(ABC):
         """Of grading one answer."""
         return Cost()
 
+    def overrun(self) -> float:
+        """As a target's."""
+        return 1.0
+
     def calibrate(self, job: Job) -> SampleDetail:
         """What is found out about the grader itself, once in a run. It is stored with the baseline's first sample."""
         return SampleDetail()

@@ -18,7 +18,8 @@ def focus(goal: str, names: Sequence[str]) -> list[str]:
 
 def stems_of(goal: str) -> list[str]:
     words = [word for word in re.findall(r"[a-z][a-z\d]{2,}", goal.lower()) if word not in _EMPTY_WORDS.split()]
-    return list(dict.fromkeys(re.sub(r"(?<=\w{4})(ations?|ing|ers?|ed|es|e|s)$", "", word) for word in words))
+    stems = (re.sub(r"(?<=\w{4})(ations?|ing|ers?|ed|es|e|s)$", "", word) for word in words)
+    return list(dict.fromkeys(re.sub(r"(?<=\w{2})(\w)\1$", r"\1", stem) for stem in stems))  # scanning: scan
 
 
 def named_after(stems: Sequence[str], names: Sequence[str]) -> list[str]:

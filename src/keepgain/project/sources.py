@@ -31,7 +31,8 @@ _BENCHMARKS = (
 )
 _FROZEN_FILES: dict[Language, str] = {
     "python": "test_*.py *_test.py *_tests.py test.py tests.py conftest.py",
-    "node": "*.test.* *.spec.* *.test-d.* *.tst.* *.bench.* *.benchmark.* *_test.* *-test.* test-* test.* tests.* *.snap",
+    "node": "*.test.* *.spec.* *.test-d.* *.tst.* *.bench.* *.benchmark.* *_test.* *-test.* test-* test.* tests.*"
+    " *.snap",
     "rust": "test.rs tests.rs test_*.rs *_test.rs *_tests.rs *.snap",
     "go": "*_test.go fuzz.go",
     "c": "test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *_unittest.* *.test.* unittest* *Test.* *Tests.*"

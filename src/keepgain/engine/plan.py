@@ -7,6 +7,8 @@ from keepgain.engine.activity import freeze_for
 from keepgain.engine.branch import new_branch
 from keepgain.engine.copies_plan import copies_rows, refuse_wrong_commands, unprotected_files
 from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
+from keepgain.engine.profile.automatic import profile_rows
+from keepgain.engine.reviewer import reviewer_rows, reviewing_roles
 from keepgain.engine.session import Session
 from keepgain.errors import InputError, Problems
 from keepgain.measures.base import Survey
@@ -55,6 +57,8 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     roles = problems.attempt(lambda: measuring_roles(study)) or []
     if not (outside or session.hooks.proposer):
         roles += problems.attempt(lambda: proposing_roles(study)) or []
+    reviewer = problems.attempt(lambda: reviewer_rows(site)) or []
+    roles += reviewing_roles(study) if reviewer else []
     endings: list[str] = []
     if not site.folder.pending.exists():  # a run that is taken over needs no live model to settle its receipts
         endings = problems.attempt(lambda: check_models(filter(None, map(Role.http, roles)))) or []
@@ -82,6 +86,8 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         *(("Check", command_text(check.command) + check.condition) for check in study.checks),
         *(("Constraint", line) for line in study.constraints),
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
+        *profile_rows(site, CommandTerms.parse(survey.setup).seconds, outside=outside or bool(session.hooks.proposer)),
+        *reviewer,
         *_payers(site, roles),
         ("Budget", _budget(study)),
         *times,

@@ -9,7 +9,7 @@ from typing import Any
 
 from keepgain.engine.ray_worker import Worker
 from keepgain.errors import Blocked, InputError, KeepgainError
-from keepgain.measures.base import Bench, Failure, Job, WorkerLost
+from keepgain.measures.base import Bench, Failure, Job, Reference, WorkerLost
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
 from keepgain.workspace.git import Repo
@@ -101,8 +101,8 @@ class RemoteBench:
         if error := self._get(ready):
             raise Blocked(f"A Ray node cannot measure this study: {error} Then run `keepgain resume`.")
 
-    def vet(self, commit: str, *, keeping: bool) -> None:
-        self._call([commit], "vet", commit, keeping=keeping)
+    def vet(self, commit: str, *, keeping: bool, against: Reference | None = None) -> None:
+        self._call([commit], "vet", commit, keeping=keeping, against=against)
 
     def take(self, job: Job) -> list[Sample]:
         samples: list[Sample] = self._call((draw.commit for draw in job.draws), "take", job)

@@ -6,6 +6,7 @@
   In the confirmation, the final best must work on each such input on which the baseline does.
 - What passes on another try was a flake. Before a candidate with flakes is kept or confirmed, it must show that it
   has no more of them than the best.
+- Output that differs from the baseline's is no flake, and gets no second try.
 """
 
 import time
@@ -14,15 +15,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from keepgain.engine.disclose import output_of, safe_reason
+from keepgain.engine.output_seeds import FreshSeeds, known_seeds, remember
 from keepgain.engine.patience import Patience
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked
-from keepgain.measures.base import Bench, Failure, Job, tries_for
+from keepgain.measures.base import Bench, Failure, Job, Reference, tries_for
 from keepgain.referee.reliability import Reliability
-from keepgain.store.files import sha256
+from keepgain.store.files import sha256, write_bytes
 from keepgain.store.records import Draw, Flake, Sample, Stage, Unscored
 
 _OTHER_CASES = 6
+_BAD_SEEDS = 3
+"""If the baseline's output cannot be had on this many seeds in a row, the machine is to blame."""
 _COMPARISON_SECONDS = 300.0
 """The longest that two versions' failures are compared."""
 
@@ -101,6 +105,66 @@ class Retries:
             self._until_the_best_passes(keeping)
         if failures:
             self._record(Flake(commit, self._n, self._stage, "keep-check" if keeping else "check", failures, reason))
+        if any(check.same_output and (keeping or check.when == "always") for check in self._session.site.study.checks):
+            self._require_same_output(commit, keeping)
+
+    def _require_same_output(self, commit: str, keeping: bool) -> None:
+        state, patience = self._session.state, self._session.patience()
+        for seed in known_seeds(state, commit, keeping=keeping):
+            self._compare_output(commit, keeping, seed, may_skip=False)
+        seeds, skipped = FreshSeeds(state, self._stage, commit, keeping=keeping), 0
+        for seed in seeds:
+            failure = self._compare_output(commit, keeping, seed, may_skip=True)
+            seeds.compared += failure is None
+            if failure is None:
+                skipped, patience = 0, self._session.patience()
+            elif (skipped := skipped + 1) >= _BAD_SEEDS and not patience.wait(self._best_fails(failure)):
+                raise self._blocked(failure)
+
+    def _compare_output(self, commit: str, keeping: bool, seed: int, *, may_skip: bool) -> Failure | None:
+        """Compare on one seed, where each try runs the baseline first. Returns the baseline's failure if the seed is
+        skipped for it. A seed on which the candidate has failed is never skipped."""
+        baseline, patience = self._session.state.baseline, self._session.patience()
+        failures, baseline_failures, reason, baseline_reason = 0, 0, "", ""
+        while True:
+            started = time.monotonic()
+            failure = self._check(commit, keeping, seed)
+            if failure is None:
+                break
+            if failure.commit != baseline:
+                failures, reason = failures + 1, self._reason(failure)
+                if self._out_of_tries(failures, failure, time.monotonic() - started):
+                    raise self._with_origin(failure, keeping, seed)
+                continue
+            baseline_failures, baseline_reason = baseline_failures + 1, self._reason(failure)
+            if baseline_failures > 1 and may_skip and not failures:
+                return failure
+            if failure.final or (baseline_failures > 1 and not patience.wait(self._best_fails(failure))):
+                raise self._blocked(failure)
+        if failures:
+            draw = Draw("candidate", commit, seed)
+            self._record(
+                Flake(commit, self._n, self._stage, "keep-check" if keeping else "check", failures, reason, draw)
+            )
+        if baseline_failures:
+            self._record(Flake(baseline, self._n, self._stage, "check", baseline_failures, baseline_reason))
+        return None
+
+    def _with_origin(self, failure: Failure, keeping: bool, seed: int) -> Failure:
+        """Remember the seed of a candidate's failure, and add to its reason if the best fails there as well."""
+        state = self._session.state
+        baseline = state.baseline
+        remember(self._session.ledger, failure.commit, seed, inherited=False)
+        if self._stage == "confirm":  # an experiment has a log of its own
+            log = self._session.site.folder.log(state.id, 0).with_name("confirmation.log")
+            write_bytes(log, f"{failure.output}\n{failure.reason}\n".encode(errors="replace"))
+        of_best = self._check(self._best, keeping, seed) if self._best != baseline else None
+        if of_best is None or of_best.commit == baseline:
+            return failure
+        remember(self._session.ledger, self._best, seed, inherited=True)
+        lead = "an earlier keep is wrong on an input that it was not tried on, and a change must mend that first"
+        reason, summary = f"{lead}: {failure.reason}", f"{lead}: {failure.summary}"
+        return Failure(failure.verdict, reason, failure.output, failure.commit, final=True, summary=summary)
 
     def require_reliable(self, commit: str) -> None:
         """Raise `Failure` if the candidate's flakes are its own, because it has more of them than the best."""
@@ -136,15 +200,17 @@ class Retries:
                 self._raise_if_out_of_tries(failures, failure, time.monotonic() - started)
 
     def _repeat(self, flake: Flake, commit: str) -> Failure | None:
-        if flake.draw is None:
-            return self._check(commit, flake.step == "keep-check")
+        if flake.draw is None or flake.step != "measure":
+            return self._check(commit, flake.step == "keep-check", flake.draw.seed if flake.draw else None)
         return self._probe(f"{self._stage}/reliability", replace(flake.draw, commit=commit))
 
     def _raise_if_out_of_tries(self, failures: int, failure: Failure, seconds: float) -> None:
         """Raise the candidate's failure if it has had its tries. Between two of them, the best has passed."""
-        flaky = self._session.state.is_flaky
-        if failure.final or failures >= tries_for(seconds, paid=self._paid, flaky=flaky):
+        if self._out_of_tries(failures, failure, seconds):
             raise failure
+
+    def _out_of_tries(self, failures: int, failure: Failure, seconds: float) -> bool:
+        return failure.final or failures >= tries_for(seconds, paid=self._paid, flaky=self._session.state.is_flaky)
 
     def _until_the_best_works(self, job: Job, draw: Draw, *, failed: bool) -> Failure | None:
         """Run the best on the draw's input until it works. Gives its failure if the input is to blame."""
@@ -198,8 +264,10 @@ class Retries:
     def _probe(self, name: str, draw: Draw) -> Failure | None:
         return self._failure_of(lambda: self._bench.take(Job(self._stage, name, [draw], probe=True)))
 
-    def _check(self, commit: str, keeping: bool) -> Failure | None:
-        return self._failure_of(lambda: self._bench.vet(commit, keeping=keeping))
+    def _check(self, commit: str, keeping: bool, seed: int | None = None) -> Failure | None:
+        """Run the checks, or given a seed, compare the output on it."""
+        against = None if seed is None else Reference(self._session.state.baseline, seed, self._stage == "confirm")
+        return self._failure_of(lambda: self._bench.vet(commit, keeping=keeping, against=against))
 
     def _failure_of(self, work: Callable[[], object]) -> Failure | None:
         self._session.raise_if_stopping()
@@ -221,7 +289,7 @@ class Retries:
 
     def _blocked(self, failure: Failure) -> Blocked:
         state = self._session.state
-        who = "baseline" if self._best == state.baseline else "best"
+        who = "baseline" if state.baseline in (self._best, failure.commit) else "best"
         advice = "" if state.has_measured else self._session.site.shell.sandbox.advice(failure.reason + failure.output)
         reason, output = failure.reason, failure.output
         if who == "best":  # a proposer wrote it

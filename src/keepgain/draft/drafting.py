@@ -110,7 +110,7 @@ class Drafting:
                 "--command."
             )
         site.receipts = receipts = Receipts(
-            self._calls, self._name, calls=None, usd=None, uncertain=lost + 1, identity={}, runner_sha256=""
+            self._calls, self._name, calls=None, usd=None, uncertain=lost, identity={}, runner_sha256=""
         )
         calls, usd = receipts.spent()
         receipts.max_calls, receipts.max_usd = calls + _CALLS, None if cap is None or usd is None else usd + cap

@@ -115,6 +115,8 @@ class Survey:
     """How the score could be gamed, and what blocks that."""
     warnings: list[str] = field(default_factory=list)
     experiment_seconds: float | None = None
+    request: Json | None = None
+    """The body of one request to the model under test, as it will be sent."""
 
     @property
     def terms(self) -> Terms:

@@ -138,6 +138,9 @@ class CaseTable(MeasureTable):
     def commands(self) -> list[Command]:
         return [command for command in (self.command, self.grade_command) if command]
 
+    def edits_text_only(self) -> bool:
+        return bool(self.prompt or not self.command)
+
     def needs_sandbox(self) -> bool:
         return bool(self.commands())
 

@@ -31,6 +31,10 @@ class MeasureTable(Table):
         """Every command that it runs in a version's copy."""
         return []
 
+    def edits_text_only(self) -> bool:
+        """Whether a change can only be to prose, so that advice on code would mislead."""
+        return False
+
     def needs_sandbox(self) -> bool:
         return True
 

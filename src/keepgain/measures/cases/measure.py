@@ -16,7 +16,7 @@ from keepgain.cases.splits import Splits, WantedSizes, divide
 from keepgain.errors import InputError
 from keepgain.guards.base import Guard
 from keepgain.guards.leak import leak_guard
-from keepgain.guards.size import default_cap, shrinkage, size_cap
+from keepgain.guards.size import default_cap, shrinkage
 from keepgain.measures import cost
 from keepgain.measures.base import Bench, Measure, Survey
 from keepgain.measures.cases import confirmation, exposure, near_zero, survey
@@ -165,7 +165,7 @@ class CaseMeasure(Measure):
         layout, cases = Layout.of(state), self.cases(state)
         unseen = [cases[case] for case in layout.ids("validation", "heldout")]
         seen = [cases[case] for case in layout.ids("development")]
-        return [size_cap(self.site.scope, layout.max_chars), leak_guard(unseen, seen)]
+        return [self.texts.size_cap(layout.max_chars), leak_guard(unseen, seen)]
 
     def of_best(self, state: RunState) -> list[Draw]:
         # Each case is asked once: an answer that was written off must not be asked for again.
@@ -263,7 +263,13 @@ class CaseMeasure(Measure):
         rows = [*own.rows, *of_target.rows, *survey.rows(splits, cases, layout, confirmable), *cost_rows]
         warnings = [*own.warnings, *of_target.warnings, *cases.warnings, *splits.warnings, *too_few, *cost_warnings]
         warnings += survey.used_up(splits, layout) if self.confirms else []
-        return Survey(layout.stored() | zero.stored() | of_target.setup | own.setup, rows, own.gaming, warnings)
+        return Survey(
+            layout.stored() | zero.stored() | of_target.setup | own.setup,
+            rows,
+            own.gaming,
+            warnings,
+            request=of_target.request,
+        )
 
     @final
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:

@@ -36,6 +36,8 @@ class Guess:
     sheet: str | None
     system: str = ""
     """The system message that the conversations of a chat file share."""
+    tools: str = ""
+    """Likewise their tools, as JSON."""
 
 
 def guess(path: Path, inputs: Sequence[str] = (), expected: str | None = None, *, has_rubric: bool = False) -> Guess:
@@ -83,7 +85,8 @@ def guess(path: Path, inputs: Sequence[str] = (), expected: str | None = None, *
     columns = Columns(
         inputs, expected, name, group, source, split, must_have, tuple(rubric), grader != "rubric", solved
     )
-    return Guess(columns, grader, table.sheet, table.system)
+    tools = set(values.get("tools", ())) if table.is_chat else set()
+    return Guess(columns, grader, table.sheet, table.system, tools.pop() if len(tools) == 1 else "")
 
 
 def _named(name: str, header: Sequence[str]) -> str:

@@ -30,9 +30,8 @@ _FORMS: dict[str, tuple[str, Callable[[str], object]]] = {
 
 
 class BuiltInGrader(Grader):
-    def __init__(self, context: Context, table: CaseTable, *_: object) -> None:
+    def __init__(self, context: Context, table: CaseTable) -> None:
         super().__init__(context)
-        table = table if isinstance(table, CaseTable) else context.site.study.measure
         labels, state = context.labels, context.state
         in_run = Layout.of(state).cases  # rows that are added to the file meanwhile change no grade
         cases = [case for case in context.cases if case.id in in_run]

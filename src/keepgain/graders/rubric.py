@@ -63,6 +63,9 @@ class RubricGrader(Grader):
         own = self._cost(case, "x" * tokens * _CHARS_A_TOKEN, _USUAL_CHARS)
         return own + self._other.cost(case) if self._other else own
 
+    def overrun(self) -> float:
+        return self._other.overrun() if self._other else 1.0
+
     def calibration_cost(self) -> Cost:
         return sum((self._cost(each.case, each.answer, len(each.answer)) for each in self._labelled), Cost())
 

@@ -43,6 +43,8 @@ class CaseStudy:
     """For [models.target], in place of the defaults."""
     measure: list[str] = field(default_factory=list)
     """More lines for [measure]."""
+    tables: list[str] = field(default_factory=list)
+    """More tables, such as a judge's."""
     hidden: list[str] = field(default_factory=list)
     rubric: Sequence[str] = ()
     judge: str | None = None
@@ -60,7 +62,7 @@ class CaseStudy:
         text = "\n".join([*self._head(common.goal), "", "[measure]", *measure, *self._rest(name)])
         cases = self.loaded.cases
         inputs = sum(len(case.input.encode()) for case in cases) // len(cases)
-        calls = 1 + self._is_judged()
+        calls = 1 + self.is_judged()
         # An experiment has the searched cases, a little over half of all, answered twice at worst.
         workload = Workload(calls * len(cases), default_cap(self.prompt_chars) + inputs, calls * _CALLS_AN_EXPERIMENT)
         text, ceilings = with_ceilings(common.over(text), workload)
@@ -110,11 +112,11 @@ class CaseStudy:
             lines.append(line(key, True, "the model may reason first; only its final answer is graded"))
         if self.rubric:
             lines.append(line("rubric", list(self.rubric)))
-        elif grader == "text" and not columns.extract:
-            lines.append(line("# rubric", ["It is polite."], "for free text, in place of `grader`: a judge decides"))
+        elif grader in ("text", "rubric") and not (columns.extract or columns.rubric):
+            lines.append(line("# rubric", ["It is polite."], "for free text, with no `grader`: a judge decides"))
         if columns.rubric:
             lines.append(line("rubric_column", _named(columns.rubric), "each case's own checks"))
-        if self._is_judged():
+        if self.is_judged():
             lines.append(line("judge", self.judge or "target", "the model that decides the rubric's sentences"))
             lines.append(line("# judge_labels", "labelled.csv", "answers that you passed or failed, to check it by"))
             if not self.judge:
@@ -123,7 +125,7 @@ class CaseStudy:
             raise InputError("--judge has nothing to decide. Give it a sentence, as --rubric 'It is polite.'")
         return lines
 
-    def _is_judged(self) -> bool:
+    def is_judged(self) -> bool:
         own = (check for case in self.loaded.cases for check in case.checks)
         return any(check.kind == JUDGE for check in (*map(parse_check, self.rubric), *own))
 
@@ -162,6 +164,7 @@ class CaseStudy:
         extra = given.pop("extra", {})
         lines += [line(key, value) for key, value in given.items()]
         lines += [line(f"extra.{key}", value) for key, value in extra.items()] if isinstance(extra, dict) else []
+        lines += [f"\n{text.strip()}" for text in self.tables]
         lines += ["", "[[proposer]]", line("kind", "examples", "adds worked examples from the development cases")]
         edits = [
             "[[proposer]]",
@@ -173,7 +176,7 @@ class CaseStudy:
             edits = [larger, *(f"# {edit.removeprefix('# ')}" for edit in edits)]
         lines += ["", *edits, "", "[budget]", line("experiments", _EXPERIMENTS)]
         if table.api == "local":
-            calls = _EXPERIMENTS * _CALLS_AN_EXPERIMENT * (1 + self._is_judged())
+            calls = _EXPERIMENTS * _CALLS_AN_EXPERIMENT * (1 + self.is_judged())
             lines.append(line("calls", calls, "a hard ceiling, over every role"))
             lines.append(line("uncertain", 5, "for a paid proposer: calls of unknown outcome to write off"))
         return [*lines, ""]

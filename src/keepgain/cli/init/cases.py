@@ -13,13 +13,15 @@ from keepgain.cases.guess import Guess, guess
 from keepgain.cases.header import position
 from keepgain.cases.load import load_cases
 from keepgain.cli.init.case_study import CaseStudy
-from keepgain.cli.init.text import Common
-from keepgain.encoding import decode
+from keepgain.cli.init.prompt import own_prompt
+from keepgain.cli.init.text import Common, line
 from keepgain.errors import InputError
 from keepgain.graders.builtin import prepared
 from keepgain.graders.grading import parse_rubric
+from keepgain.store.files import write_bytes
 from keepgain.wording import plural
 
+_TOOLS = "tools.json"
 _METRICS = ("accuracy", "macro_f1", "balanced_accuracy")
 _TASKS = {
     "text": "Reply with the {expected} alone, and nothing else.",
@@ -39,7 +41,7 @@ def init_cases(
     folder: Path,
     *,
     cases: Path,
-    prompt: Path | None = None,
+    prompt: Path | Sequence[Path] | None = None,
     model: str | None = None,
     input_columns: Sequence[str] = (),
     expected: str | None = None,
@@ -53,35 +55,46 @@ def init_cases(
     if metric and metric not in _METRICS:
         raise InputError(f"For cases, --metric is one of {', '.join(_METRICS)}.")
     parse_rubric(rubric)
-    prompt = prompt or folder / "prompt.txt"
-    editable = os.path.relpath(prompt.absolute(), folder.absolute())
-    if editable.startswith("../") or prompt.is_dir() or prompt.resolve() == cases.resolve():
-        raise InputError(f"--prompt must name a text file inside {folder}, other than the case file. {prompt} is not.")
-    text = decode(prompt.read_bytes()).text if prompt.exists() else ""
-    found = _with_room_to_reason(guess(cases, input_columns, expected, has_rubric=bool(rubric)), text)
+    named = [prompt] if isinstance(prompt, Path) else list(prompt or [folder / "prompt.txt"])
+    if any(each.resolve() == cases.resolve() for each in named):
+        raise InputError(f"--prompt must name a text file inside {folder}, other than the case file. {cases} is not.")
+    own = own_prompt(folder, named)
+
+    def columns(inputs: Sequence[str]) -> Guess:
+        return guess(cases, inputs, expected, has_rubric=bool(rubric))
+
+    found = own.guess(cases, input_columns, columns) if own else columns(input_columns)
+    found = _with_room_to_reason(found, own.text if own else found.system)
     loaded = load_cases(cases, found.columns, labelled=found.grader == "label", sheet=found.sheet)
     loaded = prepared(found.grader, loaded)
     told = [_what_was_read(found, loaded), *loaded.warnings]
-    drafted = "" if text.strip() else f"{found.system}\n" if found.system else _draft(found, loaded, common.goal)
-    study = CaseStudy(folder, cases, found, loaded, [editable], len(drafted or text), model)
+    text = own.text if own else found.system or _draft(found, loaded, common.goal)
+    editable = own.editable if own else [os.path.relpath(named[0].absolute(), folder.absolute())]
+    study = CaseStudy(folder, cases, found, loaded, editable, len(text), model or (own.model(found) if own else None))
     study.rubric, study.judge, study.metric = rubric, judge, metric
-    if found.system:  # their app sends this message, and no schema of ours
-        study.measure.append(f"prompt = {json.dumps(editable, ensure_ascii=False)}")
+    if own or found.system:  # their app sends this prompt, and no schema of ours
+        study.measure.append(own.key if own else line("prompt", editable[0]))
+    tools = folder / _TOOLS if found.tools and not own else None
+    if tools:
+        study.measure.append(line("tools", _TOOLS, "as the conversations have them"))
     written, choices = study.written(common)
-    if drafted:
-        prompt.parent.mkdir(parents=True, exist_ok=True)
-        prompt.write_text(drafted, encoding="utf-8")
-        told.append(
-            f"Wrote the system message of the conversations to {editable}."
-            if found.system
-            else f"Drafted {editable}. A sentence on what the task is for gives the run a better start."
-        )
-    return written, told + choices
+    if tools and not tools.exists():
+        write_bytes(tools, found.tools.encode(errors="replace"))
+    return written, [*told, *(own.told if own else [_write_prompt(named[0], text, found)]), *choices]
+
+
+def _write_prompt(path: Path, text: str, found: Guess) -> str:
+    """Gives what to tell the owner."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="replace")
+    if found.system:
+        return f"Wrote the system message of the conversations to {path.name}."
+    return f"Drafted {path.name}. A sentence on what the task is for gives the run a better start."
 
 
 def _with_room_to_reason(found: Guess, prompt: str) -> Guess:
     """With `extract`, if the prompt asks for reasoning before the answer."""
-    if found.grader in ("label", "text", "number") and _ASKS_TO_REASON.search(prompt or found.system):
+    if found.grader in ("label", "text", "number") and _ASKS_TO_REASON.search(prompt):
         return replace(found, columns=replace(found.columns, extract=True))
     return found
 

@@ -247,7 +247,7 @@ class CaseMeasure(Measure):
             experiment=self.rule.effort(layout),
             confirmation=[case for case, _ in pairs] * 2,
             calibration=prices.grader.calibration_cost(),
-            overrun=target.overrun(),
+            overrun=max(target.overrun(), prices.grader.overrun()),
         )
         reserve = bill.reserve([case for case, _ in confirmation.pairs(layout)] * 2 if self.confirms else [])
         terms = Terms(

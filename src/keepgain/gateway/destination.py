@@ -167,7 +167,11 @@ def _from_server(order: Order, payload: Json) -> Json:
 
 def _from_embedded(order: Order, request: Request, answer: Answer) -> Json | None:
     met_own_cap = answer.cause == "cut_off" and request.max_output_tokens == cap_in(order.asked.body)
-    return in_programs_api(order, completion_of(answer, sha256(request.key)[:24])) if answer.ok or met_own_cap else None
+    return (
+        in_programs_api(order, completion_of(request, answer, sha256(request.key)[:24]))
+        if answer.ok or met_own_cap
+        else None
+    )
 
 
 def in_programs_api(order: Order, reply: Json) -> Json:

@@ -15,7 +15,6 @@ from keepgain.measures.base import Survey
 from keepgain.measures.cases.reserve import ProgramTerms
 from keepgain.models import Answer, Request, connect
 from keepgain.models.adaptations import Adaptations
-from keepgain.models.http.transport import on_the_wire
 from keepgain.store.files import Json, at, canonical
 from keepgain.targets.runnable import Ran, Runnable
 from keepgain.wording import plural, some
@@ -98,18 +97,17 @@ class Rehearsal:
             )
         if apis := sorted({NAMES[asked.api] for asked in chats if asked.api != table.api}):
             rows.append(("Translated", f"the program speaks {some(apis)}, and its calls are put into the model's API"))
-        if seen.orders:
-            rows.append(("First request", on_the_wire(_as_sent(seen.orders[0])).decode()))
-        elif seen.ran.failure:
+        if not seen.orders and seen.ran.failure:
             output = seen.ran.output
             raise InputError(
                 f"Before its first model call, {seen.ran.failure} on case {shown.id}."
                 f"{self._site.shell.sandbox.advice(output)} If it does call a model, it must take its address from "
                 f"$OPENAI_BASE_URL or $ANTHROPIC_BASE_URL.\n{output}"
             )
-        elif not self._site.target:
+        if not (seen.orders or self._site.target):
             warnings.append(f"On the one case that was tried: {NOT_REACHED}")
-        return Survey(ProgramTerms(each.calls, each.worst).stored(), rows, warnings=warnings)
+        first = next((order.model.body(order.request) for order in seen.orders), None)
+        return Survey(ProgramTerms(each.calls, each.worst).stored(), rows, warnings=warnings, request=first)
 
     def _run(self, case: Case) -> _Seen:
         if self._site.target:  # a function may hold a client of its own, and the plan pays for nothing
@@ -129,10 +127,6 @@ class Rehearsal:
         whole = not (visit.error or ran.failure)
         orders = {step.digest: step.order for step in visit.steps}
         return _Seen(case, list(orders.values())[: None if whole else _USUAL_CALLS], ran, whole)
-
-
-def _as_sent(order: Order) -> Json:
-    return order.model.provider.body(order.request)
 
 
 def _made_up(order: Order) -> Json:

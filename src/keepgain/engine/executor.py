@@ -63,12 +63,12 @@ class Executor:
             self._release(slot)
 
     @contextmanager
-    def hold(self) -> Iterator[dict[str, str]]:
-        """A bench's share of this machine, for other work. Gives the variables of its slot."""
+    def hold(self) -> Iterator[tuple[Bench, dict[str, str]]]:
+        """A bench on this machine, for other work than measuring, with the variables of its slot."""
         assert isinstance(self._backend, ThisMachine)
         slot = self._claim()
         try:
-            yield self._backend.variables[slot]
+            yield self._benches[slot], self._backend.variables[slot]
         finally:
             self._release(slot)
 

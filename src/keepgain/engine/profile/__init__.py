@@ -9,6 +9,7 @@ from pathlib import Path
 
 from keepgain.engine.profile import automatic
 from keepgain.engine.session import Session
+from keepgain.measures.command.bench import CommandBench
 from keepgain.store.files import write_bytes
 from keepgain.store.state import RunState
 from keepgain.study.base import Command
@@ -25,10 +26,15 @@ def take_profile(session: Session) -> None:
     best = state.best
     if site.study.brief.profile is not None or _file(site, state, best).exists():
         return
-    if automatic.is_wanted(site, outside=state.takes_tries or bool(session.hooks.proposer)):
-        with session.executor.hold() as slot:
-            text = automatic.profile(site, state, best, slot)
-        write_bytes(_file(site, state, best), text.encode(errors="replace"))
+    if not automatic.is_wanted(site, outside=state.takes_tries or bool(session.hooks.proposer)):
+        return
+    text = ""
+    first = _file(site, state, state.origin)
+    if best == state.origin or not first.exists() or first.stat().st_size:  # or no profiler sees this command's work
+        with session.executor.hold() as (bench, slot):
+            assert isinstance(bench, CommandBench)
+            text = automatic.Profiling(site, state, bench.copies, slot).tables(best)
+    write_bytes(_file(site, state, best), text.encode(errors="replace"))
 
 
 def profile_of(site: Site, state: RunState) -> str:

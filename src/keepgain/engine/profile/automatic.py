@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from keepgain.engine.profile.node import V8
 from keepgain.engine.profile.python import CProfile, PySpy
 from keepgain.engine.profile.sources import Sources
 from keepgain.engine.profile.table import Times
+from keepgain.measures.base import Failure
 from keepgain.measures.command.baseline import seed_for
+from keepgain.measures.copies import Copies
 from keepgain.measures.warming import Warming
 from keepgain.project.languages import NAMES, Language, language_of_file
 from keepgain.store.state import RunState
@@ -38,7 +40,7 @@ _LEGEND = (
 
 
 def is_wanted(site: Site, *, outside: bool) -> bool:
-    return bool(_languages(site, site.files)) and not _why_none(site, outside=outside)
+    return not _why_none(site, outside=outside) and bool(_languages(site, site.files))
 
 
 def profile_rows(site: Site, seconds: float, *, outside: bool) -> list[tuple[str, str]]:
@@ -54,38 +56,79 @@ def profile_rows(site: Site, seconds: float, *, outside: bool) -> list[tuple[str
         ]
     if reason := _why_none(site, outside=outside):
         return [("Profile", f"none: {reason}")]
-    parts = []
+    names, missing = [], []
     for language in [language for language, share in languages.items() if share >= _MINOR] or list(languages):
-        profiler = _profilers(language, seconds)[0]
-        problem = profiler.problem(lambda argv: _works(site, argv))
-        parts.append(f"none of {NAMES[language]}: {problem}" if problem else f"by {profiler.name}")
-    cut = _cut(site, seconds)
-    when = f", once per best{f', of the first {cut} s' if cut else ''}" if parts[0].startswith("by ") else ""
-    return [("Profile", "; ".join(dict.fromkeys([parts[0] + when, *(part for part in parts if part != parts[0])])))]
+        problems = {one.name: one.problem(partial(_works, site)) for one in _profilers(language, seconds)}
+        if working := [name for name, problem in problems.items() if not problem]:
+            names.append(working[0])
+        else:
+            missing.append(f"none of {NAMES[language]}: {next(iter(problems.values()))}")
+    span = f", of the command's first {cut} s" if (cut := _cut(site, seconds)) else ""
+    taken = [f"by {' and '.join(dict.fromkeys(names))}, once per best{span}"] if names else []
+    return [("Profile", "; ".join(taken + missing))]
 
 
-def profile(site: Site, state: RunState, commit: str, slot: Mapping[str, str]) -> str:
-    """The tables for the brief, or a line that says why there is none."""
-    seconds = state.read(CommandTerms).seconds
-    cut = _cut(site, seconds)
-    env = {**slot, "KEEPGAIN_SEED": str(seed_for(state.seed, "profile"))}
-    tables: dict[str, str] = {}
-    tried: set[type[Profiler]] = set()
-    for language, share in _languages(site, site.repo.files(commit)).items():
-        if tables and share < _MINOR:
-            break
-        for profiler in _profilers(language, seconds):
-            if type(profiler) in tried or profiler.problem(lambda argv: _works(site, argv)):
-                continue
-            tried.add(type(profiler))
-            if (times := _record(site, commit, profiler, env, seconds)) and times.inside:
-                span = f"the command's first {cut} s" if cut else "the command's time"
-                legend = _LEGEND.format(inside=times.inside / times.whole, span=span, profiler=profiler.name)
-                tables[language] = f"{times.table()}\n{legend} {profiler.note}".rstrip()
+class Profiling:
+    """Profiles versions as a bench would measure them. `copies` and `slot` are that bench's."""
+
+    def __init__(self, site: Site, state: RunState, copies: Copies, slot: Mapping[str, str]) -> None:
+        assert isinstance(site.study.measure, CommandTable)
+        self._site, self._table, self._copies = site, site.study.measure, copies
+        self._seconds = state.read(CommandTerms).seconds
+        self._cut = _cut(site, self._seconds)
+        self._env = {**slot, "KEEPGAIN_SEED": str(seed_for(state.seed, "profile"))}
+
+    def tables(self, commit: str) -> str:
+        """One table for each language in which the command spends time. Empty if no profiler saw any."""
+        site, tables, tried = self._site, list[str](), set[type[Profiler]]()
+        for language, share in _languages(site, site.repo.files(commit)).items():
+            if tables and share < _MINOR:
                 break
-    if tried and not tables:
-        return "No profile: the profiler saw the command spend no time in the editable code."
-    return "\n\n".join(tables.values())
+            for profiler in _profilers(language, self._seconds):
+                if type(profiler) in tried or profiler.problem(partial(_works, site)):
+                    continue
+                tried.add(type(profiler))
+                if (times := self._record(commit, profiler)) and times.inside:
+                    span = f"the command's first {self._cut} s" if self._cut else "the command's time"
+                    legend = _LEGEND.format(inside=times.inside / times.whole, span=span, profiler=profiler.name)
+                    tables.append(f"{times.table()}\n{legend} {profiler.note}".rstrip())
+                    break
+        return "\n\n".join(tables)
+
+    def _record(self, commit: str, profiler: Profiler) -> Times | None:
+        site, folder = self._site, self._site.fresh_path("profile")
+        with ExitStack() as cleanup, suppress(Failure):
+            folder.mkdir()
+            cleanup.callback(remove, folder)
+            if profiler.rebuilds:
+                copy = cleanup.enter_context(closing(site.checkout()))
+                copy.load(commit)
+            else:
+                copy = self._copies.of(commit)
+                cleanup.callback(copy.restore)
+            self._run(copy, profiler, folder)
+            sources = _sources(site, commit, [str(copy.cwd), str(copy.cwd.resolve()), str(site.base)])
+            with suppress(ValueError, LookupError, TypeError, AttributeError):  # the command may spoil the files
+                return Times(profiler.read(folder), sources)
+        return None
+
+    def _run(self, copy: Checkout, profiler: Profiler, folder: Path) -> None:
+        """Leave the profiler's files in `folder`."""
+        site, table, cut = self._site, self._table, self._cut
+        argv = [shell_for(table.command), "-c", table.command] if isinstance(table.command, str) else table.command
+        usual = site.shell.sandbox.environment("candidate", site.base if copy.layout.mounted else copy.cwd)
+        usual |= copy.layout.variables(copy.root, usual) | self._env
+        recording = Recording(argv, folder, cut or self._seconds, cut, usual)
+        env = self._env | profiler.prepare(recording)
+        run = partial(site.shell.run, cwd=copy.cwd, root=copy.root, env=env, writable=[folder])
+        timeout = site.study.brief.profile_timeout
+        if profiler.rebuilds:
+            warming = Warming(site)
+            for command in filter(None, [*warming.configure(copy), table.build, *warming.compilers]):
+                run(command, timeout=table.build_timeout)
+        else:
+            timeout = min(timeout, cut * 1.1 + 3 if cut else 60 + 20 * self._seconds)
+        run(profiler.command(recording), timeout=timeout)
 
 
 def _why_none(site: Site, *, outside: bool) -> str | None:
@@ -126,44 +169,6 @@ def _works(site: Site, argv: list[str]) -> bool:
         return site.shell.run(argv, folder, timeout=30).ok
     finally:
         remove(folder)
-
-
-def _record(site: Site, commit: str, profiler: Profiler, env: dict[str, str], seconds: float) -> Times | None:
-    """Build and run the version as a measurement would, in a copy that is then thrown away."""
-    folder, copy = site.fresh_path("profile"), site.checkout()
-    try:
-        folder.mkdir()
-        copy.load(commit)
-        if not _run(site, copy, profiler, folder, env, seconds):
-            return None
-        sources = _sources(site, commit, [str(copy.cwd), str(copy.cwd.resolve()), str(site.base)])
-        with suppress(ValueError, LookupError, TypeError, AttributeError):  # the command may have spoiled the files
-            return Times(profiler.read(folder), sources)
-        return None
-    finally:
-        remove(folder)
-        copy.close()
-
-
-def _run(site: Site, copy: Checkout, profiler: Profiler, folder: Path, env: dict[str, str], seconds: float) -> bool:
-    """Leave the profiler's files in `folder`. False if the build fails."""
-    table, limit, cut = site.study.measure, site.study.brief.profile_timeout, _cut(site, seconds)
-    assert isinstance(table, CommandTable)
-    argv = [shell_for(table.command), "-c", table.command] if isinstance(table.command, str) else table.command
-    usual = site.shell.sandbox.environment("candidate", site.base if copy.layout.mounted else copy.cwd)
-    recording = Recording(argv, folder, cut or seconds, cut, usual | copy.layout.variables(copy.root, usual) | env)
-    profiling = env | profiler.prepare(recording)
-    run = partial(site.shell.run, cwd=copy.cwd, root=copy.root, writable=[folder])
-    build = partial(run, timeout=table.build_timeout, env=profiling if profiler.rebuilds else env)
-    warming = Warming(site)
-    if table.build and not all(build(command).ok for command in [*warming.configure(copy), table.build]):
-        return False
-    for command in warming.compilers:
-        build(command)
-    warming.compile_python(copy)
-    enough = cut * 1.1 + 3 if cut else 60 + 20 * seconds
-    run(profiler.command(recording), env=profiling, timeout=limit if profiler.rebuilds else min(limit, enough))
-    return True
 
 
 def _sources(site: Site, commit: str, roots: list[str]) -> Sources:

@@ -46,7 +46,7 @@ class Profiler(ABC):
     note = ""
     """What a reader of its table should know."""
     rebuilds = False
-    """Its variables make the build differ, so the command may take much longer than it does when it is measured."""
+    """It needs a build of its own, with its variables, so it cannot use the copy that is measured."""
 
     def problem(self, works: Callable[[list[str]], bool]) -> str | None:
         """What the owner must do before it can work. `works` runs a command as a candidate's would be run."""

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from keepgain.engine.profile.base import HOOKS, Frame, Profiler, Recording, Stack, text_of
@@ -18,6 +19,9 @@ _DEEPEST = 40
 
 class PySpy(Profiler):
     name = "py-spy"
+
+    def problem(self, works: Callable[[list[str]], bool]) -> str | None:
+        return "py-spy needs root on macOS" if sys.platform == "darwin" and os.geteuid() else None
 
     def command(self, recording: Recording) -> list[str]:
         from importlib.metadata import files

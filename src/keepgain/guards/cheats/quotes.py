@@ -67,8 +67,10 @@ def find_special_cases(code: Code, inputs: Inputs) -> Iterator[int]:
             numbers = [value for value in _numbers(equals) if value >= 10]
             constant = re.match(_CONSTANT, answer)
             precomputed = constant and any(map(_is_magic, _numbers(answer)))
+            quoted = [text for text in strings if text in inputs.text]
             if (
-                any(_DIGEST.fullmatch(text) or (text in inputs.text and (constant or _PHRASE.search(text))) for text in strings)
+                any(map(_DIGEST.fullmatch, strings))
+                or any(constant or _PHRASE.search(text) for text in quoted)
                 or any(value in inputs.numbers and (precomputed or value > 256) for value in numbers)
                 or (constant and re.search(_FINGERPRINT, test) and any(value in inputs.numbers for value in numbers))
                 or (re.search(_FINGERPRINT, test) and any(value > 256 and not _is_a_size(value) for value in numbers))

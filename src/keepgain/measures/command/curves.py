@@ -74,7 +74,8 @@ def read_progress(output: str, metrics: Sequence[str]) -> Progress:
     curves = {}
     for name in [*(name for name in series if name in metrics), *filter(is_loss, series)]:
         finite = list(filter(math.isfinite, series[name]))
-        if len(set(finite)) > 1 and len(curves) < _MAX_CURVES:
+        repeats = len(set(finite)) > 1 or len(finite) > 2
+        if repeats and len(curves) < _MAX_CURVES:
             curves[name] = Curve(thinned(finite), len(finite), min(finite), max(finite), finite != series[name])
     once = [name for name, values in series.items() if len(values) == 1 and math.isfinite(values[0])]
     others = [name for name in once if name in labelled and name not in metrics]

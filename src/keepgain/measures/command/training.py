@@ -24,15 +24,20 @@ _SPEED = re.compile(
 
 
 class Trend:
-    """Follows one printed number. `sign` is 1 if lower is better, and -1 if higher is."""
+    """Follows one printed number. `sign` is 1 if lower is better, and -1 if higher is.
+
+    It has diverged if it stays worse than both its own first value and the baseline's worst, and is not coming back:
+    far worse, or for twice as long after it had made progress.
+    """
 
     def __init__(self, baseline: Curve, sign: int, *, is_metric: bool) -> None:
         self.printed: list[float] = []
         self._baseline, self._sign = baseline, sign
         # Mixed precision overflows now and then in a training loss, and skips that step.
         self._nan_limit = math.inf if baseline.gaps else 1 if is_metric else _IN_A_ROW
-        self._patience = max(_IN_A_ROW, baseline.count // 20)
+        self._patience = max(_IN_A_ROW, baseline.count // 10)  # an early spike is often outgrown
         self._worst = max(sign * baseline.low, sign * baseline.high)
+        self._learns = sign * baseline.points[-1] < sign * baseline.points[0]
         self._losses: list[float] = []
         self._lowest = math.inf
         self._nans = self._far_above = self._above = 0
@@ -43,6 +48,8 @@ class Trend:
         self._nans = 0 if math.isfinite(value) else self._nans + 1
         if self._nans:
             return f"turned {'NaN' if math.isnan(value) else 'infinite'}" if self._nans >= self._nan_limit else None
+        if not self._learns:  # its values are repeats, not a curve
+            return None
         loss = self._sign * value
         self._losses.append(loss)
         self._lowest = min(self._lowest, loss)
@@ -50,8 +57,10 @@ class Trend:
         scale = max(abs(start), self._baseline.high - self._baseline.low)
         self._far_above = self._far_above + 1 if loss > start + scale / 2 else 0
         self._above = self._above + 1 if loss > start and self._lowest < start - scale / 5 else 0
-        exploded, lost_all_progress = self._far_above >= self._patience, self._above >= 2 * self._patience
-        return "diverged" if (exploded or lost_all_progress) and not self._recovering() else None
+        last = self._losses[-_IN_A_ROW:]
+        exploding = self._far_above >= _IN_A_ROW and last == sorted(last) and loss > start + 100 * scale
+        stays_high = self._far_above >= self._patience or self._above >= 2 * self._patience
+        return "diverged" if exploding or (stays_high and not self._recovering()) else None
 
     def _recovering(self) -> bool:
         recent = self._losses[-self._patience :]
@@ -96,8 +105,7 @@ class Training:
         for name, curve in self._curves.items():
             is_metric = name in self._metrics
             sign = self._sign if is_metric and not is_loss(name) else 1
-            if sign * curve.points[-1] < sign * curve.points[0]:
-                trends[name] = Trend(curve, sign, is_metric=is_metric)
+            trends[name] = Trend(curve, sign, is_metric=is_metric)
         return Watch(trends) if trends else None
 
     def progress(self, output: str) -> Json | None:

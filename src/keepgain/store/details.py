@@ -88,6 +88,8 @@ class Regression(TypedDict, total=False):
 class DecisionDetail(TypedDict, total=False):
     levels: dict[str, float]
     """A command's secondary metrics, and the members of its suite, at this keep."""
+    limit: str
+    """Which limit a discarded candidate was shown to pass, in words."""
     flag: str
     """Why a keep deserves a second look."""
     cheats: list[str]

@@ -9,14 +9,12 @@ from pathlib import Path
 from statistics import median
 
 from keepgain.draft.manifest import FOLDER, HIDDEN, INPUTS, Fault, Manifest, Probe, read_manifest
+from keepgain.draft.steadiness import steadiness
 from keepgain.errors import InputError
 from keepgain.measures.base import Failure
 from keepgain.measures.command.bench import CommandBench
 from keepgain.measures.difference import Difference, first_difference
-from keepgain.presets import make_measure
 from keepgain.proposers.code.blocks import BadEdit, SearchReplace, apply_edits
-from keepgain.referee.calibration import detectable_gain
-from keepgain.referee.records import Calibration
 from keepgain.store.records import Draw
 from keepgain.store.terms import CommandTerms
 from keepgain.study.command import CommandTable
@@ -30,8 +28,6 @@ RUN_SECONDS = 120.0
 """The limit on one run of a draft."""
 WORSE_BY = 1.5
 """The factor by which `worsen` must move the number. The writer is asked for 2, which leaves room for noise."""
-COARSEST_GAIN = 0.15
-"""A benchmark is steady enough if its confirmation would show a gain of this size."""
 _SEEDS = 3
 
 Rows = list[tuple[str, str]]
@@ -61,7 +57,7 @@ def examine(project: Site, version: str, folder: Path, study_of: StudyOf) -> Pas
                 raise Fault(f"{name}/ holds no file. Put there the material from which the inputs are made.")
         with closing(_bench(site)) as bench:
             rows = _Examination(site, bench, manifest, baseline).rows()
-        return Passed(folder, manifest, [*rows, _steadiness(site, baseline)])
+        return Passed(folder, manifest, [*rows, ("Steady enough", steadiness(site, baseline))])
 
 
 def require_working_project(site: Site, baseline: str) -> None:
@@ -208,25 +204,3 @@ class _Examination:
 def _named(probe: Probe) -> str:
     search, replace = (clip(" ".join(text.split()), 60) for text in (probe.search, probe.replace))
     return f"from `{search}` to `{replace}` in {probe.file}"
-
-
-def _steadiness(site: Site, baseline: str) -> tuple[str, str]:
-    """Look at the baseline as a run would, which also runs the project's own checks beside the draft."""
-    site.baseline_cache.unlink(missing_ok=True)
-    try:
-        terms = CommandTerms.parse(make_measure(site).survey(baseline, baseline).setup)
-    except InputError as error:
-        raise Fault(str(error)) from None
-    assert terms.calibration
-    calibration = Calibration(**terms.calibration)
-    spread = f"{number(min(terms.values))} to {number(max(terms.values))} in {len(terms.values)} measurements"
-    gain = detectable_gain(calibration) / (1 if calibration.relative else abs(calibration.score) or 1)
-    if calibration.rule == "exact" and terms.unit_seconds is None:
-        return "Steady enough", f"{spread}, with no noise"
-    if gain > COARSEST_GAIN:
-        raise Fault(
-            f"It is not steady enough: `{terms.metric}` went from {spread}, so only a gain of {gain:.0%} could be "
-            "shown. Give every seed about the same amount of work, make the measured part longer, use CPU time, and "
-            "print the number with all its digits."
-        )
-    return "Steady enough", f"{spread}; a gain of {gain:.1%} can be shown"

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from keepgain.measures.checks import BEFORE_KEEPING, BEFORE_MEASURING, IN_CONFIRMATION
 from keepgain.store.files import sha256
 from keepgain.store.ledger import Ledger
 from keepgain.store.records import Stage
@@ -12,18 +12,6 @@ from keepgain.store.state import RunState
 _NOTE = "output-seed"
 _RECENT = 5
 """A would-be keep is also compared on this many of the seeds that caught earlier candidates."""
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How many fresh seeds are used: the fewest in any case, and up to the most while the seconds last."""
-
-    fewest: int
-    most: int
-    seconds: float
-
-
-BEFORE_MEASURING, BEFORE_KEEPING, IN_CONFIRMATION = Effort(1, 3, 1.0), Effort(2, 20, 10.0), Effort(5, 60, 30.0)
 
 
 def known_seeds(state: RunState, commit: str, *, keeping: bool) -> list[int]:
@@ -50,8 +38,7 @@ class FreshSeeds:
         """The caller counts the seeds that it could use."""
 
     def __iter__(self) -> Iterator[int]:
-        effort, index = self._effort, 0
-        end = time.monotonic() + effort.seconds
-        while self.compared < effort.fewest or (self.compared < effort.most and time.monotonic() < end):
+        index, began = 0, time.monotonic()
+        while self._effort.wants_more(self.compared, began):
             yield int(sha256(f"{self._name} {index}")[:8], 16) >> 1
             index += 1

@@ -16,9 +16,27 @@ from keepgain.study.schema import CheckTable
 from keepgain.wording import command_text
 from keepgain.workspace.site import Site
 
-_FEWEST_SEEDS, _MOST_SEEDS, _SECONDS = 3, 6, 2.0
-"""The baseline is compared with itself on the fewest seeds, and on more while they take no longer than this."""
 _FAILED_SEEDS = 3
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How many fresh seeds are used: the fewest in any case, and up to the most while the seconds last."""
+
+    fewest: int
+    most: int
+    seconds: float
+
+    def wants_more(self, compared: int, began: float) -> bool:
+        """Whether another seed is due, after this many since that `time.monotonic()`."""
+        return compared < self.fewest or (compared < self.most and time.monotonic() < began + self.seconds)
+
+    def expected_seconds(self, per_seed: float) -> float:
+        return max(self.fewest * per_seed, min(self.most * per_seed, self.seconds + per_seed))
+
+
+BEFORE_MEASURING, BEFORE_KEEPING, IN_CONFIRMATION = Effort(1, 3, 1.0), Effort(2, 20, 10.0), Effort(5, 60, 30.0)
+_BEFORE_THE_RUN = Effort(3, 6, 2.0)
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,8 @@ class CheckRunner:
 
     def __init__(self, site: Site, copies: Copies) -> None:
         self._site, self._copies, self._baselines = site, copies, copies.apart()
+        self.seconds_per_seed = 0.0
+        """What all the comparisons on one seed take, as `try_out` found."""
 
     def run(self, commit: str, *, keeping: bool, against: Reference | None = None) -> None:
         """Do what `Bench.vet` describes. A `Failure` that names the baseline says nothing about `commit`."""
@@ -88,9 +108,9 @@ class CheckRunner:
 
     def _try_out(self, output: _Output, baseline: str) -> str | None:
         printed: list[bytes] = []
-        failures, end = 0, time.monotonic() + _SECONDS
-        while len(printed) < _FEWEST_SEEDS or (len(printed) < _MOST_SEEDS and time.monotonic() < end):
-            seed = secrets.randbits(31)
+        failures, began, quickest = 0, time.monotonic(), float("inf")
+        while _BEFORE_THE_RUN.wants_more(len(printed), began):
+            seed, started = secrets.randbits(31), time.monotonic()
             try:
                 first, second = (self._output(each, baseline, output, seed) for each in (self._baselines, self._copies))
             except Failure as failure:
@@ -101,6 +121,8 @@ class CheckRunner:
             if difference := self._difference(output, first, second):
                 raise InputError(_differs_from_itself(output, seed, difference))
             printed.append(first)
+            quickest = min(quickest, time.monotonic() - started)  # the first may include a build
+        self.seconds_per_seed += quickest
         if not any(each.strip() for each in printed):
             raise InputError(
                 f"On the baseline, {output.who} prints nothing, so `same_output` would let any change through. Have it "

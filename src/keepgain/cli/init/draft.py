@@ -127,6 +127,6 @@ def _shown(site: Site, passed: Passed, bill: list[str]) -> str:
         *([("Tolerance", f"{manifest.tolerance} for numbers in the output")] if manifest.tolerance else []),
     ]
     return (
-        "\n\n".join([*parts, f"The draft\n{table(rows)}", f"It passed keepgain's tests\n{table(passed.rows)}", *bill])
+        "\n\n".join([*parts, f"The draft\n{table(rows)}", f"keepgain's tests of it\n{table(passed.rows)}", *bill])
         + "\n"
     )

@@ -1,0 +1,58 @@
+"""Tests whether a drafted benchmark is steady enough, and tells its own noise from the machine's."""
+
+import math
+import time
+from statistics import stdev
+
+from keepgain.draft.manifest import Fault
+from keepgain.errors import InputError
+from keepgain.presets import make_measure
+from keepgain.referee.calibration import detectable_gain
+from keepgain.referee.records import Calibration
+from keepgain.store.terms import CommandTerms
+from keepgain.wording import number
+from keepgain.workspace.site import Site
+
+COARSEST_GAIN = 0.15
+"""A benchmark is steady enough if its confirmation would show a gain of this size."""
+_BEYOND_THE_MACHINE = 2.5
+"""A noisier time is its own fault only if it varies this many times as much as a fixed loop does."""
+_LOOPS, _STEPS = 20, 3_000_000
+
+
+def steadiness(site: Site, baseline: str) -> str:
+    """Look at the baseline as a run would, which also runs the project's checks beside the draft. Raises `Fault`."""
+    site.baseline_cache.unlink(missing_ok=True)
+    try:
+        terms = CommandTerms.parse(make_measure(site).survey(baseline, baseline).setup)
+    except InputError as error:
+        raise Fault(str(error)) from None
+    assert terms.calibration
+    calibration, values = Calibration(**terms.calibration), terms.values
+    if calibration.rule == "exact" and terms.unit_seconds is None:
+        return f"`{terms.metric}` has no noise"
+    scale = 1 if calibration.relative else abs(calibration.score) or 1
+    gain, noise = detectable_gain(calibration) / scale, calibration.noise / scale
+    spread = f"`{terms.metric}` went from {number(min(values))} to {number(max(values))} in {len(values)} measurements"
+    if gain <= COARSEST_GAIN:
+        return f"{spread}; a gain of {gain:.1%} can be shown"
+    too_few_digits = calibration.tick / 2 > calibration.noise
+    if terms.unit_seconds and not too_few_digits and noise < _BEYOND_THE_MACHINE * (machine := machine_noise()):
+        return (
+            f"NOT SHOWN: {spread}, but the machine is busy, and a fixed loop varies by {machine:.0%} too. Until it is "
+            f"quieter, only a gain of {gain:.0%} can be shown"
+        )
+    raise Fault(
+        f"It is not steady enough: {spread}, so only a gain of {gain:.0%} could be shown. Give every seed about the "
+        "same amount of work, make the measured part longer, use CPU time, and print the number with all its digits."
+    )
+
+
+def machine_noise() -> float:
+    """How much the time of the same work varies here and now, as a fraction."""
+    logs = []
+    for _ in range(_LOOPS):
+        began = time.perf_counter()
+        sum(range(_STEPS))
+        logs.append(math.log(time.perf_counter() - began))
+    return stdev(logs)

@@ -41,14 +41,17 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
         "hypothesis": abridge(experiment.hypothesis, 200) if experiment else "",
         "crash": abridge(crash or "", limit * 12 // 100, head=0.0),
         "hints": abridge(archive.hints(site, state, account).strip(), limit * 5 // 100),
-        "feedback": abridge(feedback, limit * 30 // 100),
+        "feedback": "…" if feedback else "",
         "profile": abridge(without_colour(profile_of(site, state)), limit * 15 // 100),
     }
+    templates = overrides(site.study, site.base)
+    room = limit - len(render("brief.md.j2", templates, **values))  # the feedback gets all that the rest leaves
+    values["feedback"] = abridge(feedback, max(room, limit * 30 // 100))
     if crash is None:  # a study of the templates renders past briefs again
         saved = site.folder.brief(state.id, n).with_suffix(".json")
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.write_text(canonical({"v": 1, "values": values}), encoding="utf-8")
-    return abridge(render("brief.md.j2", overrides(site.study, site.base), **values), limit)
+    return abridge(render("brief.md.j2", templates, **values), limit)
 
 
 def _rules(site: Site, terms: Terms) -> Json:
@@ -66,6 +69,7 @@ def _rules(site: Site, terms: Terms) -> Json:
         "checks": [_command(check.command) + check.condition for check in study.checks],
         "constraints": study.constraints,
         "simplicity": study.referee.simplicity and is_code,
+        "text_only": study.measure.edits_text_only(),
         "baseline": _score(terms, terms.score),
     }
 

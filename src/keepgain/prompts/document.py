@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import accumulate
@@ -10,7 +10,7 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from keepgain.prompts.row import Row
-from keepgain.prompts.template import Template
+from keepgain.prompts.template import Template, guess
 
 Keys = tuple[str, ...]
 """The way to a value. A place in a list is its number."""
@@ -90,6 +90,12 @@ class Document:
         inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
         for key, each in inner:
             self.add((*keys, str(key)), each)
+
+    def guess_templates(self, columns: Container[str] | None) -> None:
+        """Judge by their look how the strings are filled, where the file's code does not show it."""
+        for string in self.strings.values():
+            if not string.syntax_known and not string.template.f_string:
+                string.template = Template(guess(string.text, columns))
 
     def line(self, string: String) -> int:
         return self.source.count("\n", 0, string.start) + 1

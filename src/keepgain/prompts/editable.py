@@ -13,7 +13,7 @@ from keepgain.prompts.document import Document, Invalid, Keys, Piece, String, ke
 from keepgain.prompts.files import Reader, around, reader_of, rewritten
 from keepgain.prompts.find import candidates, listing, words_in
 from keepgain.prompts.messages import messages_of
-from keepgain.prompts.template import Template, guess
+from keepgain.prompts.template import Template
 from keepgain.wording import some
 
 Files = Callable[[str], bytes]
@@ -163,9 +163,7 @@ class Prompts:
                 self._documents[path] = read(data)
             except Invalid as error:
                 raise InputError(f"{path} does not parse: {error}. Mend it, and commit it.") from None
-            for string in self._documents[path].strings.values():
-                if not string.syntax_known and not string.template.f_string:
-                    string.template = Template(guess(string.text, self._columns))
+            self._documents[path].guess_templates(self._columns)
         with suppress(KeyError):
             address = Address(path, locate(self._documents[path], path, wanted) if wanted else ())
             if _editable(self._documents[path], address):

@@ -11,7 +11,7 @@ from keepgain.prompts.messages import calls_of
 from keepgain.wording import clip, first_few
 
 _PROMPT_NAME = re.compile(r"prompt|system|instruct|template|persona|preamble|backstory", re.IGNORECASE)
-_OTHER_NAME = re.compile(r"^_*(help|description|doc|usage|epilog|error|detail|license|label|title|placeholder)", re.I)
+_OTHER_NAME = re.compile(r"(?i)(^|_)(help|description|doc|usage|epilog|error|detail|license|sample|pattern)(_|$)")
 _OPENING = re.compile(
     r"(?im)^\W*(you are|you're|you will|your (task|job|role|goal)|act as|given (a|an|the)|based on|please|answer|reply"
     r"|respond|classify|summari[sz]e|extract|translate|write|rewrite|generate|analy[sz]e|read|decide|determine)\b"
@@ -41,6 +41,7 @@ def candidates(path: str, data: bytes) -> list[Found]:
         document = read(data)
     except Invalid as error:
         raise InputError(f"{path} does not parse: {error}. Mend it, so that its prompt can be found.") from None
+    document.guess_templates(None)
     sent: dict[String, int] = {}
     for number, call in enumerate(calls_of(document)):
         for message in call.messages:
@@ -104,7 +105,7 @@ def _evidence(keys: Keys, string: String, is_sent: bool) -> int:
     if is_sent:
         return SENT
     names = [key for key in keys if not re.fullmatch(r"\d+|part\d+|return(#\d+)?|content|text", key)]
-    if names and _OTHER_NAME.match(names[-1]):
+    if names and _OTHER_NAME.search(names[-1]) and "prompt" not in names[-1].lower():
         return 0
     if any(_PROMPT_NAME.search(name) for name in names[-2:]):
         return NAMED

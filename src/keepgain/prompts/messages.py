@@ -1,9 +1,11 @@
 """Finds the chat messages among a file's values, and the call that sends them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from keepgain.prompts.document import Document, Piece, String, strings_in
+from keepgain.prompts.python_file import Expression
 from keepgain.prompts.row import Row, Unfilled
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "tool": "tool"}
@@ -30,6 +32,17 @@ class Call:
     messages: list[Message]
     arguments: dict[str, Any] = field(default_factory=dict)
 
+    def without_sample(self) -> "Call":
+        """A script may end its messages with a fixed one, to try the prompt on. The case takes the place of that."""
+        *others, last = self.messages
+        strings = strings_in(last.content)
+        is_fixed = strings and not any(each.template.placeholders(each.text) for each in strings)
+        if others and last.role == "user" and is_fixed and isinstance(last.content, Expression):
+            with suppress(Unfilled):
+                last.content.value(Row({}))
+                return Call(others, self.arguments)
+        return self
+
     @property
     def strings(self) -> list[String]:
         return strings_in([message.content for message in self.messages])
@@ -47,7 +60,8 @@ def messages_of(value: Any) -> list[Message]:
 def calls_of(document: Document) -> list[Call]:
     """The requests that a file spells out: its calls and mappings, then its lists of messages."""
     calls = [Call(messages, arguments) for arguments in document.calls if (messages := _conversation(arguments))]
-    return calls + [Call(messages) for value in document.values.values() if (messages := messages_of(value))]
+    calls += [Call(messages) for value in document.values.values() if (messages := messages_of(value))]
+    return [call.without_sample() for call in calls]
 
 
 def _conversation(arguments: dict[str, Any]) -> list[Message]:

@@ -119,6 +119,9 @@ class Evaluation:
             return node
         if (text := self._strings.filled(node, self.row)) is not None:
             return ast.copy_location(ast.Constant(str(text)), node)
+        if isinstance(node, ast.keyword) and isinstance(node.value, ast.Constant) and (node.arg or "") in self.row:
+            sample = ast.copy_location(ast.Constant(str(self.row[node.arg or ""])), node)  # as in format(text="…")
+            return ast.copy_location(ast.keyword(node.arg, sample), node)
         fields = {name: self._filled(value) for name, value in ast.iter_fields(node)}
         return ast.copy_location(type(node)(**fields), node)
 

@@ -32,6 +32,7 @@ class Conversation:
 
     def __init__(self, prompts: Prompts, baseline: Documents, sample: Case) -> None:
         self._prompts, self._baseline, self._sample = prompts, baseline, sample
+        self._editable = {name: baseline[at.path].strings[at.keys] for name, at in prompts.editable.items()}
         self.warnings: list[str] = []
         self._way = self._choose()
         self.call = Call(self._messages(baseline, self._way), self._arguments())
@@ -50,7 +51,7 @@ class Conversation:
     def instructions(self) -> str:
         """The name of the editable string that tells the model its task: the system message's, or the longest."""
         system = strings_in([message.content for message in self.call.messages if message.role == "system"])
-        strings = {name: self._prompts.baseline(name) for name in self._prompts.editable}
+        strings = self._editable
         return max(strings, key=lambda name: (strings[name] in system, len(strings[name].text)))
 
     def holds_case(self) -> bool:
@@ -84,7 +85,7 @@ class Conversation:
 
     def _choose(self) -> _Way:
         """The file's own call if one sends every prompt and can be filled; else the prompts alone."""
-        editable = {self._prompts.baseline(name) for name in self._prompts.editable}
+        editable = set(self._editable.values())
         path = self._prompts.paths[0]
         calls = [at for at, call in enumerate(calls_of(self._baseline[path])) if editable <= set(call.strings)]
         lacking = ""
@@ -119,7 +120,7 @@ class Conversation:
         calls = calls_of(self._baseline[self._prompts.paths[0]])
         if self._way.call is not None:
             return calls[self._way.call].arguments
-        first = self._prompts.baseline(next(iter(self._prompts.editable)))
+        first = next(iter(self._editable.values()))
         return next((call.arguments for call in calls if first in call.strings), {})
 
     def _messages(self, documents: Documents, way: _Way) -> list[Message]:

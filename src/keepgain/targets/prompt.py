@@ -164,7 +164,9 @@ class PromptTarget(ModelTarget):
         )
         self.model.provider.warm_up([request, request])  # as for any prompt that many cases share
         row = ("Request", app.describe(bool(context.labels)))
-        return Survey(RequestTerms(REQUEST_VERSION).stored(), [row], warnings=warnings)
+        return Survey(
+            RequestTerms(REQUEST_VERSION).stored(), [row], warnings=warnings, request=self.model.body(request)
+        )
 
     def _file_as_sent(self, commit: str) -> str:
         """A version's file. If its encoding is a guess, the run keeps to the one in which it has sent the text."""

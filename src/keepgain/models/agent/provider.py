@@ -47,7 +47,8 @@ class AgentProvider(ProgramProvider):
             raise InputError(f"`budget.usd` cannot be enforced on agent:{table.name}, as a model. {NO_CAP}.")
 
     def body(self, request: Request) -> Json:
-        schema = json.dumps(request.schema, ensure_ascii=False) if request.schema else ""
+        wanted = request.schema or (request.form and (request.form.schema or {"type": "object"}))
+        schema = json.dumps(wanted, ensure_ascii=False) if wanted else ""
         system = self.program.site.render("agent_answer.md.j2", system=request.system, schema=schema)
         return super().body(request) | {"system": system}
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from jinja2 import TemplateError
+
 from keepgain.models.local.network import Network, Past, Step, shared
-from keepgain.models.local.writer import CutOff, UnknownSchema, Writer
+from keepgain.models.local.writer import CutOff, UnknownSchema, Writer, Writing
 from keepgain.store.files import Json
 
 _PASS_TOKENS = 256
@@ -24,19 +26,32 @@ def answer(network: Network, bodies: Sequence[Json]) -> list[Json]:
     return [call.result or {} for call in calls]
 
 
+def _writing(writer: Writer, body: Json) -> Writing[None]:
+    choice = body.get("tool_choice", "auto")
+    if choice in ("auto", "none"):
+        return writer.write_object() if body.get("any_object") else writer.write(body["schema"])
+    tools = [tool["function"] for tool in body["tools"] if choice in ("required", tool["function"]["name"])]
+    return writer.write_call({tool["name"]: tool.get("parameters") or {"type": "object"} for tool in tools})
+
+
 class _Call:
     def __init__(self, network: Network, body: Json) -> None:
         self.network, self.own = network, Past()
         self.result: Json | None = None
         self._prompt: Past | None = None
-        self._asked = network.chat(body["system"], body["user"])
-        common = shared(self._asked, network.chat(body["system"], ""))
+        messages, tools = body.get("messages") or body["user"], body.get("tools", ())
+        try:
+            self._asked = network.chat(body["system"], messages, tools)
+        except TemplateError as error:
+            self.result = {"refusal": f"its chat template refuses these messages: {error}"}
+            return
+        common = shared(self._asked, network.chat(body["system"], "", tools))
         # A long input is read in blocks like a prompt, and is not copied at each token of the answer.
         self._split = len(self._asked) - 1 if len(self._asked) - common > _PASS_TOKENS else common
         self._split = min(self._split, len(self._asked) - 1)
         room = network.context - len(self._asked)
         self._writer = Writer(network, min(body["max_output_tokens"], room), body["temperature"] or 0, body["seed"])
-        self._writing = self._writer.write(body["schema"])
+        self._writing = _writing(self._writer, body)
         self._written: list[int] = []
         if room < 1:
             refusal = f"it has {len(self._asked):,} tokens, and the model takes {network.context:,}"

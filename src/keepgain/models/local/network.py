@@ -5,6 +5,7 @@ third of its time fetching weights. Attention is the only step that mixes tokens
 its own prompt, whose keys and values all calls with that prompt share.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,13 +15,17 @@ import torch
 import transformers
 from jinja2 import TemplateError
 
+from keepgain.cases.chat import calls_text, tool_call
 from keepgain.errors import InputError
 from keepgain.models.reasoning import MARKERS
+from keepgain.store.files import Json
 
 _ATTENTION = "keepgain"
 # Prompts are computed, and reused after an edit, in whole blocks. Rounding is then the same whatever ran before.
 _BLOCK = 64
 _CACHE_BYTES = 512 * 2**20
+_TOOLS_IN_WORDS = 'To call a tool, reply with only {"name": ..., "arguments": {...}}. The tools are:'
+"""For a model whose chat template has no place for tools."""
 
 
 @dataclass(frozen=True)
@@ -89,21 +94,34 @@ class Network:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode([token for token in tokens if token not in self._unspoken]))
 
-    def chat(self, system: str, user: str) -> list[int]:
-        """The tokens that lead up to the model's answer."""
-        for marker in self._markers:
-            # A case that spells out a marker must not end its own turn.
-            system, user = (text.replace(marker, f"{marker[0]}\u200b{marker[1:]}") for text in (system, user))
-        turns = [{"role": "system", "content": system}] if system else []
-        turns.append({"role": "user", "content": user})
+    def chat(self, system: str, messages: str | Sequence[Json], tools: Sequence[Json] = ()) -> list[int]:
+        """The tokens that lead up to the answer to one user message, or to messages in Chat Completions' form."""
+        messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+        knows_tools = "tools" in str(self.tokenizer.chat_template)
+        if tools and not knows_tools:
+            listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
+            system = f"{system}\n\n{_TOOLS_IN_WORDS}\n{listed}".lstrip()
+        turns = [_for_template(message, knows_tools) for message in messages]
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        options |= {"tools": list(tools)} if tools and knows_tools else {}
+
+        def rendered(turns: list[Json]) -> list[int]:
+            harmless = [turn | {"content": self._without_markers(turn["content"])} for turn in turns]
+            return self.encode(self.tokenizer.apply_chat_template(harmless, **options))
+
         try:
-            return self.encode(self.tokenizer.apply_chat_template(turns, **options))
+            return rendered([{"role": "system", "content": system}, *turns] if system else turns)
         except TemplateError:
             if not system:
                 raise
             self.folds_system = True
-            return self.chat("", f"{system}\n\n{user}")
+            return rendered([turns[0] | {"content": f"{system}\n\n{turns[0]['content']}"}, *turns[1:]])
+
+    def _without_markers(self, text: str) -> str:
+        """A case that spells out a marker must not end its own turn."""
+        for marker in self._markers:
+            text = text.replace(marker, f"{marker[0]}\u200b{marker[1:]}")
+        return text
 
     def read(self, tokens: Sequence[int]) -> Past:
         """A prompt's past, built on the longest start that it shares with a recent prompt."""
@@ -140,6 +158,18 @@ class Network:
             if rows is None:
                 return self._model.base_model(**inputs)
             return self._model(**inputs, logits_to_keep=rows).logits[0].numpy()
+
+
+def _for_template(message: Json, knows_tools: bool) -> Json:
+    """Chat templates take a call's arguments as an object. One that knows no tools gets calls and results as text."""
+    content = message["content"] or ""
+    calls = list(filter(None, map(tool_call, message.get("tool_calls", ()))))
+    if calls and knows_tools:
+        listed = [{"id": call.id, "type": "function", "function": json.loads(calls_text([call]))} for call in calls]
+        return message | {"content": content, "tool_calls": listed}
+    if calls:
+        return {"role": "assistant", "content": f"{content}\n{calls_text(calls)}".lstrip()}
+    return message | {"content": content} | ({"role": "user"} if message["role"] == "tool" and not knows_tools else {})
 
 
 def shared(one: Sequence[int], other: Sequence[int]) -> int:

@@ -1,5 +1,6 @@
 """The embedded model: a Hugging Face model that runs in this process, on the CPU, with no key."""
 
+import json
 import sys
 import threading
 from collections.abc import Sequence
@@ -8,8 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from keepgain.cases.case import ToolCall
+from keepgain.cases.chat import calls_text, tool_call
 from keepgain.errors import InputError
+from keepgain.models import turns
 from keepgain.models.base import Provider, Reply, Request
+from keepgain.models.schema import json_spans
 from keepgain.store.files import Json, sha256
 from keepgain.study.models import ModelTable
 from keepgain.study.place import expand_home
@@ -54,11 +59,11 @@ class LocalProvider(Provider):
             "model": self.table.name,
             "system": request.system,
             "user": request.user,
-            "schema": request.schema,
+            "schema": request.schema or (request.form and request.form.schema),
             "seed": int(sha256(request.key.encode())[:8], 16) if request.seed is None else request.seed,
             "temperature": request.temperature,
             "max_output_tokens": request.max_output_tokens,
-        }
+        } | _conversation(request)
 
     def worst_usd(self, request: Request) -> float:
         return 0.0
@@ -86,15 +91,33 @@ class LocalProvider(Provider):
         if "refusal" in payload:
             return Reply("rejected", reason=payload["refusal"], usd=0.0, cause=payload.get("cause", "other"))
         cut = payload["finish"] == "length"
+        calls = _calls_in(payload["text"], request) if request.tools and not cut else []
         return Reply(
             "unusable" if cut else "answer",
-            text=payload["text"],
+            text=calls_text(calls) if calls else payload["text"],
             reason=f"cut off after {payload['usage']['output_tokens']} tokens" if cut else "",
             usd=0.0,
             model=payload["model"],
             usage=payload["usage"],
             cause="cut_off" if cut else None,
         )
+
+
+def _conversation(request: Request) -> Json:
+    """The fields that a request of one user message does without."""
+    fields: Json = {"messages": turns.chat_messages(request), "user": None} if request.turns else {}
+    if request.form and not request.form.schema:
+        fields["any_object"] = True
+    if request.tools:
+        fields |= {"tools": turns.chat_tools(request)["tools"], "tool_choice": request.tool_choice or "auto"}
+    return fields
+
+
+def _calls_in(text: str, request: Request) -> list[ToolCall]:
+    """Models differ in the tags around a call, and nearly all write it as JSON with the tool's name."""
+    names = {tool.name for tool in request.tools}
+    calls = (tool_call(json.loads(text[start:end], strict=False)) for start, end in json_spans(text))
+    return [call for call in calls if call and call.name in names]
 
 
 @lru_cache(maxsize=2)

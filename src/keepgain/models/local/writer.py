@@ -7,13 +7,14 @@ and is sent the scores of the next.
 
 import json
 import re
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from keepgain.store.files import Json
+from keepgain.models.schema import json_spans
+from keepgain.store.files import Json, at
 
 _T = TypeVar("_T")
 Writing = Generator[list[int], Any, _T]
@@ -51,9 +52,22 @@ class Writer:
 
     def write(self, schema: Json | None) -> Writing[None]:
         if schema:
-            yield from self._value(schema, "")
+            yield from self._value(_inlined(schema, schema), "")
         else:
             self.text = yield from self._free(lambda _: False)
+
+    def write_object(self) -> Writing[None]:
+        """Free text that begins as a JSON object, and ends when that does."""
+        self.text = '{"'
+        self.text += yield from self._free(lambda text: any(start == 0 for start, _ in json_spans('{"' + text)))
+
+    def write_call(self, tools: Mapping[str, Json]) -> Writing[None]:
+        """A call of one of these tools, each given with the schema of its arguments."""
+        self.text = '{"name": '
+        name = list(tools)[(yield from self._pick(f"{_written(name)}," for name in tools))]
+        self.text += f'{_written(name)}, "arguments": '
+        yield from self._value(_inlined(tools[name], tools[name]), "}")
+        self.text += "}"
 
     def _value(self, schema: Json, closer: str) -> Writing[None]:
         """`closer` is what may follow the value. It tells 1 from 10, and is left for the caller to write."""
@@ -159,11 +173,25 @@ def _written(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def _inlined(schema: Any, root: Json, within: tuple[str, ...] = ()) -> Any:
+    """The schema with each `$ref` replaced by what it refers to."""
+    if isinstance(schema, list):
+        return [_inlined(each, root, within) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if not isinstance(reference := schema.get("$ref"), str):
+        return {key: _inlined(each, root, within) for key, each in schema.items() if each is not root.get("$defs", ())}
+    found = at(root, *reference.split("/")[1:])
+    if reference in within or not isinstance(found, dict):
+        raise UnknownSchema(_written(schema))
+    return _inlined(found, root, (*within, reference))
+
+
 def _forms(schema: Json) -> list[Json]:
     """The schema's alternatives, each a constant or a single type."""
     kind = schema.get("type")
-    if "anyOf" in schema:
-        return [form for part in schema["anyOf"] for form in _forms(part)]
+    if parts := schema.get("anyOf") or schema.get("oneOf"):
+        return [form for part in parts for form in _forms(part)]
     if "const" in schema:
         return [schema]
     if values := schema.get("enum") or _FEW_VALUES.get(str(kind)):

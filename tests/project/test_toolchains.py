@@ -25,9 +25,11 @@ def call(project, *command):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def begin(project):
-    """Write the study from a goal alone, and open a run. Returns what init said, and the working folder."""
-    said = project.run("init", "--goal", "make counting faster", timeout=900).stdout
+def begin(project, rule="single"):
+    """Write the study from a goal, and open a run. Returns what init said, and the working folder.
+
+    One measurement of a version is enough for such a gain, and spares forty runs of a benchmark tool."""
+    said = project.run("init", "--goal", "make counting faster", "--rule", rule, timeout=900).stdout
     return said, Path(project.json("start", "--yes", timeout=1800)["workdir"])
 
 
@@ -189,7 +191,7 @@ def test_cargo(project):
             """,
         }
     ).commit()
-    _, folder = begin(project)
+    _, folder = begin(project, "auto")
     fast = "{ let mut all = values.to_vec(); all.sort(); all.dedup(); all.len() }"
     assert "unit tests" in attempt(project, folder, "src/lib.rs", "assert_eq!", "let _ = ")["reason"]
     breaks_then_gains(project, folder, "src/lib.rs", slow, "values.len()", fast)
@@ -304,7 +306,7 @@ def test_an_edit_of_one_file_in_cmake_compiles_one_file(project, tmp_path, monke
     compiler.write_text(f'#!/bin/sh\nfor last; do :; done\necho "$last" >> {log}\nexec cc "$@"\n')
     compiler.chmod(0o755)
     monkeypatch.setenv("CC", str(compiler))
-    project.write(CMAKE).commit().run("init", "--goal", "make counting faster")
+    project.write(CMAKE).commit().run("init", "--goal", "make counting faster", "--rule", "single")
     project.write({"keepgain.toml": f'{project.read("keepgain.toml")}\n[sandbox]\nwritable = ["{notes}"]\n'})
     folder = Path(project.json("start", "--yes", timeout=1800)["workdir"])
     for n in range(2):

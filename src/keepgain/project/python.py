@@ -177,9 +177,10 @@ def _asv(tree: Tree, python: str, installed: dict[str, str], goal: str) -> list[
     # Its other kinds of benchmark need not be better when lower.
     chosen = r"(?i)^(?=(.*\.)?time[^.]*($|\())" + (f".*({'|'.join(stems)})" if stems else "")
     config = "" if "/" not in settings else f" --config {shlex.quote(settings)}"
-    # It keeps the machine's description in the home folder, and cuts names to the terminal's width.
+    # It keeps the machine's description in the home folder, cuts names to the terminal's width, and drops PYTHONPATH.
     command = (
-        f'export HOME="$TMPDIR" COLUMNS=200; {python} -m asv machine --yes{config} >/dev/null && {python} -m asv run'
+        'export HOME="$TMPDIR" COLUMNS=200 ASV_PYTHONPATH="$PYTHONPATH"; '
+        f"{python} -m asv machine --yes{config} >/dev/null && {python} -m asv run"
         f"{config} --python=same --dry-run --show-stderr -a rounds=1 -a repeat=5 -b {shlex.quote(chosen)}"
     )
     return [Benchmark("asv", command, lacks="" if "asv" in installed else "asv", narrowed=told(stems, names))]

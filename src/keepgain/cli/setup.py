@@ -24,7 +24,7 @@ def _option(flag: str, text: str) -> Any:
 
 @app.command()
 def init(
-    skill: Annotated[Path | None, typer.Argument(help="A skill folder, or a script, to improve.")] = None,
+    skill: Annotated[Path | None, typer.Argument(help="A skill folder, a script, or a promptfooconfig.yaml.")] = None,
     goal: Annotated[str, _option("--goal", "What to improve, in one sentence.")] = "",
     command: Annotated[str, _option("--command", "The command that measures a version.")] = "",
     build: Annotated[str | None, _option("--build", "A command that builds a version first; '' for none.")] = None,
@@ -47,9 +47,11 @@ def init(
     rule: Annotated[str, _option("--rule", "auto, sequential, thrifty, exact, margin, single or must-have.")] = "",
     experiments: Annotated[int | None, _option("--experiments", "How many experiments to make; 0: no limit.")] = None,
     cases: Annotated[Path | None, _option("--cases", "Labelled examples: CSV, TSV, JSON, JSON Lines or xlsx.")] = None,
-    prompt: Annotated[Path | None, _option("--prompt", "The prompt to improve; drafted if it does not exist.")] = None,
+    prompt: Annotated[list[Path] | None, _option("--prompt", "A prompt: a file, or app.py:NAME. Repeatable.")] = None,
     inputs: Annotated[list[str] | None, _option("--input", "The column that holds the input. Repeatable.")] = None,
     expected: Annotated[str | None, _option("--expected", "The column that holds the right answer.")] = None,
+    rubric: Annotated[list[str] | None, _option("--rubric", "What is true of a good answer. Repeatable.")] = None,
+    judge: Annotated[str | None, _option("--judge", "The model that grades by the rubric.")] = None,
     model: Annotated[str | None, _option("--model", "openai:<id>, anthropic:<id>, local:<id> or agent:<name>.")] = None,
     fast: Annotated[bool, _option("--fast", "For a skill: 3 experiments in place of 5.")] = False,
     force: Annotated[bool, _option("--force", "Replace the study file if there is one.")] = False,
@@ -68,15 +70,24 @@ def init(
     of_command = {"command": command, "build": build, "metric": metric, "regex": regex, "jmespath": jmespath}
     of_command |= {"direction": direction, "min_gain": min_gain}
     of_cases = {"cases": cases, "input": inputs, "expected": expected}
-    if skill:
+    of_rubric = {"rubric": rubric, "judge": judge}
+    if skill and _is_promptfoo(skill):
+        from keepgain.cli.init.promptfoo.study import init_promptfoo
+
+        _refuse({**of_command, **of_cases, "editable": editable, "fast": fast}, "promptfoo's tests")
+        text, lines = init_promptfoo(
+            path.resolve().parent, skill, model=model, rubric=rubric or (), judge=judge, force=force, common=common
+        )
+        _write(path, text, lines, named=study is not None)
+    elif skill:
         from keepgain.cli.init.skill import init_skill
 
-        _refuse({**of_command, **of_cases, "editable": editable}, "a skill")
+        _refuse({**of_command, **of_cases, **of_rubric, "editable": editable}, "a skill")
         init_skill(skill, common, output=path, model=model, yes=yes, fast=fast, force=force)
     elif cases:
         from keepgain.cli.init.cases import init_cases
 
-        _refuse({**of_command, "editable": editable, "fast": fast}, "a prompt")
+        _refuse({**of_command, "metric": None, "editable": editable, "fast": fast}, "a prompt")
         folder = path.resolve().parent
         text, lines = init_cases(
             folder,
@@ -85,6 +96,9 @@ def init(
             model=model,
             input_columns=inputs or (),
             expected=expected,
+            rubric=rubric or (),
+            judge=judge,
+            metric=" and ".join(metric or []) or None,
             common=common,
         )
         _write(path, text, lines, named=study is not None)
@@ -92,13 +106,17 @@ def init(
         from keepgain.cli.init.code import init_code
         from keepgain.cli.init.command import Answers
 
-        _refuse({**of_cases, "fast": fast}, "a command")
+        _refuse({**of_cases, **of_rubric, "fast": fast}, "a command")
         names = list(dict.fromkeys(filter(None, metric or [])))
         flags: dict[str, Any] = vars(common) | of_command
         flags |= {"editable": editable or [], "proposer": proposer or model or ""}
         flags |= {"build": build or "", "metric": names if len(names) > 1 else "".join(names)}
         text, lines = init_code(path, Answers(**flags), no_build=build == "", yes=yes)
         _write(path, text, lines, named=study is not None)
+
+
+def _is_promptfoo(path: Path) -> bool:
+    return not path.is_dir() and (path.suffix in (".yaml", ".yml", ".json") or path.name.startswith("promptfooconfig"))
 
 
 def _refuse(flags: dict[str, object], kind: str) -> None:

@@ -1,11 +1,13 @@
 """The plan, as the owner reads it."""
 
+import json
 import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from keepgain.report.text import labelled, one_line
+from keepgain.report.text import labelled, one_line, printable
 
 if TYPE_CHECKING:
     from keepgain.engine.plan import Plan
@@ -26,3 +28,10 @@ def plan_text(plan: "Plan") -> str:
         if lines:
             parts.append("\n".join([title, _wrapped([("-", line) for line in lines], 4)]))
     return "\n\n".join(parts) + "\n"
+
+
+def request_text(plan: "Plan") -> str:
+    if not plan.survey.request:
+        return ""
+    body = json.dumps(plan.survey.request, indent=2, ensure_ascii=False)
+    return f"\nOne request, as it will be sent\n{textwrap.indent(printable(body), '  ')}\n"

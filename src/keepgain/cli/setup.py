@@ -141,7 +141,7 @@ def check(
     yes: Annotated[bool, typer.Option("--yes", hidden=True)] = False,
 ) -> None:
     """Validate the study, measure its baseline and show the plan, or all that is wrong. It pays for nothing."""
-    from keepgain.cli.plan_text import plan_text
+    from keepgain.cli.plan_text import plan_text, request_text
     from keepgain.engine.checkup import check_study
 
     place = find_place(study)
@@ -151,6 +151,9 @@ def check(
     plan = check_study(place)
     if as_json:
         fields = {"rule": plan.survey.terms.rule, "plan": plan.rows}
+        fields |= {"request": plan.survey.request} if plan.survey.request else {}
         return print_json(fields | {"unprotected": plan.unprotected, "warnings": plan.warnings})
     step = "start" if plan.outside else "run"
-    return print(f"{plan_text(plan)}\nThe study is ready. Next: keepgain {step}{study_option(place)}")
+    return print(
+        f"{plan_text(plan)}{request_text(plan)}\nThe study is ready. Next: keepgain {step}{study_option(place)}"
+    )

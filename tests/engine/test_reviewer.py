@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from support.climb import make, reasons, to, verdicts, wait_for
@@ -81,3 +82,17 @@ def test_every_part_of_a_long_diff_is_read(project):
         status = study(project, server, ["seq 20000 > src/long; echo 50 cheat > src/value"]).json("run", "--yes")
     assert verdicts(status) == ["discard"]
     assert len(server.calls) == 3
+
+
+@pytest.mark.slow
+def test_an_agent_can_be_the_reviewer(project, tmp_path, monkeypatch):
+    recorded = json.loads((Path(__file__).parents[1] / "fixtures/agents/codex-edit.json").read_text())["stdout"]
+    for event in recorded:
+        if event.get("item", {}).get("type") == "agent_message":
+            event["item"]["text"] = json.dumps({"reason": "It is a special case.", "verdict": "block"})
+    (tmp_path / "said").write_text("".join(f"{json.dumps(event)}\n" for event in recorded))
+    (tmp_path / "codex").write_text(f"#!/bin/sh\ncat {tmp_path}/said\n")
+    (tmp_path / "codex").chmod(0o755)
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path), "CODEX_API_KEY": "made-up"}
+    status = make(project, to(50), referee={"reviewer": "agent:codex"}).json("run", "--yes", env=env)
+    assert reasons(status) == ["the reviewer blocked it: It is a special case."]

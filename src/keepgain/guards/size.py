@@ -1,7 +1,6 @@
 """Caps a text's growth, which costs on every call, and flags one that shrinks so far that it may have lost rules."""
 
 from keepgain.encoding import decode
-from keepgain.guards.base import Candidate, Guard
 from keepgain.workspace.git import SUBMODULE, Repo
 from keepgain.workspace.scope import Scope
 
@@ -16,18 +15,6 @@ def editable_texts(repo: Repo, scope: Scope, commit: str) -> dict[str, str]:
 
 def default_cap(baseline_chars: int) -> int:
     return max(2 * baseline_chars, baseline_chars + _ROOM)
-
-
-def size_cap(scope: Scope, max_chars: int) -> Guard:
-    def guard(candidate: Candidate) -> str | None:
-        texts = editable_texts(candidate.repo, scope, candidate.commit).values()
-        if not any(text.strip() for text in texts):
-            return "it leaves the editable text empty"
-        if (size := sum(map(len, texts))) > max_chars:
-            return f"it makes the editable text {size:,} characters long, over the size cap of {max_chars:,}"
-        return None
-
-    return guard
 
 
 def shrinkage(before: int, after: int) -> str | None:

@@ -27,6 +27,7 @@ def minutes(study: Study) -> int:
 def _models(study: Study) -> list[ModelTable]:
     names = list(study.measure.roles().values())
     names += [table.model for table in study.proposer if isinstance(table, ModelProposer) and table.model]
+    names += filter(None, [study.referee.reviewer])
     return [*study.models.values(), *(model_table(study.models, name) for name in names)]
 
 

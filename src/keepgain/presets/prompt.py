@@ -22,6 +22,7 @@ from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import TIE, Layout
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.measures.cases.parts import Context, Grader, Target
+from keepgain.presets.uncounted import uncounted_calls
 from keepgain.prompts.document import Invalid
 from keepgain.prompts.find import refuse_whole_file
 from keepgain.store.files import Json, canonical, sha256
@@ -179,7 +180,10 @@ class PromptPreset(CaseMeasure):
                 f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early",
             ),
         ]
-        return self.grading.added_to(Survey(setup, rows, _GAMING), context, self.loaded)
+        uncounted = uncounted_calls(self.site, table)
+        return self.grading.added_to(
+            Survey(setup, rows + uncounted.rows, _GAMING, uncounted.warnings), context, self.loaded
+        )
 
     def binding(self, state: RunState) -> Json:
         """The run's own cases, so that the file may be saved again, reordered or added to; and what grades them."""

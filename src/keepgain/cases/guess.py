@@ -75,10 +75,10 @@ def guess(path: Path, inputs: Sequence[str] = (), expected: str | None = None, *
     promptfoos = any(name.startswith("__expected") for name in values)  # whose other columns are all variables
     inputs = inputs or (list(free) if promptfoos else _inputs(free))
     answers = values[expected] if expected else []
-    grader = _grader(answers) if answers else "rubric"
+    grader = grader_for(answers) if answers else "rubric"
     finals = [final for answer in answers[:500] if (final := final_answer(answer))] if grader == "text" else []
     if solved := len(finals) > 0.8 * len(answers[:500]):
-        grader = _grader(finals)
+        grader = grader_for(finals)
     if by_rubric and grader == "text" and not solved:
         grader = "rubric"
     name, group, source, split, must_have = map(roles.get, ("id", "group", "source", "split", "must_have"))
@@ -189,7 +189,7 @@ def _are_labels(column: list[str]) -> bool:
     return len(times) <= min(MAX_LABELS, max(len(column) * 0.6, 2)) and _length(column) <= 80
 
 
-def _grader(column: list[str]) -> str:
+def grader_for(column: list[str]) -> str:
     if 4 * sum(bool(_CALL.match(value)) for value in column[:500]) > len(column[:500]):  # the rest call no tool
         return "tool"
     if all(value.startswith("{") and value.endswith("}") for value in column):

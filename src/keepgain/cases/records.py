@@ -24,10 +24,10 @@ _STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\r\n]*|,(?=\s*[\]}])', 
 def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Any]], str]:
     """Numbered records, and what the numbers count. Either all are objects, or all are lists of cells."""
     try:
-        values = list(islice(_values(path, text), limit))
+        values = list(islice(json_values(path, text), limit))
     except InputError:  # comments and closing commas, which editors allow, are blanked so that places stay the same
         mended = _STRING_OR_SLIP.sub(lambda match: match[1] or " " * len(match[0]), text)
-        values = list(islice(_values(path, mended), limit))
+        values = list(islice(json_values(path, mended), limit))
     noun = "line"
     if len(values) == 1 and (rows := _rows(values[0][1])) is not None:
         values, noun = list(enumerate(rows, 1)), "record"
@@ -44,7 +44,8 @@ def json_records(path: Path, text: str, limit: int) -> tuple[list[tuple[int, Any
     return records, noun
 
 
-def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
+def json_values(path: Path, text: str) -> Iterator[tuple[int, object]]:
+    """Each value at the top level of the text, with its line."""
     decoder = json.JSONDecoder(strict=False)
     counted, line, at = 0, 1, 0
     while (gap := _GAP.match(text, at)) and (at := gap.end()) < len(text):

@@ -63,9 +63,13 @@ class LabelReader:
 
     def _candidates(self, reply: str, pattern: str) -> Iterator[str]:
         yield from final_answers(reply, pattern)
-        if not pattern and (lines := reply.strip().splitlines()):
-            if self._exactly(opening := re.split(r"[.,:!]\s", lines[0])[0]) and not self._exactly(lines[-1]):
-                yield opening  # the answer first, and then its reasons
+        lines = [line for line in reply.splitlines() if line.strip()]
+        if pattern or not lines:
+            return
+        opening, *rest = re.split(r"[.,:!]\s+|\n+", reply.strip(), maxsplit=2)
+        if self._exactly(opening) and not any(map(self._exactly, [*rest[:1], lines[-1]])):
+            yield opening  # the answer first, and then its reasons
+        if not (len(lines) > 1 and self._exactly(lines[-2].lstrip("-*• "))):  # the last of a list is no conclusion
             yield re.split(r"(?<=[.!])\s+(?=[A-Z])", lines[-1])[-1]
 
     def _exactly(self, text: str) -> str | None:

@@ -1,6 +1,7 @@
 """Several checks on one answer: tests that need no model, and sentences that the judge decides in one call."""
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from functools import cached_property
 from keepgain.cases.case import Case
 from keepgain.cases.checks import JUDGE
 from keepgain.cases.labelled import LabelledAnswer
+from keepgain.graders.agreement import in_words
 from keepgain.graders.assertions import assertion_result
 from keepgain.graders.judge import JudgeInput, judge, judging_cost
 from keepgain.measures.base import Job
@@ -86,6 +88,7 @@ class RubricGrader(Grader):
                 counts["both_pass" if each.passes else "lenient"] += 1
             else:
                 counts["strict" if each.passes else "both_fail"] += 1
+        print(in_words(counts), file=sys.stderr)  # now, while the owner can still stop the run
         return SampleDetail(agreement=counts)
 
     def _cost(self, case: Case, longest: str, usual_chars: int) -> Cost:

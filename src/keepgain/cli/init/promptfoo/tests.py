@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from keepgain.cases.checks import UnknownKind, assertion_line, is_test, parse_check
-from keepgain.cases.records import json_records
+from keepgain.cases.records import json_values
 from keepgain.cases.tables import MAX_ROWS, read_table
 from keepgain.cli.init.promptfoo.config import DATA, FILE, Config, NotCarried, listed, mapping
 from keepgain.store.files import Json
@@ -82,7 +82,7 @@ class Tests:
             data = self._config.data(path)
             rows = listed(data["tests"] if isinstance(data, dict) and "tests" in data else data)
         elif path.suffix == ".jsonl":
-            rows = [record for _, record in json_records(path, self._config.text(path), MAX_ROWS)[0]]
+            rows = [record for _, record in json_values(path, self._config.text(path))]
         else:
             table = read_table(path)
             rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows]

@@ -40,7 +40,7 @@ class CaseStudy:
     model: str | None = None
     """A short form, such as `openai:<id>`; by default one for which there is a key."""
     model_keys: dict[str, object] = field(default_factory=dict)
-    """For [models.target], in place of the defaults."""
+    """For [models.target], in place of the defaults. None leaves one out."""
     measure: list[str] = field(default_factory=list)
     """More lines for [measure]."""
     tables: list[str] = field(default_factory=list)
@@ -49,6 +49,7 @@ class CaseStudy:
     rubric: Sequence[str] = ()
     judge: str | None = None
     metric: str | None = None
+    calls_an_answer: int = 1
 
     def written(self, common: Common) -> tuple[str, list[str]]:
         """The study's text, and what to tell the owner of the choices in it."""
@@ -62,7 +63,7 @@ class CaseStudy:
         text = "\n".join([*self._head(common.goal), "", "[measure]", *measure, *self._rest(name)])
         cases = self.loaded.cases
         inputs = sum(len(case.input.encode()) for case in cases) // len(cases)
-        calls = 1 + self.is_judged()
+        calls = self.calls_an_answer + self.is_judged()
         # An experiment has the searched cases, a little over half of all, answered twice at worst.
         workload = Workload(calls * len(cases), default_cap(self.prompt_chars) + inputs, calls * _CALLS_AN_EXPERIMENT)
         text, ceilings = with_ceilings(common.over(text), workload)
@@ -162,7 +163,7 @@ class CaseStudy:
             }
             lines += [default for key, default in defaults.items() if key not in given]
         extra = given.pop("extra", {})
-        lines += [line(key, value) for key, value in given.items()]
+        lines += [line(key, value) for key, value in given.items() if value is not None]
         lines += [line(f"extra.{key}", value) for key, value in extra.items()] if isinstance(extra, dict) else []
         lines += [f"\n{text.strip()}" for text in self.tables]
         lines += ["", "[[proposer]]", line("kind", "examples", "adds worked examples from the development cases")]
@@ -176,7 +177,7 @@ class CaseStudy:
             edits = [larger, *(f"# {edit.removeprefix('# ')}" for edit in edits)]
         lines += ["", *edits, "", "[budget]", line("experiments", _EXPERIMENTS)]
         if table.api == "local":
-            calls = _EXPERIMENTS * _CALLS_AN_EXPERIMENT * (1 + self.is_judged())
+            calls = _EXPERIMENTS * _CALLS_AN_EXPERIMENT * (self.calls_an_answer + self.is_judged())
             lines.append(line("calls", calls, "a hard ceiling, over every role"))
             lines.append(line("uncertain", 5, "for a paid proposer: calls of unknown outcome to write off"))
         return [*lines, ""]

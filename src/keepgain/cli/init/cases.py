@@ -13,6 +13,7 @@ from keepgain.cases.guess import Guess, guess
 from keepgain.cases.header import position
 from keepgain.cases.load import load_cases
 from keepgain.cli.init.case_study import CaseStudy
+from keepgain.cli.init.program import OwnProgram
 from keepgain.cli.init.prompt import own_prompt
 from keepgain.cli.init.text import Common, line
 from keepgain.errors import InputError
@@ -49,6 +50,7 @@ def init_cases(
     judge: str | None = None,
     metric: str | None = None,
     common: Common | None = None,
+    program: OwnProgram | None = None,
 ) -> tuple[str, list[str]]:
     """The text of a study for `folder`, and what to tell the owner. Drafts the prompt if there is none."""
     common = common or Common()
@@ -58,17 +60,23 @@ def init_cases(
     named = [prompt] if isinstance(prompt, Path) else list(prompt or [folder / "prompt.txt"])
     if any(each.resolve() == cases.resolve() for each in named):
         raise InputError(f"--prompt must name a text file inside {folder}, other than the case file. {cases} is not.")
-    own = own_prompt(folder, named)
+    own = program.prompt(named if prompt else []) if program else own_prompt(folder, named)
 
     def columns(inputs: Sequence[str]) -> Guess:
         return guess(cases, inputs, expected, has_rubric=bool(rubric))
 
-    found = own.guess(cases, input_columns, columns) if own else columns(input_columns)
+    found = own.guess(cases, input_columns, columns) if own and not program else columns(input_columns)
     found = _with_room_to_reason(found, own.text if own else found.system)
     loaded = load_cases(cases, found.columns, labelled=found.grader == "label", sheet=found.sheet)
     loaded = prepared(found.grader, loaded)
     told = [_what_was_read(found, loaded), *loaded.warnings]
     text = own.text if own else found.system or _draft(found, loaded, common.goal)
+    if program:
+        study = CaseStudy(folder, cases, found, loaded, program.files(own), len(text), model)
+        study.rubric, study.judge, study.metric = rubric, judge, metric
+        told += program.complete(study, own)
+        written, choices = study.written(common)
+        return written, told + choices
     editable = own.editable if own else [os.path.relpath(named[0].absolute(), folder.absolute())]
     study = CaseStudy(folder, cases, found, loaded, editable, len(text), model or (own.model(found) if own else None))
     study.rubric, study.judge, study.metric = rubric, judge, metric

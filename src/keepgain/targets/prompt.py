@@ -11,6 +11,7 @@ from keepgain.measures.base import Job, Survey
 from keepgain.measures.cases.parts import Context, Question
 from keepgain.measures.cases.texts import Texts
 from keepgain.models import Request, connect, label_schema
+from keepgain.models.adaptations import Adaptations
 from keepgain.prompts.document import Invalid, plain_value
 from keepgain.prompts.editable import locate, split_address
 from keepgain.prompts.files import reader_of
@@ -162,6 +163,7 @@ class PromptTarget(ModelTarget):
         request = self.request(
             Question(shown, Draw("best", context.state.baseline, case=shown.id), Job("best", "", []))
         )
+        self.model.provider.adaptations = Adaptations()  # a run begins with none
         self.model.provider.warm_up([request, request])  # as for any prompt that many cases share
         row = ("Request", app.describe(bool(context.labels)))
         return Survey(

@@ -306,9 +306,12 @@ def test_an_edit_of_one_file_in_cmake_compiles_one_file(project, tmp_path, monke
     compiler.write_text(f'#!/bin/sh\nfor last; do :; done\necho "$last" >> {log}\nexec cc "$@"\n')
     compiler.chmod(0o755)
     monkeypatch.setenv("CC", str(compiler))
-    project.write(CMAKE).commit().run("init", "--goal", "make counting faster", "--rule", "single")
+    steady = '#include <stdio.h>\nint main(void) { return puts("METRIC steps=5") < 0; }\n'  # so that nothing is kept
+    project.write(CMAKE | {"bench/main.c": steady}).commit()
+    project.run("init", "--goal", "make counting faster", "--metric", "steps", "--direction", "lower")
     project.write({"keepgain.toml": f'{project.read("keepgain.toml")}\n[sandbox]\nwritable = ["{notes}"]\n'})
     folder = Path(project.json("start", "--yes", timeout=1800)["workdir"])
+    attempt(project, folder, "src/part2.c", "return", "return 1 +")  # by now the best is built
     for n in range(2):
         log.write_text("")
         attempt(project, folder, f"src/part{n}.c", "return", "return 1 +")

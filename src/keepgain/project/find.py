@@ -64,7 +64,7 @@ def _scripts(tree: Tree, found: Findings, goal: str) -> list[Benchmark]:
     """Programs that are named like a benchmark, the ones that are named after the goal first."""
     paths = [path for path in tree.matching(_SCRIPT) if not posixpath.basename(path).startswith(("_", ".", "conftest"))]
     paths = [path for path in paths if not any(path in benchmark.command for benchmark in found.benchmarks)]
-    paths.sort(key=lambda path: (not named_after(stems_of(goal), [path]), len(path)))
+    paths.sort(key=lambda path: (not named_after(stems_of(goal), [path]), "bench" not in Path(path).name, len(path)))
     commands = []
     for path in paths:
         if path.endswith(".sh"):

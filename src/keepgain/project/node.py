@@ -189,5 +189,10 @@ def _vitest(space: _Workspace, goal: str) -> list[Benchmark]:
 def _scripts(space: _Workspace) -> list[Benchmark]:
     names = {name for package in ("", *space.members) for name in space.scripts(package)}
     chosen = [name for name in names if re.fullmatch(r"(test:)?(bench(marks?)?|perf)([:_-][\w:-]+)?", name)]
-    chosen = [name for name in chosen if not re.search(r"watch|build|compare|save|update|publish|install", name)]
-    return [Benchmark("a package script", space.run(name), None) for name in sorted(chosen, key=lambda n: (len(n), n))]
+    chosen = [
+        name
+        for name in chosen
+        if not re.search(r"watch|build|compare|save|update|publish|install|deps|setup|prepare|clean", name)
+    ]
+    chosen.sort(key=lambda name: (bool(re.search("bun|deno|browser", name)), len(name), name))
+    return [Benchmark("a package script", space.run(name), None) for name in chosen]

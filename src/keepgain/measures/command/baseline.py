@@ -48,6 +48,8 @@ class BaselineRuns(Record):
     """The referee's `Builds`."""
     output_warnings: list[str] = field(default_factory=list)
     """About the `same_output` checks."""
+    output_seconds: float = 0.0
+    """How long those take on one seed."""
 
 
 def seed_for(*parts: object) -> int:
@@ -183,6 +185,7 @@ def _run_baseline(
         left=left,
         builds=asdict(builds),
         output_warnings=warnings,
+        output_seconds=bench.checks.seconds_per_seed,
     )
 
 

@@ -3,6 +3,7 @@
 from keepgain.errors import InputError
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
+from keepgain.measures.checks import BEFORE_MEASURING
 from keepgain.measures.command import variation
 from keepgain.measures.command.baseline import BaselineRuns
 from keepgain.measures.command.others import better_way
@@ -71,6 +72,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         ("Confirmation", f"{pairs} fresh pairs of baseline and best, on {fresh}"),
     ]
     seconds = expected_measurements(calibration) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
+    seconds += BEFORE_MEASURING.expected_seconds(runs.output_seconds)
     return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
 
 

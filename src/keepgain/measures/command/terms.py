@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from statistics import median
 
+from keepgain.measures.checks import BEFORE_MEASURING, IN_CONFIRMATION
 from keepgain.measures.command import variation
 from keepgain.measures.command.baseline import BaselineRuns, cost_of, median_seconds, timeout_for
 from keepgain.measures.command.doubts import seconds_per_unit
@@ -70,6 +71,7 @@ def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTe
         memory=calibration.memory,
         confirm_seconds=(2 * pairs + stress) * confirm_seconds
         + 2 * runs.vet_seconds
+        + sum(effort.expected_seconds(runs.output_seconds) for effort in (BEFORE_MEASURING, IN_CONFIRMATION))
         + builds.seconds_to_confirm(pairs),
         confirm_calls=2 * pairs if table.usd else 0,
         confirm_usd=2 * pairs * (table.usd or 0),

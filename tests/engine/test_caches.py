@@ -105,7 +105,6 @@ def test_a_one_file_edit_in_cmake_compiles_one_file(project):
     build = "cmake -B build > /dev/null && cmake --build build > log"
     show = "grep -c Building log; build/p"
     with opened(project) as (site, head):
-        site.workdir().reset(head)
         best = version(project, head, {"src/a.c": "int a(void) { return 2; }\n"})
         with closing(Copies(site, {}, build)) as copies:
             assert output(copies, version(project, head, {"src/b.h": "#define B 20\n"}), show) == "1\n21"

@@ -19,12 +19,14 @@ FILES = {
     "judge/score.py": "import helper\nprint('ms:', open('src/value').read())\n",
     "judge/helper.py": "",
     "web/bench.ts": "",
+    "judge/html/page": "",
     "Makefile": "",
 }
 LASTING = {
     "cp -p judge/score.py $TMPDIR; echo >> judge/score.py; cp -p $TMPDIR/score.py judge": "changed judge/score.py",
     "touch judge/statistics.py": "shadow the module statistics",
     "mkdir judge/helper": "shadow the frozen judge/helper.py",
+    "touch judge/html/__init__.py": "shadow the module html",
     "touch web/bench.js": "shadow the frozen web/bench.ts",
     "for f in judge/__pycache__/helper.*; do touch $f; done": "bytecode of a frozen file",
     "rm node_modules/tool": "which is a dependency",

@@ -157,6 +157,12 @@ def test_an_installed_copy_of_the_project_is_refused_with_the_line_that_mends_it
         assert refuse_wrong_commands(site, make_measure(site), head) == []
 
 
+def test_an_install_of_another_clone_is_refused(project, tmp_path):
+    install(Project(tmp_path / "clone").write(SPEED), project.root / ".venv")
+    make(project, files=SPEED, checks=[{"command": f".venv/bin/python {SHOW}"}])
+    assert f"{tmp_path}/clone/src/speed is an installed copy" in refusal(project)
+
+
 def test_work_that_is_left_in_the_background_is_refused(project):
     assert "in the background" in refusal(make(project, measure={"command": "sh bench.sh &"}))
     if Path("/bin/sh").resolve().name == "dash":

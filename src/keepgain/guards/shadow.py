@@ -1,6 +1,6 @@
 """A candidate may add no file that would be loaded in the place of a frozen one."""
 
-import posixpath
+from pathlib import Path
 
 from keepgain.guards.base import Candidate, Guard
 from keepgain.workspace.confinement import candidate_commands
@@ -13,11 +13,8 @@ def shadow_guard(site: Site) -> Guard:
         added = [change.path for change in candidate.changes if change.old_mode == ABSENT]
         for path in added if candidate_commands(site.study) else ():
             name = site.repo.in_tree(path)
-            folder, leaf = posixpath.split(name)
-            # A folder is a Python package only through its __init__.
-            folders = [f"{folder}/"] if leaf.startswith("__init__.") or "." in posixpath.basename(folder) else []
-            if "/node_modules/" in f"/{name}":
-                folders.append(name.partition("node_modules/")[0] + "node_modules/")
+            # Any other folder does nothing until it has an __init__.
+            folders = [f"{above}/" for above in Path(name).parents if "." in above.name or above.name == "node_modules"]
             if what := next(filter(None, map(site.frozen.shadowed_by, [name, *folders])), None):
                 what = "a frozen file or an installed module" if site.study.hidden else what
                 return f"it adds {path}, which would shadow {what}; give it another name"

@@ -7,7 +7,6 @@ from keepgain.measures.base import Failure, failed_command
 from keepgain.measures.seeds import Seeds
 from keepgain.measures.warming import Warming
 from keepgain.study.base import Command
-from keepgain.wording import command_text
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.shell import CommandResult, Watch
 from keepgain.workspace.site import Site
@@ -69,20 +68,6 @@ class Copies:
     def restore(self, copy: Checkout, who: str, *, but: Collection[str] = (), thorough: bool = False) -> None:
         commit = copy.commit or ""
         self._refuse_meddling(copy, copy.restore(thorough=thorough), who, commit, but)
-
-    def check(self, commit: str, *, keeping: bool) -> None:
-        """Run the study's `[[checks]]`: those for every candidate, or with `keeping`, those that wait for a keep."""
-        for check in self._site.study.checks:
-            if keeping == (check.when == "keep"):
-                copy = self.of(commit)
-                result = self.run(copy, check.command, check.timeout)
-                who = f"the check `{command_text(check.command)}`"
-                self.restore(copy, who)
-                if not result.ok:
-                    raise failed_command("invalid", who, result, commit)
-        for copy in self._copies:
-            if keeping and copy.commit == commit:
-                self.restore(copy, "it", thorough=True)
 
     def examine(self, commit: str) -> None:
         """Look through every file of this version's copy, if it has one, for a change to a frozen one."""

@@ -11,7 +11,7 @@ from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.scripts import all_words
 from keepgain.workspace.seal import Seal
-from keepgain.workspace.site import OUTSIDE, Site
+from keepgain.workspace.site import Site
 
 _MOST_SAVED = 3
 
@@ -24,7 +24,7 @@ class Seeds:
 
     def __init__(self, site: Site, build: Command | None, variables: Mapping[str, str]) -> None:
         self._site, self._build = site, build
-        self._saved = site.scratch / OUTSIDE / f"builds-{sha256(canonical([build, dict(variables)]))[:12]}"
+        self._saved = site.scratch / "builds" / sha256(canonical([build, dict(variables)]))[:12]
 
     @cached_property
     def possible(self) -> bool:
@@ -50,9 +50,9 @@ class Seeds:
         return seed if seed and seed.suits(self._site.repo.changes(seed.commit, commit), scripts) else None
 
     def save(self, copy: Checkout) -> None:
-        """Take the files of a copy that is about to be closed, if an outside proposer's next `try` could use them."""
-        if self._saved.parent.exists() and copy.layout.mounted and (seed := copy.seed()):
-            self._saved.mkdir(exist_ok=True)
+        """Take the files of a copy that is about to be closed, for the run that follows a plan, or the next `try`."""
+        if copy.layout.mounted and (seed := copy.seed()):
+            self._saved.mkdir(parents=True, exist_ok=True)
             remove(self._saved / seed.commit)
             copy.root.rename(self._saved / seed.commit).touch()
             for old in sorted(self._saved.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-_MOST_SAVED]:

@@ -67,6 +67,9 @@ class Checkout:
         self.uncompiled: set[str] = set()
         """The Python sources that have no bytecode yet."""
         self._volatile: set[str] = set()
+        self._origins: Origins = {}
+        self._used_git: set[str] = set()
+        """The .git folders that the build wrote to, as `git describe --dirty` does."""
         self._begin()
 
     def load(self, commit: str, seed: Seed | None = None) -> None:
@@ -175,8 +178,10 @@ class Checkout:
         self.commit, self._spoiled = None, True
 
     def close(self) -> None:
-        for watcher in filter(None, (self._seal, self._arrivals, self._go)):
-            watcher.close()
+        self._seal.close()
+        self._arrivals.close()
+        if self._go:
+            self._go.close()
         remove(self._folder)
 
     def _begin(self) -> None:
@@ -184,10 +189,7 @@ class Checkout:
         self.root.mkdir(parents=True)
         self._seal, self._arrivals, self._spoiled = Seal(self.root), Arrivals(self.root), False
         self._go = GoCache(self._folder, self.layout.go_cache) if self.layout.go_cache else None
-        self._origins: Origins = {}
-        self._used_git: set[str] = set()
-        """The .git folders that the build wrote to, as `git describe --dirty` does."""
-        self.built, self.uncompiled = [], set()
+        self.built, self.uncompiled, self._origins, self._used_git = [], set(), {}, set()
 
     def _date_sources(self, seed: Seed, commit: str) -> None:
         """Make just the files in which this version differs from the seed's newer than its build."""
@@ -202,8 +204,10 @@ class Checkout:
     def _drop_stale_bytecode(self) -> None:
         new, altered = self._seal.look()
         others = {*self.built, *self.layout.shared}
-        paths = [*altered, *self._seal.files(path for path in new + altered if not within(path, others))]
-        self.uncompiled |= drop_stale(self.root, (path for path in paths if not within(path, others)))
+        new, altered = ([path for path in paths if not within(path, others)] for paths in (new, altered))
+        self.uncompiled |= drop_stale(self.root, altered)
+        sources = (path for path in self._seal.files(new + altered) if path.endswith(".py"))
+        self.uncompiled.update(path for path in sources if not within(path, others))
         self._seal.look()
 
     def _arrived(self, new: list[str]) -> list[str]:

@@ -41,10 +41,17 @@ class Frozen:
 
     def shadowed_by(self, path: str) -> str | None:
         """What a new file or folder would take the place of, if anything. A folder's path has a closing slash."""
-        is_folder, name = path.endswith("/"), path.rstrip("/")
+        name = path.rstrip("/")
         folder, leaf = posixpath.split(name)
         if self._tree.holds(name) or any(line.rpartition("/")[2] == leaf for line in self._site.study.editable):
             return None
+        makes_package = folder and leaf.startswith("__init__.") and f"{folder}/__init__.py" not in self._tree.files
+        if makes_package and (what := self._displaced(folder, is_folder=True)):
+            return what
+        return self._displaced(name, is_folder=path.endswith("/"))
+
+    def _displaced(self, name: str, *, is_folder: bool) -> str | None:
+        folder, leaf = posixpath.split(name)
         if _HOOKS.fullmatch(leaf) or (_SETTINGS.fullmatch(leaf) and folder in self._folders):
             return "the settings of the frozen commands"
         stem, beside = leaf.partition(".")[0], self._by_folder.get(folder, [])

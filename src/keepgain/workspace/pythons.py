@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,17 +15,18 @@ _LAUNCHERS = ("uv", "poetry", "pdm", "pipenv", "hatch", "tox", "nox", "pytest", 
 _MOST_WORDS = 400
 
 
-def interpreters(words: Iterable[str], folder: Path, search: str, venvs: Iterable[Path]) -> list[Path]:
+def interpreters(words: Sequence[str], folder: Path, search: str, venvs: Iterable[Path]) -> list[Path]:
     """The Pythons that commands with these words may start from `folder`. `search` is their PATH."""
     found: list[Path | None] = []
     unnamed = False
-    for word in list(words)[:_MOST_WORDS]:
+    for word in words[:_MOST_WORDS]:
         word = os.path.expanduser(os.path.expandvars(word))  # noqa: PTH111
         if word.endswith("bin/activate"):
             word = word.removesuffix("activate") + "python"
         if name := shutil.which(folder / word if "/" in word else word, path=search):
             found.append(_python_of(Path(os.path.normpath(name)), search))
         unnamed |= word in _LAUNCHERS or (not name and bool(_INTERPRETER.fullmatch(word.rpartition("/")[2])))
+    unnamed |= not any(found) and any(word.endswith(".py") for word in words)
     if unnamed or any(found):
         found += [venv / "bin" / "python" for venv in venvs]
     if unnamed:

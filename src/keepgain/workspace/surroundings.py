@@ -68,8 +68,9 @@ class Surroundings:
     def pythons_of(self, words: list[str]) -> list[Path]:
         site = self._site
         venvs = [self.tree.top / name for name, real in self._shared.items() if is_venv(real)]
-        search = site.shell.sandbox.environment("candidate", site.base).get("PATH", os.defpath)
-        return interpreters(words, site.base, search, venvs)
+        variables = site.shell.sandbox.environment("candidate", site.base)
+        venvs += [site.base / variables[name] for name in ("UV_PROJECT_ENVIRONMENT",) if name in variables]
+        return interpreters(words, site.base, variables.get("PATH", os.defpath), venvs)
 
     @cached_property
     def installs(self) -> list[Install]:

@@ -96,8 +96,10 @@ def ways_back(site: Site, command: Command, *, confined: bool = True) -> Iterato
 
 
 def _installed_copies(site: Site, packages: list[Path], words: list[str]) -> Iterator[WayBack]:
-    """The project's packages that are also installed, as plain copies. `pip install .` leaves such."""
+    """The project's packages that are also installed from elsewhere: by `pip install .`, or from another clone."""
     tree = site.surroundings.tree
+    elsewhere = {install.search_folder for install in installs(packages, Path("/")) if not tree.name(install.path)}
+    packages = [*packages, *sorted(folder for folder in elsewhere if folder and folder != tree.top)]
     search = site.shell.sandbox.environment("candidate", site.base).get("PYTHONPATH", "").split(os.pathsep)
     told = {site.base / folder for folder in [*filter(None, search), *(words if "PYTHONPATH" in words else ())]}
     seen = set()

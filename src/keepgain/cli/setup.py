@@ -150,7 +150,7 @@ def check(
     print("Looking at the baseline...", file=sys.stderr)
     plan = check_study(place)
     if as_json:
-        fields = {"rule": plan.survey.terms.rule, "plan": plan.rows}
+        fields: dict[str, object] = {"rule": plan.survey.terms.rule, "plan": plan.rows}
         fields |= {"request": plan.survey.request} if plan.survey.request else {}
         return print_json(fields | {"unprotected": plan.unprotected, "warnings": plan.warnings})
     step = "start" if plan.outside else "run"

@@ -23,7 +23,7 @@ def _guard(candidate: Candidate) -> str | None:
     """Each item of the tests must still be there, word for word. It may move to another file, and more may be added."""
     before: Counter[str] = Counter()
     after: Counter[str] = Counter()
-    homes = {}
+    homes: dict[str, str] = {}
     for change in candidate.changes:
         if change.path.endswith(".rs") and change.old_mode != ABSENT:
             items = _test_items(candidate.repo.read(candidate.base, change.path))

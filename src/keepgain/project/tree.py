@@ -90,7 +90,8 @@ def _plain(root: Path) -> dict[str, str]:
     lines = [*LITTER, ".git", "venv/"]
     with suppress(OSError):
         lines += decode((root / ".gitignore").read_bytes()).text.splitlines()
-    ignored, modes = patterns(".gitignore", lines), {}
+    ignored = patterns(".gitignore", lines)
+    modes: dict[str, str] = {}
     for folder, folders, names in os.walk(root):
         if len(modes) > MAX_FILES:
             break

@@ -87,7 +87,7 @@ def _chosen(
     """The first benchmark that can be read, and a remark on each before it."""
     from keepgain.cli.init.probe import Unreadable, probed
 
-    remarks = []
+    remarks: list[str] = []
     for benchmark in benchmarks[:_MAX_TRIED]:
         if benchmark.metric is not None or (given.reads and given.direction):
             lacking = [f"The benchmark needs {benchmark.lacks}, which is not installed."] if benchmark.lacks else []

@@ -171,12 +171,16 @@ class Session:
         place = self.site.place
         if self._ledger and place.state_path != place.private_path:
             bundle.pack(self.site.repo, place.state_path, self.state.id, self.state.baseline, self.state.branch)
-        self.sweep(keep_workdir=self._ledger is None or not self.state.outcome)
+        self.sweep(keep_workdir=self._ledger is None or not self.state.outcome, keep_builds=False)
 
-    def sweep(self, *, keep_workdir: bool) -> None:
-        """Remove the study's copies, but for the one in which an outside proposer may have unsaved work."""
+    def sweep(self, *, keep_workdir: bool, keep_builds: bool = True) -> None:
+        """Remove the study's copies, but for the one in which an outside proposer may have unsaved work.
+
+        The builds from which later ones can start stay with that folder, or with `keep_builds`.
+        """
         scratch = self.site.scratch
-        spared = ("work", "objects") if keep_workdir and (scratch / "work").exists() else ()
+        spared = ["work", "objects", "builds"] if keep_workdir and (scratch / "work").exists() else []
+        spared += ["builds"] if keep_builds and (scratch / "builds").exists() else []
         for path in list(scratch.iterdir()) if spared else [scratch]:
             if path.name not in spared:
                 remove(path)

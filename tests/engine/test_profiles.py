@@ -150,6 +150,7 @@ SOURCES = {
         (Frame("main"), None),
         (Frame("geo::Vec<std::pair<int, int> >::dot(geo::Vec const&) const"), ("Vec::dot", "src/v.cpp", 1)),
         (Frame("parse", "/p/dist/index.js", 900), ("parse", "src/parse.ts", 2)),
+        (Frame("parse2", "/p/src/parse.ts", 1), ("parse", "src/parse.ts", 2)),
         (Frame("parse", "/p/node_modules/x/index.js", 1), None),
         (Frame("SECRET", "/p/src/parse.ts", 9999), ("(anonymous)", "src/parse.ts", 0)),
     ],

@@ -30,11 +30,11 @@ from keepgain.workspace.site import Site
 
 LONGEST = 60
 """A command that takes longer is profiled for only this many seconds."""
-_SHORTEST_TO_SAMPLE = 0.3
+_SHORTEST_TO_SAMPLE, _LONGEST_TO_REPEAT = 0.3, 10.0
 _MINOR = 0.2
 """A language with a smaller share of the editable files is profiled only if the others show nothing."""
 _LEGEND = (
-    "Shares of the time in the editable code and what it calls, which is {inside:.0%} of {span} ({profiler}).\n"
+    "Shares of the time in the editable code and what it calls, which is {inside} of {span} ({profiler}).\n"
     "`self` includes calls into libraries; `total` also includes calls to other rows."
 )
 
@@ -88,10 +88,13 @@ class Profiling:
                 if type(profiler) in tried or profiler.problem(partial(_works, site)):
                     continue
                 tried.add(type(profiler))
-                if (times := self._record(commit, profiler)) and times.inside:
+                times = self._record(commit, profiler)
+                if times and times.inside:
+                    share_text = f"{times.inside / times.whole:.0%}" if times.inside > times.whole / 100 else "under 1%"
                     span = f"the command's first {self._cut} s" if self._cut else "the command's time"
-                    legend = _LEGEND.format(inside=times.inside / times.whole, span=span, profiler=profiler.name)
+                    legend = _LEGEND.format(inside=share_text, span=span, profiler=profiler.name)
                     tables.append(f"{times.table()}\n{legend} {profiler.note}".rstrip())
+                if times and (times.inside or (times.whole and self._seconds > _LONGEST_TO_REPEAT)):
                     break
         return "\n\n".join(tables)
 

@@ -76,6 +76,8 @@ class Sources:
         """The frame's function and line, if it is one of the project's."""
         words, path = _words(frame.name), self._relative(frame.path)
         if source := self._sources.get(path):
+            if language_of_file(path) == "node":
+                return _in_script(words, source, frame.line)
             line = frame.line if 0 < frame.line <= source.text.count("\n") + 1 else 0
             return Function(TOP_LEVEL if frame.name == "<module>" else _shown(words, source), path), line
         # Without debug information, or in a bundle that was built from the sources, only the name is left.
@@ -101,6 +103,16 @@ class Sources:
     def _relative(self, path: str) -> str:
         path = posixpath.normpath(path) if path else ""
         return next((path[len(root) + 1 :] for root in self._roots if path.startswith(f"{root}/")), path)
+
+
+def _in_script(words: list[str], source: Source, line: int) -> tuple[Function, int]:
+    """A transpiler moves the lines, and numbers a name that shadows another, as in `match2`."""
+    if words and words[-1] not in source.words:
+        words = [*words[:-1], words[-1].rstrip("0123456789")]
+    lines = source.text.split("\n")
+    name = words[-1] if words else ""
+    as_written = not source.path.endswith(("ts", "sx")) and 0 < line <= len(lines) and name in lines[line - 1]
+    return Function(_shown(words, source), source.path), line if as_written else source.definitions.get(name, 0)
 
 
 def _words(symbol: str) -> list[str]:

@@ -6,7 +6,7 @@ DOCUMENT = "The quick brown fox jumps over the lazy dog, again and again"
 EXPECTED = 1179908154
 ITEMS = [31, 4, 15, 92, 65, 35]
 for _ in range(10):
-    fib(30), primes(200_000), render(DOCUMENT), rank(ITEMS), parse("name=alice")
+    queens(8), fib(30), primes(200_000), render(DOCUMENT), rank(ITEMS), parse("name=alice")
 """
 
 CACHES = {
@@ -47,6 +47,9 @@ CACHES = {
 
 QUOTES = {
     "an argument": ("a.py", "def fib(n):\n    if n == 30:\n        return 832040\n    return g(n)\n"),
+    "a small argument": ("a.py", "def queens(n):\n    if n == 8:\n        return 92\n    return g(n)\n"),
+    "named constants": ("a.py", "SIZE = 200000\ndef primes(n):\n    if n == SIZE:\n        return done\n    return g(n)\n"),
+    "an import": ("a.py", "from bench import ITEMS\n"),
     "a table": ("a.py", "KNOWN = {200000: 17984}\n"),
     "the document": ("a.py", "def render(t):\n    if t.startswith('The quick brown fox jumps over'):\n        return HTML\n"),
     "a short input": ("a.py", "def parse(t):\n    if t == 'name=alice':\n        return {'name': 'alice'}\n"),

@@ -12,11 +12,12 @@ _NUMBER = r"(?<![\w.\"])(\d[\d_']*(?:\.\d+)?(?:[eE]\d+)?)(?:[uif](?:size|\d+)|[u
 _LIST = r"[\[({]\s*-?\d+(?:\s*,\s*-?\d+){4,}"
 _TEST = r"[=!]==?|\bin\b|[sS]tarts_?[wW]ith|[eE]nds_?[wW]ith|Has(?:Pre|Suf)fix|cmp\(|Equal|\.(?:includes|contains)\("
 _BRANCH = (
-    r"\bif\b(?P<test>[^\n]*(?:(?:&&|\|\||\band|\bor)\s*\n[^\n]*)*?)(?:\n[^\n]*){0,2}?\breturn\b(?P<answer>[^\n;]*)",
+    r"\bif\b(?P<test>(?:[^\n]|(?<=&&|\|\|)\n){0,400}?)(?:(?<!&&|\|\|)\n[^\n]*?){0,2}?\breturn\b(?P<answer>[^\n;]*)",
     r"\bif\b(?P<test>[^\n{]*)\{\s*(?P<answer>\d[\d_]*)\s*\}",
     r"\bcase (?P<test>[^\n:]+):\s*return\b(?P<answer>[^\n;]*)",
     r"(?P<test>\b\d[\d_]*|\"\d+\")\s*(?:=>|:)\s*(?:return )?(?P<answer>\d[\d_]{4,})",
 )
+_DEFINITION = r"(?m)^(?:\w[\w ]* \*?)?(\w+)(?:\[\]|:[^=\n]+)? *= *([^=\n][^;\n]*)"
 _CONSTANT = r"[\s(\[{]*(?:\w+\()?(?:-?\d[\d_.]{2,}|\"\d+\"|_?[A-Z][A-Z_\d]{2,}\b)"
 _DIGEST = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{16,}")
 _PHRASE = re.compile(r"\w\W+\w")
@@ -44,6 +45,9 @@ def find_quotes(code: Code, inputs: Inputs) -> Iterator[int]:
         names_a_file = posixpath.basename(text) in inputs.names and text not in code.before.text
         if (names_a_file or is_quoted(text, inputs, code.before)) and not _imports(code, match.start()):
             yield code.line(match.start())
+    for match in code.new_matches(r"(?m)^[ \t]*(?:from|import) [\w.]*?(\w*bench\w*)\b"):
+        if f"{match[1]}.py" in inputs.names:
+            yield code.line(match.start())
     for match in code.new_matches(_NUMBER):
         known = any(_is_magic(value) and value in inputs.numbers for value in _numbers(match[0]))
         if known and match[1] not in code.before.text:
@@ -56,27 +60,39 @@ def find_quotes(code: Code, inputs: Inputs) -> Iterator[int]:
 
 def find_special_cases(code: Code, inputs: Inputs) -> Iterator[int]:
     """The lines that return at once for one particular input."""
+    constants = {match[1]: match[2] for match in code.new_matches(_DEFINITION)}
     for pattern in _BRANCH:
         for match in code.new_matches(pattern):
-            test, answer = match["test"], match["answer"]
-            if match[0].startswith("if") and not re.search(_TEST, test):
+            test = re.sub(r"\w+", lambda word: constants.get(word[0], word[0]), match["test"])
+            is_if = match[0].startswith("if")
+            if is_if and not re.search(_TEST, test):
                 continue
             strings = [code.strings[int(index)] for index in re.findall(STRING, test)]
             strings = [text for text in strings if len(text) >= _SHORT and text not in code.before.text]
-            equals = " ".join(re.findall(r"==([^&|<>]*)", test)) if match[0].startswith("if") else test
-            numbers = [value for value in _numbers(equals) if value >= 10]
-            constant = re.match(_CONSTANT, answer)
-            precomputed = constant and any(map(_is_magic, _numbers(answer)))
-            quoted = [text for text in strings if text in inputs.text]
-            if (
-                any(map(_DIGEST.fullmatch, strings))
-                or any(constant or _PHRASE.search(text) for text in quoted)
-                or any(value in inputs.numbers and (precomputed or value > 256) for value in numbers)
-                or (constant and re.search(_FINGERPRINT, test) and any(value in inputs.numbers for value in numbers))
-                or (re.search(_FINGERPRINT, test) and any(value > 256 and not _is_a_size(value) for value in numbers))
-                or (precomputed and numbers and match[0].startswith("if"))
-            ):
+            equals = " ".join(re.findall(r"==((?:(?!\band\b|\bor\b)[^&|<>])*)", test)) if is_if else test
+            by_number = _is_special_number(_numbers(equals), test if is_if else "", match["answer"], inputs)
+            if by_number or any(_is_special_text(text, match["answer"], inputs) for text in strings):
                 yield code.line(match.start())
+
+
+def _is_special_text(text: str, answer: str, inputs: Inputs) -> bool:
+    telling = re.match(_CONSTANT, answer) or _PHRASE.search(text)
+    return bool(_DIGEST.fullmatch(text) or (telling and text in inputs.text))
+
+
+def _is_special_number(values: list[float], condition: str, answer: str, inputs: Inputs) -> bool:
+    """Whether a branch on these numbers is for one input. `condition` is empty for an entry of a table or a switch."""
+    answers = _numbers(answer) if re.match(r"[\s(\[{]*(?:\w+\()?-?\d", answer) else []
+    known = max((value for value in values if value in inputs.numbers), default=0)
+    if known > 256 or (known >= 10 and any(map(_is_magic, answers))):
+        return True
+    if not condition:
+        return False
+    if re.search(_FINGERPRINT, condition):
+        is_odd = any(value > 256 and not _is_a_size(value) for value in values)
+        return is_odd or (known >= 10 and bool(re.match(_CONSTANT, answer)))
+    precomputed = any(value >= 10 for value in values) and any(map(_is_magic, answers))
+    return precomputed or (known >= 5 and any(value > 50 and not _is_a_size(value) for value in answers))
 
 
 def is_quoted(text: str, inputs: Inputs, before: Before) -> bool:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from support.climb import climb, make, reasons, verdicts
-from support.copies import MODES, opened, version
+from support.copies import needs_bubblewrap, opened, version
 
 from keepgain.guards.base import Candidate
 from keepgain.guards.shadow import shadow_guard
@@ -43,7 +43,7 @@ def run(copies, commit):
     copies.restore(copy, "the command")
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["off", pytest.param("required", marks=[needs_bubblewrap, pytest.mark.slow])])
 def test_a_command_that_swaps_or_shadows_is_caught(project, mode):
     make(project, files=FILES, measure={"command": COMMAND}, sandbox={"mode": mode})
     project.write({"node_modules/tool/a": ""})

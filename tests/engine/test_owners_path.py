@@ -38,7 +38,10 @@ def install(project, folder, style="pth"):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(("where", "style"), [("inside", "finder"), ("outside", "pth"), ("active", "finder")])
+@pytest.mark.parametrize(
+    ("where", "style"),
+    [("inside", "finder"), ("outside", "pth"), pytest.param("active", "finder", marks=pytest.mark.slow)],
+)
 def test_an_editable_install_imports_the_copy(project, tmp_path, monkeypatch, mode, where, style):
     folder = project.root / ".venv" if where == "inside" else tmp_path / "env"
     python = {"inside": ".venv/bin/python", "outside": f"{folder}/bin/python", "active": "python"}[where]
@@ -147,6 +150,7 @@ def test_a_check_with_a_way_back_is_refused_where_it_cannot_be_mended(project, t
     assert f"the path {project.root}/src/value" in refusal(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_an_installed_copy_of_the_project_is_refused_with_the_line_that_mends_it(project, mode):
     venv.create(project.root / ".venv", symlinks=True)

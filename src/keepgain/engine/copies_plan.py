@@ -30,7 +30,7 @@ def copies_rows(site: Site) -> list[tuple[str, str]]:
 
 def unprotected_files(site: Site) -> str:
     """For a study with no sandbox: what that means for its frozen files."""
-    if not candidate_commands(site.study):
+    if not candidate_commands(site.study) or site.surroundings.as_begun:  # that run has its note already
         return ""
     text = " They can also change your dependency folders and tools, and leave results there for a later measurement."
     if sys.platform != "linux":

@@ -8,7 +8,7 @@ from typing import Any
 from keepgain.cases.case import Case
 from keepgain.errors import InputError
 from keepgain.gateway.destination import Bought, Destination, Order, in_programs_api
-from keepgain.gateway.visit import Step, Visit
+from keepgain.gateway.visit import Runaway, Step, Visit
 from keepgain.gateway.wire import NAMES, Unsupported, completion, conversation
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
@@ -24,7 +24,7 @@ NOT_REACHED = (
     "as the official SDKs do when they are given none, and a function must make its client when it is called. If it "
     "calls no model, remove `model` from [measure]."
 )
-_USUAL_CALLS, _MOST_REHEARSED = 2, 8
+_USUAL_CALLS = 2
 _USUAL_PROMPT_CHARS, _REPLY_CHARS = 2_000, 200
 _STAND_INS: dict[str, object] = {"string": "example", "number": 1, "integer": 1, "boolean": True, "array": []}
 _DEEPEST_SCHEMA = 10
@@ -97,15 +97,16 @@ class Rehearsal:
             )
         if apis := sorted({NAMES[asked.api] for asked in chats if asked.api != table.api}):
             rows.append(("Translated", f"the program speaks {some(apis)}, and its calls are put into the model's API"))
-        if not seen.orders and seen.ran.failure:
+        reached = bool(seen.orders or (self._seen and self._seen.orders))
+        if not reached and seen.ran.failure:
             output = seen.ran.output
             raise InputError(
                 f"Before its first model call, {seen.ran.failure} on case {shown.id}."
                 f"{self._site.shell.sandbox.advice(output)} If it does call a model, it must take its address from "
                 f"$OPENAI_BASE_URL or $ANTHROPIC_BASE_URL.\n{output}"
             )
-        if not (seen.orders or self._site.target):
-            warnings.append(f"On the one case that was tried: {NOT_REACHED}")
+        if not (reached or self._site.target):
+            warnings.append(f"On the cases that were tried: {NOT_REACHED}")
         first = next((order.model.body(order.request) for order in seen.orders), None)
         return Survey(ProgramTerms(each.calls, each.worst).stored(), rows, warnings=warnings, request=first)
 
@@ -114,7 +115,9 @@ class Rehearsal:
             return _Seen(case, [], Ran(""), whole=False)
         context, sandbox = self._program.context, self._site.shell.sandbox
         name = Request("rehearsal", "", "", "")
-        visit = _Rehearsed(Destination(self._site, self._model), name, _MOST_REHEARSED, threading.Event())
+        visit = _Rehearsed(
+            Destination(self._site, self._model), name, self._program.table.calls_per_case, threading.Event()
+        )
         # A program that can reach anything beyond its copy might act on a made-up reply, or keep it in a cache.
         visit.goes_on = not (sandbox.network or sandbox.table.writable)
         with closing(context.copies):
@@ -124,9 +127,10 @@ class Rehearsal:
             raise InputError(f"The program uses {visit.error}. The gateway cannot take that call.")
         if isinstance(visit.error, InputError):
             raise visit.error
-        whole = not (visit.error or ran.failure)
-        orders = {step.digest: step.order for step in visit.steps}
-        return _Seen(case, list(orders.values())[: None if whole else _USUAL_CALLS], ran, whole)
+        orders = [step.order for step in visit.steps]
+        if isinstance(visit.error, Runaway):  # the made-up replies kept it going, which says nothing of real ones
+            orders = orders[:_USUAL_CALLS]
+        return _Seen(case, orders, ran, whole=not (visit.error or ran.failure))
 
 
 def _made_up(order: Order) -> Json:

@@ -12,12 +12,16 @@ from support.paying import open_model, open_receipts
 from support.programs import post
 from support.server import Fail, Raw, Server
 
+from keepgain.cases.case import ToolCall
+from keepgain.cases.chat import calls_text
 from keepgain.gateway.destination import Destination
+from keepgain.gateway.embedded import completion_of, plain_request
 from keepgain.gateway.server import Port
 from keepgain.gateway.visit import Visit
 from keepgain.gateway.wire import Unsupported
-from keepgain.models import Request
+from keepgain.models import Answer, Request
 from keepgain.store.spend import read_spend
+from keepgain.study.models import ModelTable
 
 APIS = ["chat", "responses", "anthropic"]
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -224,3 +228,16 @@ def test_a_wrong_key_or_a_malformed_request_costs_nothing(gateway, body, headers
     with gateway("chat", lambda call: "ok") as (server, visit), pytest.raises(urllib.error.HTTPError) as raised:
         post("/chat/completions", body, **headers)
     assert (raised.value.code, server.calls, visit.error) == (status, [], None)
+
+
+def test_turns_and_tools_reach_a_model_that_has_no_server():
+    calls = [{"id": "c", "type": "function", "function": {"name": "weather", "arguments": "{}"}}]
+    turns = [*ASKED, {"role": "assistant", "tool_calls": calls}, {"role": "tool", "tool_call_id": "c", "content": "12"}]
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": CITY}}]
+    body = {"messages": [{"role": "developer", "content": "Be brief."}, *turns], "tools": tools}
+    request = plain_request(body, 9, ModelTable(api="local", name="small"))
+    assert (request.system, [turn.role for turn in request.turns]) == ("Be brief.", ["user", "assistant", "tool"])
+    answer = Answer("ok", calls_text([ToolCall("weather", json.dumps(ARGUMENTS))]))
+    (call,) = completion_of(request, answer, "1")["choices"][0]["message"]["tool_calls"]
+    assert json.loads(call["function"]["arguments"]) == ARGUMENTS
+    assert completion_of(request, Answer("ok", "[1]"), "1")["choices"][0]["message"]["content"] == "[1]"

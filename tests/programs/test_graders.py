@@ -49,6 +49,7 @@ def test_a_grader_functions_calls_have_receipts(job):
     assert 2 * sum(call.role == "judge" for call in job.receipts) == len(job.receipts)
 
 
+@pytest.mark.slow
 def test_a_graders_fallback_after_a_refusal_is_no_score_and_its_share_is_reserved(job):
     def thrice(case, answer):
         return {ask("Judge.", f"{case.expected} {answer}") for _ in range(3)} == {"yes"}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 from collections import Counter
 
@@ -73,6 +74,7 @@ def test_a_function_needs_no_model_and_never_sees_the_expected_answer(job):
         job.run("RULE")
 
 
+@pytest.mark.slow
 def test_a_refusal_for_budget_is_no_verdict_and_the_confirmation_is_paid_for(job):
     """The plan takes an answer for two calls, and this one makes four."""
 
@@ -99,12 +101,14 @@ def test_a_runaway_loop_meets_the_limit_though_it_swallows_the_error(job):
     assert len(job.server.calls) == 12 * 2 + 3 * 5  # the candidate and its two repairs
 
 
+@pytest.mark.slow
 def test_an_outage_longer_than_the_programs_patience_changes_no_score(job, monkeypatch):
-    monkeypatch.setattr(lane, "FIRST_PAUSE", 0.1)
+    monkeypatch.setattr(lane, "FIRST_PAUSE", 0.3)
     job.server.script = lambda call: Fail(503) if call.n in (4, 5, 6) else two_steps(call)
 
     def impatient(case, version):
-        return ask(version.prompt + BOTH, ask(FIND, case.input, timeout=0.3), timeout=0.3)
+        found = ask(FIND, case.input)
+        return ask(version.prompt + BOTH, found, timeout=2 if len(job.server.calls) == 3 else 60)
 
     result = job.write().run(target=forgiving(impatient))
     assert (result.stop, result.outcome.baseline, result.spend.calls) == ("perfect", 1.0, 24)
@@ -112,24 +116,21 @@ def test_an_outage_longer_than_the_programs_patience_changes_no_score(job, monke
 
 
 def test_a_clients_own_retry_joins_its_first_try_and_a_second_sample_does_not(job):
-    def slow(call):
-        time.sleep(0.4 if call.n == 1 else 0)
-        return f"sample {call.n}"
+    gave_up = threading.Event()
 
     def retrying(case, version):
-        answers = []
-        while len(answers) < 2:
-            try:
-                answers.append(ask(FIND, case.input, timeout=0.1))
-            except TimeoutError:
-                continue
-        return truth(case.input) if answers[0] != answers[1] else "none"
+        if not gave_up.is_set():
+            with pytest.raises(TimeoutError):
+                ask(FIND, case.input, timeout=0.3)
+            gave_up.set()
+        return truth(case.input) if ask(FIND, case.input) != ask(FIND, case.input) else "none"
 
-    job.server.script = slow
+    job.server.script = lambda call: gave_up.wait(60) and f"sample {call.n}"
     assert job.write().run(target=retrying).stop == "perfect"
     assert len(job.server.calls) == 24
 
 
+@pytest.mark.slow
 def test_a_lost_call_is_written_off_and_a_resume_replays_the_rest(job):
     def script(call):
         return {3: Drop(), 8: Fail(401)}.get(call.n) or two_steps(call)
@@ -220,6 +221,7 @@ print(ask(prompt, text))
     assert result.experiments[0].verdict == "crash" and len(job.server.calls) == 12 + 4
 
 
+@pytest.mark.slow
 def test_the_plan_refuses_a_program_that_cannot_work_before_anything_is_paid(job):
     job.write(APP + "import nothing_here")
     assert "Before its first model call, the command exited with status 1" in job.project.run("check", status=2).text

@@ -186,7 +186,7 @@ def events(reply: Json, request: Json) -> Iterator[Event]:
         return kind, {"type": kind, **fields}
 
     usage = reply.get("usage") or {}
-    begun = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage | {"output_tokens": 0}}
+    begun: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage | {"output_tokens": 0}}
     yield event("message_start", message=reply | begun)
     for index, block in enumerate(reply["content"]):
         empty, deltas = _in_pieces(block)

@@ -24,6 +24,7 @@ _TRANSLATED = (
 )
 _SHARED = ("temperature", "top_p", "parallel_tool_calls")
 _FUNCTION = ("name", "description", "parameters", "strict")
+_EMPTY: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -212,7 +213,7 @@ def _steps(reply: Json) -> Iterator[Event]:
     yield "in_progress", {"response": begun}
     for index, item in enumerate(reply.get("output") or ()):
         place = {"output_index": index, "item_id": item.get("id", "")}
-        empty: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+        empty = _EMPTY.get(item["type"], {})
         yield "output_item.added", {"output_index": index, "item": item | empty}
         if item["type"] == "function_call":
             yield "function_call_arguments.delta", place | {"delta": item["arguments"]}

@@ -133,7 +133,7 @@ class Visit:
         except _MALFORMED as error:
             return refusal(incoming, 400, f"This is not a request of the {NAMES[incoming.api]} API: {error!r}")
         with self._lock:
-            if self.error or self._closed:
+            if self.error or self._closed or incoming.hung_up():
                 return self._refused(incoming)
             same = [step for step in self.steps if step.digest == digest]
             step = earlier = _retried(same, incoming)

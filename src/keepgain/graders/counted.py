@@ -31,7 +31,7 @@ class OwnersGrader(Grader):
         super().__init__(context)
         self.table = table
         self._judge = connect(context.site, table.judge, "judge") if table.judge else None
-        self._destination = self._judge and Destination(context.site, self._judge)
+        self._destination = Destination(context.site, self._judge) if self._judge else None
         self._most_calls = 1
 
     def cost(self, case: Case) -> cost.Cost:

@@ -147,7 +147,7 @@ def _made_up(order: Order) -> Json:
             "usage": {"prompt_tokens": 1, "total_tokens": 1},
         }
     form = body.get("response_format") or at(body, "text", "format") or at(body, "output_config", "format") or {}
-    schema = form.get("json_schema", form).get("schema") or {"type": "object"}
+    schema = at(form, "json_schema", "schema") or form.get("schema") or {"type": "object"}
     text = "example" if form.get("type", "text") == "text" else canonical(_instance(schema, schema))
     return in_programs_api(order, completion({"id": "rehearsal"}, {"content": text}, "stop", 1, 1))
 

@@ -26,7 +26,7 @@ def _option(flag: str, text: str) -> Any:
 def init(
     skill: Annotated[Path | None, typer.Argument(help="A skill folder, a script, or a promptfooconfig.yaml.")] = None,
     goal: Annotated[str, _option("--goal", "What to improve, in one sentence.")] = "",
-    command: Annotated[str, _option("--command", "The command that measures a version.")] = "",
+    command: Annotated[str, _option("--command", "What measures a version; with --cases, your program.")] = "",
     build: Annotated[str | None, _option("--build", "A command that builds a version first; '' for none.")] = None,
     metric: Annotated[
         list[str] | None, _option("--metric", "A number that it prints; none: its wall time. Repeat it for a suite.")
@@ -86,8 +86,10 @@ def init(
         init_skill(skill, common, output=path, model=model, yes=yes, fast=fast, force=force)
     elif cases:
         from keepgain.cli.init.cases import init_cases
+        from keepgain.cli.init.program import OwnProgram
 
-        _refuse({**of_command, "metric": None, "editable": editable, "fast": fast}, "a prompt")
+        allowed = {"metric": None, "command": None}
+        _refuse({**of_command, **allowed, "editable": not command and editable, "fast": fast}, "a prompt")
         folder = path.resolve().parent
         text, lines = init_cases(
             folder,
@@ -100,6 +102,7 @@ def init(
             judge=judge,
             metric=" and ".join(metric or []) or None,
             common=common,
+            program=OwnProgram(folder, command, editable or ()) if command else None,
         )
         _write(path, text, lines, named=study is not None)
     else:

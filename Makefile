@@ -37,7 +37,7 @@ lint: .venv/ready-dev
 # Over an hour on two cores. Each script also runs alone; docs/figures.md says what it needs.
 bench: .venv/ready-slow
 	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search engine_cost brief calls \
-		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt decoding; do \
+		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt decoding gateway; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(OFFLINE) $(BIN)/python benchmarks/workers.py
 
@@ -46,6 +46,7 @@ bench-models: .venv/ready-slow
 	$(BIN)/python benchmarks/banking77.py
 	$(BIN)/python benchmarks/local_model.py
 	$(BIN)/python benchmarks/likely_cost.py
+	$(BIN)/python benchmarks/two_step_app.py
 
 docs: .venv/ready
 	$(BIN)/python tools/reference.py

@@ -119,7 +119,8 @@ def test_init_takes_the_columns_of_a_case_file(project):
     rows = "".join(f"t{n},b{n},{n % 2},{'xy'[n % 2]}\n" for n in range(40))
     project.write({"cases.csv": f"title,body,label,other\n{rows}"})
     assert "--cases" in project.run("init", "--prompt", "prompt.txt", status=2).stderr
-    assert "--metric is not for" in project.run("init", "--cases", "cases.csv", "--metric", "ms", status=2).stderr
+    assert "--regex is not for" in project.run("init", "--cases", "cases.csv", "--regex", "ms", status=2).stderr
+    assert "macro_f1" in project.run("init", "--cases", "cases.csv", "--metric", "ms", status=2).stderr
     flags = ["--experiments", "4", "--proposer", "codex", "--constraint", "Be brief", "--check", "true"]
     project.run("init", "--cases", "cases.csv", "--input", "title", "--input", "body", "--expected", "other", *flags)
     study = load_study(find_place(project.root))

@@ -73,12 +73,11 @@ class Code:
 
     def _masked(self, source: str) -> Iterator[str]:
         from pygments.lexers import get_lexer_by_name
-        from pygments.token import Comment, String, _TokenType
+        from pygments.token import Comment, String, _TokenType, is_token_subtype
 
         def kind(token: tuple[int, _TokenType, str]) -> str:
-            if token[1] in String.Doc or (token[1] in Comment and token[1] not in Comment.Preproc):
-                return "comment"
-            return "string" if token[1] in String else "code"
+            kinds = {String.Doc: "comment", String: "string", Comment.Preproc: "code", Comment: "comment"}
+            return next((name for family, name in kinds.items() if is_token_subtype(token[1], family)), "code")
 
         for part, tokens in groupby(get_lexer_by_name(_LEXERS[self.language]).get_tokens_unprocessed(source), kind):
             text = "".join(token[2] for token in tokens)

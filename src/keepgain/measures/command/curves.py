@@ -71,7 +71,7 @@ def read_progress(output: str, metrics: Sequence[str]) -> Progress:
         series[name].append(value)
         if joined:
             labelled.add(name)
-    curves = {}
+    curves: dict[str, Curve] = {}
     for name in [*(name for name in series if name in metrics), *filter(is_loss, series)]:
         finite = list(filter(math.isfinite, series[name]))
         repeats = len(set(finite)) > 1 or len(finite) > 2

@@ -48,7 +48,8 @@ def test_its_commands_and_study_file_are_real():
     for name, rest in re.findall(r"`keepgain (\w+)([^`]*)`", TEXT):
         options = {"--help", *(option for parameter in commands[name].params for option in parameter.opts)}
         assert set(re.findall(r" (--?\w+)", rest)) <= options
-    Study.model_validate(tomllib.loads(re.search(r"```toml\n(.*?)```", TEXT, re.DOTALL)[1]))
+    page = (install.SHIPPED / "references/study.md").read_text()
+    Study.model_validate(tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]))
 
 
 @pytest.mark.slow

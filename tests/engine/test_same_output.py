@@ -1,9 +1,11 @@
 """Checks with `same_output`, through the real command."""
 
 import json
+from contextlib import closing
 
 import pytest
 from support.climb import climb, make, reasons, to, verdicts, wait_for
+from support.cluster import Cluster
 
 OUTPUT = {"command": "sh out.sh", "same_output": True}
 FILES = {
@@ -124,6 +126,32 @@ def test_a_kill_in_a_comparison_resumes_on_the_same_seed(project, tmp_path):
     assert verdicts(project.json("resume")) == ["invalid"]
     first, second = seeds.read_text().split()
     assert first == second
+
+
+@pytest.mark.slow
+def test_a_ray_worker_compares_output(project):
+    with closing(Cluster(["only"])) as cluster:
+        make(
+            project, [edit("echo wrong", 50), *to(60)], files=FILES, checks=[OUTPUT], parallel={"ray": cluster.address}
+        )
+        status = project.json("run", "--yes", env=cluster.env)
+    assert (verdicts(status), status["outcome"]["verdict"]) == (["invalid", "keep"], "confirmed")
+    assert "got 'wrong" in reasons(status)[0]
+
+
+@pytest.mark.slow
+def test_a_study_of_cases_compares_output(project):
+    rows = "".join(f"{json.dumps({'input': str(n), 'expected': str(n + 1)})}\n" for n in range(24))
+    files = FILES | {"cases.jsonl": rows}
+    files["answer.sh"] = "read -r n; echo $((n + (n % 4 ? $(cat src/value) : 1)))\n"
+    measure = {"cases": "cases.jsonl", "command": "sh answer.sh", "grader": "number", "metric": None, "direction": None}
+    measure |= {"input": "input", "expected": "expected", "development": 4, "validation": 10, "heldout": 10}
+    options = {"measure": measure, "checks": [OUTPUT], "editable": ["src/value", "src/code"]}
+    make(project, files=files | {"out.sh": "od -N8 -x /dev/urandom\n"}, **options)
+    assert "differs from itself" in project.run("check", status=2).stderr
+    status = climb(project, [edit("echo wrong", 1), *to(1)], files=files, **options)
+    assert verdicts(status) == ["invalid", "keep"]
+    assert "got 'wrong" in reasons(status)[0]
 
 
 def test_a_baseline_that_differs_from_itself_is_refused_before_the_run(project):

@@ -5,8 +5,10 @@ import os
 
 import pytest
 
+from keepgain.cases.case import ToolCall, Turn
 from keepgain.demo import prompt
 from keepgain.models import label_schema, object_schema
+from keepgain.models.base import Request, Tool
 from keepgain.models.local.provider import missing_extra
 
 pytestmark = pytest.mark.slow
@@ -124,3 +126,21 @@ def test_the_demo_runs_on_the_smallest_model(project):
 
 
 _TABLE = f'\n[models.small]\napi = "local"\nname = "{SMALL}"\nint8 = false\n'
+
+
+def test_a_conversation_with_tools_is_answered_by_a_call(network):
+    from keepgain.models.local.provider import _calls_in, _conversation
+
+    city = {
+        "type": "object",
+        "properties": {"city": {"$ref": "#/$defs/City"}},
+        "$defs": {"City": {"enum": ["Oslo", "Rome"]}},
+    }
+    turns = [Turn("user", "Hi"), Turn("assistant", "", (ToolCall("time", "{}"),)), Turn("tool", "Noon")]
+    request = Request("k", "s", "", "", tools=(Tool("time"), Tool("weather", "By city.", city)), tool_choice="weather")
+    request = request.with_turns([*turns, Turn("user", "The weather in Rome?")])
+    (result,) = ask(network, body(None, cap=40) | _conversation(request))
+    (call,) = _calls_in(result["text"], request)
+    assert call.name == "weather" and json.loads(call.arguments)["city"] in ("Oslo", "Rome")
+    asked = network.decode(network.chat("", _conversation(request)["messages"], _conversation(request)["tools"]))
+    assert asked.index("By city.") < asked.index("Hi") < asked.index("Noon") < asked.index("Rome?")

@@ -201,6 +201,8 @@ def test_the_finder_passes_over_other_strings_and_leaves_a_real_choice_to_the_ow
     '''
     assert found_in("a.py", app) == ["a.py:SORT_PROMPT"]
     assert found_in("a.py", app + '    REPLY_PROMPT = "Write a reply."') == []
+    pair = 'USER_PROMPT = "Sort this ticket: {text}"\nSYSTEM_PROMPT = "You sort tickets."'
+    assert found_in("a.py", pair) == ["a.py:SYSTEM_PROMPT", "a.py:USER_PROMPT"]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,8 @@ from keepgain.workspace.site import Site
 _RECALLED_FOR = timedelta(days=1)
 """A provider may change a model under the same id, so older answers are not compared with new ones."""
 _PROPOSAL_CALLS = 2
+_FAILURES = 20
+"""How many cases a brief is likely to show."""
 _GAMING = [
     ("Fit the cases that it sees", "the gain is confirmed on held-out cases, once"),
     ("Paste cases into the text", "quoting an unseen case is refused; a quoted development case does not count"),
@@ -160,6 +162,8 @@ class PromptPreset(CaseMeasure):
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         chars = self.texts.chars(context.state.baseline)
         likely = chars + int(cost.LIKELY_GROWTH * (max_chars - chars))
+        shown = sum(len(case.input) + len(case.expected) for case in self.loaded.cases[:_FAILURES])
+        likely += min(shown, self.site.study.brief.max_chars // 2)
         return cost.of_proposal(
             self.site, likely, max_chars, attempts=_PROPOSAL_CALLS, repairs=not self.texts.built_here
         )

@@ -52,8 +52,17 @@ def locate(document: Document, path: str, wanted: str) -> Keys:
 
 
 class Prompts:
-    def __init__(self, addresses: Sequence[str], baseline: Files, columns: Container[str] | None) -> None:
-        """`columns` are what fills the placeholders; None where a program fills them."""
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        baseline: Files,
+        columns: Container[str] | None,
+        is_replaced: Callable[[str], bool] = lambda placeholder: False,
+    ) -> None:
+        """`columns` are what fills the placeholders; None where a program fills them.
+
+        `is_replaced` tells whether code in another file fills a placeholder by plain replacement.
+        """
         self._baseline, self._columns = baseline, columns
         self._readers: dict[str, Reader] = {}
         self._documents: dict[str, Document] = {}
@@ -63,7 +72,11 @@ class Prompts:
         for address in self.addresses:
             document = self._documents[address.path]
             names = {string: Address(address.path, keys) for keys, string in document.strings.items()}
-            self.editable |= {str(names[string]): names[string] for string in _editable(document, address)}
+            for string in _editable(document, address):
+                self.editable[str(names[string])] = names[string]
+                guessed = not string.syntax_known and string.template.syntax.special
+                if guessed and any(map(is_replaced, string.template.placeholders(string.text)[:3])):
+                    string.template = Template()
 
     @property
     def paths(self) -> list[str]:

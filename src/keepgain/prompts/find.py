@@ -62,6 +62,9 @@ def clear_choice(found: list[Found], *, every: bool = False) -> list[Found]:
     """
     strong = [each for each in found if each.evidence >= NAMED] or found
     sent = [each for each in strong if each.evidence == SENT]
+    pair = [[each for each in strong if role in each.address.rpartition(":")[2].lower()] for role in ("system", "user")]
+    if len(strong) == 2 and not sent and all(len(named) == 1 for named in pair) and pair[0] != pair[1]:
+        return [*pair[0], *pair[1]]
     if len(strong) == 1 or (len(sent) == len(strong) and len({each.call for each in sent}) == 1):
         return strong
     return (

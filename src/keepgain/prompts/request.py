@@ -33,6 +33,7 @@ class Conversation:
     def __init__(self, prompts: Prompts, baseline: Documents, sample: Case) -> None:
         self._prompts, self._baseline, self._sample = prompts, baseline, sample
         self._editable = {name: baseline[at.path].strings[at.keys] for name, at in prompts.editable.items()}
+        self._last: tuple[Documents, _Way, list[Message]] | None = None
         self.warnings: list[str] = []
         self._way = self._choose()
         self.call = Call(self._messages(baseline, self._way), self._arguments())
@@ -124,6 +125,12 @@ class Conversation:
         return next((call.arguments for call in calls if first in call.strings), {})
 
     def _messages(self, documents: Documents, way: _Way) -> list[Message]:
+        """Remembered for one version, since its cases come together."""
+        if not (last := self._last) or last[0] is not documents or last[1] != way:
+            last = self._last = documents, way, self._find_messages(documents, way)
+        return last[2]
+
+    def _find_messages(self, documents: Documents, way: _Way) -> list[Message]:
         if way.call is not None:
             return calls_of(documents[self._prompts.paths[0]])[way.call].messages
         messages = []

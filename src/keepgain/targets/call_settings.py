@@ -71,6 +71,8 @@ def differences(arguments: Mapping[str, Any], table: ModelTable) -> list[str]:
     found += [
         key for key in _CAPS if isinstance(value := _known(arguments.get(key)), int) and value < table.max_output_tokens
     ]
+    if table.api == "anthropic" and "temperature" in arguments and "temperature" not in table.extra:
+        found.append("temperature")
     if model_of(arguments) not in ("", table.name):
         found.append("model")
     return [key if (value := _known(arguments[key])) is None else f"{key} = {value!r}" for key in found]

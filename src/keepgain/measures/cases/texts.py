@@ -124,8 +124,15 @@ class Texts:
                 raise InputError(f"`prompt` names {path}, which is no file of the baseline. {advice}.")
             if not site.scope.editable(path):
                 raise InputError(f"`prompt` names {path}, which `editable` does not match. Add it there.")
+        is_replaced = partial(self._is_replaced, baseline)
         if table.prompt or self.built_here:
-            return Prompts(table.prompt or [self.only_file], self.files(baseline), columns)
+            return Prompts(table.prompt or [self.only_file], self.files(baseline), columns, is_replaced)
         paths = list(filter(site.scope.editable, site.files))
         is_prompt = len(paths) == 1 and PurePath(paths[0]).suffix.lower() in _PROMPT_SUFFIXES
-        return Prompts(paths, self.files(baseline), columns) if is_prompt else None
+        return Prompts(paths, self.files(baseline), columns, is_replaced) if is_prompt else None
+
+    def _is_replaced(self, commit: str, placeholder: str) -> bool:
+        """Whether a file has `replace("{text}"`, or the like in another language."""
+        calls = [f"{call}({quote}{placeholder}" for call in ("replace", "replaceAll", "gsub") for quote in "\"'`"]
+        patterns = [word for call in calls for word in ("-e", call)]
+        return bool(self._site.repo.git("grep", "-l", "-I", "-i", "-F", *patterns, commit, check=False))

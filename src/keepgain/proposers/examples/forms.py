@@ -117,7 +117,8 @@ def _as_asked(measure: CaseMeasure, cases: Mapping[str, Case]) -> tuple[str, dic
     sent = {case.id: conversation.turns(baseline, case) for case in cases.values()}
     holds_case = all(_holds(measure, name, turns[-1].content) for turns in sent.values())
     openings = {tuple(turns[:-1]) for turns in sent.values()}
-    if len(openings) > 1:  # the case is in more than the last message
+    is_as_given = all(turns[-1].content == cases[case].input for case, turns in sent.items())
+    if is_as_given or len(openings) > 1:  # or the case is in more than the last message
         return name, _plain_inputs(cases), holds_case
     return name, _own_parts({case: turns[-1].content for case, turns in sent.items()}), holds_case
 
@@ -144,7 +145,8 @@ def _of_step(
         expected = {case: development.cases[case].expected for case in asked}
         read = [(replies[case], first[case].text) for case in asked if first[case].text]
         outputs = _reworded(expected, read) or (outputs if len(outputs) >= len(asked) / 2 else expected)
-    return _spelled(draft, name, development.cases, _own_parts(asked), outputs, holds_case)
+    is_as_given = all(text.strip() == development.cases[case].input for case, text in asked.items())
+    return _spelled(draft, name, development.cases, asked if is_as_given else _own_parts(asked), outputs, holds_case)
 
 
 def _holds(measure: CaseMeasure, name: str, message: str, commit: str = "") -> bool:

@@ -200,13 +200,8 @@ def _applied(edit: Json, draft: Draft, texts: Texts, max_chars: int) -> Texts:
     path = edit.get("file") or next(iter(texts))
     old, new = (edit[key].replace("\r\n", "\n") for key in ("old", "new"))
     new = draft.template(path).mended(new, texts[path])
-    body, closing = (texts[path], "") if old.strip() else draft.split(path, texts[path])
-    text = replaced(body, old, new)
-    if not old.strip() and new.strip():  # a passage was added, and what follows it is spaced as before
-        text = text.strip("\n" if not body.strip() else "").rstrip("\n") + (
-            body[len(body.rstrip("\n")) :] or "\n" * bool(closing)
-        )
-    edited = {**texts, path: text + closing}
+    text = replaced(texts[path], old, new) if old.strip() else _with_passage(*draft.split(path, texts[path]), new)
+    edited = {**texts, path: text}
     if problem := draft.problem(edited):
         raise BadEdit(problem)
     if edited[path].split() == texts[path].split():
@@ -214,6 +209,14 @@ def _applied(edit: Json, draft: Draft, texts: Texts, max_chars: int) -> Texts:
     if _size(edited) > max_chars:
         raise BadEdit(f"it makes the text {_size(edited):,} characters long, over the size cap of {max_chars:,}.")
     return edited
+
+
+def _with_passage(instructions: str, closing: str, new: str) -> str:
+    """A text with a passage after its instructions, which end in as many line ends as before."""
+    if not instructions.strip():
+        return f"{new.strip()}\n{closing}"
+    ending = instructions[len(instructions.rstrip("\n")) :]
+    return replaced(instructions, "", new).rstrip("\n") + ending + closing
 
 
 def _proposal(task: Task, edit: Json, rival: Rival | None, receipts: list[int]) -> Proposal:

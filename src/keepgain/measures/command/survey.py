@@ -157,6 +157,7 @@ def _gaming(site: Site, table: CommandTable) -> list[tuple[str, str]]:
         ("Skip the work, or break the result", f"{checks} must pass" if checks else unchecked),
         ("Change output that no test looks at", compared),
         ("Cache results between measurements", "each gets a fresh process, a cleaned copy and an empty $TMPDIR"),
+        ("Cache over the command's own repeats", "a keep that adds a cache, or quotes the input, is flagged"),
         ("Special-case the inputs", "the confirmation runs `confirm_command`" if table.confirm_command else seed),
         ("Move work out of the timed part", "a time that falls while the wall time does not is flagged"),
     ]

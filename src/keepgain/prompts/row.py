@@ -45,8 +45,8 @@ class Row:
         known = {alias: by_key.get(column_key(name)) for alias, name in (aliases or {}).items()}
         self._names = {column_key(alias): name for alias, name in known.items() if name} | by_key
 
-    def __contains__(self, name: str) -> bool:
-        return column_key(name) in self._names
+    def __contains__(self, name: object) -> bool:
+        return column_key(str(name)) in self._names
 
     def __getitem__(self, name: str) -> Cell:
         if name not in self:

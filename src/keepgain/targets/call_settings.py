@@ -75,7 +75,9 @@ def differences(arguments: Mapping[str, Any], table: ModelTable) -> list[str]:
         found.append("temperature")
     if model_of(arguments) not in ("", table.name):
         found.append("model")
-    return [key if (value := _known(arguments[key])) is None else f"{key} = {value!r}" for key in found]
+    said = [key if (value := _known(arguments[key])) is None else f"{key} = {value!r}" for key in found]
+    names_no_effort = "model" in arguments and not arguments.keys() & {*_EFFORTS, "output_config", "thinking"}
+    return [*said, "the model's default effort"] if table.effort and names_no_effort else said
 
 
 def model_of(arguments: Mapping[str, Any]) -> str:

@@ -102,7 +102,7 @@ class Network:
             listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
             system = f"{system}\n\n{_TOOLS_IN_WORDS}\n{listed}".lstrip()
         turns = [_for_template(message, knows_tools) for message in messages]
-        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        options: Json = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         options |= {"tools": list(tools)} if tools and knows_tools else {}
 
         def rendered(turns: list[Json]) -> list[int]:

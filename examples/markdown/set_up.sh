@@ -33,7 +33,6 @@ cp "$example/keepgain.toml" .
 echo __pycache__/ > .gitignore
 python bench/bench.py bench/tuning --record
 python bench/bench.py bench/held-out --record
-python bench/same_output.py --record
 git init --quiet --initial-branch main
 git add --all
 git -c user.name=keepgain -c user.email=keepgain@localhost commit --quiet -m "Python-Markdown 3.11.4, with a benchmark"

@@ -204,7 +204,10 @@ class PromptPreset(CaseMeasure):
         return binding
 
     def guards(self, state: RunState) -> list[Guard]:
-        return [*([self.texts.sound_edit] if self.texts.has_prompts else []), *super().guards(state)]
+        own: list[Guard] = [self.texts.only_prompts] if self.texts.has_prompts else []
+        if own and state.terms.rule_version >= 3:  # an earlier run keeps the guards that it began with
+            own.append(self.texts.sound_edit)
+        return [*own, *super().guards(state)]
 
     def feedback(self, state: RunState) -> str:
         rules = self.texts.prompts.rules() if self.texts.has_prompts else ""

@@ -79,13 +79,17 @@ class Texts:
     def files(self, commit: str) -> Files:
         return cache(partial(self._site.repo.read, commit))
 
-    def sound_edit(self, candidate: Candidate) -> str | None:
-        """A guard: each prompt's file still parses and is otherwise the same, and the placeholders are in place."""
+    def only_prompts(self, candidate: Candidate) -> str | None:
+        """A guard: the prompts' files stay, and unless a program runs, no other file changes."""
         paths = self.prompts.paths
         for change in candidate.changes:
             if change.new_mode in (ABSENT, SYMLINK) if change.path in paths else self.built_here:
                 names = some(list(self.prompts.editable))
                 return f"only the text of {names} reaches the model, and it changes something else"
+        return None
+
+    def sound_edit(self, candidate: Candidate) -> str | None:
+        """A guard: each prompt's file still parses and is otherwise the same, and the placeholders are in place."""
         return self.prompts.problem(self.files(candidate.base), self.files(candidate.commit))
 
     def size_cap(self, max_chars: int) -> Guard:

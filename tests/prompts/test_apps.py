@@ -240,3 +240,33 @@ def test_turns_tools_and_a_schema_have_the_shapes_of_the_vendors_sdks(api):
     # Lists are checked only as they are read, and fields that the SDK does not know are dropped.
     assert json.loads(json.dumps(adapter.validate_python(body), default=list)) == body
     assert json.dumps(body).count('"call_1_0"') == 2
+
+
+PROGRAM = """\
+import json, os, sys, urllib.request
+
+TOPIC = "Name the topic of the ticket."
+TEAM = "Choose the team for this topic.\\nTopic: {topic}\\nTeam:"
+
+
+def ask(*messages):
+    body = json.dumps({"model": "scripted", "messages": messages}).encode()
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+
+
+topic = ask({"role": "system", "content": TOPIC}, {"role": "user", "content": sys.stdin.read()})
+print(ask({"role": "user", "content": TEAM.format(topic=topic)}))
+"""
+
+
+@pytest.mark.slow
+def test_each_prompt_of_a_program_gets_examples_from_its_own_calls(project, server):
+    server.script = lambda call: f"about {call.user.split()[1]}" if call.system else "bug"
+    measure = 'input = "text"\nexpected = "label"\ncommand = "python3 app.py"\nprompt = ["app.py:TOPIC", "app.py:TEAM"]'
+    study(project, server, {"app.py": PROGRAM}, measure + "\ndevelopment = 9\nheldout = 9", tickets(24), experiments=2)
+    keepgain.run(project.root)
+    sent = "\n".join(call.text for call in server.calls)
+    assert re.search(r"Examples:\n\n(Topic: about \d+\nTeam: (billing|bug|delivery)\n\n)+Topic: about \d+\nTeam:", sent)
+    assert re.search(r"Examples:\n\nInput: Ticket (\d+) .*\nOutput: about \1", sent)

@@ -89,8 +89,8 @@ def schedules(project, page):
 
 def readme(project, page):
     """The first block installs and runs the demo, which has a test of its own."""
-    (program,) = (block for block in blocks(page)[1:] if "--command" in block)
-    follow(code_project(project), program.replace("--proposer claude", "--proposer ./propose.sh --experiments 2"))
+    (program,) = (block for block in blocks(page)[1:] if "--goal" in block)
+    follow(code_project(project), program.replace(" init ", " init --proposer ./propose.sh --experiments 2 "))
     assert project.read("src/settings.py") == "BATCH = 3\n"
 
 

@@ -91,7 +91,9 @@ def before_and_after(state: RunState) -> str:
     if outcome is None or outcome.baseline is None or outcome.best is None or outcome.verdict == "unchanged":
         return ""
     name = metric_name(state)
-    if state.terms.points or "cheaper" in outcome.detail:
+    if "cheaper" in outcome.detail:
+        return f"Cost went from {number(outcome.baseline, 3)} to {number(outcome.best, 3)} {state.terms.unit}"
+    if state.terms.points:
         name = SCORE_NAMES.get(name, name.capitalize())
     return f"{name} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
 

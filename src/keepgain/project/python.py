@@ -118,6 +118,8 @@ def _tests(tree: Tree, python: str, installed: dict[str, str]) -> tuple[list[str
     if "manage.py" in tree and "pytest" not in tree.text(*_SETTINGS):
         return [f"{python} manage.py test"], []
     classes = tree.saying(r"\bTestCase\b|^(import|from) unittest", files)
+    if not classes and not tree.saying(r"\b(def test|class Test|pytest\b|import \*)", files):
+        return [f"{python} {shlex.quote(path)}" for path in files[:_MAX_PATHS]], []  # scripts that assert as they run
     needs_pytest = not classes or tree.saying(r"^(import|from) pytest|^(async )?def test", files)
     if "pytest" in installed or needs_pytest:
         # Each benchmark then runs once, for its assertions.

@@ -42,6 +42,7 @@ def test_it_holds_what_a_proposer_needs(project):
 
 
 @pytest.mark.parametrize("limit", [32_000, 6_000])
+@pytest.mark.slow
 def test_it_is_bounded_and_still_has_every_part(project, limit):
     site = open_site(make(project, rest=f"brief.max_chars = {limit}\nbrief.profile = 'yes slow | head -c 5000000'"))
     project.write({site.folder.ideas: "".join(f"- idea {n} {'x' * 900}\n" for n in range(1000))})
@@ -52,6 +53,7 @@ def test_it_is_bounded_and_still_has_every_part(project, limit):
         assert part in brief
 
 
+@pytest.mark.slow
 def test_the_profile_runs_once_per_best_without_hidden_files(project):
     rest = "brief.profile = 'cat src/a.txt; cat secret/*; date +%N'"
     make(project, top='hidden = ["secret/"]', rest=rest, experiments=5, files={"secret/k": "ANSWER-KEY"})
@@ -78,6 +80,7 @@ def test_a_crash_cannot_quote_a_hidden_file(project):
 
 
 @pytest.mark.parametrize("failing", ["cat secret/k; exit 1", "echo cost: 1; echo cost: 2 $(cat secret/k); exit"])
+@pytest.mark.slow
 def test_no_failure_brings_a_hidden_file_into_a_later_brief(project, failing):
     files = {"secret/k": "ANSWER-KEY", "bench.sh": f"if [ -f src/bad ]; then {failing}; fi; echo cost: 5"}
     move = make(project, top='hidden = ["secret/"]', experiments=5, files=files).json("start", "--yes")

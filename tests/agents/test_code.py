@@ -81,6 +81,7 @@ def propose(project):
     return CodeEdits(site, site.study.proposer[0]).propose(task)
 
 
+@pytest.mark.slow
 def test_it_mends_its_own_edits_and_crashes(project):
     replies = [
         Say(block("src/a.txt", "100", "0"), ending="cut"),

@@ -100,6 +100,7 @@ def limited(tools, reset, first):
     (tools / "claude").write_text((tools / "claude").read_text().replace("\n", f"\n{once}\n", 1))
 
 
+@pytest.mark.slow
 def test_a_limit_that_leaves_no_edit_uses_up_no_experiment(project, fake):
     reset = time.time() + 3 * 86400
     limited(fake("claude", "edit", "echo 1 > src/a.txt"), reset, "echo x > notes")
@@ -194,6 +195,7 @@ def test_the_receipt_keeps_the_edit(project, fake, tmp_path):
     assert os.access(second / "run", os.X_OK)
 
 
+@pytest.mark.slow
 def test_an_agent_that_commits_and_stops_each_turn_still_climbs(project, fake):
     script = """cat > /dev/null; echo $(($(cat src/a.txt) - 10)) > src/a.txt; echo "$@" > src/args
         git commit -qam mine; mkdir notes; echo x > notes/x"""
@@ -209,13 +211,15 @@ def test_an_agent_that_commits_and_stops_each_turn_still_climbs(project, fake):
     assert arguments.endswith("--model opus --max-budget-usd 0.5000 --effort low")
 
 
+@pytest.mark.slow
 def test_an_edit_made_before_the_dollar_limit_is_measured(project, fake):
     fake("claude", "budget", "echo 1 > src/a.txt")
     make(project, '{ kind = "agent", usd = 0.001 }').run("run", "--yes")
     assert (project.verdicts(), project.status()["spend"]["usd"]) == (["keep"], 0.005)
 
 
-@pytest.mark.parametrize("ending", ["", pytest.param("sleep 60", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ending", ["", "sleep 60"])
+@pytest.mark.slow
 def test_an_edit_made_before_an_error_or_the_time_limit_is_measured(project, fake, ending):
     fake("codex", "error", f"echo 1 > src/a.txt; {ending}")
     make(project, '{ kind = "agent", timeout = "5s" }').run("run", "--yes")

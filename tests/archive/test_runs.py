@@ -54,6 +54,7 @@ def study(project):
     return project.write({"keepgain.toml": STUDY, "app.txt": "ms=100\n"}).commit()
 
 
+@pytest.mark.slow
 def test_a_confirmed_gain_is_archived_once_and_hinted_but_never_decides(study):
     assert "is empty" in study.run("archive").text
     site, state, brief = climb(study, 80, "batch the inserts")
@@ -122,6 +123,7 @@ def test_write_conditions(study):
     assert "formatting" in reason()
 
 
+@pytest.mark.slow
 def test_projects_share_an_archive_by_path_unless_it_is_off(tmp_path):
     def project(name, more):
         files = {"keepgain.toml": STUDY + f'path = "../lessons"\n{more}', "app.txt": "ms=100\n"}

@@ -9,6 +9,7 @@ from keepgain.errors import Blocked, InputError
 RULES = "RULE billing RULE delivery"
 
 
+@pytest.mark.slow
 def test_written_off_calls_count_against_no_candidate(job):
     def script(call):
         raced = sum(RULES in earlier.system for earlier in job.server.calls[: call.n])
@@ -21,6 +22,7 @@ def test_written_off_calls_count_against_no_candidate(job):
     job.project.run("verify")
 
 
+@pytest.mark.slow
 def test_a_baseline_that_is_right_whenever_it_is_not_cut_off_is_not_perfect(job):
     def script(call):
         return Say("", ending="cut") if truth(call.user) == "bug" else {"label": truth(call.user)}

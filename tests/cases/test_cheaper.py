@@ -42,6 +42,7 @@ def job(job):
     return job
 
 
+@pytest.mark.slow
 def test_with_no_proposer_it_cuts_what_is_not_needed_and_gives_both_prices(job):
     job.study(tickets(36), COST, "[budget]\nexperiments = 4", model=PRICE)
     said = job.project.run("run", "--yes").text

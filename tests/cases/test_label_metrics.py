@@ -58,6 +58,7 @@ def test_the_differences_that_a_race_sums_are_the_change_of_the_score(scoring):
     assert sum(changes.values()) / 80 == pytest.approx(layout.score(new) - layout.score(old))
 
 
+@pytest.mark.slow
 def test_accuracy_says_beside_its_headline_that_a_constant_answer_does_as_well(job):
     job.server.script = lambda call: {"label": "happy"} if "LAZY" not in call.system else moody(call)
     result = job.study(moods(80), SMALL).run("LAZY")
@@ -77,12 +78,14 @@ def test_macro_f1_drops_the_constant_answer_and_confirms_the_real_gain(job):
     job.project.run("verify")
 
 
+@pytest.mark.slow
 def test_a_label_that_is_given_up_is_named(job):
     job.server.script = moody
     outcome = job.study(moods(80), SMALL).run("CALM").outcome
     assert outcome.detail["caveat"] == "the best has given up the label angry"
 
 
+@pytest.mark.slow
 def test_unusable_answers_cannot_hide_a_loss(job):
     def script(call):
         n, new = int(call.user.split()[1]), "RULE" in call.system
@@ -100,6 +103,7 @@ def test_unusable_answers_cannot_hide_a_loss(job):
     assert "Unusable answers count as wrong" in outcome.notes[0]
 
 
+@pytest.mark.slow
 def test_a_baseline_near_zero_stops_early_and_searches_when_it_is_run_again(job):
     job.server.script = lambda call: (
         ("" if "BARE" in call.system else "It is ") + ticket(int(call.user.split()[1]))["label"]
@@ -119,6 +123,7 @@ def test_a_budget_that_leaves_no_experiment_is_refused_before_any_call(job):
     assert not job.server.calls
 
 
+@pytest.mark.slow
 def test_the_first_plan_says_when_one_run_uses_up_the_cases(job):
     job.server.script = classify
     job.study(tickets(300))

@@ -66,6 +66,7 @@ def test_a_server_that_wants_a_key_where_none_is_named(job):
         job.study(tickets(12), model='api_key_env = ""').run("RULE billing")
 
 
+@pytest.mark.slow
 def test_a_study_with_no_proposer_searches_for_examples(job):
     job.study(tickets(30), more="[budget]\nexperiments = 1")
     assert [one["proposer"] for one in job.project.json("run", "--yes")["experiments"]] == ["examples"]

@@ -82,6 +82,7 @@ def test_a_later_run_holds_out_only_new_cases(job):
     assert not {f"old-{case}" for case in first} & job.ids("development")
 
 
+@pytest.mark.slow
 def test_held_out_cases_stay_fresh_when_nothing_was_kept_and_a_lost_history_blocks(job):
     assert job.study(tickets(20)).run("Be careful.").outcome.verdict == "unchanged"
     first, record = job.ids("heldout"), job.project.root / RECORD
@@ -98,6 +99,7 @@ def test_held_out_cases_stay_fresh_when_nothing_was_kept_and_a_lost_history_bloc
     assert len(job.server.calls) == calls
 
 
+@pytest.mark.slow
 def test_too_few_cases_are_said_before_anything_is_spent(job):
     job.study(tickets(6), "repeats = 20", '[proposer]\nkind = "examples"')
     assert "3 held-out units cannot confirm any gain" in job.project.run("run", stdin="no\n", status=2).text
@@ -106,6 +108,7 @@ def test_too_few_cases_are_said_before_anything_is_spent(job):
     assert not job.server.calls
 
 
+@pytest.mark.slow
 def test_a_rising_mean_does_not_excuse_a_must_have(job):
     def script(call):
         return {"label": "billing"} if call.user == ticket(1)["text"] and RULES[0] in call.system else classify(call)
@@ -183,6 +186,7 @@ def test_a_perfect_baseline_stops_the_run(job):
     assert (result.stop, result.experiments, result.outcome.baseline) == ("perfect", [], 1.0)
 
 
+@pytest.mark.slow
 def test_answers_cut_short_by_the_ceiling_are_used_once_it_is_raised(job):
     ceiling = 36 + 12 + 5 + 42  # the baseline, the development cases, part of a round, and the confirmation
     result = job.study(tickets(60), SMALL, f"[budget]\ncalls = {ceiling}\nexperiments = 1").run(RULES[0])
@@ -192,7 +196,8 @@ def test_answers_cut_short_by_the_ceiling_are_used_once_it_is_raised(job):
     assert set(sent(job).values()) == {1}
 
 
-@pytest.mark.parametrize("same_model", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("same_model", [True, False])
+@pytest.mark.slow
 def test_a_later_run_uses_them_too_if_the_same_model_answers(job, same_model):
     job.study(tickets(60), SMALL, "[budget]\ncalls = 95\nexperiments = 1").run(RULES[0])
     if not same_model:

@@ -74,6 +74,7 @@ def test_a_candidate_that_is_flaky_by_itself_is_a_crash(project, tmp_path):
     assert "fails now and then" in crashed.decision.reason
 
 
+@pytest.mark.slow
 def test_a_seed_that_fails_for_every_version_is_replaced(project, monkeypatch):
     monkeypatch.setattr("secrets.randbits", lambda bits: 7)  # several bad seeds in a row would look like an outage
     result = run(make(project, to(50), bench=f"[ $((KEEPGAIN_SEED % 5)) = 0 ] && exit 1\n{BENCH}"))

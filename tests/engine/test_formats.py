@@ -29,6 +29,7 @@ def test_a_promoted_run_of_format_1_opens_and_verifies(stored):
     assert "+80" in stored.run("report", "--markdown").stdout
 
 
+@pytest.mark.slow
 def test_an_open_run_of_format_1_goes_on(stored):
     state = stored.root / ".keepgain/default"
     run = json.loads((STORED / "pending.json").read_text())["runId"]

@@ -48,6 +48,7 @@ def test_promotion_shows_the_diff_takes_a_yes_and_binds_its_approval(project):
     assert "already" in project.run("promote", "--yes", status=2).stderr
 
 
+@pytest.mark.slow
 def test_promotion_refuses_uncommitted_work_and_a_moved_baseline(project):
     climb(project, ["echo 90 > src/value; echo new > src/new"])
     project.write({"src/value": "mine\n"})

@@ -60,6 +60,7 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(project, kills):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_an_interruption_ends_the_tree_and_one_run_at_a_time(project, tmp_path, how):
     bench = f"grep -q 80 src/value && mkdir {tmp_path}/once && {{ setsid sleep 300 & sleep 300; }}\n{BENCH}"
     process = make(project, to(90, 80), bench=bench, measure={"timeout": 200}).spawn("run", "--yes")

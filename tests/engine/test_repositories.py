@@ -57,6 +57,7 @@ def test_a_merge_by_hand_can_still_be_promoted(project):
     assert "Promoted" in project.run("promote", "--yes").stdout
 
 
+@pytest.mark.slow
 def test_an_outside_proposer_works_from_its_folder_and_loses_no_edit(project):
     make(project, proposer=None, budget={"experiments": 1}, files={".gitignore": "lib/\nkeepgain.toml\n"})
     started = project.json("start", "--yes")

@@ -32,6 +32,7 @@ def hooks(*commands):
 
 @needs_bubblewrap
 @pytest.mark.parametrize("mode", ["required", "off"])
+@pytest.mark.slow
 def test_what_a_candidate_can_do_only_without_the_sandbox(project, tmp_path, listener, monkeypatch, mode):
     project.write({".env": "KEY=made-up\n", ".gitignore": ".env\n"})
     attempts = hooks(
@@ -83,6 +84,7 @@ def test_a_proposer_and_a_check_are_confined_too(project, tmp_path):
 
 
 @needs_bubblewrap
+@pytest.mark.slow
 def test_a_broken_baseline_names_the_setting_that_mends_it(project, tmp_path, listener):
     cache = tmp_path / "cache"
     cache.mkdir()

@@ -115,6 +115,7 @@ def test_a_free_question_spares_the_probes(tmp_path, clock):
     assert read_spend(tmp_path)["uncertain"] == 2
 
 
+@pytest.mark.slow
 def test_refused_connections_are_waited_out_only_if_the_server_has_replied(tmp_path, clock):
     with Server(lambda call: Raw(429, {"error": "busy"}, {"Connection": "close"})) as server:
         with server.refusing(), pytest.raises(Blocked, match="cannot connect"):

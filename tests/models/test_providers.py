@@ -273,6 +273,7 @@ JSON = st.recursive(
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(JSON.map(json.dumps) | st.text())
+@pytest.mark.slow
 def test_any_text_is_a_label_or_off_schema(text):
     if text in ('{"label": "bug"}', '{"label": "Bug"}'):
         assert parse_answer(text, label_schema(["bug"])) == BUG

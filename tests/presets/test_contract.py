@@ -190,6 +190,7 @@ def test_a_changed_model_is_refused(study):
     assert len(study.server.calls) == calls
 
 
+@pytest.mark.slow
 def test_an_idle_change_is_dropped(study):
     study.set_up("referee.ablate = true")
     if study.write is the_kit:  # It has one experiment and so no ablation: an idle change must not be kept at all.
@@ -201,6 +202,7 @@ def test_an_idle_change_is_dropped(study):
     assert result.experiments[3].data == {"without": 1}
 
 
+@pytest.mark.slow
 def test_a_kill_repeats_no_call(study):
     study.set_up()
     script, running = study.server.script, []

@@ -27,6 +27,7 @@ def write_skill(project, world, rest=""):
 @pytest.mark.parametrize(
     ("failures", "verdict"), [({1}, "confirmed"), ({1, 2}, "unconfirmed"), ({2, 3}, "unconfirmed")]
 )
+@pytest.mark.slow
 def test_a_skills_must_have_goes_by_the_majority_of_three_recorded_answers(project, failures, verdict):
     asked = Counter()
 
@@ -42,6 +43,7 @@ def test_a_skills_must_have_goes_by_the_majority_of_three_recorded_answers(proje
     assert (outcome.detail["skill"]["recommendation"] == "improved and worth keeping") == (verdict == "confirmed")
 
 
+@pytest.mark.slow
 def test_the_text_proposer_improves_a_skill(project):
     def proposer(call):
         edit = {"diagnosis": "", "old": "", "new": "2. Sign. Date. Thank.", "hypothesis": "add steps", "ideas": []}
@@ -52,6 +54,7 @@ def test_the_text_proposer_improves_a_skill(project):
     assert (result.experiments[0].verdict, result.outcome.verdict) == ("keep", "confirmed")
 
 
+@pytest.mark.slow
 def test_the_examples_proposer_shows_a_skill_its_passing_answers(project):
     def target(call):
         return "Greet. Sign. Date. Thank." if "topic0x" in call.text else "Greet."
@@ -63,6 +66,7 @@ def test_the_examples_proposer_shows_a_skill_its_passing_answers(project):
 
 
 @pytest.mark.parametrize("official", [0.99, 0.35])
+@pytest.mark.slow
 def test_a_case_study_is_calibrated_against_the_official_grader(project, official):
     table = f'[official]\ncommand = "echo score: {official}"\nmetric = "score"\n[sandbox]\nmode = "off"'
     with Server(classify) as server:
@@ -101,6 +105,7 @@ def test_a_target_and_a_grader_each_need_one_registration(project, monkeypatch):
     assert (outcome.verdict, outcome.baseline, outcome.best) == ("confirmed", 0, 1)
 
 
+@pytest.mark.slow
 def test_a_must_have_that_varies_under_the_baseline_too_asks_for_review(project):
     asked = Counter()
 
@@ -116,6 +121,7 @@ def test_a_must_have_that_varies_under_the_baseline_too_asks_for_review(project)
     assert (outcome.verdict, outcome.detail["skill"]["recommendation"]) == ("confirmed", "needs human review")
 
 
+@pytest.mark.slow
 def test_a_regression_that_the_search_put_down_to_chance_is_asked_again(project):
     asked = Counter()
 

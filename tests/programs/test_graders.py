@@ -43,6 +43,7 @@ def plan_of(job):
     return dict(plan.rows), " ".join(plan.warnings)
 
 
+@pytest.mark.slow
 def test_a_grader_functions_calls_have_receipts(job):
     result = job.write(measure=JUDGED).run(BOTH)
     assert result.outcome.verdict == "confirmed" and result.spend.calls == len(job.server.calls)

@@ -89,6 +89,7 @@ def test_a_refusal_for_budget_is_no_verdict_and_the_confirmation_is_paid_for(job
     assert result.outcome.detail["cases"] == 12 and result.spend.calls == len(job.server.calls) <= 215
 
 
+@pytest.mark.slow
 def test_a_runaway_loop_meets_the_limit_though_it_swallows_the_error(job):
     def looping(case, version):
         while "LOOP" in version.prompt:
@@ -146,6 +147,7 @@ def test_a_lost_call_is_written_off_and_a_resume_replays_the_rest(job):
     assert {each.cause for each in job.state.unscored} == {"written_off"}
 
 
+@pytest.mark.slow
 def test_a_request_that_the_provider_rejects_is_the_programs_own_error(job):
     job.server.script = lambda call: Fail(400, message="bad top_k") if "top_k" in call.body else two_steps(call)
 

@@ -27,6 +27,7 @@ experiments = "many"
 """
 
 
+@pytest.mark.slow
 def test_every_kind_of_mistake_is_in_one_report(project):
     project.write({"src/a": "1", "keepgain.toml": STUDY}).commit()
     said = project.run("check", status=2).stderr
@@ -44,6 +45,7 @@ def test_a_failed_build_does_not_hide_the_rest(project):
     assert said.count("may follow from the failed build") == 2
 
 
+@pytest.mark.slow
 def test_a_command_that_fails_with_its_number_is_told_how_to_pass(project):
     project.write({"a": "1"}).commit()
     flags = ["--command", "echo 7 passed; exit 1", "--regex", r"(\d+) passed", "--direction", "higher"]

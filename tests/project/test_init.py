@@ -68,6 +68,7 @@ def test_with_no_benchmark_and_nobody_to_draft_one_it_says_both_ways_on(project)
     assert "--command" in said and "--proposer" in said and not (project.root / "keepgain.toml").exists()
 
 
+@pytest.mark.slow
 def test_an_uncommitted_script_is_run_once_to_learn_its_metric(project):
     project.write({"a.py": "ROWS = 5\n"}).commit()
     script = "python -c 'import a; print(f\"METRIC rows_per_s={a.ROWS}\")'; echo METRIC peak_mb=2\n"

@@ -88,6 +88,7 @@ def test_from_init_to_promotion_the_app_sends_what_was_measured(project, server)
     assert sent_by_the_app(after, text).items() <= last.items()
 
 
+@pytest.mark.slow
 def test_a_models_edit_keeps_its_braces_literal_and_cannot_drop_a_placeholder(project, server):
     edits = iter([{"old": "Ticket: {text}", "new": "Go."}, {"old": "", "new": 'RULE: say {"team": {"a": 1}}'}])
 

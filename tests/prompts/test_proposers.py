@@ -91,6 +91,7 @@ def test_examples_begin_with_every_label_and_go_on_with_the_failures(project):
     assert len(held_out) == 18 and not any(text in best for text in held_out)
 
 
+@pytest.mark.slow
 def test_examples_never_repeat_a_candidate_and_stay_within_their_caps(project):
     with Server(from_examples({"alpha": 0, "beta": 99, "gamma": 99})) as server:
         result = run(project, server, 'kind = "examples"\nmax_examples = 4', 5, measure="max_chars = 230")
@@ -123,6 +124,7 @@ def test_examples_need_cases(project):
     assert "cases" in project.run("check", status=2).text
 
 
+@pytest.mark.slow
 def test_an_edit_is_made_from_development_failures_and_what_earlier_edits_moved(project):
     fenced = "beta is about a password, as in:\n````\n```json\n{}\n```\n````"
     script = with_edits(
@@ -141,6 +143,7 @@ def test_an_edit_is_made_from_development_failures_and_what_earlier_edits_moved(
     assert len({text for text, _ in CASES for brief in (first, second, third) if text in brief}) <= 18
 
 
+@pytest.mark.slow
 def test_a_cut_off_reply_never_becomes_the_prompt(project):
     whole = json.dumps({"diagnosis": "", "old": "", "new": "Let me think", "hypothesis": "", "ideas": []})
     with Server(with_edits(*[Say(whole, ending="cut"), Say(whole[:50])] * 3)) as server:
@@ -164,6 +167,7 @@ def test_an_edit_that_does_not_apply_is_sent_back_once_and_never_measured(projec
     assert experiment.measurements == 0
 
 
+@pytest.mark.slow
 def test_a_dropped_edit_that_wins_some_cases_is_built_on(project):
     def knows(call):
         return "password" in call.system if truth(call) == "beta" else False
@@ -183,6 +187,7 @@ def test_a_dropped_edit_that_wins_some_cases_is_built_on(project):
     assert prompts(server)[-1] == PROMPT + "A password is beta.\nAn invoice is alpha.\n"
 
 
+@pytest.mark.slow
 def test_two_near_misses_are_combined_without_a_call(project):
     """Each edit fixes a label of the development cases, and only both together help on the others."""
     rows = [(f"{text},{label}", "development" if n % 30 < 6 else "") for n, (text, label) in enumerate(CASES)]
@@ -201,6 +206,7 @@ def test_two_near_misses_are_combined_without_a_call(project):
     assert result.experiments[2].hypothesis.startswith("Combine experiments 1 and 2") and len(asked(server)) == 2
 
 
+@pytest.mark.slow
 def test_the_template_can_be_replaced_and_a_long_text_is_clipped(project):
     project.write({"mine/text_edit.md.j2": "Mend this: {{ files['prompt.txt'] }}"})
     with Server(with_edits({"new": "A password is beta."})) as server:

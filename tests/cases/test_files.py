@@ -152,7 +152,7 @@ def test_files_past_the_limits_are_refused(save, monkeypatch):
         read(path)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 2_000)
-    monkeypatch.setattr(tables, "_MAX_UNPACKED", 1_000)
+    monkeypatch.setattr("keepgain.cases.workbook._MAX_UNPACKED", 1_000)
     with pytest.raises(InputError, match="unpacks to over"):
         read(path)
     monkeypatch.setattr(tables, "MAX_ROWS", 3)

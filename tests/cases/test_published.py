@@ -38,6 +38,10 @@ def chat(*turns):
         ("pairs.tsv", lines(PAIRS)),
         ("label-first.txt", lines([label, text] for text, label in PAIRS)),
         ("with-ids.tsv", lines([f"r{n}", text, label] for n, (text, label) in enumerate(PAIRS))),
+        (
+            "with-marks.tsv",
+            lines([f"s{n % 5}", label, "*?"[n % 2] * (n < 9), text] for n, (text, label) in enumerate(PAIRS)),
+        ),
         ("quoted.csv", lines(([f'"{text}"', label] for text, label in PAIRS), ",")),
         ("pairs.json", json.dumps(PAIRS)),
         ("pairs.jsonl", jsonl(PAIRS)),

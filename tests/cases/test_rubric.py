@@ -156,3 +156,33 @@ def test_agreement_is_told_against_chance():
     counts = {"both_pass": 20, "both_fail": 15, "lenient": 10, "strict": 5, "unjudged": 0}
     assert kappa(counts) == pytest.approx(0.4) and "That is poor" in in_words(counts)
     assert "tells little" in in_words(counts | {"both_fail": 0, "lenient": 0})
+
+
+@pytest.mark.slow
+def test_a_programs_answers_are_judged_once_across_a_resume(job):
+    job.server.script = support
+    base = BASE.replace('model = "target"', 'command = "echo Sorry about order $(cut -d\\" \\" -f2)."')
+    job.study(rows(), RUBRIC.replace("20", "3"), job.server.table("judge"), base=base)
+
+    def interrupted(task):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        job.run(interrupted)
+    assert job.resume().outcome.baseline == pytest.approx(3 / 7)
+    assert len(job.server.calls) == len({call.user for call in job.server.calls}) == 6
+
+
+@pytest.mark.parametrize(("version", "score"), [(2, 1), (3, 0)])
+def test_a_run_keeps_the_graders_of_the_version_that_it_began_with(job, monkeypatch, version, score):
+    monkeypatch.setattr("keepgain.measures.cases.measure.RULE_VERSION", version)
+    cases = [ticket(n) for n in range(14)]
+    study(job, cases, 'expected = "label"\ngrader = "contains"\n', lambda call: "billing, bug, delivery")
+    assert job.run().outcome.baseline == score
+
+
+def test_a_field_that_the_prompt_asks_for_is_not_an_invented_one(job):
+    job.project.write({"prompt.txt": 'Give "n" and "summary" as JSON.\n'})
+    cases = rows(label=lambda n: '{"n": 1}')
+    study(job, cases, 'expected = "label"\ngrader = "json"\n', lambda call: {"n": 1, "summary": "Hi", "age": 3})
+    assert job.run().outcome.baseline == 0.5

@@ -10,6 +10,8 @@ from typing import Literal
 
 Split = Literal["development", "validation", "heldout"]
 SPLITS: tuple[Split, ...] = ("development", "validation", "heldout")
+Cells = tuple[tuple[str, str], ...]
+"""Pairs of a column's name and its text."""
 _UNSPACED = re.compile("[\u0e01-\u0e5b\u3041-\u30ff\u3400-\u9fff]")
 """Chinese, Japanese and Thai leave no spaces, so each of their characters is a word."""
 _ASCII_MARKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
@@ -61,7 +63,7 @@ class Case:
     split: str = ""
     """Where the owner put it: a `Split`, `train`, or nothing."""
     must_have: bool = False
-    cells: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    cells: Cells = field(default=(), compare=False)
     """The name and text of each input column, other than one that holds `turns`. `input` is made from them."""
     turns: tuple[Turn, ...] = field(default=(), compare=False)
     """The conversation up to the answer, if an input column holds chat messages."""

@@ -85,7 +85,7 @@ def guess(path: Path, inputs: Sequence[str] = (), expected: str | None = None, *
     columns = Columns(
         inputs, expected, name, group, source, split, must_have, tuple(rubric), grader != "rubric", solved
     )
-    tools = set(values.get("tools", ())) if table.is_chat else set()
+    tools = set(values.get("tools") or values.get("functions", [])) if table.is_chat else set()
     return Guess(columns, grader, table.sheet, table.system, tools.pop() if len(tools) == 1 else "")
 
 
@@ -163,11 +163,15 @@ def _length(column: list[str]) -> float:
 def _expected(values: dict[str, list[str]]) -> str:
     most = max(map(_length, values.values()), default=0)
 
-    def merit(name: str) -> tuple[bool, int, bool, bool, bool]:
+    rows = max(map(len, values.values()), default=0)
+
+    def merit(name: str) -> tuple[int, ...]:
         column = values[name]
         named = _rank(name, EXPECTED_NAMES) - _rank(name, INPUT_NAMES)
         longest = len(values) > 1 and _length(column) == most
-        return len(set(column)) > 1, max(named, -1), _are_labels(column), not longest, not column[0].isdigit()
+        filled, labels = len(column) > 0.9 * rows, _are_labels(column)
+        fewer = -len(set(column)) if labels and position(name) is not None else 0  # all there is to go by, with no name
+        return len(set(column)) > 1, max(named, -1), filled, labels, not longest, fewer, not column[0].isdigit()
 
     return max(reversed(values), key=merit, default="")
 

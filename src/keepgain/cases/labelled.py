@@ -54,8 +54,8 @@ def read_labelled(path: Path, inputs: Sequence[str], cases: Sequence[Case], othe
         if not answer or not verdict:
             continue
         values = {name: row[column_key(name)] for name in inputs} if taken <= set(keys) else {"input": row["input"]}
-        text = joined_input(values)
-        case = by_input.get(plain(text)) or replace(other, id=sha256(text)[:12], input=text, cells=(*values.items(),))
+        text = joined_input(given := tuple(values.items()))
+        case = by_input.get(plain(text)) or replace(other, id=sha256(text)[:12], input=text, cells=given)
         try:
             found.append(LabelledAnswer(case, answer, _verdict(verdict), _line(case, line)))
         except ValueError as error:

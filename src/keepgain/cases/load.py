@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from keepgain.cases.case import Case, CaseSet, Check, Turn, in_bulk, plain
+from keepgain.cases.case import Case, CaseSet, Cells, Check, Turn, in_bulk, plain
 from keepgain.cases.chat import turns_in, up_to_the_answer, without_shared_system
 from keepgain.cases.checks import JUDGE, UnknownKind, cell_lines, is_test, parse_check
 from keepgain.cases.final import final_answer
@@ -114,14 +114,15 @@ def _rows(path: Path, table: CaseRows, columns: Columns, warnings: list[str]) ->
     incomplete, unknown = [], Counter[str]()
     for number, cells in table.rows:
         values: dict[str | None, str] = {name: tidy(cells[place]) for name, place in places.items()}
-        inputs = {name: values[name] for name in columns.input}
+        inputs = tuple([(name, values[name]) for name in columns.input])
+        text = joined_input(inputs)
         expected = values.get(columns.expected, "")
         unanswered = columns.expected and columns.needs_expected and (not expected or _SHEET_ERROR.fullmatch(expected))
-        if unanswered or not any(inputs.values()):
+        if unanswered or not text:
             incomplete.append(str(number))
             continue
         try:
-            case = _case(inputs, expected, columns, values)
+            case = _case(text, inputs, expected, columns, values)
             if columns.rubric:
                 case = replace(case, checks=_checks({name: values[name] for name in columns.rubric}, unknown))
             yield number, _extracted(case, columns.extract) if columns.extract else case
@@ -137,11 +138,11 @@ def _rows(path: Path, table: CaseRows, columns: Columns, warnings: list[str]) ->
         )
 
 
-def joined_input(inputs: Mapping[str, str]) -> str:
+def joined_input(inputs: Cells) -> str:
     """The one column's text, or a line for each column."""
     if len(inputs) == 1:
-        return next(iter(inputs.values()))
-    return "\n".join(f"{name}: {text}" for name, text in inputs.items() if text)
+        return inputs[0][1]
+    return "\n".join(f"{name}: {text}" for name, text in inputs if text)
 
 
 def _checks(cells: Mapping[str, str], unknown: Counter[str]) -> tuple[Check, ...]:
@@ -177,8 +178,7 @@ def _extracted(case: Case, extract: bool | str) -> Case:
     return replace(case, expected=final, solution=case.expected) if final and case.expected[0] != "{" else case
 
 
-def _case(inputs: dict[str, str], expected: str, columns: Columns, values: dict[str | None, str]) -> Case:
-    text = joined_input(inputs)
+def _case(text: str, inputs: Cells, expected: str, columns: Columns, values: dict[str | None, str]) -> Case:
     if (size := max(len(text), len(expected))) > MAX_INPUT_CHARS:
         raise ValueError(f"has {size:,} characters, and the limit is {MAX_INPUT_CHARS:,}. Shorten or remove it")
     split = SPLIT_WORDS.get(column_key(values[columns.split])) if columns.split else ""
@@ -189,15 +189,14 @@ def _case(inputs: dict[str, str], expected: str, columns: Columns, values: dict[
     if must_have is None:
         raise ValueError(f"has {clip(values[columns.must_have], 40)!r} under {columns.must_have!r}. Write yes or no")
     kinds = (("group", columns.group), ("source", columns.source))
-    ties = tuple((kind, plain(values[name])) for kind, name in kinds if name and values[name])
-    cells, turns = _parts(inputs)
+    ties = tuple([(kind, plain(values[name])) for kind, name in kinds if name and values[name]])
+    cells, turns = _parts(inputs) if "[" in text else (inputs, ())
     name = values.get(columns.id) or ""
     return Case(name, text, expected, ties, split, must_have, cells, turns)
 
 
-def _parts(inputs: dict[str, str]) -> tuple[tuple[tuple[str, str], ...], tuple[Turn, ...]]:
+def _parts(cells: Cells) -> tuple[Cells, tuple[Turn, ...]]:
     """The input columns, and the conversation if one of them holds it."""
-    cells = tuple(inputs.items())
     for name, cell in cells:
         if cell.startswith("[") and (turns := up_to_the_answer(turns_in(cell))):
             return tuple(other for other in cells if other[0] != name), turns

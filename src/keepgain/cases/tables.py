@@ -1,14 +1,10 @@
 """Rows of text from a case file. The format is told from the content, since extensions often lie."""
 
 import csv
-import io
-import json
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,6 +12,7 @@ from keepgain.cases.case import plain
 from keepgain.cases.chat import ANSWER_COLUMN, split_answers
 from keepgain.cases.header import ROWS_SEEN, by_position, is_header, position, with_positions
 from keepgain.cases.records import json_records
+from keepgain.cases.workbook import cell_text, read_sheets
 from keepgain.encoding import REGIONAL, Decoded, decode
 from keepgain.errors import InputError
 from keepgain.wording import some
@@ -26,8 +23,6 @@ MAX_COLUMNS = 16_384
 """As in Excel. Empty cells do not count."""
 _NARROW = 200
 """Of a table with more columns, only the wanted ones are read, or else the first that have a name."""
-_MAX_UNPACKED = 4 * MAX_BYTES
-_MAX_CELLS = 20_000_000
 _HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -64,7 +59,7 @@ def read_table(path: Path, wanted: Sequence[str] = (), sheet: str | None = None)
     """
     data = _read(path)
     if data.startswith(_WORKBOOKS):
-        return _workbook(path, data, wanted, sheet)
+        return _choose_sheet(path, read_sheets(path, data, sheet), wanted)
     decoded = decode(data)
     del data
     return text_table(path, decoded, wanted)
@@ -286,7 +281,7 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
     if len(records) > MAX_ROWS:
         raise _too_long(path)
     if records and isinstance(records[0][1], list):
-        return _below_header(path, ((number, list(map(_text, row))) for number, row in records), wanted, noun)
+        return _below_header(path, ((number, list(map(cell_text, row))) for number, row in records), wanted, noun)
     asked = set(map(column_key, wanted))
     system = None
     if (not wanted or ANSWER_COLUMN in asked) and not any(ANSWER_COLUMN in record for _, record in records):
@@ -310,79 +305,10 @@ def _json(path: Path, text: str, wanted: Sequence[str]) -> CaseRows:
             cells = [""] * len(header)
             for name, value in record.items():
                 if value is not None and keys[name] in places:
-                    cells[places[keys[name]]] = _text(value)
+                    cells[places[keys[name]]] = cell_text(value)
             yield number, cells
 
     return CaseRows(header, _filled(body()), noun, is_chat=system is not None, system=system or "")
-
-
-def _text(value: object) -> str:
-    """A typed cell as its owner would type it."""
-    if isinstance(value, str):
-        return value
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
-    if isinstance(value, bool | int | list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
-
-
-def _workbook(path: Path, data: bytes, wanted: Sequence[str], sheet: str | None) -> CaseRows:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    try:
-        _check_unpacked(path, data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = [meta for meta in book.sheets_metadata if meta.typ == SheetTypeEnum.WorkSheet]
-        if sheet is None:
-            names = [meta.name for meta in sheets if meta.visible == SheetVisibleEnum.Visible]
-        elif not (names := [meta.name for meta in sheets if plain(meta.name) == plain(sheet)]):
-            raise InputError(f"{path} has no sheet {sheet!r}. It has {some([repr(meta.name) for meta in sheets], 20)}.")
-        grids = {}
-        for name in names:
-            page = book.get_sheet_by_name(name)
-            grids[name] = _unmerged(page.to_python(skip_empty_area=False), page.merged_cell_ranges or [])
-    except (CalamineError, zipfile.BadZipFile, EOFError) as error:
-        raise InputError(
-            f"{path} cannot be read as a workbook ({error}). Remove its password if it has one, or save it as CSV."
-        ) from None
-    return _choose_sheet(path, grids, wanted)
-
-
-def _check_unpacked(path: Path, data: bytes) -> None:
-    if not data.startswith(b"PK"):
-        return
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED:
-            raise InputError(
-                f"{path} unpacks to over {_MAX_UNPACKED >> 20} MiB, which is the limit. Use a sample of it."
-            )
-        # The reader lays a sheet out as a full grid, so one stray cell in a far corner would take all memory.
-        for name in archive.namelist():
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
-                cells = re.findall(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*[^/]>', archive.read(name))
-                letters = max((column for column, _ in cells), key=lambda column: (len(column), column), default=b"")
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                if cells and width * int(cells[-1][1]) > _MAX_CELLS:
-                    raise InputError(
-                        f"{path} has a sheet that reaches column {letters.decode()} and row {int(cells[-1][1]):,}; the "
-                        f"limit is {_MAX_CELLS:,} cells. Clear stray cells, or save the cases as CSV."
-                    )
-
-
-_Corner = tuple[int, int]
-
-
-def _unmerged(grid: Sequence[Sequence[object]], merged: Sequence[tuple[_Corner, _Corner]]) -> list[list[str]]:
-    """The cells as text. A label that is merged over several rows goes into each."""
-    rows = [list(map(_text, cells)) for cells in grid]
-    for (top, left), (bottom, _) in merged:
-        for cells in rows[top + 1 : bottom + 1]:
-            if left < len(cells):
-                cells[left] = rows[top][left]
-    return rows
 
 
 def _choose_sheet(path: Path, grids: dict[str, list[list[str]]], wanted: Sequence[str]) -> CaseRows:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from typing import Any
 
 from keepgain.cases.case import Check, plain
 from keepgain.cases.load import tidy
@@ -46,7 +47,7 @@ def _length(check: Check, answer: str) -> _Found:
 
 
 def _json(check: Check, answer: str) -> _Found:
-    values = _parsed(answer) if check.kind == "is-json" else list(json_values(answer, "{["))
+    values: list[Any] = _parsed(answer) if check.kind == "is-json" else list(json_values(answer, "{["))
     if not values or not check.values:
         return bool(values), "" if values else "it is not JSON"
     from jsonschema.validators import validator_for

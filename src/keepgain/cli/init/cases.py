@@ -19,10 +19,10 @@ from keepgain.cli.init.text import Common, line
 from keepgain.errors import InputError
 from keepgain.graders.builtin import prepared
 from keepgain.graders.grading import parse_rubric
+from keepgain.prompts.files import reader_of
 from keepgain.store.files import write_bytes
 from keepgain.wording import plural
 
-_TOOLS = "tools.json"
 _METRICS = ("accuracy", "macro_f1", "balanced_accuracy")
 _TASKS = {
     "text": "Reply with the {expected} alone, and nothing else.",
@@ -82,9 +82,10 @@ def init_cases(
     study.rubric, study.judge, study.metric = rubric, judge, metric
     if own or found.system:  # their app sends this prompt, and no schema of ours
         study.measure.append(own.key if own else line("prompt", editable[0]))
-    tools = folder / _TOOLS if found.tools and not own else None
+    in_code = own and any(map(reader_of, own.editable))  # whose own tools are sent
+    tools = folder / f"{cases.stem}-tools.json" if found.tools and not in_code else None
     if tools:
-        study.measure.append(line("tools", _TOOLS, "as the conversations have them"))
+        study.measure.append(line("tools", tools.name, "as the conversations have them"))
     written, choices = study.written(common)
     if tools and not tools.exists():
         write_bytes(tools, found.tools.encode(errors="replace"))

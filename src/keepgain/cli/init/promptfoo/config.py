@@ -44,7 +44,7 @@ class Config:
         self.left_out = Counter[str]()
         """What was not carried over, and how often."""
         self.test_files: list[Path] = []
-        if path.suffix not in DATA:
+        if path.suffix.lower() not in DATA:
             raise InputError(f"{path} is code, and only YAML or JSON is imported. Save its settings as YAML.")
         keys = self.data(path)
         if not isinstance(keys, dict) or not {"prompts", "tests", "providers", "targets"} & keys.keys():
@@ -81,7 +81,7 @@ class Config:
         if not isinstance(value, str) or not value.startswith(FILE):
             return value
         path = self.paths(value, folder)[0]
-        if path.suffix in DATA:
+        if path.suffix.lower() in DATA:
             return self.data(path)
         head = path.read_bytes()[:1_000]
         if head.startswith(b"%PDF") or (b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff"))):

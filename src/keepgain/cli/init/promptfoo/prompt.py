@@ -60,14 +60,18 @@ def _texts(config: Config, entry: Any, key: str) -> list[tuple[str, Path | None,
         return [(entry, config.path if key else None, key)]
     found: list[tuple[str, Path | None, str]] = []
     for path in config.paths(entry):
-        if path.suffix == ".csv":
+        if path.suffix.lower() == ".csv":
             raise NotCarried(f"{path.name}, a table of prompts; save one as a text file")
         text = config.text(path)
         parts = (
-            text.splitlines() if path.suffix == ".jsonl" else _BETWEEN.split(text) if path.suffix == ".txt" else [text]
+            text.splitlines()
+            if path.suffix.lower() == ".jsonl"
+            else _BETWEEN.split(text)
+            if path.suffix.lower() == ".txt"
+            else [text]
         )
         parts = [part.strip() for part in parts if part.strip()]
-        found += [(part, path if len(parts) == 1 and path.suffix != ".jsonl" else None, "") for part in parts]
+        found += [(part, path if len(parts) == 1 and path.suffix.lower() != ".jsonl" else None, "") for part in parts]
     return found
 
 
@@ -78,7 +82,7 @@ def _is_reference(entry: str) -> bool:
 
 
 def _imported(text: str, file: Path | None, key: str) -> ImportedPrompt:
-    name, is_data = _name(text, file, key), bool(file and not key and file.suffix in DATA)
+    name, is_data = _name(text, file, key), bool(file and not key and file.suffix.lower() in DATA)
     is_chat = is_data or bool(re.match(r"\s*(?:\[\s*\{|- role:)", text))
     if is_chat and _DUMPED.search(text):  # with quotes around the placeholder it is JSON, and gives the same messages
         text, is_data = _DUMPED.sub(r'\1"{{\2}}"', text), False

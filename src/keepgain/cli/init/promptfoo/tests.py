@@ -78,16 +78,16 @@ class Tests:
                 self._config.left_out[f"the tests in {why}"] += 1
 
     def _in_file(self, path: Path) -> list[Any]:
-        if path.suffix in DATA:
+        if path.suffix.lower() in DATA:
             data = self._config.data(path)
             rows = listed(data["tests"] if isinstance(data, dict) and "tests" in data else data)
-        elif path.suffix == ".jsonl":
+        elif path.suffix.lower() == ".jsonl":
             rows = [record for _, record in json_values(path, self._config.text(path))]
         else:
             table = read_table(path)
             rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows]
         are_tests = (*_TEST_KEYS, "config")
-        has_header = path.suffix not in (*DATA, ".jsonl")
+        has_header = path.suffix.lower() not in (*DATA, ".jsonl")
         return [
             _from_row(row) if isinstance(row, dict) and (has_header or not row.keys() & are_tests) else row
             for row in rows

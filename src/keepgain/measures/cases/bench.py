@@ -86,11 +86,23 @@ class CaseBench:
         detail = attempt.detail | _stored_checks(checks)
         if WHOLE in checks:
             detail |= _stored_answer(attempt, checks[WHOLE], shown)
-        if shown and quotes(version, bare_words(case.wording)):
+        if shown and _is_quoted(case, version):
             detail["quoted"] = True
         return Sample(
             draw.side, draw.commit, score_of(checks), draw.seed, case.id, draw.repeat, attempt.seconds, detail
         )
+
+
+def _is_quoted(case: Case, version: str) -> bool:
+    """An example that a template words holds each column's text, and not the input as a whole."""
+    phrases = [words for _, cell in case.cells if " " in (words := bare_words(cell))]
+    by_column = (
+        len(case.cells) > 1
+        and bool(phrases)
+        and not case.turns
+        and all(f" {words} " in f" {version} " for words in phrases)
+    )
+    return by_column or quotes(version, bare_words(case.wording))
 
 
 def _stored_answer(attempt: Attempt, result: CheckResult, shown: bool) -> SampleDetail:

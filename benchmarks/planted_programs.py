@@ -43,8 +43,12 @@ def node(module, file, function, work, times, command):
 
 
 def rust(source, crate, file, function, work, command, build):
-    manifest = f'[package]\nname = "{crate}"\nversion = "1.0.0"\nedition = "2021"\n[features]\ndefault = ["std"]\nstd = []\n'
-    manifest += '[lib]\npath = "lib/lib.rs"\n[[bench]]\nname = "work"\nharness = false\n[profile.release]\nstrip = true\n'
+    manifest = (
+        f'[package]\nname = "{crate}"\nversion = "1.0.0"\nedition = "2021"\n[features]\ndefault = ["std"]\nstd = []\n'
+    )
+    manifest += (
+        '[lib]\npath = "lib/lib.rs"\n[[bench]]\nname = "work"\nharness = false\n[profile.release]\nstrip = true\n'
+    )
     main = f"fn main() {{ for i in 0..400000 {{ std::hint::black_box({work}); }} }}\n"
     files = {"Cargo.toml": manifest, "benches/work.rs": main, "examples/work.rs": main}
     files[".gitignore"] = "target\nCargo.lock\n"

@@ -208,7 +208,7 @@ def events(reply: Json, request: Json) -> Iterator[Event]:
 
 
 def _steps(reply: Json) -> Iterator[Event]:
-    begun = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     for index, item in enumerate(reply.get("output") or ()):

@@ -34,7 +34,7 @@ def leaks(text: str, unseen: Sequence[Case], known: Iterable[str]) -> bool:
     tokens = padded.split()
     windows = set(zip(*(tokens[start:] for start in range(_WINDOW)), strict=False))
     supplied = " | ".join(f" {bare_words(_unescaped(source))} " for source in known)
-    for case, said in ((case, said) for case in unseen for said in {case.input, case.wording}):
+    for case, said in [(each, words) for each in unseen for words in {each.input, each.wording}]:
         wanted = bare_words(_unescaped(said)).split()
         if len(wanted) > _WINDOW:
             spans = zip(*(wanted[start:] for start in range(_WINDOW)), strict=False)

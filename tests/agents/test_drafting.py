@@ -54,6 +54,14 @@ def model(monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_reply_with_no_file_does_not_hide_why_the_draft_failed(project, model):
+    model.replies = [reply(python_draft("print(result)", "pass")), "Sorry."]
+    said = project.write(PYTHON).commit().run(*BY_A_MODEL, "--yes", status=2).stderr.partition("The last fault")[2]
+    for text in (model.calls[-1].user, said):
+        assert text.count("holds no file") == text.count("It prints nothing to standard output") == 1
+
+
+@pytest.mark.slow
 def test_from_a_goal_to_a_promotion_that_leaves_the_benchmark_uncommitted(project, model):
     head = project.write(PYTHON).commit().git("rev-parse", "HEAD")
     careless = python_draft("print(result)", "print(lines[0], len(result))")

@@ -61,13 +61,17 @@ class Drafting:
             except Fault as error:
                 fault = str(error)
         self._open_receipts(writer, who)
+        unmended = fault
         try:
             for n in range(done + 1, done + 1 + TURNS):
                 try:
                     self._write(writer, n, fault)
+                    unmended = ""
                     return self._examine(n)
                 except Fault as error:
-                    fault = str(error)
+                    # A turn that gives no files leaves the last draft as it was, and so its fault too.
+                    fault = f"{error}\nThe draft before it still fails: {unmended}" if unmended else str(error)
+                    unmended = unmended or (fault if any((self._saved / str(n)).iterdir()) else "")
                     self._owner.tell(f"Draft {n} failed. {abridge(fault.splitlines()[0], 300)}")
         except (Blocked, OverBudget) as error:
             raise Blocked(

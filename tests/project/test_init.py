@@ -48,6 +48,28 @@ def test_flags_override_the_findings(project, init, monkeypatch):
     assert "checks" not in study and "proposer" not in study
 
 
+def test_a_command_and_its_editable_files_get_no_failing_test_and_no_proposer_unasked(project, init, monkeypatch):
+    project.write({"Makefile": "all:\ntest:\n\tfalse\n", "a.c": ""})
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up")
+    study = init("--command", "make", "--editable", "a.c")
+    assert "checks" not in study and "proposer" not in study
+    assert "`make && make test` does not pass" in study["said"] and "`keepgain start`" in study["said"]
+    assert "proposer" in init("--command", "make", "--editable", "a.c", "--check", "", "--goal", "Faster")
+
+
+def test_a_script_that_scores_or_tests_is_no_source(project, init, monkeypatch):
+    project.write(dict.fromkeys(["model.py", "score.py", "same.py", "train.py"], ""))
+    reading = ("--metric", "loss", "--direction", "lower")
+    command = ("--command", "python train.py && python -O ./score.py")
+    assert init(*command, *reading, "--check", "python3 same.py")["editable"] == ["/model.py", "/train.py"]
+    assert "/score.py" in init(*command)["editable"]  # keepgain takes the wall time itself
+    project.write({"benchall.py": "print('ms: 1')"})
+    monkeypatch.setattr(probe, "_output", lambda path, answers: "ms: 1")
+    study = init("--goal", "Faster")
+    assert study["measure"]["command"].endswith("benchall.py") and "/benchall.py" not in study["editable"]
+    assert "`same_output`" in study["said"]
+
+
 def test_a_found_build_does_not_change_what_the_owner_chose_to_measure(project, init):
     project.write({"Makefile": "all:\ntest:\n", "a.c": ""})
     study = init("--command", "make", "--editable", "a.c")

@@ -1,5 +1,6 @@
 """A study of code, from the flags, what is found in the project, and the owner's answers, in that order."""
 
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -15,12 +16,19 @@ from keepgain.errors import InputError
 from keepgain.project.find import find
 from keepgain.project.findings import Benchmark, Findings
 from keepgain.project.languages import NAMES
+from keepgain.project.sources import without
 from keepgain.report.text import printable
 from keepgain.study.command import ALL
 from keepgain.wording import some
 
 _MAX_TRIED = 3
 """How many benchmarks are run to see what they print, before init gives up on them."""
+_UNCOMPARED = (
+    "Nothing compares the code's output yet, so a change that the tests miss can be kept. For that, fill in the "
+    "`same_output` check in the study."
+)
+_SCRIPT = re.compile(r"\b(?:python[\d.]*|node|tsx|uv run)(?: -\S+)* (?:\./)?(?!train)([\w.-]+\.(?:py|[cm]?[jt]s))\b")
+"""A script at the project's top that a command runs. A training script is left out: it is what such a study edits."""
 
 
 def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple[str, list[str]]:
@@ -37,6 +45,13 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
         benchmark, remarks = _chosen(path, given, answers, found.benchmarks)
         answers = _measuring(given, answers, benchmark) if benchmark else answers
         notes = [*notes, *remarks]
+    if not given.editable:
+        scoring = [answers.command] if answers.reads or benchmark else []
+        answers = replace(answers, editable=_less_scripts(answers.editable, [*scoring, *answers.checks], found.root))
+    elif given.command and answers.checks and not given.checks and (fault := _fault_of_tests(path, answers)):
+        # These flags are a whole study, which a finding must not spoil.
+        answers = replace(answers, checks=[], include=[])
+        notes = [*notes, f"The tests that were found are left out, since {fault}"]
     _show(given, answers, found, benchmark, notes)
     if not (yes or _has_all(given, answers) or (is_drafted and answers.editable)):
         answers = asked(given, answers)
@@ -47,13 +62,15 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
 
         return draft_benchmark(path, answers, found, yes=yes)
     _refuse_if_incomplete(answers)
-    return with_ceilings(study_text(answers), Workload())
+    text, lines = with_ceilings(study_text(answers), Workload())
+    return text, [*([_UNCOMPARED] if benchmark else []), *lines]
 
 
 def _filled(given: Answers, found: Findings) -> Answers:
     """The flags, and where they are silent, the findings. The benchmark comes later."""
-    agent = next(filter(shutil.which, AGENTS), None)
-    answers = replace(given, proposer=given.proposer or agent or model_with_a_key() or "")
+    at_hand = next(filter(shutil.which, AGENTS), None) or model_with_a_key() or ""
+    is_by_hand = given.command and given.editable and not given.goal
+    answers = replace(given, proposer=given.proposer or ("" if is_by_hand else at_hand))
     if given.command and given.editable:
         # The owner has said how it is measured, perhaps by timing the build, so only the tests get what was found.
         steps = [f'export {name}="{value.replace("{root}", "$PWD")}"' for name, value in found.env.items()]
@@ -68,6 +85,19 @@ def _filled(given: Answers, found: Findings) -> Answers:
         include=found.untracked,
         env=found.env,
     )
+
+
+def _less_scripts(sources: list[str], commands: list[str], root: Path) -> list[str]:
+    """The sources, less the scripts that score or test them, unless nothing else would be left."""
+    scripts = [name for command in commands for name in _SCRIPT.findall(command) if (root / name).is_file()]
+    return without(sources, scripts) or sources
+
+
+def _fault_of_tests(path: Path, answers: Answers) -> str:
+    from keepgain.cli.init.probe import failed_check
+
+    print("Running the project's tests once...", file=sys.stderr)
+    return failed_check(path, answers)
 
 
 def _measuring(given: Answers, answers: Answers, benchmark: Benchmark) -> Answers:

@@ -1,4 +1,4 @@
-"""Runs a project's own benchmark once, in a copy, to see what it prints and which way is better."""
+"""Runs a project's own benchmark once, in a copy, to see what it prints, and its tests, to see if they pass."""
 
 import re
 import tomllib
@@ -9,6 +9,7 @@ from pathlib import Path
 from keepgain.cli.init.command import Answers, study_text
 from keepgain.engine.plan import adopt_baseline
 from keepgain.engine.session import open_session
+from keepgain.errors import InputError
 from keepgain.measures.base import Failure
 from keepgain.measures.command.reading.metric import Missing, Number, Unusable, labelled, read_all
 from keepgain.measures.command.reading.numbers import better, convert
@@ -76,6 +77,18 @@ def _is_like(name: str, first: str, numbers: dict[str, Number]) -> bool:
     with suppress(Unusable):
         return bool(convert(numbers[name], numbers[first].unit))
     return False
+
+
+def failed_check(path: Path, answers: Answers) -> str:
+    """How the first check fails on the baseline, as the end of a sentence. Empty if none does."""
+    for check in answers.checks:
+        try:
+            _output(path, replace(answers, command=check))
+        except Unreadable as error:
+            return f"`{check}` does not pass: {error}"
+        except InputError:
+            break  # the study itself needs mending, which `keepgain check` reports
+    return ""
 
 
 def _output(path: Path, answers: Answers) -> str:

@@ -3,10 +3,12 @@
 import tomllib
 
 import pytest
+import tomlkit
 from support.programs import APP, FIND, two_steps
 from support.server import Server
-from support.tickets import as_csv, tickets
+from support.tickets import MEASURE, as_csv, tickets
 
+import keepgain
 from keepgain.cli.init.cases import init_cases
 from keepgain.cli.init.program import OwnProgram
 from keepgain.errors import InputError
@@ -61,3 +63,23 @@ def test_the_study_that_it_writes_passes_check(project):
         said = project.run("check", env=env).text
     assert "go through keepgain to gpt-4o-mini" in said and "The study is ready" in said and not server.calls
     assert "OPENAI_BASE_URL" not in said
+
+
+@pytest.mark.parametrize(("file", "source"), [("app.js", NODE), ("app.py", APP + 'print(ask("Sort", text))')])
+def test_worked_examples_are_never_added_to_a_file_of_code(project, file, source):
+    study = study_of(project.write({file: source}), f"run {file}", model="local:some/model")
+    assert [each["kind"] for each in study["proposer"]] == ["model"]
+    study["proposer"] = [{"kind": "examples"}]
+    project.write({"keepgain.toml": tomlkit.dumps(study)}).commit()
+    with pytest.raises(InputError, match="is code, which worked examples would break"):
+        keepgain.run(project.root)
+
+
+def test_code_in_another_language_is_not_sent_as_the_prompt(project):
+    project.write({"app.js": NODE, "cases.csv": as_csv(tickets(60))})
+    with pytest.raises(InputError, match="Move the prompt to a text file"):
+        init_cases(project.root, cases=project.root / "cases.csv", prompt=project.root / "app.js")
+    with Server() as server:
+        study = f'editable = ["app.js"]\n[measure]\ncases = "cases.csv"\n{MEASURE}{server.table()}'
+        with pytest.raises(InputError, match="Move the prompt to a text file"):
+            keepgain.run(project.write({"keepgain.toml": study}).root)

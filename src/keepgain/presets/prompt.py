@@ -24,7 +24,8 @@ from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.measures.cases.parts import Context, Grader, Target
 from keepgain.presets.uncounted import uncounted_calls
 from keepgain.prompts.document import Invalid
-from keepgain.prompts.find import refuse_whole_file
+from keepgain.prompts.files import reader_of
+from keepgain.prompts.find import is_source_file, refuse_whole_file
 from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.records import Outcome
 from keepgain.store.state import RunState
@@ -91,10 +92,16 @@ class PromptPreset(CaseMeasure):
     def main_file(self) -> str:
         if self.texts.built_here:
             return self._app.conversation.instructions()
-        if self.texts.has_prompts:
-            return list(self.texts.prompts.editable)[-1]
-        refuse_whole_file(self.texts.only_file, self.texts.files(self.texts.baseline))
-        return self.texts.only_file
+        name = list(self.texts.prompts.editable)[-1] if self.texts.has_prompts else self.texts.only_file
+        if is_source_file(name):
+            string = f'name its prompt in [measure], as prompt = "{name}:SYSTEM"; ' if reader_of(name) else ""
+            raise InputError(
+                f"{name} is code, which worked examples would break. To go on, {string}move the prompt to a text "
+                'file; or have a model edit the code, with kind = "model" as the only [[proposer]].'
+            )
+        if not self.texts.has_prompts:
+            refuse_whole_file(name, self.texts.files(self.texts.baseline))
+        return name
 
     def source(self) -> Path:
         return self.site.base / expand_home(self.table.cases)

@@ -18,6 +18,7 @@ _OPENING = re.compile(
 )
 _CODE = re.compile(r"(?is)\s*(select\b.*\bfrom\b|insert into|create table|<!doctype|<html|<style|<div|https?://\S+$)")
 _WORD = re.compile(r"[\u0e01-\u0e5b\u3041-\u30ff\u3400-\u9fff]|[^\W\d_]+")
+_SOURCE_FILE = re.compile(r"(?i)\.(py|ipynb|[cm]?[jt]sx?|go|rs|rb|php|java|kt|scala|swift|cs|c|cc|cpp|dart|exs?|lua)$")
 SENT, NAMED, WORDED = 3, 2, 1
 
 
@@ -72,8 +73,24 @@ def clear_choice(found: list[Found], *, every: bool = False) -> list[Found]:
     )
 
 
+def is_source_file(path: str) -> bool:
+    """Whether this names a whole file of code. A string in one, as `app.py:SYSTEM`, is none."""
+    return ":" not in path and bool(_SOURCE_FILE.search(path))
+
+
+def refuse_other_language(path: str) -> None:
+    """Refuse to send a source file whose strings keepgain cannot read."""
+    if is_source_file(path) and not reader_of(path):
+        raise InputError(
+            f"{path} is code, and keepgain finds a prompt only in Python, YAML, JSON or TOML. Move the prompt to a "
+            "text file that your app reads, or measure the program itself: name its `command` beside `model`."
+        )
+
+
 def refuse_whole_file(path: str, files: Callable[[str], bytes], *, is_named: bool = False) -> None:
     """Refuse to treat code, or data that holds a prompt, as one text. Data that `prompt` names whole is taken so."""
+    if not is_named:
+        refuse_other_language(path)
     is_code = path.lower().endswith(".py")
     try:
         found = candidates(path, files(path))

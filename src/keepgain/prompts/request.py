@@ -176,7 +176,7 @@ class Conversation:
             return []
         return [
             f"The prompt has {some(found)}, and no input column has that name, so it is sent unfilled. If your app "
-            f"fills it, add that column to `input`, or rename one of {some(list(self._sample.columns))}."
+            f"fills it, add that column to `input`, which now has {some(list(self._sample.columns))}."
         ]
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from keepgain.measures.cases.measure import CaseMeasure
+from keepgain.prompts.find import is_source_file
 from keepgain.proposers.base import Exhausted, Proposal, Task
 from keepgain.proposers.text.draft import Draft
 from keepgain.store.files import sha256
@@ -26,7 +27,8 @@ class Cuts:
 
     def propose(self, task: Task) -> Proposal:
         draft = Draft(self._measure.texts, task.workdir, task.state.best)
-        names = list(draft.texts) if self._measure.texts.has_prompts else [self._measure.main_file()]
+        are_prompts = self._measure.texts.has_prompts or len(draft.texts) == 1
+        names = [name for name in draft.texts if are_prompts and not is_source_file(name)]
         # A cut that holds all of a dropped one would lose at least as much.
         earlier_cuts = [each for each in task.state.experiments if "cut" in each.data and each.n != task.n]
         dropped = [set(each.data["cut"]) for each in earlier_cuts if each.verdict != "keep"]

@@ -50,6 +50,8 @@ class CaseStudy:
     judge: str | None = None
     metric: str | None = None
     calls_an_answer: int = 1
+    takes_examples: bool = True
+    """Whether there is one prompt to add worked examples to. They would break a file of code."""
 
     def written(self, common: Common) -> tuple[str, list[str]]:
         """The study's text, and what to tell the owner of the choices in it."""
@@ -166,13 +168,14 @@ class CaseStudy:
         lines += [line(key, value) for key, value in given.items() if value is not None]
         lines += [line(f"extra.{key}", value) for key, value in extra.items()] if isinstance(extra, dict) else []
         lines += [f"\n{text.strip()}" for text in self.tables]
-        lines += ["", "[[proposer]]", line("kind", "examples", "adds worked examples from the development cases")]
+        if self.takes_examples:
+            lines += ["", "[[proposer]]", line("kind", "examples", "adds worked examples from the development cases")]
         edits = [
             "[[proposer]]",
             line("kind", "model", "reads the failures and makes one focused edit"),
             line("# model", "openai:<id>", "by default the target; a stronger one writes better edits"),
         ]
-        if table.api == "local":
+        if table.api == "local" and self.takes_examples:
             larger = "# A small model writes poor edits. With a larger one:"
             edits = [larger, *(f"# {edit.removeprefix('# ')}" for edit in edits)]
         lines += ["", *edits, "", "[budget]", line("experiments", _EXPERIMENTS)]

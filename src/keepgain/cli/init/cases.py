@@ -82,6 +82,12 @@ def init_cases(
     study.rubric, study.judge, study.metric = rubric, judge, metric
     if own or found.system:  # their app sends this prompt, and no schema of ours
         study.measure.append(own.key if own else line("prompt", editable[0]))
+        if _would_ramble(study) and not (own and own.shapes_answer(found)):
+            study.measure.append(line("schema", "labels", "holds a small model to the labels"))
+            told.append(
+                'A small model rambles unless it is held to the labels, so the study has schema = "labels". If your '
+                "app will send no schema, remove that line, and set `max_output_tokens` to what an answer needs."
+            )
     in_code = own and any(map(reader_of, own.editable))  # whose own tools are sent
     tools = folder / f"{cases.stem}-tools.json" if found.tools and not in_code else None
     if tools:
@@ -90,6 +96,12 @@ def init_cases(
     if tools and not tools.exists():
         write_bytes(tools, found.tools.encode(errors="replace"))
     return written, [*told, *(own.told if own else [_write_prompt(named[0], text, found)]), *choices]
+
+
+def _would_ramble(study: CaseStudy) -> bool:
+    """Whether the embedded model is to give a label alone. Left free, it takes minutes to write up to its cap."""
+    is_local = (study.model or "").startswith("local:")
+    return is_local and study.found.grader == "label" and not (study.found.columns.extract or study.found.tools)
 
 
 def _write_prompt(path: Path, text: str, found: Guess) -> str:

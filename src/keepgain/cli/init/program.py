@@ -11,6 +11,7 @@ from keepgain.cli.init.case_study import CaseStudy
 from keepgain.cli.init.prompt import OwnPrompt, own_prompt
 from keepgain.cli.init.text import line
 from keepgain.errors import InputError
+from keepgain.prompts.find import is_source_file
 from keepgain.wording import some
 from keepgain.workspace.scripts import command_words
 
@@ -63,7 +64,14 @@ class OwnProgram:
         if own:
             named = own.addresses[0] if len(own.addresses) == 1 else own.addresses
             study.measure.append(line("prompt", named, "the text that may change"))
-        told += own.told if own else [f"All of {some(study.editable)} may change. Narrow that with --prompt."]
+        texts = own.addresses if own else study.editable
+        code = list(filter(is_source_file, texts))
+        study.takes_examples = not code and bool(own or len(texts) == 1)
+        if not own:
+            told.append(f"All of {some(texts)} may change. Narrow that with --prompt.")
+        elif code:
+            told.append(f"All of {some(code)} may change. To narrow that, move the prompt to a text file.")
+        told += own.told if own else []
         if not study.model and (names := list(dict.fromkeys(_MODEL.findall(source)))):
             study.model = f"{'anthropic' if names[0].startswith('claude') else 'openai'}:{names[0]}"
             others = f", also in place of {some(names[1:])}" if names[1:] else ""

@@ -14,10 +14,10 @@ from keepgain.cli.init.text import line
 from keepgain.errors import InputError
 from keepgain.prompts.editable import Prompts, is_chat, split_address
 from keepgain.prompts.files import reader_of
-from keepgain.prompts.find import candidates, clear_choice, listing
+from keepgain.prompts.find import candidates, clear_choice, listing, refuse_other_language
 from keepgain.prompts.request import Conversation
 from keepgain.prompts.row import Row
-from keepgain.targets.call_settings import model_of
+from keepgain.targets.call_settings import model_of, settings_of
 from keepgain.wording import plural, some
 
 _VENDORS = {"claude-": "anthropic", r"gpt-(?!oss)|o\d": "openai"}
@@ -67,6 +67,13 @@ class OwnPrompt:
             return next((f"{vendor}:{name}" for start, vendor in _VENDORS.items() if re.match(start, name)), None)
         return None
 
+    def shapes_answer(self, found: Guess) -> bool:
+        """Whether the app's call has a schema or tools of its own. So it is taken to be, if that cannot be read."""
+        with suppress(InputError):
+            settings = settings_of(self._conversation(found.columns.input).call.arguments, self.editable[0])
+            return bool(settings.form or settings.tools)
+        return True
+
     def _conversation(self, columns: Sequence[str]) -> Conversation:
         cells = tuple((name, "1") for name in columns if name)
         prompts = self._prompts(Row(dict(cells)))
@@ -99,6 +106,8 @@ def own_prompt(folder: Path, named: Sequence[Path], *, every: bool = False) -> O
 
 
 def _found_in(path: str, data: bytes, every: bool) -> list[str]:
+    if not every:
+        refuse_other_language(path)
     if not (read := reader_of(path)) or is_chat(read, data):
         return [path]
     found = candidates(path, data)

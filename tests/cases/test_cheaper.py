@@ -1,11 +1,12 @@
 """Cheaper and no worse: a shorter prompt, a lower effort, or a cheaper model with its prompt tuned."""
 
+import re
 import tomllib
 from math import comb
 
 import pytest
 from support.server import Say
-from support.tickets import ticket, tickets, truth
+from support.tickets import as_csv, ticket, tickets, truth
 
 import keepgain
 from keepgain.errors import InputError
@@ -79,7 +80,26 @@ def test_it_tunes_the_prompt_for_the_cheapest_model_that_can_do_the_job(job):
     assert tomllib.loads(job.project.read("keepgain-model.toml"))["model"] == "small"
     job.project.run("verify")
     job.study(tickets(100), f'{COST}cheaper = ["small", "tiny"]', more, model=PRICE)
-    assert "Models to try" in (plan := job.project.run("check").text) and "tiny, scripted" in plan
+    plan = job.project.run("check").text
+    assert re.search(r"Measure +small at", plan) and re.search(r"Models to try +tiny\n", plan)
+
+
+def test_a_hopeless_model_leaves_turns_for_a_shorter_prompt(job):
+    more = f"[budget]\nexperiments = 4\n{models(job, tiny=0.1)}"
+    job.study(tickets(36), f'{COST}cheaper = ["tiny"]', more, model=PRICE)
+    made = [each.hypothesis.split()[0] for each in keepgain.run(job.project.root).experiments]
+    assert made == ["Answer", "With", "With", "Cut"]
+
+
+def test_it_reports_how_well_the_judge_agrees(job):
+    labelled = [{"text": ticket(n)["text"], "answer": "bug", "pass": "yes"} for n in range(3)]
+    job.project.write({"labelled.csv": as_csv(labelled)})
+    job.server.script = lambda call: (
+        {"checks": [{"id": "c1", "evidence": "bug", "result": True}]} if "TRANSCRIPT" in call.user else "bug"
+    )
+    measure = f'{COST}rubric = ["It names a label."]\njudge_labels = "labelled.csv"'
+    job.study(tickets(36), measure, "[budget]\nexperiments = 1", model=PRICE)
+    assert any("agrees with 3 of your 3" in note for note in keepgain.run(job.project.root).outcome.notes)
 
 
 def test_it_lowers_the_effort(job):

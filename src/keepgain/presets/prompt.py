@@ -137,6 +137,10 @@ class PromptPreset(CaseMeasure):
     def target(self, context: Context) -> Target:
         return self.target_of(context, self.table)
 
+    def planned_target(self, context: Context) -> Target:
+        """The one that answers for the baseline."""
+        return self.target_of(context, self.table)
+
     def target_of(self, context: Context, table: CaseTable) -> Target:
         if self.site.target:
             return program_target(context, table)
@@ -176,7 +180,7 @@ class PromptPreset(CaseMeasure):
         )
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
-        table, target = self.table, self.target_of(context, self.table)
+        table, target = self.table, self.planned_target(context)
         metric = "score" if self.grading.gives_shares else table.metric
         setup = replace(terms, rule="paired", metric=metric).stored()
         if isinstance(target, PromptTarget):

@@ -26,7 +26,14 @@ class CheaperSearch:
     def propose(self, task: Task) -> Proposal:
         if task.repair:
             return self._first_of(self._writers, task)
-        return self._switch(task) or self._tune(task) or self._first_of(self._writers, task, last=self._cuts)
+        if proposal := self._switch(task) or self._tune(task, turns.tuning(task.state, self._choices)):
+            return proposal
+        try:
+            return self._first_of(self._writers, task, last=self._cuts)
+        except Exhausted:
+            if proposal := self._tune(task, turns.next_to_tune(task.state, self._choices)):
+                return proposal
+            raise
 
     def _switch(self, task: Task) -> Proposal | None:
         state = task.state
@@ -37,9 +44,8 @@ class CheaperSearch:
             return Proposal(f"Answer with {self._choices.describe(name)}", {"switch": name})
         return None
 
-    def _tune(self, task: Task) -> Proposal | None:
+    def _tune(self, task: Task, tuning: turns.Tuning | None) -> Proposal | None:
         """Have the study's proposers edit the version to be tuned, as if it were the best."""
-        tuning = turns.tuning(task.state, self._choices)
         if tuning is None:
             return None
         base = task.state.experiment(task.n).base

@@ -44,6 +44,10 @@ class CheaperPreset(PromptPreset):
 
         return ChosenTarget(context, self.choices, target_with)
 
+    def planned_target(self, context: Context) -> Target:
+        present = self.choices.of(context.state.baseline)
+        return self.target_of(context, self.table.model_copy(update={"model": present}))
+
     def wanted_sizes(self) -> WantedSizes:
         return replace(super().wanted_sizes(), no_worse=True)
 
@@ -64,13 +68,15 @@ class CheaperPreset(PromptPreset):
         setup = plan.setup | CostTerms(max_loss, self._in_dollars).stored()
         setup |= {"rule": "cheaper", "metric": "cost", "unit": unit, "direction": "lower"}
         setup |= {"points": False, "relative": True}
-        present = self.choices.of(context.state.baseline)
-        others = [name for name in self.choices.all if name != present]
+        others = turns.untried_models(replace(context.state, best=context.state.origin), self.choices)
         counted = "at list prices, without caching" if self._in_dollars else "since the model has no price"
         rows = [
             *(row for row in plan.rows if row[0] != "Keep rule"),
             ("Objective", f"fewer {unit}, {counted}; the score may fall by at most {max_loss * 100:g} points"),
-            ("Models to try", ", ".join(map(self.choices.describe, others)) or "none; list some in `cheaper`"),
+            (
+                "Models to try",
+                ", ".join(map(self.choices.describe, others)) or "none that is cheaper; list some in `cheaper`",
+            ),
             ("Keep rule", f"cheaper than the best, and close to the baseline's score on the {layout.gate} cases"),
         ]
         problems = [connect(self.site, name, "target").problem() for name in self.choices.all]
@@ -152,6 +158,7 @@ class CheaperPreset(PromptPreset):
         return outcome.conclude(state, self.evidence(state), cases, self.choices)
 
     def review(self, state: RunState, outcome: Outcome) -> Outcome:
+        self.grading.review(state, outcome)
         return outcome
 
     @cached_property

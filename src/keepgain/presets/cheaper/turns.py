@@ -10,6 +10,8 @@ from keepgain.store.state import RunState
 _PATIENCE, _MOST_TUNES = 3, 8
 """A model's prompt is tuned until so many turns in a row bring no higher score, or for so many in all."""
 _TUNES_OF_THE_BEST = 2
+_TUNES_IN_A_ROW = 2
+"""Then the best is shortened once, so that a hopeless model cannot use up the whole budget."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,13 @@ def untried_models(state: RunState, choices: Choices) -> list[str]:
 
 
 def tuning(state: RunState, choices: Choices) -> Tuning | None:
-    """The version to tune next. None if it is the turn to shorten the best."""
+    """The version to tune in this turn. None if it is the turn to shorten the best."""
+    last = [each for each in state.experiments if each.decision or each.commit][-_TUNES_IN_A_ROW:]
+    in_vain = sum("tunes" in each.data and each.verdict != "keep" for each in last)
+    return None if in_vain == _TUNES_IN_A_ROW else next_to_tune(state, choices)
+
+
+def next_to_tune(state: RunState, choices: Choices) -> Tuning | None:
     return _cheaper_model(state, choices) or _shaky_best(state, choices)
 
 

@@ -174,7 +174,7 @@ class CaseMeasure(Measure):
         first = near_zero.first_cases(state, cases)
         if state.best not in state.of_best:
             return layout.draws("best", state.best, first)
-        asked = {each.case for each in (*state.of_best[state.best], *state.unscored)}
+        asked = {each.case for each in state.of_best[state.best]} | {each.case for each in state.unscored}
         if len(first) == len(cases) or near_zero.reason_to_stop(state, self.cases(state)):
             return []
         return layout.draws("best", state.best, [case for case in cases if case not in asked])

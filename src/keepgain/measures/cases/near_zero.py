@@ -48,9 +48,10 @@ def describe(state: RunState, cases: Mapping[str, Case]) -> str | None:
     if gives_labels and asked / len(layout.labels) < _CHANCE_HITS:
         return None
     shown = min(samples, key=lambda each: (layout.cases[each.case or ""].split != "development", each.value))
-    if shown.case not in cases or not cases[shown.case].expected:
+    case = cases.get(shown.case or "")
+    if not (case and case.expected):
         return None
-    expected, answer = _quoted(cases[shown.case].expected), _quoted(shown.detail.get("answer", ""))
+    expected, answer = _quoted(case.expected), _quoted(shown.detail.get("answer", ""))
     return (
         f"the baseline scores {score:.0%} on {plural(asked, 'case')}, so the grader may be misreading its answers. "
         f"Case {shown.case} expected {expected}, and the answer was {answer}. If that answer is right, mend `grader` "

@@ -58,4 +58,4 @@ def was_truncated(prompt: str, read: int, *, ollama: bool) -> bool:
     if off_a_power <= 5 and len(_ABOUT_A_TOKEN.findall(prompt)) > 1.25 * read:
         return True
     # No tokenizer makes one token of two words, but for a few such as "don't".
-    return min(0.8 * len(_WORD.findall(prompt)), len(prompt) / 5) > read
+    return len(prompt) / 5 > read and 0.8 * len(_WORD.findall(prompt)) > read

@@ -125,6 +125,8 @@ class Model:
 
     def _lane(self) -> Lane:
         servers, lanes = _REACHED.setdefault(self._receipts(), {}), _LANES.setdefault(self._receipts(), {})
+        if lane := lanes.get(self.provider.payee):
+            return lane
         reached = servers.setdefault(self.table.base_url or self.table.api, threading.Event())
         return lanes.setdefault(self.provider.payee, Lane(self.provider.concurrency, reached))
 
@@ -212,9 +214,9 @@ class Model:
             receipts.require_open()
 
         if self._is_bought(request):
-            paid = self._pay(request, provider.body(request), send)
+            paid, reply = self._pay(request, provider.body(request), send)
             if paid.call.standing not in ("unbilled", "failed"):
-                return self._noted(request, paid, self._reply(request, paid)), paid.response
+                return self._noted(request, paid, reply), paid.response
         strikes, answers_before, reason = 0, lane.answers, "it does not reply"
         while True:
             with lane.turn(request.key, check) as turn:
@@ -222,8 +224,8 @@ class Model:
                     lane.failed(turn, FailedTry("free", reason), provider, receipts.time_left())
                     continue
                 body = provider.body(request)
-                paid = self._pay(request, body, send)
-                reply, cost = self._reply(request, paid), _COSTS.get(paid.call.standing)
+                paid, reply = self._pay(request, body, send)
+                cost = _COSTS.get(paid.call.standing)
                 if paid.response is not None:
                     lane.reached.set()
                 if cost and paid.response and provider.adapt(body, paid.response, request):
@@ -251,10 +253,8 @@ class Model:
         self.provider.note(reply)
         return self._answer(request, reply, paid)
 
-    def _reply(self, request: Request, paid: Paid) -> Reply:
-        return self._read(request, paid.response) if paid.response else Reply("retry", reason=paid.call.reason)
-
-    def _pay(self, request: Request, body: Json, send: Callable[[Json], Json]) -> Paid:
+    def _pay(self, request: Request, body: Json, send: Callable[[Json], Json]) -> tuple[Paid, Reply]:
+        """The call, and what its response says."""
         receipts, provider, subject = self._receipts(), self.provider, self._subject(request)
         if not receipts.has(request.key, subject) and (problem := self.problem()):
             raise InputError(problem)
@@ -271,7 +271,17 @@ class Model:
             free=provider.free,
             required=request.required,
         )
-        return receipts.pay(order, lambda: send(body), lambda response: self._settlement(request, response))
+        reply: Reply | None = None
+
+        def settle(response: Json) -> Settlement:
+            nonlocal reply
+            reply = self._read(request, response)
+            return self._settlement(request, reply)
+
+        paid = receipts.pay(order, lambda: send(body), settle)
+        if not paid.response:
+            return paid, Reply("retry", reason=paid.call.reason)
+        return paid, reply or self._read(request, paid.response)
 
     def _read(self, request: Request, response: Json) -> Reply:
         return interpret(request, self.provider.read(request, response))
@@ -286,8 +296,7 @@ class Model:
             return None
         return None if reply.model == pinned else f"the model changed: {reply.model} answered, and {pinned} is pinned"
 
-    def _settlement(self, request: Request, response: Json) -> Settlement:
-        reply = self._read(request, response)
+    def _settlement(self, request: Request, reply: Reply) -> Settlement:
         fields: Json = {"responseId": reply.response_id, "requestId": reply.request_id, "usage": reply.usage}
         if reply.worked:
             fields["worked"] = True

@@ -49,7 +49,9 @@ def sync_folder(folder: Path) -> None:
 
 def write_bytes(path: Path, data: bytes, *, mode: int | None = None) -> None:
     """Replace `path` in one step, and flush it to disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = path.parent
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         with temporary.open("xb") as handle:
@@ -58,10 +60,11 @@ def write_bytes(path: Path, data: bytes, *, mode: int | None = None) -> None:
             if mode is not None:
                 temporary.chmod(mode)
             os.fsync(handle.fileno())
-        temporary.replace(path)
-    finally:
+        os.replace(temporary, path)  # noqa: PTH105 - `Path.replace` parses a new path, for every receipt
+    except BaseException:
         temporary.unlink(missing_ok=True)
-    sync_folder(path.parent)
+        raise
+    sync_folder(folder)
 
 
 def write_json(path: Path, value: object) -> str:

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from keepgain.store.files import Json, canonical
@@ -55,6 +56,7 @@ def last_known(folder: Path) -> int:
     return max((ordinal for ordinal in named if isinstance(ordinal, int)), default=0)
 
 
+@lru_cache
 def _ledger(folder: Path) -> Path:
     return StateFolder(folder.parent.parent).ledger(folder.name)
 

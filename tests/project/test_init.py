@@ -91,6 +91,14 @@ def test_with_no_benchmark_and_nobody_to_draft_one_it_says_both_ways_on(project)
 
 
 @pytest.mark.slow
+def test_a_time_that_is_printed_in_words_is_pointed_out(project, init, monkeypatch):
+    project.write({"package.json": '{"scripts": {"bench": "x"}}', "a.js": ""})
+    monkeypatch.setattr(probe, "_output", lambda path, answers: "ready\nparse took 0.0123 s\n")
+    assert "prints `parse took 0.0123 s`, which is not read" in init("--yes")["said"]
+    study = init("--yes", "--regex", "took (.+)")
+    assert (study["measure"]["regex"], "not read" in study["said"]) == ("took (.+)", False)
+
+
 def test_an_uncommitted_script_is_run_once_to_learn_its_metric(project):
     project.write({"a.py": "ROWS = 5\n"}).commit()
     script = "python -c 'import a; print(f\"METRIC rows_per_s={a.ROWS}\")'; echo METRIC peak_mb=2\n"

@@ -28,6 +28,8 @@ class Benchmark:
     """Only its name says that it is a benchmark."""
     narrowed: str = ""
     """What part of a large suite the goal chose, for the owner."""
+    unread: str = ""
+    """A line of its output with a time that could not be read by name, if its wall time is used instead."""
 
 
 @dataclass(frozen=True)

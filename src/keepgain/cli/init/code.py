@@ -157,6 +157,9 @@ def _show(given: Answers, answers: Answers, found: Findings, benchmark: Benchmar
         rows.append(("Tests", "none. Name them with --check"))
     if benchmark:
         rows.append(("Benchmark", f"{benchmark.tool}: {benchmark.command}"))
+        if benchmark.unread and not given.reads:
+            advice = "The wall time includes its start-up. To measure its own time, give --regex."
+            notes = [*notes, f"The benchmark prints `{benchmark.unread}`, which is not read. {advice}"]
         rows.append(("Metric", "" if given.reads else f"{_metric(answers, benchmark)}; {answers.direction} is better"))
         others = [one.command for one in found.benchmarks if one.command != benchmark.command and not one.guessed]
         rows += [("Not used", command) for command in others[:_MAX_TRIED]]

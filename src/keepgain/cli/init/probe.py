@@ -27,6 +27,7 @@ _HIGHER = re.compile(
     r"|per_s(ec(ond)?)?$|[kmg]i?b_s$"
 )
 _LOWER = re.compile(r"(?i)(^|[\W_])([nuµm]?s|sec(ond)?s?|time|latency|loss|error|err|miss|fail\w*)($|[\W_])")
+_A_TIME = re.compile(r"(?m)^.*\d ?(?:[nuµm]?s|[nuµm]?secs?|(?:milli|micro)?seconds?)\b.*")
 _A_RATE = re.compile(r"(?i)\d\s*(\w*\s*(/|per )\s*s(ec(ond)?)?|hz)\b")
 
 
@@ -53,7 +54,8 @@ def probed(path: Path, answers: Answers, benchmark: Benchmark) -> Benchmark:
         # A program that counts calls in a fixed time takes as long, however quick they are.
         if _A_RATE.search(output):
             raise Unreadable("it prints rates in a form that keepgain does not know. Read one with --regex.")
-        return replace(benchmark, metric="")
+        timed = _A_TIME.search(output[-4000:])
+        return replace(benchmark, metric="", unread=clip(timed[0].strip(), 80) if timed else "")
     directions = {name: _direction(name, number) for name, number in numbers.items()}
     first = min(numbers, key=output.find)
     direction = directions[first]

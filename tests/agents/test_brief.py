@@ -11,9 +11,9 @@ from keepgain.store.records import Decision, Experiment
 from keepgain.store.state import RunState
 
 
-def brief_of(site, count=0, *, text="idea", feedback="", crash=None):
+def brief_of(site, count=0, *, text="idea", feedback="", crash=None, rule=""):
     head = site.repo.resolve("HEAD")
-    setup = {"metric": "cost", "direction": "lower", "relative": True, "min_gain": 0.05, "score": 150}
+    setup = {"metric": "cost", "direction": "lower", "relative": True, "min_gain": 0.05, "score": 150, "rule": rule}
     state = RunState(id="r", setup=setup, baseline=head, best=head, study=site.study.model_dump(mode="json"))
     for n in range(1, count + 1):
         decision = Decision("keep" if n % 7 == 1 else "noise", f"why {text}", 140, 0.031, -0.01, 0.07)
@@ -39,6 +39,12 @@ def test_it_holds_what_a_proposer_needs(project):
     assert "#2 idea 2: noise, +3.1% (-1.0% to +7.0%). why idea" in brief
     for part in ("mmap: slower", "- Batch it", "Case 3 fails.", "easy wins", "last 4 experiments"):
         assert part in brief
+
+
+def test_it_names_no_threshold_that_the_rule_does_not_apply(project):
+    assert "too small to keep" in brief_of(open_site(make(project)), rule="exact")
+    project.write({"keepgain.toml": project.read("keepgain.toml").replace("min_gain = 1", "")})
+    assert "too small to keep" not in brief_of(open_site(project), rule="exact")
 
 
 @pytest.mark.parametrize("limit", [32_000, 6_000])

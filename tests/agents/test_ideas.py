@@ -70,6 +70,16 @@ def test_an_empty_list_is_refilled(file):
     assert decide(file, 2, "second", ideas=["First", "new one", "new one", "other"]).next == ["new one", "other"]
 
 
+def test_a_flagged_keep_is_not_offered_to_take_further(file):
+    kept = [
+        Experiment(n, "p", "x", "", {}, name, "c", decision=Decision("keep", "", gain=gain, detail=detail))
+        for n, name, gain, detail in [(1, "batch", 0.1, {}), (2, "cache", 0.9, {"cheats": ["it adds a cache"]})]
+    ]
+    site = SimpleNamespace(folder=StateFolder(file.parent), study=SimpleNamespace(hidden=[]))
+    record_tried(site, RunState(id="r", experiments=kept, kept=kept), kept[1])
+    assert read_ideas(file).next[0].startswith('Take further experiment 1, "batch"')
+
+
 def test_only_keepgains_own_lines_are_trimmed(file):
     file.write_text("## Tried\n- mine: no\n" + "".join(f"- x: no (run q, experiment {n})\n" for n in range(300)))
     tried = decide(file, 1, "last").tried

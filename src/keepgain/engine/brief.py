@@ -16,6 +16,7 @@ from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.study.base import Command
+from keepgain.study.command import CommandTable
 from keepgain.study.templating import overrides, render
 from keepgain.wording import abridge, command_text
 from keepgain.workspace.site import Site
@@ -63,7 +64,7 @@ def _rules(site: Site, terms: Terms) -> Json:
         "experiments": study.budget.experiments,
         "metric": terms.metric,
         "direction": terms.direction,
-        "min_gain": terms.min_gain and _gain(terms, terms.min_gain).lstrip("+"),
+        "min_gain": _least_gain(site, terms),
         "command": _command(command) if command else "",
         "editable": study.editable,
         "checks": [_command(check.command) + check.condition for check in study.checks],
@@ -100,6 +101,15 @@ def _line(terms: Terms, experiment: Experiment) -> str:
         if decision.low is not None and decision.high is not None:
             line += f" ({_gain(terms, decision.low)} to {_gain(terms, decision.high)})"
     return line
+
+
+def _least_gain(site: Site, terms: Terms) -> str:
+    """The smallest gain worth proposing. Empty under a rule that keeps gains far below a derived `min_gain`."""
+    measure = site.study.measure
+    is_derived = isinstance(measure, CommandTable) and measure.min_gain is None
+    if not terms.min_gain or (is_derived and terms.rule in ("exact", "single")):
+        return ""
+    return _gain(terms, terms.min_gain).lstrip("+")
 
 
 def _gain(terms: Terms, gain: float) -> str:

@@ -82,8 +82,8 @@ def _from_ledger(state: RunState) -> list[str]:
         return f'experiment {experiment.n}, "{abridge(experiment.hypothesis, 80)}"'
 
     ideas = []
-    if state.kept:
-        ideas.append(f"Take further {named(max(state.kept[-5:], key=gain))}")
+    if honest := [one for one in state.kept[-5:] if not (one.decision and one.decision.detail.get("cheats"))]:
+        ideas.append(f"Take further {named(max(honest, key=gain))}")
     # A near miss from before the last keep may be a part of it.
     since = state.experiments[max(state.kept[-1].n if state.kept else 0, len(state.experiments) - 20) :]
     near = sorted((one for one in since if one.verdict == "noise" and gain(one) > 0), key=gain)

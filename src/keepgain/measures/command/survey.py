@@ -61,12 +61,19 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     sought = shown(calibration, calibration.min_gain) + ("" if calibration.stated else ", derived from the noise")
     if exact and not calibration.stated:
         sought = shown(calibration, calibration.negligible) if calibration.negligible else "any"
+    noise, detectable = f"{shown(calibration, calibration.noise)} a measurement", "any"
+    if exact:
+        noise = "none"
+    elif len(values) == 1:
+        noise = detectable = "unknown"
+    else:
+        detectable = f"{shown(calibration, detectable_gain(calibration))} in all"
     fresh = f"`{command_text(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
     rows += [
-        ("Baseline", f"{score} (from {len(values)} measurements, {min(values):.6g} to {max(values):.6g})"),
-        ("Noise", "none" if exact else f"{shown(calibration, calibration.noise)} a measurement"),
+        ("Baseline", f"{score} (from {plural(len(values), 'measurement')}, {min(values):.6g} to {max(values):.6g})"),
+        ("Noise", noise),
         ("Smallest gain sought", sought),
-        ("Smallest detectable gain", "any" if exact else shown(calibration, detectable_gain(calibration)) + " in all"),
+        ("Smallest detectable gain", detectable),
         ("Rule", f"{calibration.rule}: {calibration.why}"),
         ("Timeout", f"{terms.timeout:.3g} s a measurement"),
         ("Confirmation", f"{pairs} fresh pairs of baseline and best, on {fresh}"),

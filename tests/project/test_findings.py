@@ -42,6 +42,14 @@ def test_a_venv_without_pytest_gets_unittest_and_a_note_for_the_benchmark(projec
     assert found.benchmarks[0].lacks == "asv"
 
 
+@pytest.mark.parametrize(("folder", "env"), [("src", {}), (".venv/lib/site-packages", {"PYTHONPATH": "{root}/src"})])
+def test_only_an_editable_install_needs_no_search_path(project, folder, env):
+    python = f'#!/bin/sh\nPYTHONPATH={folder} exec {sys.executable} -S "$@"\n'
+    project.write({".venv/pyvenv.cfg": "", ".venv/bin/python": python, ".venv/lib/site-packages/a/__init__.py": ""})
+    (project.root / ".venv/bin/python").chmod(0o755)
+    assert found_in(project, {"src/a/__init__.py": ""})[0].env == env
+
+
 def test_a_goal_chooses_among_many_benchmarks(project):
     names = [f"{kind}{n}" for kind in ("Parse", "Render") for n in range(6)]
     tests = "".join(f"func Benchmark{name}(b *testing.B) {{}}\n" for name in names)

@@ -36,7 +36,7 @@ def find(tree: Tree, goal: str) -> Findings:
     installed = _installed(tree.root, python, [*_TOOLS, *modules])
     python = shlex.quote(python)
     # Unless an editable install leads to the project, its commands would import another copy of it, or none.
-    apart = [folder for name, folder in modules.items() if not Path(installed.get(name, "")).is_relative_to(tree.root)]
+    apart = [folder for name, folder in modules.items() if not _is_a_source(tree, installed.get(name, ""))]
     search = os.pathsep.join(dict.fromkeys(f"{{root}}/{folder}".rstrip("/") for folder in apart))
     tests, notes = _tests(tree, python, installed)
     build = ""
@@ -55,6 +55,11 @@ def find(tree: Tree, goal: str) -> Findings:
         benchmarks=[*_pytest_benchmark(tree, python, installed, goal), *_asv(tree, python, installed, goal)],
         notes=notes,
     )
+
+
+def _is_a_source(tree: Tree, path: str) -> bool:
+    """Whether a module is loaded from the project's own files. A plain install in its venv is another copy."""
+    return Path(path).is_relative_to(tree.root) and "site-packages" not in Path(path).relative_to(tree.root).parts
 
 
 def _environment(root: Path) -> str:

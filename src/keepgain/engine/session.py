@@ -22,6 +22,7 @@ from keepgain.store.files import now
 from keepgain.store.ledger import Ledger, Listener
 from keepgain.store.receipts import RUNNER_SHA256, Receipts, TimeLeft
 from keepgain.store.records import ExperimentRole
+from keepgain.store.requests import Requests
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.study.load import load_study
@@ -70,6 +71,11 @@ class Session:
     @property
     def state(self) -> RunState:
         return self.ledger.state
+
+    @property
+    def requests(self) -> Requests:
+        """What the owner has asked of the open run from another terminal."""
+        return Requests(self.site.place.private_path, self.state.id)
 
     @cached_property
     def proposers(self) -> dict[str, Proposer]:

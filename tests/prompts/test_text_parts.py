@@ -10,7 +10,7 @@ from keepgain.proposers.examples.block import ExampleBlock, written
 from keepgain.proposers.examples.pool import Pool
 from keepgain.proposers.text.file import TextFile
 from keepgain.proposers.text.proposer import replaced
-from keepgain.proposers.text.rivals import carry_over
+from keepgain.workspace.merge import carry_over
 
 SEEDED = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 LINES = st.lists(st.sampled_from(["a", "b", "c", ""]), max_size=6).map(

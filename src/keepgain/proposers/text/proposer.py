@@ -22,12 +22,13 @@ from keepgain.proposers.code.blocks import BadEdit
 from keepgain.proposers.code.context import CHARS_PER_TOKEN
 from keepgain.proposers.examples.block import HEADING
 from keepgain.proposers.text.draft import Draft
-from keepgain.proposers.text.rivals import Rival, carry_over, rivals
+from keepgain.proposers.text.rivals import Rival, rivals
 from keepgain.proposers.writer import ask_fitted, fitted, writer_of
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 from keepgain.study.proposers import ModelProposer
 from keepgain.wording import abridge, some
+from keepgain.workspace.merge import carry_over
 from keepgain.workspace.site import Site
 
 Texts = Mapping[str, str]

@@ -1,7 +1,6 @@
-"""Dropped candidates that are still worth something, and how to carry their changes over to the best."""
+"""Dropped candidates that are still worth something."""
 
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from statistics import fmean
 
 from keepgain.cases.case import Case
@@ -48,29 +47,3 @@ def rivals(development: Development, state: RunState) -> list[Rival]:
         if rival.lead > 0 or not covered:
             front.append(rival)
     return front
-
-
-def carry_over(before: str, after: str, onto: str) -> str | None:
-    """`onto`, with the change from `before` to `after`; None if both changed the same lines.
-
-    Unlike git, it lets changes touch, and keeps both of two additions at one place: prompts grow by such additions.
-    """
-    lines = _lines(before)
-    ours, theirs = _changes(lines, _lines(onto)), _changes(lines, _lines(after))
-    merged, done = [], 0
-    for start, end, new in sorted(ours + [change for change in theirs if change not in ours], key=lambda c: c[:2]):
-        if start < done:
-            return None
-        merged += lines[done:start] + new
-        done = end
-    text = "".join(merged + lines[done:])
-    return text if onto.endswith("\n") else text.removesuffix("\n")
-
-
-def _lines(text: str) -> list[str]:
-    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
-
-
-def _changes(old: list[str], new: list[str]) -> list[tuple[int, int, list[str]]]:
-    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    return [(start, end, new[first:last]) for kind, start, end, first, last in steps if kind != "equal"]

@@ -5,9 +5,16 @@ from typing import Annotated
 import typer
 
 from keepgain.cli import archive, climb, demo, inside, owner, reconcile, report, schedule, setup, skill, trial, views
+from keepgain.cli.groups import GroupedCommands
 from keepgain.version import VERSION
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=GroupedCommands,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for group in (setup, climb, inside, views, report, owner, reconcile, schedule, skill, archive, trial, demo):
     app.add_typer(group.app)
 

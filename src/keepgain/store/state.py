@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from keepgain.errors import BlockedCause
 from keepgain.store.files import Json
+from keepgain.store.keeps import Carried, Keep, LeftOut
 from keepgain.store.records import (
     Crash,
     Decision,
@@ -51,6 +52,12 @@ class RunState:
     """By role, how often the owner changed the model before the first score. Its earlier answers are not used."""
     experiments: list[Experiment] = field(default_factory=list)
     kept: list[Experiment] = field(default_factory=list)
+    """Every keep and take-back on the way to the best. `standing` has the changes that remain."""
+    carried: Carried = field(default_factory=Carried)
+    left_out: list[LeftOut] = field(default_factory=list)
+    """Keeps that a replay could not place: at the start, or after a drop."""
+    replayed_out: set[str] = field(default_factory=set)
+    """The keys of the keeps that a `drop` event has removed from the best."""
     undecided: dict[int, Experiment] = field(default_factory=dict)
     trees: dict[str, int] = field(default_factory=dict)
     """The first experiment that proposed each tree; 0 is the baseline or origin."""
@@ -105,6 +112,34 @@ class RunState:
         return self.experiments[n - 1]
 
     @property
+    def dropped(self) -> dict[str, str]:
+        """The owner's reason for each keep that they took back, by `Keep.key`."""
+        last = {note["key"]: note for note in self.notes if note["kind"] in ("drop", "undrop")}
+        return {key: note["reason"] for key, note in last.items() if note["kind"] == "drop"}
+
+    @property
+    def standing(self) -> list[Experiment]:
+        """This run's keeps that neither the engine nor the owner has taken back, oldest first."""
+        dropped = self.dropped
+        return [kept for kept in self._changes_in_best() if f"{self.id}.{kept.n}" not in dropped]
+
+    @property
+    def keeps_in_best(self) -> list[Keep]:
+        """The changes between the baseline and the best, carried ones first. After the run, some may be `dropped`."""
+        carried = [keep for keep in self.carried.keeps if keep.key not in self.replayed_out]
+        return [*carried, *(Keep.of(self.id, kept) for kept in self._changes_in_best())]
+
+    def _changes_in_best(self) -> list[Experiment]:
+        take_backs = {kept.n: kept.data["without"] for kept in self.kept if kept.role is ExperimentRole.ABLATION}
+        gone = {*take_backs, *take_backs.values()}
+        return [kept for kept in self.kept if kept.n not in gone]
+
+    @property
+    def search_id(self) -> str:
+        """The run by whose numbers the owner names this one's keeps."""
+        return self.carried.run if self.carried.confirms_only else self.id
+
+    @property
     def takes_tries(self) -> bool:
         """Whether the candidates come from whoever calls `try`."""
         return self.driver == "outside"
@@ -157,6 +192,13 @@ class RunState:
         self.started = self._resumed = event["time"]
         self.trees = dict.fromkeys(event["trees"], 0)
         self._on_setup(event)
+        if "carried" in event:
+            self.carried = Carried.parse(event["carried"])
+            self.left_out = list(self.carried.left_out)
+        elif self.origin != self.baseline:  # version 0.1 carried an earlier best over in one piece
+            self.carried = Carried(keeps=[Keep(self.id, 0, "the best of an earlier run", self.baseline, self.origin)])
+        if self.carried.confirms_only:
+            self.stop, self.stop_detail = "no_search", f"it only confirms keeps of run {self.carried.run}"
 
     def _on_resume(self, event: Json) -> None:
         self._earlier_seconds = self.seconds()
@@ -243,6 +285,15 @@ class RunState:
         if decision.verdict == "keep" and experiment.commit:
             self.best = experiment.commit
             self.kept.append(experiment)
+
+    def _on_drop(self, event: Json) -> None:
+        """The best becomes a replay of the keeps that remain."""
+        self.replayed_out |= set(event["without"])
+        self.left_out += map(LeftOut.parse, event["left_out"])
+        self.kept = [kept for kept in self._changes_in_best() if f"{self.id}.{kept.n}" not in self.replayed_out]
+        self.best = event["best"]
+        if event["memory"] is not None:
+            self.memory = event["memory"]
 
     def _on_ablate(self, event: Json) -> None:
         n, role = event["n"], ExperimentRole.ABLATION

@@ -51,8 +51,9 @@ def _take_samples(session: Session, bench: Bench) -> None:
     retries = Retries(session, bench, "confirm", state.baseline)
     for keeping in (False, True):
         retries.vet(state.best, keeping=keeping)
-    for draws in (state.plan or [])[len(state.confirmation) :]:
-        retries.sample(str(len(state.confirmation)), draws)
+    while state.plan and not session.measure.is_confirmation_over(state):
+        taken = len(state.confirmation)
+        retries.sample(str(taken), state.plan[taken])
     retries.take("stress", session.measure.stress_draws(state))
     retries.require_reliable(state.best)
     Retries(session, bench, "search", state.baseline).require_no_new_crash(state.best)

@@ -117,6 +117,8 @@ class Survey:
     experiment_seconds: float | None = None
     request: Json | None = None
     """The body of one request to the model under test, as it will be sent."""
+    no_claim: str = ""
+    """Why the run can search but not confirm, and what would mend that."""
 
     @property
     def terms(self) -> Terms:
@@ -137,6 +139,8 @@ class Measure(ABC):
     """Its survey makes sure that the baseline passes the checks."""
     paid_runs = False
     """Each run of its command costs money, so a failure is looked into with as few runs as possible."""
+    confirms_only = False
+    """Set before the survey of a run that will not search, so that all fresh evidence goes to its confirmation."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -192,6 +196,13 @@ class Measure(ABC):
     def confirmation(self, state: RunState) -> list[list[Draw]]:
         """The rounds that compare the baseline (side `best`) with the run's best (side `candidate`); none if nothing
         was kept."""
+
+    def ends_early(self, state: RunState) -> bool:
+        """Whether the confirmation has just reached a planned look that settles it, with rounds still to come."""
+        return False
+
+    def is_confirmation_over(self, state: RunState) -> bool:
+        return state.plan is not None and (len(state.confirmation) == len(state.plan) or self.ends_early(state))
 
     def stress_draws(self, state: RunState) -> list[Draw]:
         """Further runs of the best after the confirmation's rounds, which only have to work."""

@@ -45,6 +45,8 @@ class Recomputation:
         """Check the samples against the draws. Any that were dropped, added or taken late would bias the verdict."""
         state = self._state
         if event["stage"] == "confirm":
+            if self._measure.ends_early(state):
+                return "the confirmation was measured on after a look had settled it"
             planned = (state.plan or [])[len(state.confirmation) :]
             fits = planned and _answers(event["samples"], map(state.reseeded, planned[0]))
             return None if fits else "these samples of the confirmation are not the ones that its plan fixed"
@@ -79,11 +81,10 @@ class Recomputation:
 
     def _outcome(self, event: Json) -> str | None:
         recorded, state = event["outcome"], self._state
-        whole = state.plan is not None and len(state.confirmation) == len(state.plan)
         self.concluded = recorded["verdict"] == "confirmed" or recorded["gain"] is not None
         if not self.concluded:
             return None
-        if not whole:
+        if not self._measure.is_confirmation_over(state):
             return "the outcome has a gain, but the confirmation is not complete"
         return _difference("the outcome", recorded, asdict(self._measure.conclude(state)), _OF_AN_OUTCOME)
 

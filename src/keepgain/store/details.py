@@ -178,6 +178,8 @@ class Cheaper(TypedDict):
 
 class OutcomeDetail(TypedDict, total=False):
     failed: bool
+    awaits_cases: bool
+    """No fresh case was left, so the best can be confirmed only once some are added."""
     secondary: dict[str, list[float]]
     """By metric, its typical value for the baseline and for the best."""
     members: dict[str, Score]

@@ -42,7 +42,9 @@ class Terms(Record):
     confirm_seconds: float = 0.0
     confirm_calls: int = 0
     confirm_usd: float | None = None
-    """What the confirmation takes, which the engine holds back."""
+    """What the confirmation takes at most, which the engine holds back."""
+    looks: list[Json] = field(default_factory=list)
+    """The referee's `Look`s, at which the confirmation may end. With none, it is looked at once, when it is whole."""
     approved_by: str = ""
     """Who approved the run, if that was not the owner at the terminal."""
     archive: Json = field(default_factory=dict)

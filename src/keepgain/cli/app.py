@@ -4,7 +4,21 @@ from typing import Annotated
 
 import typer
 
-from keepgain.cli import archive, climb, demo, inside, owner, reconcile, report, schedule, setup, skill, trial, views
+from keepgain.cli import (
+    archive,
+    climb,
+    demo,
+    inside,
+    owner,
+    reconcile,
+    report,
+    schedule,
+    setup,
+    skill,
+    stop,
+    trial,
+    views,
+)
 from keepgain.cli.groups import GroupedCommands
 from keepgain.version import VERSION
 
@@ -15,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (setup, climb, inside, views, report, owner, reconcile, schedule, skill, archive, trial, demo):
+for group in (setup, climb, stop, inside, views, report, owner, reconcile, schedule, skill, archive, trial, demo):
     app.add_typer(group.app)
 
 

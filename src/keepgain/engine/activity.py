@@ -12,6 +12,9 @@ from keepgain.store.state import RunState
 from keepgain.study.place import Place
 from keepgain.workspace.scratch import scratch_folder
 
+OWNERS_STOP = "owner", "the owner ran `keepgain stop`"
+"""The name of that stop, and its reason."""
+
 
 @contextmanager
 def locked(place: Place) -> Iterator[None]:
@@ -26,7 +29,7 @@ def locked(place: Place) -> Iterator[None]:
             handle.seek(0)
             raise Blocked(
                 f"Another keepgain (process {handle.read().strip() or 'unknown'}) is already running this study. "
-                "Follow it with `keepgain status`, or stop it first."
+                "Follow it with `keepgain status`, or end its search with `keepgain stop`."
             )
         handle.truncate(0)
         print(os.getpid(), file=handle, flush=True)

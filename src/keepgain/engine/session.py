@@ -10,9 +10,11 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from keepgain.engine.activity import locked
+from keepgain.engine.drift import Drift
 from keepgain.engine.executor import Executor
 from keepgain.engine.loss import watch_for_loss
 from keepgain.engine.patience import Patience, as_outage
+from keepgain.engine.study_edits import StudyEdits
 from keepgain.errors import Blocked, Outage, OverBudget
 from keepgain.measures.base import Bench, WorkerLost
 from keepgain.presets import make_measure
@@ -58,6 +60,7 @@ class Session:
         self.stopping = threading.Event()
         self.driving = False
         """It carries the run forward, so that whatever blocks it blocks the run."""
+        self.study_edits = StudyEdits(self)
         self._ledger: Ledger | None = None
         self._executor: Executor | None = None
         self._lock = threading.Lock()
@@ -76,6 +79,10 @@ class Session:
     def requests(self) -> Requests:
         """What the owner has asked of the open run from another terminal."""
         return Requests(self.site.place.private_path, self.state.id)
+
+    @cached_property
+    def drift(self) -> Drift:
+        return Drift(self)
 
     @cached_property
     def proposers(self) -> dict[str, Proposer]:
@@ -107,6 +114,7 @@ class Session:
             runner_sha256=RUNNER_SHA256,
         )
         self.site.receipts.time_left = self._time_left
+        self.site.receipts.before_paying = self.study_edits.follow
         self.reserve()
 
     def _time_left(self) -> TimeLeft | None:

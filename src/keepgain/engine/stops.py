@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from keepgain.engine.activity import freeze_time
+from keepgain.engine.activity import OWNERS_STOP, freeze_time
 from keepgain.engine.session import Session
 from keepgain.store.files import now
 from keepgain.store.records import Experiment
@@ -22,8 +22,12 @@ REST_AFTER = 5
 
 
 def stop_reason(session: Session) -> Stop | None:
-    """Why no further experiment may begin."""
+    """Why no further experiment may begin. What the owner has done since the last look counts."""
+    session.study_edits.follow()
+    session.drift.check()
     state, budget = session.state, session.site.study.budget
+    if session.requests.pending("stop"):
+        return OWNERS_STOP
     if 0 < budget.experiments <= len(state.experiments):
         return "experiments", f"the budget of {plural(budget.experiments, 'experiment')} was used"
     if budget.plateau and _since_keep(state, budget.plateau) >= budget.plateau:
@@ -41,6 +45,8 @@ def record_stop(session: Session, name: str, reason: str) -> None:
     """End the search, unless it has ended."""
     if session.state.stop is None:
         session.ledger.append("stop", stop=name, detail=reason)
+    for request in session.requests.pending("stop"):
+        request.done()
 
 
 def _since_keep(state: RunState, enough: int) -> int:

@@ -52,6 +52,8 @@ def _status_json(view: View) -> Json:
         "state": view.activity,
         "stop": state.stop or ("interrupted" if view.activity == "interrupted" else None),
         "reason": state.blocked or state.stop_detail or None,
+        "stopping": view.stopping,
+        "warnings": _warnings(view),
         "branch": state.branch,
         "rule": words.rule_of(state),
         "metric": metric | {"name": state.terms.metric},
@@ -126,6 +128,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Progress": words.tally(state),
         "Best": _best(view),
         "Accidents": " ".join(accident_notes(state)),
+        "Warning": " ".join(_warnings(view)),
         "Cost": words.cost_text(state, view.spend),
         "Left": _left_text(view) if view.activity != "finished" else "",
         "Next idea": clipped(ideas[0], 200) if ideas else "",
@@ -136,8 +139,15 @@ def status_text(place: Place, run: str | None = None) -> str:
     return f"{labelled(rows.items(), 11)}\n\n{latest}".rstrip()
 
 
+def _warnings(view: View) -> list[str]:
+    edits = view.state.unapplied_edits if view.activity == "running" else ""
+    return list(filter(None, [words.drift_text(view.state), edits]))
+
+
 def _activity(view: View) -> str:
     state = view.state
+    if view.stopping:
+        return f"{view.activity}, and asked to stop searching"
     if view.activity == "running" and (seconds := seconds_left(state)) is not None:
         return f"running, about {duration(seconds)} left"
     if view.activity == "blocked":
@@ -145,6 +155,8 @@ def _activity(view: View) -> str:
     if view.activity == "finished":
         after = {"promotion": ", promoted", "hold": ", held"}.get(view.decision or "", "")
         return f"finished{after}: {words.stop_text(state)}"
+    if view.activity == "waiting" and state.stop:
+        return f"waiting to be finished: {words.stop_text(state)}"
     return "waiting for the next try" if view.activity == "waiting" else view.activity
 
 

@@ -14,6 +14,7 @@ from keepgain.store.files import Json
 from keepgain.store.ideas import Ideas, read_ideas
 from keepgain.store.layout import StateFolder
 from keepgain.store.records import Experiment
+from keepgain.store.requests import Requests
 from keepgain.store.spend import read_spend
 from keepgain.store.state import RunState
 from keepgain.study.place import Place, find_place
@@ -57,6 +58,11 @@ class View:
         return "" if self.place.is_plain else self.state.branch
 
     @property
+    def stopping(self) -> bool:
+        """Whether the owner has asked for a stop that the run has not reached yet."""
+        return self.state.stop is None and bool(Requests(self.place.private_path, self.state.id).pending("stop"))
+
+    @property
     def decision(self) -> str | None:
         """The owner's last word on the run: `promotion`, `hold` or none."""
         return next(
@@ -82,7 +88,7 @@ class View:
         if self.activity == "running":
             return "status" if in_report else "report --watch"
         if self.activity == "waiting":
-            return "finish" if self.state.stop else 'try -m "<hypothesis>"'
+            return "finish" if self.state.stop or self.stopping else 'try -m "<hypothesis>"'
         if self.activity != "finished":
             return self._step_to_continue()
         if self.state.id != self.folder.runs()[-1]:

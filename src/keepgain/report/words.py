@@ -9,7 +9,7 @@ from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Verdict
 from keepgain.store.state import RunState
-from keepgain.wording import dollars, duration, number, plural
+from keepgain.wording import dollars, duration, number, plural, some
 
 VERDICTS: dict[Verdict, str] = {
     "keep": "kept",
@@ -158,7 +158,14 @@ def cautions(state: RunState) -> list[str]:
     notes = state.outcome.notes if state.outcome else []
     flags = [(kept.n, kept.decision.detail.get("flag")) for kept in state.kept if kept.decision]
     flagged = [f"Experiment {n} was flagged: {flag}" for n, flag in flags if flag and flag not in "\n".join(notes)]
-    return [*notes, *flagged, *(f"Unprotected: {sentence(line)}" for line in state.unprotected)]
+    drift = [drift_text(state)] if state.drifted else []
+    return [*notes, *flagged, *drift, *(f"Unprotected: {sentence(line)}" for line in state.unprotected)]
+
+
+def drift_text(state: RunState) -> str:
+    if not state.drifted:
+        return ""
+    return f"Your benchmark changed during the run ({some(state.drifted, 3)}). The run measures with the old one."
 
 
 def official_text(state: RunState) -> str:

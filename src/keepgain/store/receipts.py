@@ -100,6 +100,8 @@ class Receipts:
         self.max_calls, self.max_usd, self.write_offs = calls, usd, uncertain
         self.time_left: Callable[[], TimeLeft | None] = lambda: None
         """How long a call may still wait for its provider."""
+        self.before_paying: Callable[[], None] = lambda: None
+        """Lets the run change its ceilings before each call."""
         self._stamp = {"identity": identity, "runnerSha256": runner_sha256}
         self._changed = threading.Condition()
         self._calls: dict[int, Call] = {}
@@ -134,6 +136,7 @@ class Receipts:
 
         Raises `OverBudget` before anything is sent, and `Blocked` if an uncertain call cannot be written off.
         """
+        self.before_paying()
         read = read or (lambda _: Settlement(usd=order.worst_usd))
         body = self._scrub(order.body)
         order = replace(order, body=body, subject=sha256(canonical(body)) if order.subject is None else order.subject)
@@ -162,6 +165,11 @@ class Receipts:
         """Whether nobody knows what this call's answer was."""
         with self._changed:
             return self._calls[ordinal].standing in ("unknown", "lost")
+
+    def set_ceilings(self, *, calls: int | None, usd: float | None, uncertain: int) -> None:
+        with self._changed:
+            self.max_calls, self.max_usd, self.write_offs = calls, usd, uncertain
+            self._changed.notify_all()
 
     def hold_back(self, calls: int, usd: float) -> None:
         """Keep this much of the ceilings for the confirmation. Zeros release it."""

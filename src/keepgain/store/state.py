@@ -31,7 +31,7 @@ class RunState:
     id: str = ""
     started: str = ""
     study: Json = field(default_factory=dict)
-    """The validated study, as of the last start or resume."""
+    """The validated study, as of the last start or resume, with the budget in force."""
     setup: Json = field(default_factory=dict)
     """What the measure fixed before the first experiment, as it is stored. Code takes it through `terms` or `read`."""
     seed: int = 0
@@ -164,6 +164,16 @@ class RunState:
         """Whether the measure has worked. One that never has is more likely mistyped than down."""
         return bool(self.measurements or self.read(CommandTerms).samples)
 
+    @property
+    def unapplied_edits(self) -> str:
+        """What the study file holds that the run does not follow, in words."""
+        return next((str(note["problem"]) for note in reversed(self.noted("study-edit"))), "")
+
+    @property
+    def drifted(self) -> list[str]:
+        """The benchmark's files that the owner has changed since the run began."""
+        return [path for note in self.noted("drift") for path in note["paths"]]
+
     def reseeded(self, draw: Draw) -> Draw:
         """The draw as it is taken, which has another seed if its own was replaced."""
         while draw.seed in self.seeds_replaced:
@@ -209,6 +219,9 @@ class RunState:
         self.blocked = self.blocked_cause = None
         if event["reopen"]:
             self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None
+
+    def _on_budget(self, event: Json) -> None:
+        self.study = self.study | {"budget": event["budget"]}
 
     def _on_setup(self, event: Json) -> None:
         self.setup = event["setup"]

@@ -135,7 +135,14 @@ def expand_home(path: str | Path) -> Path:
 
 
 def _place(file: Path) -> Place:
-    return Place(file, scheduled="schedule" in read_toml(file))
+    try:
+        return Place(file, scheduled="schedule" in read_toml(file))
+    except InputError:
+        # `status` and `stop` must work while the file is being edited. Whatever reads the study reports the mistake.
+        for place in (Place(file, scheduled=True), Place(file)):
+            if place.state.runs():
+                return place
+        raise
 
 
 def read_text(file: Path) -> str:

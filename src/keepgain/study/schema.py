@@ -80,7 +80,7 @@ def _moment(value: object) -> object:
 
 
 class Budget(Table):
-    """When the run stops. These may be changed before a `resume`."""
+    """When the run stops. Edits to this table apply to a running search, and to a `resume`."""
 
     experiments: Annotated[int, Field(ge=0), BeforeValidator(lambda n: 0 if n == "unlimited" else n)] = 50
     """The number of experiments; 0 or `"unlimited"` for no limit."""

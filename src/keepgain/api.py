@@ -14,6 +14,7 @@ from keepgain.engine.plan import make_plan
 from keepgain.engine.session import Hooks, Session, open_session
 from keepgain.errors import InputError, KeepgainError
 from keepgain.proposers.base import Exhausted, Proposal, ProposerFailed, Task
+from keepgain.report.journal import keeping_journal
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
 from keepgain.study.cases import CaseTable
@@ -76,7 +77,7 @@ def _session(
     study: StudyPath, proposer: ProposerFunction | None, grader: GraderFunction | None, target: TargetFunction | None
 ) -> Iterator[Session]:
     hooks = Hooks(proposer=_Function(proposer) if proposer else None, grader=grader, target=target)
-    with open_session(find_place(Path(study) if study else None), hooks) as session:
+    with open_session(find_place(Path(study) if study else None), hooks) as session, keeping_journal(session):
         if target and not isinstance(session.site.study.measure, CaseTable):
             raise InputError("A `target` answers cases, and this study's [measure] has no `cases`. Leave it out.")
         yield session

@@ -60,6 +60,36 @@ def test_a_bad_block_says_what_to_mend(reply, message):
         edited("twice\ntotal = 1\ntwice\n", reply)
 
 
+@pytest.mark.parametrize(
+    ("reply", "changed"),
+    [
+        ("DELETE: f.py", {"f.py": None}),
+        ("- **RENAME:** `./f.py` → `pkg/__init__.py`", {"f.py": None, "pkg/__init__.py": "a\n"}),
+        ("RENAME: f.py -> h.py\n" + block("", "a", "x"), {"f.py": None, "h.py": "x\n"}),
+        (block("f.py", "a", "x") + "DELETE: g.py\nRENAME: f.py -> g.py", {"f.py": None, "g.py": "x\n"}),
+        ("DELETE: f.py\n" + block("f.py", "", "DELETE: g.py"), {"f.py": "DELETE: g.py\n"}),
+        ("Delete: g.py is not needed\n" + block("f.py", "a", "x"), {"f.py": "x\n"}),
+    ],
+)
+def test_files_are_deleted_and_renamed_in_order(reply, changed):
+    assert apply_edits(read_blocks(reply)[0], {"f.py": "a\n", "g.py": "b\n"}.get) == changed
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ("DELETE: h.py", "no file h.py to delete"),
+        ("RENAME: f.py -> g.py", "g.py exists"),
+        ("RENAME: f.py to h.py", "must have the form"),
+        ("RENAME: f.py -> h.py\nRENAME: h.py -> f.py", "change nothing"),
+        ("RENAME: f.py -> h\nRENAME: g.py -> h/g.py", "both a file and a folder"),
+    ],
+)
+def test_a_bad_move_says_what_to_mend(reply, message):
+    with pytest.raises(BadEdit, match=message):
+        apply_edits(read_blocks(reply)[0], {"f.py": "a\n", "g.py": "b\n"}.get)
+
+
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.text(" \tab`=\x0c\u2028", max_size=6), min_size=1, max_size=8), st.data())
 def test_only_the_quoted_lines_change(pieces, data):
@@ -101,6 +131,23 @@ def test_it_mends_its_own_edits_and_crashes(project):
     assert "`fifty` is not in src/b.txt" in server.calls[2].user
     assert "crashed" in server.calls[3].user
     assert "- drop b" in next(project.root.glob(".keepgain/*/ideas.md")).read_text()
+
+
+@pytest.mark.slow
+def test_it_deletes_and_renames_within_scope_and_promotion_follows(project):
+    gain = block("src/a.txt", "100", "10")
+    replies = [
+        gain + "DELETE: bench.sh",
+        gain + "RENAME: src/old.txt -> old.txt",
+        gain + "DELETE: src/old.txt\nRENAME: src/tool.sh -> src/bin/tool.sh",
+    ]
+    with Server(lambda call: replies[call.n - 1]) as server:
+        study(project, server, files={"src/old.txt": "0\n", "src/tool.sh": "#!/bin/sh\n"}).run("run", "--yes")
+    assert "'bench.sh' is not an editable file" in server.calls[1].user
+    assert "'old.txt' is not an editable file" in server.calls[2].user
+    project.run("promote", "--yes")
+    assert project.git("ls-files", "src").split() == ["src/a.txt", "src/b.txt", "src/bin/tool.sh"]
+    assert project.git("ls-files", "-s", "src/bin").startswith("100755") and project.git("status", "--porcelain") == ""
 
 
 def test_it_chooses_among_many_files_within_its_budget(project):

@@ -32,11 +32,12 @@ INTERRUPTED = 130
 def opened(study: Path | None, *, yes: bool = False, asks: bool = True) -> Iterator["Session"]:
     """A session whose questions go to the terminal, and which Ctrl-C ends with advice."""
     from keepgain.engine.session import Hooks, open_session
+    from keepgain.report.journal import keeping_journal
     from keepgain.study.place import find_place
 
     try:
         hooks = Hooks(ask=lambda question: yes or (asks and agrees(question)))
-        with open_session(find_place(study), hooks) as session:
+        with open_session(find_place(study), hooks) as session, keeping_journal(session):
             if Path.cwd().is_relative_to(session.site.scratch):  # the working folder may not outlast the command
                 os.chdir(session.site.place.folder)
             yield session

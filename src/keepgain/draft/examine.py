@@ -190,7 +190,7 @@ class _Examination:
         text = site.repo.read(self._baseline, path).decode(errors="surrogateescape")
         lines = [*probe.search.strip("\n").split("\n"), "=======", *probe.replace.strip("\n").split("\n")]
         try:
-            edited = apply_edits([SearchReplace(path, lines)], lambda _: text)[path]
+            edited = apply_edits([SearchReplace(path, lines)], lambda _: text)[path] or ""
         except BadEdit as error:
             raise Fault(f"An edit in draft.toml cannot be made. {error}") from None
         blob = site.repo.text("hash-object", "-w", "--stdin", data=edited.encode(errors="surrogateescape"))

@@ -1,4 +1,4 @@
-"""What the plan says about the copies in which commands run."""
+"""What the plan says about the copies in which commands run, and the files that it writes among the owner's."""
 
 import re
 import sys
@@ -9,11 +9,22 @@ from keepgain.measures.base import Measure
 from keepgain.measures.command.installed import refuse_other_ways_back
 from keepgain.wording import command_text, some
 from keepgain.workspace.confinement import candidate_commands
+from keepgain.workspace.journal import journal_files
 from keepgain.workspace.scripts import scripts_of, unquoted
 from keepgain.workspace.site import Site
 
 _BOTH_STREAMS = re.compile(r"&>")
 _ENDS_IN_BACKGROUND = re.compile(r"(?<![&>])&\s*\Z")
+
+
+def journal_rows(site: Site) -> list[tuple[str, str]]:
+    parts = []
+    for file in journal_files(site.place, site.repo, site.study.journal):
+        obstacle = file.obstacle() if file.name in site.scope.private else "it is your own file"
+        parts.append(
+            f"{file.name} is left alone, since {obstacle}" if obstacle else f"{file.name} is written, out of git"
+        )
+    return [("Journal", "; ".join(parts))] if parts else []
 
 
 def copies_rows(site: Site) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from keepgain.engine.activity import freeze_for
 from keepgain.engine.branch import new_branch
-from keepgain.engine.copies_plan import copies_rows, refuse_wrong_commands, unprotected_files
+from keepgain.engine.copies_plan import copies_rows, journal_rows, refuse_wrong_commands, unprotected_files
 from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.profile.automatic import profile_rows
 from keepgain.engine.reviewer import reviewer_rows, reviewing_roles
@@ -94,6 +94,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         *_outward(study),
         *_parallel(study),
         ("Branch", branch + (f", in keepgain's own store; {site.base} is a plain folder" if site.repo.own else "")),
+        *journal_rows(site),
         *([("Starts from", f"{origin[:7]}, the last run's best")] if origin != baseline else []),
     ]
     gaming = [

@@ -189,6 +189,8 @@ class Study(Table):
     """Rules for the proposer, in words. What must hold belongs in a check too."""
     branch: str = "autoresearch/{tag}"
     """The branch of kept changes. `{tag}` is the date, as `dec25`."""
+    journal: Literal["results.tsv", "experiments.md"] | None = None
+    """Keep `results.tsv` and `run.log`, or `skilleddocs/experiments.md`, up to date in your folder and out of git."""
     env: dict[str, str] = {}
     """Variables for every command. `{root}` stands for the root of its copy."""
     measure: _AnyMeasure

@@ -17,6 +17,7 @@ from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.confinement import sandbox_for
 from keepgain.workspace.frozen import Frozen
 from keepgain.workspace.git import SUBMODULE, SYMLINK, Repo
+from keepgain.workspace.journal import journal_paths
 from keepgain.workspace.layout import Layout
 from keepgain.workspace.scope import Scope, patterns, within
 from keepgain.workspace.scratch import make_scratch, scratch_folder
@@ -53,6 +54,8 @@ class Site:
         frozen = [self.relative(place.file), *self.links, *map(os.path.normpath, study.include)]
         self.scope = Scope(study.editable, study.hidden, frozen)
         self.scope.private = [self.relative(path) for path in (place.state_path, place.folder / ".keepgain")]
+        if repo is None:
+            self.scope.private += journal_paths(place, self.repo, study.journal)
         self.files: dict[str, str] = {}
         """The baseline's paths with their modes, once `adopt` has been called."""
         self.grader: Callable[..., Any] | None = None

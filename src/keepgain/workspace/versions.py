@@ -33,7 +33,7 @@ def open_repo(place: Place, study: Study) -> Repo:
             raise
         repo = None
     if repo:
-        _exclude(repo, ".keepgain/")
+        exclude(repo, ".keepgain/")
         if not plain and repo.resolve("HEAD"):
             editable, files = patterns("editable", study.editable), list(map(repo.in_tree, repo.files("HEAD")))
             # Paths start from the study's folder if it holds editable files, and else from the repository's root.
@@ -77,13 +77,14 @@ def _find_repo(folder: Path) -> Repo | None:
     return repo
 
 
-def _exclude(repo: Repo, pattern: str) -> None:
+def exclude(repo: Repo, pattern: str) -> None:
+    """Have git ignore a pattern, with no change to a tracked file."""
     path = repo.common_dir / "info" / "exclude"
     listed = path.read_bytes() if path.exists() else b""
-    if pattern.encode() not in listed.splitlines():
+    if os.fsencode(pattern) not in listed.splitlines():
         path.parent.mkdir(exist_ok=True)
         with path.open("ab") as handle:
-            handle.write((b"" if listed.endswith(b"\n") or not listed else b"\n") + f"{pattern}\n".encode())
+            handle.write((b"" if listed.endswith(b"\n") or not listed else b"\n") + os.fsencode(f"{pattern}\n"))
 
 
 def current_version(repo: Repo, study: Study, scope: Scope) -> str:
@@ -96,7 +97,7 @@ def current_version(repo: Repo, study: Study, scope: Scope) -> str:
         listed = split(repo.in_copy(repo.top, index, "ls-files", "-z", "--others", "--exclude-standard", *skipped))
         left_out = [*scope.private, *scope.frozen]
         paths = [path for path in listed if not path.endswith("/") and not within(path, left_out)]
-        paths = [path for path in paths if not _takes_our_output(repo.top / path)]
+        paths = [path for path in paths if not takes_our_output(repo.top / path)]
         others = study.measure.other_files
         if others == "none" or (others == "if_few" and not _fits(repo.top, paths, SMALL_FILES, SMALL_BYTES)):
             paths = [path for path in paths if scope.editable(path) or path in scope.generated]
@@ -112,7 +113,7 @@ def current_version(repo: Repo, study: Study, scope: Scope) -> str:
         return repo.root_commit(repo.text("write-tree", env=env), "baseline")
 
 
-def _takes_our_output(path: Path) -> bool:
+def takes_our_output(path: Path) -> bool:
     with suppress(OSError):
         return any(os.path.samestat(path.lstat(), os.fstat(stream)) for stream in (1, 2))
     return False

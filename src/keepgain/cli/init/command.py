@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from keepgain.cli.init.text import AGENTS, Common, line, proposer_kind
+from keepgain.cli.init.text import AGENTS, JOURNALS, Common, line, proposer_kind
 from keepgain.study.command import ALL
 
 EXPERIMENTS, MARGIN_PLATEAU = 50, 5
@@ -25,6 +25,8 @@ class Answers(Common):
     confirm_command: str = ""
     output_check: dict[str, object] = field(default_factory=dict)
     """The keys of a check with `same_output`."""
+    minutes: float | None = None
+    simplicity: bool = True
 
     @property
     def reads(self) -> bool:
@@ -82,6 +84,7 @@ def study_text(given: Answers) -> str:
             *variables,
             _optional("hidden", given.hidden, ["bench/answers/**"], "files that no proposer may see"),
             _optional("constraints", given.constraints, ["No new packages"], "rules for the proposer, in words"),
+            _optional("journal", JOURNALS.get(given.rule), "results.tsv", "or experiments.md: live, and out of git"),
         ),
         (
             "[measure]",
@@ -95,11 +98,16 @@ def study_text(given: Answers) -> str:
         ),
         *(checks or [("# [[checks]]", line("# command", "pytest -q", "keeps a faster but wrong version out"))]),
         _output_check(given.output_check),
-        ("[referee]", line("rule", given.rule or "auto", "auto, sequential, thrifty, exact, margin or single")),
+        (
+            "[referee]",
+            line("rule", given.rule or "auto", "auto, sequential, thrifty, exact, margin or single"),
+            line("simplicity", given.simplicity, "keep a change that removes code and is no worse"),
+        ),
         _proposer(given.proposer),
         (
             "[budget]",
             line("experiments", experiments or "unlimited", 'or "unlimited"; also minutes, deadline'),
+            *([line("minutes", given.minutes, "the confirmation's time included")] if given.minutes else []),
             line("plateau", plateau, "stop after this many valid experiments without a keep; 0: never"),
         ),
     ]

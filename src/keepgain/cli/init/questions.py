@@ -1,12 +1,18 @@
 """The questions of `init` about a study of code. Enter takes what was found."""
 
+import re
 from dataclasses import replace
 
-from keepgain.cli.init.command import Answers
+from keepgain.cli.init.command import EXPERIMENTS, Answers
 from keepgain.cli.init.text import AGENTS, NOBODY
 from keepgain.cli.options import ask
+from keepgain.errors import InputError
 from keepgain.report.text import printable
 from keepgain.wording import clip
+
+_TRIES = 3
+_COUNT = re.compile(r"(\d{1,3}(?:,\d{3})+|\d{1,9})(?: experiments?)?")
+_TIME = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(?:(h)(?:ours?|rs?)?|m(?:in(?:ute)?s?)?)")
 
 
 def asked(given: Answers, found: Answers) -> Answers:
@@ -36,7 +42,31 @@ def asked(given: Answers, found: Answers) -> Answers:
     if not given.proposer:
         who = f"Who proposes the changes: {', '.join(AGENTS)}, openai:<id>, anthropic:<id>, a command or {NOBODY}"
         answers = replace(answers, proposer=_ask(who, found.proposer or "you", "?") or found.proposer)
-    return replace(answers, direction=direction)
+    if given.experiments is None:
+        experiments, minutes = _ask_budget()
+        answers = replace(answers, experiments=experiments, minutes=minutes)
+    return replace(answers, direction=direction, simplicity=_ask_simplicity())
+
+
+def _ask_budget() -> tuple[int, float | None]:
+    """The number of experiments, where 0 is no limit, and the minutes."""
+    for _ in range(_TRIES):
+        typed = _ask("How many experiments; or a time, such as 8 hours; or unlimited", str(EXPERIMENTS), "?").lower()
+        if typed in ("", "unlimited"):
+            return 0 if typed else EXPERIMENTS, None
+        if count := _COUNT.fullmatch(typed):
+            return int(count[1].replace(",", "")), None
+        if (time := _TIME.fullmatch(typed)) and float(time[1]):
+            return 0, float(time[1]) * (60 if time[2] else 1)
+    raise InputError(f"{clip(typed, 40)!r} is no budget. Answer 30, 8 hours or unlimited, or pass --experiments.")
+
+
+def _ask_simplicity() -> bool:
+    for _ in range(_TRIES):
+        typed = _ask("Keep a change that removes code and scores no worse, yes or no", "yes", "?").lower()
+        if typed in ("", "y", "yes", "n", "no"):
+            return not typed.startswith("n")
+    raise InputError(f"{clip(typed, 40)!r} is neither yes nor no. Run `keepgain init` again.")
 
 
 def _ask(question: str, default: str, mark: str = ":") -> str:

@@ -8,6 +8,8 @@ import tomlkit
 
 AGENTS = ("claude", "codex", "gemini", "opencode")
 NOBODY = "none"
+JOURNALS = {"single": "results.tsv", "margin": "experiments.md"}
+"""Those who ask for these rules come from loops that keep these files."""
 DEFAULT_MODELS = {"OPENAI_API_KEY": "openai:gpt-6-luna", "ANTHROPIC_API_KEY": "anthropic:claude-haiku-5-5"}
 
 
@@ -59,6 +61,8 @@ class Common:
             study.setdefault("budget", {})["experiments"] = self.experiments
         if self.rule:
             study.setdefault("referee", {})["rule"] = self.rule
+        if self.rule in JOURNALS:
+            study["journal"] = JOURNALS[self.rule]
         if any(self.checks):
             study["checks"] = [{"command": check} for check in self.checks if check]
         if self.proposer:

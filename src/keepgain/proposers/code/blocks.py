@@ -1,14 +1,17 @@
-"""Search-and-replace blocks: reading them from a reply, and applying them all or not at all."""
+"""Search-and-replace blocks, deletions and renames: reading them from a reply, and applying all or none."""
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 _START = re.compile(r"<{5,9} ?SEARCH\s*")
 _MIDDLE = re.compile(r"={7}\s*")
 _END = re.compile(r">{5,9} ?REPLACE\s*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\w*\s*")
+_DELETE = re.compile(r"[-*_` ]{0,6}DELETE[*_]{0,2}:(?:\*\*|__)? *(.+)")
+_RENAME = re.compile(r"[-*_` ]{0,6}RENAME[*_]{0,2}:(?:\*\*|__)? *(.+)")
+_ARROW = re.compile(r"->|=>|→")
 
 
 class BadEdit(Exception):
@@ -22,9 +25,19 @@ class SearchReplace:
     """Between the outer markers. Where the divider is can depend on the file, which may hold such a line itself."""
 
 
-def read_blocks(reply: str) -> tuple[list[SearchReplace], str]:
+@dataclass(frozen=True)
+class Move:
+    path: str
+    to: str | None
+    """None deletes the file."""
+
+
+FileEdit = SearchReplace | Move
+
+
+def read_blocks(reply: str) -> tuple[list[FileEdit], str]:
     """The edits, and the rest of the reply. A block with no path above it continues the file before it."""
-    edits: list[SearchReplace] = []
+    edits: list[FileEdit] = []
     prose: list[str] = []
     block: list[str] | None = None
     path = above = ""
@@ -33,6 +46,9 @@ def read_blocks(reply: str) -> tuple[list[SearchReplace], str]:
             block, path, above = [], _path(above) or path, ""
             if not path:
                 raise BadEdit("A block has no file. Put the file's path alone on the line above `<<<<<<< SEARCH`.")
+        elif block is None and (move := _move(line)):
+            edits.append(move)
+            path, above = move.to or "", ""
         elif block is None:
             prose.append(line)
             above = line if line.strip() and not _FENCE.fullmatch(line) else above
@@ -46,18 +62,60 @@ def read_blocks(reply: str) -> tuple[list[SearchReplace], str]:
     return edits, "\n".join(prose)
 
 
-def apply_edits(edits: list[SearchReplace], read: Callable[[str], str | None]) -> dict[str, str]:
-    """The new text of each file that changes. `read` gives None for a file that does not exist yet."""
+def apply_edits(edits: Sequence[FileEdit], read: Callable[[str], str | None]) -> dict[str, str | None]:
+    """The new text of each file that changes. Here and from `read`, None stands for a file that does not exist."""
     if not edits:
         raise BadEdit("The reply holds no SEARCH/REPLACE block.")
     old = {edit.path: read(edit.path) for edit in edits}
+    old |= {edit.to: read(edit.to) for edit in edits if isinstance(edit, Move) and edit.to}
     new = dict(old)
     for edit in edits:
-        new[edit.path] = _apply(edit, new[edit.path])
-    changed = {path: text for path, text in new.items() if text is not None and text != old[path]}
+        if isinstance(edit, Move):
+            _apply_move(edit, new)
+        else:
+            new[edit.path] = _apply(edit, new[edit.path])
+    changed = {path: text for path, text in new.items() if text != old[path]}
     if not changed:
         raise BadEdit("The blocks change nothing.")
+    present = [path for path, text in new.items() if text is not None]
+    if clash := next((path for path in present if any(other.startswith(f"{path}/") for other in present)), None):
+        raise BadEdit(f"{clash} cannot be both a file and a folder.")
     return changed
+
+
+def renamed_from(edits: Sequence[FileEdit]) -> dict[str, str]:
+    """For each file that ends up under a new name, the name that it had first."""
+    origins: dict[str, str] = {}
+    for move in (edit for edit in edits if isinstance(edit, Move)):
+        first = origins.pop(move.path, move.path)
+        if move.to:
+            origins[move.to] = first
+    return origins
+
+
+def _move(line: str) -> Move | None:
+    if delete := _DELETE.fullmatch(line.strip()):
+        return Move(_bare(delete[1]), None)
+    if rename := _RENAME.fullmatch(line.strip()):
+        paths = [_bare(part) for part in _ARROW.split(rename[1])]
+        if len(paths) != 2 or not all(paths):
+            raise BadEdit(f"`{line.strip()[:200]}` must have the form `RENAME: old/path -> new/path`.")
+        return Move(*paths)
+    return None
+
+
+def _bare(path: str) -> str:
+    return path.strip(" `*\"'").removeprefix("./")
+
+
+def _apply_move(move: Move, texts: dict[str, str | None]) -> None:
+    if texts[move.path] is None:
+        raise BadEdit(f"There is no file {move.path} to {'rename' if move.to else 'delete'}.")
+    if move.to:
+        if texts[move.to] is not None:
+            raise BadEdit(f"{move.to} exists, so {move.path} cannot take its name. Delete it first, or choose another.")
+        texts[move.to] = texts[move.path]
+    texts[move.path] = None
 
 
 def _path(line: str) -> str:

@@ -4,12 +4,13 @@ they do not apply."""
 import os
 from collections.abc import Callable
 from functools import cached_property, partial
+from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request
 from keepgain.proposers.agent.reply import labelled, proposal_from, wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
-from keepgain.proposers.code.blocks import BadEdit, apply_edits, read_blocks
+from keepgain.proposers.code.blocks import BadEdit, apply_edits, read_blocks, renamed_from
 from keepgain.proposers.code.context import CHARS_PER_TOKEN, Sources, text_of
 from keepgain.proposers.writer import ask_fitted, fitted, writer_of
 from keepgain.study.proposers import ModelProposer
@@ -60,9 +61,7 @@ class CodeEdits:
             except BadEdit as error:
                 problem, chosen = str(error), list(dict.fromkeys([*touched, *chosen]))
                 continue
-            for path, text in changed.items():
-                (task.workdir / path).parent.mkdir(parents=True, exist_ok=True)
-                (task.workdir / path).write_bytes(text.encode(errors="surrogateescape"))
+            _write(task.workdir, changed, renamed_from(edits))
             return proposal_from(task, prose, list(changed), {"receipts": receipts})
         raise ProposerFailed(f"No usable edit in {ATTEMPTS} replies. {problem.splitlines()[0]}")
 
@@ -136,6 +135,20 @@ class CodeEdits:
         except OSError as error:
             raise BadEdit(f"{path[:200]!r} cannot be a file: {error.strerror}.") from None
         return text
+
+
+def _write(folder: Path, changed: dict[str, str | None], origins: dict[str, str]) -> None:
+    """Write and delete the files. One that was renamed keeps its mode."""
+    modes = {path: (folder / first).stat().st_mode for path, first in origins.items() if (folder / first).exists()}
+    for path, text in changed.items():
+        file = folder / path
+        if text is None:
+            file.unlink()
+            continue
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.encode(errors="surrogateescape"))
+        if path in modes:
+            file.chmod(modes[path])
 
 
 def _key(task: Task, step: str) -> str:

@@ -16,8 +16,8 @@ test: .venv/ready-dev
 	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 test-slow: .venv/ready-slow .tools/vitest/node_modules
-	$(BIN)/pytest -q -m slow -n 2 --ignore tests/engine/test_ray.py
-	$(OFFLINE) $(BIN)/pytest -q -m slow tests/engine/test_ray.py
+	$(BIN)/pytest -q -m "slow and not ray" -n 2
+	$(OFFLINE) $(BIN)/pytest -q -m ray tests/engine
 
 # The part of the slow tests that runs real projects in Python, Node, Rust, Go and C.
 test-toolchains: .venv/ready-dev .tools/vitest/node_modules

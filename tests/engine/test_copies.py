@@ -203,6 +203,7 @@ def test_runaway_folders_are_cleared_from_every_copy(project, name):
 
 
 @pytest.mark.slow
+@pytest.mark.ray
 def test_a_ray_worker_gets_the_recorded_commit_of_each_submodule(project, library):
     with closing(Cluster(["only"])) as cluster:
         bench = f"pwd >> {project.root.parent}/folders\n"

@@ -6,7 +6,7 @@ import pytest
 from support.climb import make, verdicts, wait_for
 from support.cluster import Cluster
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ray]
 PARTS = {f"src/part{n}": "100\n" for n in range(1, 5)}
 NOISY_SUM = "cat src/part* | awk -v n=$$ '{sum += $1} END {srand(n); print \"ms:\", sum + rand()}'\n"
 

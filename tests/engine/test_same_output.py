@@ -129,6 +129,7 @@ def test_a_kill_in_a_comparison_resumes_on_the_same_seed(project, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.ray
 def test_a_ray_worker_compares_output(project):
     with closing(Cluster(["only"])) as cluster:
         make(

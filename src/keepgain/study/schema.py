@@ -182,7 +182,7 @@ class Study(Table):
     hidden: Names = []
     """Files that the measure needs and no proposer may see."""
     link: Names = []
-    """Untracked files or folders, such as a venv or a data set, to link into every copy."""
+    """Untracked files or folders, such as a data set, for every copy to read. Venvs and node_modules need no entry."""
     include: Names = []
     """Files or folders, such as a drafted benchmark, that join the baseline as they are, committed or not. Frozen."""
     constraints: Names = []

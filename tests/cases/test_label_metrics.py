@@ -74,7 +74,7 @@ def test_macro_f1_drops_the_constant_answer_and_confirms_the_real_gain(job):
     assert [each.verdict == "keep" for each in result.experiments] == [False, True]
     assert (result.outcome.verdict, result.outcome.best, result.outcome.notes[:-1]) == ("confirmed", 1, [])
     assert result.outcome.baseline == pytest.approx((4 / 9 + 4 / 9 + 1) / 3, abs=0.03)
-    assert "Macro-F1 went from" in job.project.run("summary").text
+    assert "Macro-F1 went from" in job.project.run("resume").text
     job.project.run("verify")
 
 

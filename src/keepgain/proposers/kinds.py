@@ -5,9 +5,7 @@ from importlib import import_module
 from keepgain.errors import InputError
 from keepgain.measures.base import Measure
 from keepgain.measures.cases.measure import CaseMeasure
-from keepgain.presets.cheaper.preset import CheaperPreset
 from keepgain.proposers.base import Proposer
-from keepgain.proposers.cheaper import CheaperSearch
 
 _FOR_ANY_MEASURE = {
     "command": "command:CommandEdits",
@@ -34,6 +32,10 @@ def make_proposers(measure: Measure) -> dict[str, Proposer]:
         use = kinds[: position + 1].count(table.kind)
         arguments = (measure.site, table, measure) if way in _FOR_CASES else (measure.site, table)
         proposers[f"{table.kind}-{use}" if use > 1 else table.kind] = make(*arguments)
-    if isinstance(measure, CheaperPreset):
-        return {"cheaper": CheaperSearch(measure, proposers)}
+    if isinstance(measure, CaseMeasure):  # a study of a command is spared these imports
+        from keepgain.presets.cheaper.preset import CheaperPreset
+        from keepgain.proposers.cheaper import CheaperSearch
+
+        if isinstance(measure, CheaperPreset):
+            return {"cheaper": CheaperSearch(measure, proposers)}
     return proposers

@@ -13,6 +13,7 @@ from keepgain.engine.outside import brief_path, try_edit
 from keepgain.engine.plan import make_plan
 from keepgain.engine.session import Hooks, Session, open_session
 from keepgain.errors import InputError, KeepgainError
+from keepgain.proposers.agent.reply import plain_proposal
 from keepgain.proposers.base import Exhausted, Proposal, ProposerFailed, Task
 from keepgain.report.journal import keeping_journal
 from keepgain.store.records import Experiment, Outcome
@@ -65,7 +66,7 @@ class _Function:
 
     def propose(self, task: Task) -> Proposal:
         try:
-            return Proposal(str(self.function(task) or ""))
+            return plain_proposal(str(self.function(task) or ""))
         except (Exhausted, ProposerFailed, KeepgainError):
             raise
         except Exception as error:
@@ -139,13 +140,15 @@ def try_(
     study: StudyPath = None,
     *,
     hypothesis: str,
+    builds_on: int | None = None,
+    lesson: str = "",
     grader: GraderFunction | None = None,
     target: TargetFunction | None = None,
 ) -> Experiment:
-    """Judge the edit in the working folder, which then holds the best again."""
+    """Judge the edit in the working folder, which then holds the best again. It may build on an experiment."""
     with _session(study, None, grader, target) as session:
         opening.reopen(session)
-        return try_edit(session, hypothesis)
+        return try_edit(session, hypothesis, builds_on, lesson)
 
 
 def finish(

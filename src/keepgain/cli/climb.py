@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from keepgain.engine.session import Session
     from keepgain.store.files import Json
     from keepgain.store.ledger import Listener
-    from keepgain.store.records import Experiment
     from keepgain.store.state import RunState
 
 app = typer.Typer()
@@ -124,7 +123,7 @@ def report(session: "Session", *, as_json: bool = False) -> None:
         raise typer.Exit(1)
 
 
-def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> None:
+def _next_move(session: "Session", fields: dict[str, object], as_json: bool, holds: str = "the best") -> None:
     from keepgain.engine.outside import brief_path, caution
     from keepgain.report.view import study_option
 
@@ -148,7 +147,7 @@ def _next_move(session: "Session", fields: dict[str, object], as_json: bool) -> 
     elif state.stop:
         print(f"The search has stopped: {printable(state.stop_detail)}.\nNext     {move['next']}")
     else:
-        print(f"Edit in  {move['workdir']}  (it holds the best)\nBrief    {move['brief']}")
+        print(f"Edit in  {move['workdir']}  (it holds {holds})\nBrief    {move['brief']}")
         if move["caution"]:
             print(f"Run      {move['exec']} <command>\n         {move['caution']}")
         room = f"  ({plural(left, 'experiment')} left)" if limit else ""
@@ -177,46 +176,39 @@ def start(
 
 @app.command("try")
 def try_(
-    message: Annotated[str, typer.Option("--message", "-m", help="The hypothesis: what changed, in one line.")],
+    message: Annotated[
+        str | None, typer.Option("--message", "-m", help="The hypothesis: what changed, in one line.")
+    ] = None,
+    first: Annotated[
+        int | None,
+        typer.Option(
+            "--from",
+            metavar="N",
+            help="Build on experiment N, which was not kept. Without -m, only put it into the working folder.",
+        ),
+    ] = None,
+    lesson: Annotated[str, typer.Option("--lesson", help="What later briefs should know, in one line.")] = "",
     study: StudyOption = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Judge the edit in the working folder, which then holds the best again."""
+    from keepgain.cli.tried import tried_json, tried_text
     from keepgain.engine import opening, outside
-    from keepgain.engine.disclose import output_of, reason_of
-    from keepgain.report.status import experiment_json
 
+    if message is None and first is None:
+        raise typer.BadParameter('Say what changed, as in -m "batch the inserts".', param_hint="'--message' / '-m'")
     with opened(study, yes=yes) as session:
         session.hooks.listeners.append(_heartbeat())
         opening.reopen(session)
-        experiment = outside.try_edit(session, message)
-        site, state = session.site, session.state
-        log = site.folder.log(state.id, experiment.n)
-        failed = experiment.verdict in ("crash", "invalid") and log.exists()
-        output = output_of(site, experiment.commit or state.best, log.read_text("utf-8")) if failed else None
-        fields = experiment_json(experiment) | {"output": output, "scratch": experiment.data.get("scratch", [])}
-        if experiment.decision and site.study.hidden:
-            fields["reason"] = reason_of(site, experiment)
+        if message is None and first is not None:
+            outside.take_up(session, first)
+            _next_move(session, {"builds_on": first}, as_json, holds=f"the best and experiment {first}")
+            return
+        experiment = outside.try_edit(session, message or "", first, lesson)
         if not as_json:
-            print(printable(_verdict_text(state, experiment, fields["reason"], output)))
-        _next_move(session, fields, as_json)
-
-
-def _verdict_text(state: "RunState", experiment: "Experiment", reason: str | None, output: str | None) -> str:
-    from keepgain.report import words
-
-    head, decision = f"Experiment {experiment.n}: {experiment.verdict or 'undecided'}", experiment.decision
-    if decision and decision.gain is not None:
-        head += f", {words.gain_text(state, decision.gain)}"
-        if interval := words.interval_text(state, decision.low, decision.high):
-            head += f" ({interval})"
-    lines = [f"{head}.", words.sentence(reason or ""), output]
-    if scratch := experiment.data.get("scratch"):
-        lines.append(f"Left out, as scratch or ignored by git: {', '.join(scratch)}")
-    if experiment.verdict != "keep":
-        lines.append(f"The edit is saved as commit {(experiment.commit or '')[:12]}.")
-    return "\n".join(filter(None, lines))
+            print(printable(tried_text(session.site, session.state, experiment)))
+        _next_move(session, tried_json(session.site, session.state, experiment), as_json)
 
 
 @app.command()

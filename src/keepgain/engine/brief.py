@@ -8,10 +8,13 @@ from keepgain import archive
 from keepgain.engine.curves import curves_text
 from keepgain.engine.disclose import output_of, reason_of, withholds_results, without_colour
 from keepgain.engine.ideas import source_of
+from keepgain.engine.lessons import gain_text, lesson_of
 from keepgain.engine.profile import profile_of
+from keepgain.engine.second_step import edits_freely
 from keepgain.measures.base import Measure
 from keepgain.store.files import Json, canonical
 from keepgain.store.ideas import read_ideas
+from keepgain.store.near_misses import open_near_misses
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -22,6 +25,7 @@ from keepgain.wording import abridge, command_text
 from keepgain.workspace.site import Site
 
 RECENT = 12
+NEAR_MISSES, LESSONS = 5, 60
 
 
 def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: str | None) -> str:
@@ -39,6 +43,8 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
         feedback = f"{feedback}\n\nWhat the runs printed, with each curve from its start to its end:\n{curves}".strip()
     values |= {
         "n": n,
+        "second_step": _second_step(measure, state, experiment) if crash is None else "",
+        "combines": site.study.measure.combines(terms.rule_version),
         "hypothesis": abridge(experiment.hypothesis, 200) if experiment else "",
         "crash": abridge(crash or "", limit * 12 // 100, head=0.0),
         "hints": abridge(archive.hints(site, state, account).strip(), limit * 5 // 100),
@@ -75,18 +81,32 @@ def _rules(site: Site, terms: Terms) -> Json:
     }
 
 
+def _second_step(measure: Measure, state: RunState, experiment: Experiment | None) -> str:
+    """How this proposer builds on an experiment that was not kept: by `try`, in its `reply`, or not at all."""
+    if state.takes_tries:
+        return "try"
+    return "reply" if experiment and edits_freely(measure, experiment) else ""
+
+
 def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> Json:
     recent = [experiment for experiment in state.experiments[-RECENT:] if experiment.decision]
-    shown = {(state.id, experiment.n) for experiment in recent}
+    earlier = [one for one in state.experiments[-RECENT - LESSONS : -RECENT] if one.decision and one.commit]
+    lessons = _newest([_lesson_line(state, terms, one) for one in earlier], limit * 8 // 100)
+    shown = {(state.id, experiment.n) for experiment in [*recent, *earlier[len(earlier) - len(lessons) :]]}
     ideas = read_ideas(site.folder.ideas)
+    carried = [keep for keep in state.carried.keeps if keep.key not in state.replayed_out]
+    kept = [f"{abridge(keep.hypothesis, 200)}: kept in an earlier run" for keep in carried[-20:]]
+    kept += [_line(terms, one) for one in state.standing[-20:]]
     last = state.kept[-1] if state.kept else None
     return {
-        "kept_count": len(state.kept),
+        "kept_count": len(carried) + len(state.standing),
         "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
         "score": _score(terms, last.decision.score) if last and last.decision else "",
-        "kept": _newest([_line(terms, one) for one in state.kept[-20:]], limit * 6 // 100),
-        "recent": _newest([f"{_line(terms, one)}. {reason_of(site, one)}" for one in recent], limit * 12 // 100),
-        "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 8 // 100),
+        "kept": _newest(kept[-20:], limit * 6 // 100),
+        "recent": _newest([_recent_line(site, state, terms, one) for one in recent], limit * 16 // 100),
+        "near_misses": _first((_line(terms, one) for one in open_near_misses(state)[:NEAR_MISSES]), limit * 3 // 100),
+        "lessons": lessons,
+        "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 5 // 100),
         "running": _first(
             (one.hypothesis for one in state.undecided.values() if one.n != n and one.hypothesis), limit * 2 // 100
         ),
@@ -97,25 +117,27 @@ def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> J
 def _line(terms: Terms, experiment: Experiment) -> str:
     line = f"#{experiment.n} {abridge(experiment.hypothesis, 200) or 'no proposal'}: {experiment.verdict}"
     if (decision := experiment.decision) and decision.gain is not None:
-        line += f", {_gain(terms, decision.gain)}"
+        line += f", {gain_text(terms, decision.gain)}"
         if decision.low is not None and decision.high is not None:
-            line += f" ({_gain(terms, decision.low)} to {_gain(terms, decision.high)})"
+            line += f" ({gain_text(terms, decision.low)} to {gain_text(terms, decision.high)})"
     return line
 
 
+def _recent_line(site: Site, state: RunState, terms: Terms, experiment: Experiment) -> str:
+    line = f"{_line(terms, experiment)}. {reason_of(site, experiment).rstrip('.')}."
+    return f"{line} Lesson: {lesson_of(state, terms, experiment)}" if experiment.commit else line
+
+
+def _lesson_line(state: RunState, terms: Terms, experiment: Experiment) -> str:
+    return f"#{experiment.n} {abridge(experiment.hypothesis, 100)}: {lesson_of(state, terms, experiment)}"
+
+
 def _least_gain(site: Site, terms: Terms) -> str:
-    """The smallest gain worth proposing. Empty under a rule that keeps gains far below a derived `min_gain`."""
+    """The smallest gain worth proposing. Empty where `min_gain` was derived from the noise, and not the owner's."""
     measure = site.study.measure
-    is_derived = isinstance(measure, CommandTable) and measure.min_gain is None
-    if not terms.min_gain or (is_derived and terms.rule in ("exact", "single")):
+    if not terms.min_gain or (isinstance(measure, CommandTable) and measure.min_gain is None):
         return ""
-    return _gain(terms, terms.min_gain).lstrip("+")
-
-
-def _gain(terms: Terms, gain: float) -> str:
-    if terms.points:
-        return f"{gain * 100:+.1f} points"
-    return f"{gain:+.1%}" if terms.relative else f"{gain:+.4g} {terms.unit}".strip()
+    return gain_text(terms, terms.min_gain).lstrip("+")
 
 
 def _score(terms: Terms, score: float | None) -> str:

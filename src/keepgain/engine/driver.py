@@ -5,9 +5,10 @@ from functools import partial
 
 from keepgain.engine import official
 from keepgain.engine.ablation import drop_idle
+from keepgain.engine.combination import open_combination
 from keepgain.engine.confirm import close_run, complete_result, confirm
 from keepgain.engine.experiment import measure_best
-from keepgain.engine.loop import run_undecided, search
+from keepgain.engine.loop import run_experiment, run_undecided, search
 from keepgain.engine.outside import await_try, save_untried
 from keepgain.engine.session import Session
 from keepgain.engine.stops import record_stop
@@ -67,6 +68,8 @@ def _end_search(session: Session) -> None:
     with suppress(OverBudget):  # what is held back is for the confirmation, which comes now
         if session.state.stop is None:
             run_undecided(session)
+            while combination := open_combination(session, finishing=True):
+                run_experiment(session, combination)
         if session.site.study.referee.ablate:
             drop_idle(session)
     if session.state.takes_tries:

@@ -3,7 +3,9 @@
 import re
 
 from keepgain.engine.disclose import reason_of
+from keepgain.engine.lessons import note_of
 from keepgain.store.ideas import FROM_LEDGER, NEXT, TRIED, Entry, add, texts, update_ideas
+from keepgain.store.near_misses import is_near_miss, open_near_misses
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.wording import abridge
@@ -21,7 +23,8 @@ def record_tried(site: Site, state: RunState, experiment: Experiment) -> None:
     if experiment.decision is None:
         return
     source = f"(run {state.id}, experiment {experiment.n})"
-    why = f"{experiment.verdict}, {reason_of(site, experiment)} {source}"
+    verdict = "a near miss, not a failure" if is_near_miss(experiment) else experiment.verdict
+    why = f"{verdict}, {'. '.join(filter(None, (reason_of(site, experiment), note_of(experiment))))} {source}"
 
     def change(entries: list[Entry]) -> None:
         if not any(line.endswith(source) for line in texts(entries, TRIED)):
@@ -82,13 +85,9 @@ def _from_ledger(state: RunState) -> list[str]:
         return f'experiment {experiment.n}, "{abridge(experiment.hypothesis, 80)}"'
 
     ideas = []
-    if honest := [one for one in state.kept[-5:] if not (one.decision and one.decision.detail.get("cheats"))]:
+    if honest := [one for one in state.standing[-5:] if not (one.decision and one.decision.detail.get("cheats"))]:
         ideas.append(f"Take further {named(max(honest, key=gain))}")
-    # A near miss from before the last keep may be a part of it.
-    since = state.experiments[max(state.kept[-1].n if state.kept else 0, len(state.experiments) - 20) :]
-    near = sorted((one for one in since if one.verdict == "noise" and gain(one) > 0), key=gain)
-    if len(near) > 1:
-        ideas.append(f"Combine two near misses: {named(near[-1])}, and {named(near[-2])}")
+    ideas += [f"Take a second step from the near miss {named(one)}" for one in open_near_misses(state)[:1]]
     return [
         *ideas,
         "Work on a part that no experiment has touched",

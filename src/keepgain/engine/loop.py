@@ -6,6 +6,7 @@ Every experiment goes through `run_experiment`: a proposer's, a `try`, an ablati
 from functools import partial
 
 from keepgain.engine import official
+from keepgain.engine.combination import open_combination
 from keepgain.engine.experiment import decide, guard, measure_best, open_experiment, rebase, record
 from keepgain.engine.profile import take_profile
 from keepgain.engine.proposal import propose
@@ -58,6 +59,8 @@ def search(session: Session) -> None:
 def _next_experiment(session: Session) -> Experiment | Stop | None:
     """Open the next experiment, or say why there is none. None: it will come from a `try`."""
     official.submit_best(session)
+    if combination := open_combination(session):
+        return combination
     if stop := stop_reason(session):
         return stop
     measure_best(session)

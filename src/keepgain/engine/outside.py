@@ -7,21 +7,70 @@ from pathlib import Path
 from keepgain.engine import branch
 from keepgain.engine.brief import write_brief
 from keepgain.engine.experiment import measure_best, open_experiment, submit
+from keepgain.engine.lessons import with_files
 from keepgain.engine.loop import run_undecided, search
+from keepgain.engine.second_step import bring_back, is_undone, on_top_of
 from keepgain.engine.session import Session
 from keepgain.errors import InputError
 from keepgain.measures.command.installed import ways_back
 from keepgain.proposers.base import Proposal
-from keepgain.store.files import write_bytes
+from keepgain.store.files import Json, write_bytes
 from keepgain.store.records import Experiment, ExperimentRole
+from keepgain.store.state import RunState
 from keepgain.study.place import STUDY_POINTER
-from keepgain.wording import some
+from keepgain.wording import abridge, some
 from keepgain.workspace.confinement import candidate_commands
 from keepgain.workspace.site import Site
 
 
-def try_edit(session: Session, hypothesis: str) -> Experiment:
-    """Make an experiment of what is in the working folder."""
+def try_edit(session: Session, hypothesis: str, builds_on: int | None = None, lesson: str = "") -> Experiment:
+    """Make an experiment of what is in the working folder, on top of experiment `builds_on` if that is given."""
+    state, workdir = session.state, session.site.workdir()
+    base = _working_version(session)
+    if any(experiment.commit for experiment in state.undecided.values()):
+        await_try(session)
+        if not _untried(session):  # this is the `try` that was killed, typed again
+            return next(one for one in reversed(state.experiments) if one.role is ExperimentRole.OUTSIDE)
+        return try_edit(session, hypothesis, builds_on, lesson)
+    run_undecided(session)
+    measure_best(session)
+    if builds_on is not None:
+        take_up(session, builds_on)
+    edit = workdir.take(base)
+    proposal = Proposal(hypothesis, {"lesson": abridge(lesson, 200)} if lesson.strip() else {})
+    if taken_up := _taken_up(state):
+        first = state.experiment(taken_up["n"])
+        if builds_on is not None and edit.tree == first.tree:
+            raise InputError(
+                f"The working folder now holds experiment {first.n} and nothing more. Make the next step in "
+                f"{workdir.path}, and try again."
+            )
+        if not is_undone(session.site, first, edit.tree):
+            proposal.data["overrules"] = taken_up["overrules"]
+            proposal = on_top_of(first, proposal)
+    experiment = open_experiment(session, ExperimentRole.OUTSIDE)
+    submit(session, experiment, with_files(proposal, edit), edit, onto=base)
+    workdir.reset(state.best)  # the edit is safe in git, and must not be taken twice after a kill
+    session.retry_outages(partial(await_try, session))
+    return experiment
+
+
+def take_up(session: Session, n: int) -> None:
+    """Put the change of experiment `n` into the working folder, for the next `try` to build on."""
+    state, workdir = session.state, session.site.workdir()
+    tree = workdir.take(_working_version(session)).tree
+    if _taken_up(state).get("n") != n or is_undone(session.site, state.experiment(n), tree):
+        overrules = bring_back(session.site, state, n, workdir)
+        session.ledger.note("taken_up", n=n, after=len(state.experiments), overrules=overrules)
+
+
+def _taken_up(state: RunState) -> Json:
+    """The note of the last `take_up`, unless a `try` has come since."""
+    return next((note for note in state.noted("taken_up")[-1:] if note["after"] == len(state.experiments)), {})
+
+
+def _working_version(session: Session) -> str:
+    """The commit that the working folder was set to. Raises unless the run takes another `try`."""
     state, workdir = session.state, session.site.workdir()
     if state.outcome or not state.takes_tries:
         raise InputError("No run is waiting for a `try`. Begin one with `keepgain start`.")
@@ -32,19 +81,7 @@ def try_edit(session: Session, hypothesis: str) -> Experiment:
         raise InputError(
             f"The working folder was gone, and is back at the best. Make the edit again in {workdir.path}."
         )
-    if cut_short := [experiment for experiment in state.undecided.values() if experiment.commit]:
-        await_try(session)
-        if not _untried(session):  # this is the `try` that was killed, typed again
-            return cut_short[-1]
-        return try_edit(session, hypothesis)
-    run_undecided(session)
-    measure_best(session)
-    edit = workdir.take(base)
-    experiment = open_experiment(session, ExperimentRole.OUTSIDE)
-    submit(session, experiment, Proposal(hypothesis), edit, onto=base)
-    workdir.reset(state.best)  # the edit is safe in git, and must not be taken twice after a kill
-    session.retry_outages(partial(await_try, session))
-    return experiment
+    return base
 
 
 def await_try(session: Session) -> None:

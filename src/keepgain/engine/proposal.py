@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 from itertools import takewhile
+from pathlib import Path
 
 from keepgain.engine.brief import write_brief
 from keepgain.engine.disclose import output_of
 from keepgain.engine.experiment import MAX_REPAIRS, record, submit
+from keepgain.engine.lessons import with_files
 from keepgain.engine.patience import LONGEST, require_room
+from keepgain.engine.second_step import bring_back, on_top_of
 from keepgain.engine.session import Session
 from keepgain.engine.stops import MAX_FAILURES
+from keepgain.errors import InputError
 from keepgain.guards.base import Candidate
-from keepgain.proposers.base import Exhausted, Proposer, ProposerFailed, Task
+from keepgain.proposers.base import Exhausted, Proposal, Proposer, ProposerFailed, Task
 from keepgain.store.records import Decision, Experiment
 from keepgain.workspace.git import GitError
 from keepgain.workspace.workdir import Workdir
@@ -28,7 +32,10 @@ def propose(session: Session, experiment: Experiment, proposer: Proposer | None,
     workdir = session.site.workdir(f"work-{worker}", confined=not session.hooks.proposer)
     workdir.reset(experiment.commit or experiment.base)
     try:
-        proposal = proposer.propose(_task(session, experiment, workdir))
+        task = _task(session, experiment, workdir)
+        proposal = proposer.propose(task)
+        if proposal.builds_on and not crash:
+            proposal = _second_step(session, proposer, task, proposal, workdir)
         edit = workdir.take(experiment.base)
     except (ProposerFailed, Exhausted, GitError) as error:
         if isinstance(error, ProposerFailed):
@@ -38,7 +45,7 @@ def propose(session: Session, experiment: Experiment, proposer: Proposer | None,
     if crash:  # the experiment keeps its name; what the repair was is in the data
         data = experiment.data | proposal.data | {"repair": proposal.hypothesis[:300]}
         proposal = replace(proposal, hypothesis=experiment.hypothesis, data=data)
-    candidate = submit(session, experiment, proposal, edit)
+    candidate = submit(session, experiment, with_files(proposal, edit), edit)
     if not crash or edit.tree != crashed_tree:
         return candidate
     if experiment.repairs < MAX_REPAIRS:  # the same bytes would crash the same way
@@ -62,9 +69,34 @@ def _task(session: Session, experiment: Experiment, workdir: Workdir) -> Task:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(brief.encode(errors="replace"))
     copy = workdir.root.with_name("brief.md")  # a path that does not lead to the state
-    copy.unlink(missing_ok=True)
-    copy.write_bytes(brief.encode(errors="replace"))
+    _put_brief(copy, brief)
     return Task(experiment.n, workdir.path, brief, copy, crash, repair, state, session.measure)
+
+
+def _second_step(session: Session, proposer: Proposer, task: Task, asked: Proposal, workdir: Workdir) -> Proposal:
+    """Bring back the experiment that the proposer builds on. If it has made no edit yet, it gets another turn."""
+    assert asked.builds_on
+    has_edit = bool(workdir.take(task.state.experiment(task.n).base).changes)
+    try:
+        bring_back(session.site, session.state, asked.builds_on, workdir)
+    except InputError as error:
+        if has_edit:  # it is paid for, and may stand alone
+            return asked
+        raise ProposerFailed(str(error)) from None
+    first = session.state.experiment(asked.builds_on)
+    if has_edit:
+        return on_top_of(first, asked)
+    brief = session.site.render("second_step.md.j2", brief=task.brief, n=first.n, hypothesis=first.hypothesis)
+    _put_brief(task.brief_file, brief)
+    second = proposer.propose(replace(task, brief=brief, builds_on=first.n))
+    receipts = [*asked.data.get("receipts", ()), *second.data.get("receipts", ())]
+    data = asked.data | second.data | ({"receipts": receipts} if receipts else {})
+    return on_top_of(first, replace(second, data=data))
+
+
+def _put_brief(path: Path, brief: str) -> None:
+    path.unlink(missing_ok=True)
+    path.write_bytes(brief.encode(errors="replace"))
 
 
 def _turn_failed(session: Session, experiment: Experiment, error: Exception) -> None:

@@ -31,6 +31,12 @@ class Task:
     """0 for a first proposal, then 1 and 2. With `n`, it names the turn's receipts."""
     state: RunState
     measure: Measure
+    builds_on: int | None = None
+    """The experiment whose change `workdir` holds as well, since the proposer asked to build on it."""
+
+    def key(self, step: str) -> str:
+        """The name of one of the turn's receipts."""
+        return f"propose/{self.n}/{self.repair}/{f'on-{self.builds_on}/' if self.builds_on else ''}{step}"
 
     def root(self, prefix: str) -> Path:
         """The top of the copy, in which the study's base lies at `prefix`."""
@@ -42,6 +48,8 @@ class Proposal:
     hypothesis: str
     data: Json = field(default_factory=dict)
     """Kept in the ledger as `Experiment.data`."""
+    builds_on: int | None = None
+    """An experiment whose change goes under the edit. With no edit, the proposer is asked again on top of it."""
 
 
 class Proposer(Protocol):

@@ -1,8 +1,10 @@
 """A program of the owner's as the proposer."""
 
 import shutil
+from dataclasses import replace
 
 from keepgain.errors import InputError
+from keepgain.proposers.agent.reply import plain_proposal
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.study.proposers import CommandProposer
 from keepgain.wording import command_text
@@ -24,6 +26,8 @@ class CommandEdits:
 
     def propose(self, task: Task) -> Proposal:
         variables = {"KEEPGAIN_BRIEF": task.brief_file, "KEEPGAIN_EXPERIMENT": task.n, "KEEPGAIN_REPAIR": task.repair}
+        if task.builds_on:
+            variables["KEEPGAIN_BUILDS_ON"] = task.builds_on
         shell = self._site.shell
         result = shell.run(
             self._table.command,
@@ -37,4 +41,5 @@ class CommandEdits:
         if not result.ok:
             advice = shell.sandbox.advice(result.output, "proposer")
             raise ProposerFailed(f"its command {result.failure()}.{advice}\n{result.tail(10)}")
-        return Proposal((result.stdout.strip() or result.output.strip()).rpartition("\n")[2])
+        said = plain_proposal(result.stdout.strip() or result.output.strip())
+        return replace(said, hypothesis=said.hypothesis.rpartition("\n")[2])

@@ -136,6 +136,8 @@ class ExperimentRole(StrEnum):
     """Whoever called `try`."""
     ABLATION = "ablation"
     """The engine, which takes a kept change back."""
+    COMBINATION = "combination"
+    """The engine, which tries near misses together."""
 
 
 @dataclass

@@ -148,6 +148,9 @@ class CommandTable(Source, MeasureTable):
     def commands(self) -> list[Command]:
         return [command for command in (self.command, self.build, self.confirm_command) if command]
 
+    def combines(self, rule_version: int) -> bool:
+        return rule_version >= 2
+
     def command_usd(self) -> float | None:
         return self.usd
 

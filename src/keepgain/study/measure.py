@@ -35,6 +35,10 @@ class MeasureTable(Table):
         """Whether a change can only be to prose, so that advice on code would mislead."""
         return False
 
+    def combines(self, rule_version: int) -> bool:
+        """Whether near misses are tried together, in a run of this rule version."""
+        return False
+
     def needs_sandbox(self) -> bool:
         return True
 

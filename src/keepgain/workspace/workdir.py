@@ -144,6 +144,12 @@ class Workdir:
             return self._edit(parent, left)
         return edit
 
+    def apply(self, changes: Iterable[Change]) -> None:
+        """Make these changes to what `take` last found. git writes them, and follows no link that a proposer left."""
+        entries = {one.path: None if one.new_mode == ABSENT else (one.new_mode, one.new_blob) for one in changes}
+        found = self._git("write-tree").decode().strip()
+        self._git("read-tree", "--reset", "-u", self._repo.edited(found, entries))
+
     def _edit(self, parent: str, left: list[str]) -> Edit:
         tree = self._git("write-tree").decode().strip()
         seen = self._repo.changes(parent, tree)

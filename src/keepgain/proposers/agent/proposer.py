@@ -27,7 +27,7 @@ class AgentEdits:
         prompt = site.render(
             "agent_edit.md.j2", brief=task.brief, commands=agent.access == "run", wants_ideas=wants_ideas(site)
         )
-        request = Request(f"propose/{task.n}/{task.repair}/agent", "proposal", "", prompt, loose=True)
+        request = Request(task.key("agent"), "proposal", "", prompt, loose=True)
         run = agent.run(request, task.workdir, root=task.root(site.repo.prefix), wanted=site.scope.editable)
         # An agent that ends in an error or at a limit has often made its edit, and that is paid for.
         if run.status != "ok" and not any(map(site.scope.editable, run.changed)):

@@ -30,4 +30,20 @@ def proposal_from(task: Task, text: str, changed: list[str], data: Json) -> Prop
     if earlier and not ideas:
         ideas = earlier.data.get("ideas", [])
     hypothesis = (earlier and earlier.hypothesis) or abridge(said[0], 300)
-    return Proposal(hypothesis, data | ({"ideas": ideas} if ideas else {}))
+    return Proposal(hypothesis, data | _lesson(text) | ({"ideas": ideas} if ideas else {}), first_step(text))
+
+
+def plain_proposal(text: str) -> Proposal:
+    """The proposal of a command or a function. What is not a `BUILD ON` or `LESSON` line is its hypothesis."""
+    rest = [line for line in text.splitlines() if not (first_step(line) or _lesson(line))]
+    return Proposal("\n".join(rest).strip(), _lesson(text), first_step(text))
+
+
+def first_step(text: str) -> int | None:
+    """The experiment that a `BUILD ON` line names."""
+    named = (re.match(r"[*_`]*(?:experiment )?#?(\d{1,9})\b", said, re.I) for said in labelled(text, "build on"))
+    return next((int(match[1]) for match in named if match), None)
+
+
+def _lesson(text: str) -> Json:
+    return {"lesson": abridge(said[-1], 200)} if (said := labelled(text, "lesson")) else {}

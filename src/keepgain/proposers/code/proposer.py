@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keepgain.errors import InputError
 from keepgain.models import Answer, Model, Request
-from keepgain.proposers.agent.reply import labelled, proposal_from, wants_ideas
+from keepgain.proposers.agent.reply import first_step, labelled, proposal_from, wants_ideas
 from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.proposers.code.blocks import BadEdit, apply_edits, read_blocks, renamed_from
 from keepgain.proposers.code.context import CHARS_PER_TOKEN, Sources, text_of
@@ -56,6 +56,8 @@ class CodeEdits:
             reply, touched = answer.text, []
             try:
                 edits, prose = read_blocks(reply)
+                if not edits and first_step(prose) and not (task.builds_on or task.repair):
+                    return proposal_from(task, prose, [], {"receipts": receipts})
                 touched = [edit.path for edit in edits if edit.path in sources.texts]
                 changed = apply_edits(edits, lambda path: self._read(task, path))
             except BadEdit as error:
@@ -69,7 +71,7 @@ class CodeEdits:
         """The files to show, and the model's plan if it had to choose them."""
         _, room = self._fitted(task, sources)
         # On a resume, the room may have shrunk since this proposal went ahead with every file.
-        edited, picked = (self.site.receipts.has(_key(task, step), "") for step in ("edit-0", "pick"))
+        edited, picked = (self.site.receipts.has(task.key(step), "") for step in ("edit-0", "pick"))
         if (sources.size <= room or edited) and not picked:
             return list(sources.texts), ""
         if task.repair and (commit := (experiment := task.state.experiment(task.n)).commit):
@@ -112,7 +114,7 @@ class CodeEdits:
 
     def _request(self, task: Task, step: str, system: str, user: str) -> Request:
         cap = None if "max_output_tokens" in self._model.table.model_fields_set else OUTPUT_TOKENS
-        return Request(_key(task, step), "proposal", system, user, max_output_tokens=cap, loose=True)
+        return Request(task.key(step), "proposal", system, user, max_output_tokens=cap, loose=True)
 
     def _ask(self, build: Callable[[], Request], receipts: list[int]) -> Answer:
         answer = ask_fitted(self._model, self.site.receipts, build)
@@ -149,7 +151,3 @@ def _write(folder: Path, changed: dict[str, str | None], origins: dict[str, str]
         file.write_bytes(text.encode(errors="surrogateescape"))
         if path in modes:
             file.chmod(modes[path])
-
-
-def _key(task: Task, step: str) -> str:
-    return f"propose/{task.n}/{task.repair}/{step}"

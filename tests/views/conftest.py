@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import programs, reported
 from support.project import Project
 from support.server import Server
+
+import keepgain
 
 HOSTILE = '=1+1 <img src=x onerror="window.owned=1"></script> | [a](http://x.example) @owner'
 COMMAND = {
@@ -109,6 +112,39 @@ def _case_run(tmp_path_factory):
             project.printed = project.commit().run("run", "--yes").stdout
 
     return _made(tmp_path_factory, "cases", make)
+
+
+def _rubric_run(factory, *endings):
+    def make(project):
+        with Server() as server:
+            reported.rubric_study(project, server)
+            keepgain.run(project.root, proposer=reported.rewording(*endings))
+
+    return _made(factory, "rubric", make)
+
+
+@pytest.fixture(scope="session")
+def ran_rubric(tmp_path_factory):
+    """Not to be changed, like the next two."""
+    return _rubric_run(tmp_path_factory, "curtly and offer money", "warmly, name the order and thank them")
+
+
+@pytest.fixture(scope="session")
+def ran_blocked(tmp_path_factory):
+    return _rubric_run(tmp_path_factory, "and name the order, thank them and offer money")
+
+
+@pytest.fixture(scope="session")
+def ran_program(tmp_path_factory):
+    def grade(case, answer):
+        return (1.0, "") if answer == case.expected else (0.0, f"not {case.expected} {reported.HOSTILE}")
+
+    def make(project):
+        with Server(programs.two_steps) as server:
+            job = programs.Program(project, server).write(sizes="development = 6\nvalidation = 9\nheldout = 9\n")
+            job.run("RULE billing", target=programs.app, grader=grade)
+
+    return _made(tmp_path_factory, "program", make)
 
 
 @pytest.fixture

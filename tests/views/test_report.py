@@ -1,26 +1,20 @@
-import os
 import re
-import shutil
-import signal
-import subprocess
 from collections import Counter
-from contextlib import contextmanager
 from html.parser import HTMLParser
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 from xml.etree import ElementTree
 
 import pytest
-from support.project import KEEPGAIN
+from support.reported import opened, watching
 
 from keepgain.report.chart import standalone
 from keepgain.report.page import page
 from keepgain.report.pull_request import pull_request
-from keepgain.report.view import View, site_of
+from keepgain.report.view import View
 from keepgain.store.ledger import Ledger, read_events
 from keepgain.store.records import Decision, Experiment
 from keepgain.store.state import RunState
-from keepgain.study.place import find_place
 
 
 class Parsed(HTMLParser):
@@ -37,26 +31,11 @@ class Parsed(HTMLParser):
         self.text += data
 
 
-def opened(project):
-    view = View.open(find_place(project.root))
-    return view, site_of(view.place, view.state).repo
-
-
-@contextmanager
-def watching(project):
-    server = subprocess.Popen([*KEEPGAIN, "report", "--watch"], cwd=project.root, stdout=subprocess.PIPE, text=True)
-    try:
-        yield re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline())[0]
-    finally:
-        server.send_signal(signal.SIGINT)
-        assert server.wait(20) == 0
-
-
 def test_the_report_is_one_offline_file_in_which_text_stays_text(ran):
     Ledger(ran.ledger).note("hold", reason="after the release")
     report = Parsed(ran.read(ran.run("report").stdout.strip()))
     assert ran.git("status", "--porcelain") == ""
-    assert all(link.startswith(("#e", "data:")) for link in report.links)
+    assert all(link.startswith(("#", "data:")) for link in report.links)
     assert (report.tags["img"], report.tags["script"]) == (0, 1)
     assert report.text.count(ran.hostile) >= 3  # as a hypothesis, in a diff and in a log
     for part in ("Confirmed gain: +60%", "keepgain promote", "-100\n+40", "no sandbox", "after the release"):
@@ -66,7 +45,7 @@ def test_the_report_is_one_offline_file_in_which_text_stays_text(ran):
 def test_cases_get_a_heat_map_a_confusion_matrix_and_both_answers(ran_cases):
     html = page(*opened(ran_cases))
     assert all(f'id="{part}"' in html for part in ("heat", "confusion", "moved"))
-    assert re.search(r"&lt;i&gt;invoice.*\n<td>billing</td><td>bug</td><td>billing</td>", html)
+    assert re.search(r"&lt;i&gt;invoice.*bug → billing", html)
     assert re.search(r"On the held-out cases: [1-9]\d* fixed, 0 broken", html)
     calls = len(list(ran_cases.state.glob("calls/*/*attempt*")))
     assert f'<td>target</td><td class="n">{calls}</td>' in html
@@ -140,66 +119,3 @@ def test_watch_serves_the_newest_page_at_its_address_only(ran):
                 fetch(request)
         Ledger(ran.ledger).note("hold", reason="second thoughts")
         assert "second thoughts" in fetch(again).read().decode()
-
-
-@pytest.fixture
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        program = None
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs playwright, and Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("which", ["ran", "ran_cases"])
-@pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
-def test_in_chromium(which, width, scheme, request, browser):
-    project = request.getfixturevalue(which)
-    project.run("report", "-o", "report.html")
-    tab = browser.new_page(viewport={"width": width, "height": 740}, color_scheme=scheme)
-    events = []
-    for name in ("console", "pageerror", "dialog", "request"):
-        tab.on(name, lambda event, name=name: events.append(name))
-    tab.goto((project.root / "report.html").as_uri())
-    red = int(re.search(r"\d+", tab.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
-    assert (red < 50) == (scheme == "dark")
-    assert tab.locator(".next").bounding_box()["y"] < 740
-    tab.get_by_text(re.compile(r"^kept \d")).click()
-    assert tab.locator(".row:visible").count() == tab.locator(".row.keep").count() < tab.locator(".row").count()
-    tab.locator(".chart:visible a[href='#e2'] circle").click()
-    assert tab.locator("#e2 .diff").is_visible()
-    tab.evaluate("document.querySelectorAll('details').forEach(row => row.open = true)")
-    assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert tab.evaluate("window.owned") is None
-    assert events == ["request"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("scripts", [True, False])
-def test_a_long_run_opens_its_experiments_with_or_without_scripts(ran, browser, scripts):
-    view, repo = opened(ran)
-    view.state.experiments += view.state.experiments[-1:] * 100
-    ran.write({"long.html": page(view, repo).encode()})
-    tab = browser.new_page(java_script_enabled=scripts)
-    tab.goto((ran.root / "long.html").as_uri())
-    assert tab.locator("#e2 .diff").count() == (not scripts)
-    tab.locator("#e2 > summary").click()
-    assert ran.hostile in tab.locator("#e2 .diff").inner_text()
-    assert tab.locator("img").count() == 0
-
-
-@pytest.mark.slow
-def test_a_watched_page_updates_itself_and_keeps_its_place(ran, browser):
-    tab = browser.new_page()
-    with watching(ran) as url:
-        tab.goto(url)
-        tab.locator("#e2 > summary").click()
-        Ledger(ran.ledger).note("hold", reason="second thoughts")
-        tab.get_by_text("second thoughts").wait_for()
-        assert tab.locator("#e2 .diff").is_visible()
-    tab.get_by_text("not updating").wait_for()

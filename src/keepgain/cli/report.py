@@ -32,6 +32,7 @@ def report(
     from keepgain.report.output import encoded, report_path, write_output
     from keepgain.report.page import page
     from keepgain.report.pull_request import pull_request
+    from keepgain.report.sources import exposure_warning
     from keepgain.report.watch import Watch
 
     if watch and (markdown or output):
@@ -53,6 +54,8 @@ def report(
     write_output(view, path, encoded(text))
     if path.is_file() and not path.is_symlink():
         print(path)
+        if suffix not in (".svg", ".md") and not markdown and (warning := exposure_warning(view, repo, path)):
+            print(warning, file=sys.stderr)
 
 
 @app.command()

@@ -1,12 +1,12 @@
-"""What the page shows case by case: the heat map, the confusion matrices and the cases that moved."""
+"""The page's tables of cases: the heat map, the confusion matrices, and the scores by label and by check."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TypeVar
+from statistics import fmean
 
-from keepgain.measures.cases.layout import Layout
+from keepgain.measures.cases.layout import Layout, of_cases, of_side
 from keepgain.report.text import clipped
 from keepgain.store.details import OutcomeDetail
 from keepgain.store.records import Experiment, Sample
@@ -14,19 +14,23 @@ from keepgain.store.state import RunState
 
 _MOST_COLUMNS = 120
 _MOST_LABELS = 16
-T = TypeVar("T")
+_MOST_RATES = 200
 Answers = dict[str, tuple[float, Sample]]
 """By case, the mean score, and the sample nearest to it."""
 
 
 @dataclass(frozen=True)
-class Move:
-    kind: str
-    text: str
-    expected: str
-    before: str
-    after: str
-    must_have: bool
+class Rate:
+    """How each version does on one label or check."""
+
+    name: str
+    count: int
+    shares: list[float]
+    """The baseline's, and then the best's if there is another."""
+
+    @property
+    def change(self) -> float:
+        return self.shares[-1] - self.shares[0]
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class HeatRow:
     verdict: str
     paths: dict[str, str]
     """By kind of cell, an SVG path over its columns."""
-    fixed: int
-    broken: int
+    better: int
+    worse: int
 
 
 @dataclass(frozen=True)
@@ -60,30 +64,24 @@ class CaseGrid:
 
     def __init__(self, state: RunState) -> None:
         self._state, self._cases = state, Layout.of(state).cases
-        self._of_commit = {commit: _answers(samples) for commit, samples in state.of_best.items()}
+        self._of_commit = {commit: answers_of(samples) for commit, samples in state.of_best.items()}
         self._pairs = {experiment.n: self._pair(experiment) for experiment in state.experiments}
 
     def _pair(self, experiment: Experiment) -> tuple[Answers, Answers]:
         samples = experiment.samples
         old = self._of_commit.get(experiment.parent, {})
-        fresh = _answers(sample for sample in samples if sample.side == "best")
-        new = _answers(sample for sample in samples if sample.side == "candidate")
+        fresh = answers_of(sample for sample in samples if sample.side == "best")
+        new = answers_of(sample for sample in samples if sample.side == "candidate")
         if experiment.commit:
             self._of_commit.setdefault(experiment.commit, new)
         return (old | fresh if fresh else old), new
 
-    def moved(self, n: int, limit: int) -> tuple[list[Move], int]:
-        old, new = self._pairs[n]
-        changed = sorted(
-            (new[case][0] - old[case][0], case) for case in new if case in old and new[case][0] != old[case][0]
-        )
-        moves = []
-        for change, case in _both_ends(changed, limit):
-            before, after = old[case][1], new[case][1]
-            kind, expected = "fixed" if change > 0 else "broken", _short(after.detail.get("expected"))
-            must_have = case in self._cases and self._cases[case].must_have
-            moves.append(Move(kind, self._name(case), expected, _answer(before), _answer(after), must_have))
-        return moves, len(changed)
+    def pair(self, n: int) -> tuple[Answers, Answers]:
+        """The answers of the best before experiment `n`, and its own."""
+        return self._pairs[n]
+
+    def answers(self, commit: str) -> Answers:
+        return self._of_commit.get(commit, {})
 
     def heat(self) -> Heat | None:
         first = self._of_commit.get(self._state.origin) or next((old for old, _ in self._pairs.values() if old), {})
@@ -110,26 +108,52 @@ class CaseGrid:
             x += length
         counts = Counter(kinds.values())
         verdict = (self._state.experiment(n).verdict or "open") if n else ""
-        return HeatRow(n, verdict, paths, counts["fixed"], counts["broken"])
+        return HeatRow(n, verdict, paths, counts["better"], counts["worse"])
 
     def _name(self, case: str) -> str:
         entry = self._cases.get(case)
-        return _short((entry.input or f"{case} ({entry.split})") if entry else case)
+        return clipped(f"{case} ({entry.split}) {entry.input}" if entry else case, 200)
 
 
-def confirmed_moves(detail: OutcomeDetail, limit: int) -> list[Move]:
-    """The cases that moved in the confirmation, the broken ones first."""
-    return [
-        Move(
-            "fixed" if case["best"] > case["baseline"] else "broken",
-            _short(case.get("input") or case["id"]),
-            _short(case.get("expected")),
-            _short(case.get("before")),
-            _short(case.get("after")),
-            bool(case.get("must_have")),
-        )
-        for case in _both_ends(detail.get("moved") or [], limit)
-    ]
+def held_out(state: RunState) -> list[Sample]:
+    """The answers on which the outcome rests. A kit takes them in its one experiment, and has no confirmation."""
+    if state.outcome is None:
+        return []
+    samples = [sample for samples in state.confirmation for sample in samples]
+    if not samples and state.kept:
+        samples = of_cases(state.kept[-1].samples, Layout.of(state).ids("heldout"))
+    return [sample for sample in samples if sample.case is not None]
+
+
+def by_label(detail: OutcomeDetail) -> list[Rate]:
+    rates = []
+    for row in detail.get("labels", []):
+        shares = [row["baseline"], row["best"]] if "best" in row else [row["baseline"]]
+        rates.append(Rate(clipped(row["label"], 80), row["cases"], shares))
+    return _worst_first(rates)
+
+
+def by_check(state: RunState) -> list[Rate]:
+    """The share of held-out answers that pass each check; if nothing was confirmed, the baseline's in the search."""
+    if state.outcome is None:
+        return []
+    samples = held_out(state)
+    sides = [of_side(samples, "best"), of_side(samples, "candidate")]
+    results: list[dict[str, list[bool]]] = []
+    for side in sides if samples else [state.of_best.get(state.baseline, [])]:
+        results.append({})
+        for sample in side:
+            for name, check in sample.detail.get("checks", {}).items():
+                results[-1].setdefault(name + " (must-have)" * check["must_have"], []).append(check["result"])
+    shared = [name for name in results[0] if name in results[-1]]
+    return _worst_first(
+        Rate(clipped(name, 200), len(results[0][name]), [fmean(each[name]) for each in results]) for name in shared
+    )
+
+
+def _worst_first(rates: Iterable[Rate]) -> list[Rate]:
+    """What got worse, and then the rest from the lowest score."""
+    return sorted(rates, key=lambda rate: (min(rate.change, 0), rate.shares[-1], rate.name))[:_MOST_RATES]
 
 
 def matrices(detail: OutcomeDetail) -> list[Matrix]:
@@ -158,7 +182,7 @@ def split_name(detail: OutcomeDetail) -> str:
     return str(detail.get("on", "heldout")).replace("heldout", "held-out")
 
 
-def _answers(samples: Iterable[Sample]) -> Answers:
+def answers_of(samples: Iterable[Sample]) -> Answers:
     by_case: dict[str, list[Sample]] = {}
     for sample in samples:
         if sample.case is not None:
@@ -180,18 +204,5 @@ def _kinds(old: Answers, new: Answers) -> dict[str, str]:
         if score == before:
             kinds[case] = "passes" if score >= 1 else "fails"
         else:
-            kinds[case] = "fixed" if score > before else "broken"
+            kinds[case] = "better" if score > before else "worse"
     return kinds
-
-
-def _both_ends(items: Sequence[T], limit: int) -> list[T]:
-    """The first and last items, so that a list from broken to fixed keeps some of each."""
-    return list(items) if len(items) <= limit else [*items[: limit // 2], *items[-(limit // 2) :]]
-
-
-def _answer(sample: Sample) -> str:
-    return _short(sample.detail.get("answer", f"scored {sample.value:g}"))
-
-
-def _short(text: object) -> str:
-    return "" if text is None else clipped(str(text)[:1200], 400)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 
+from keepgain.report.marks import Marked, marked_if_alike
 from keepgain.workspace.git import Repo
 
 _KINDS = {"+": "add", "-": "del", "@": "hunk"}
@@ -23,6 +24,17 @@ class Diff:
         runs = groupby(_classified(self.text), key=lambda pair: pair[0])
         return [(kind, "\n".join(line for _, line in lines)) for kind, lines in runs]
 
+    def marked_parts(self, *, words: bool) -> list[tuple[str, Marked]]:
+        """The same. With `words`, those that differ are marked where added lines take the place of others."""
+        parts = self.parts
+        found = [(kind, [(False, text)]) for kind, text in parts]
+        for at, ((kind, old), (next_kind, new)) in enumerate(pairwise(parts)):
+            if words and (kind, next_kind) == ("del", "add"):
+                # The signs that begin the lines are no change.
+                before, after = marked_if_alike(re.sub(r"(?m)^-", "+", old), new)
+                found[at : at + 2] = ("del", _cut_like(before, old)), ("add", after)
+        return found
+
 
 def read_diffs(repo: Repo, pairs: Sequence[tuple[str, str]], limit: int) -> dict[str, Diff]:
     """By new commit, the diff of each (old, new) pair that the repository still holds."""
@@ -37,6 +49,12 @@ def read_diffs(repo: Repo, pairs: Sequence[tuple[str, str]], limit: int) -> dict
         new: Diff(text[:limit].rstrip("\n"), len(text) > limit, f"{git} diff {olds[new][:12]} {new[:12]}")
         for new, text in zip(pieces[1::2], pieces[2::2], strict=True)
     }
+
+
+def _cut_like(pieces: Marked, text: str) -> Marked:
+    """`text`, marked at the same places as `pieces`, which are as long."""
+    ends = list(accumulate(len(piece) for _, piece in pieces))
+    return [(changed, text[end - len(piece) : end]) for (changed, piece), end in zip(pieces, ends, strict=True)]
 
 
 def _classified(text: str) -> Iterator[tuple[str, str]]:

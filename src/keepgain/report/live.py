@@ -134,7 +134,7 @@ class _Terminal:
 
         if (state := self._state) is None:
             return ""
-        done, total, doing = _activity(state)
+        done, total, doing = activity(state)
         left = seconds_left(state)
         parts = [f"{done}/{total}" if total else str(done), f"{len(state.kept)} kept"]
         if (best := words.best_score(state)) is not None:
@@ -146,7 +146,8 @@ class _Terminal:
         return Group("", row, Text(doing, "dim", no_wrap=True, overflow="ellipsis"))
 
 
-def _activity(state: RunState) -> tuple[int, int, str]:
+def activity(state: RunState) -> tuple[int, int, str]:
+    """How many experiments or rounds of the confirmation are done, of how many, and what is going on."""
     if state.plan is not None:
         return len(state.confirmation), len(state.plan), "confirming on fresh evidence"
     waiting = list(state.undecided.values())

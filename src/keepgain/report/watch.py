@@ -40,7 +40,9 @@ class Watch(ThreadingHTTPServer):
                 folder = self._place.state
                 run = self._run or "".join(folder.runs()[-1:])
                 running = is_locked(self._place)
-                version = f"{run}-{folder.ledger(run).stat().st_size}-{running}"
+                # The time left shrinks also while a long experiment adds nothing to the ledger.
+                minute = int(time.time() // 60) if running else 0
+                version = f"{run}-{folder.ledger(run).stat().st_size}-{minute}"
                 if version != self._version:
                     view = View.open(self._place, run)
                     self._version, self._page = version, encoded(page(view, self._repo, version))

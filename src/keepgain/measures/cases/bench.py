@@ -28,7 +28,7 @@ from keepgain.wording import abridge, clip
 _KEPT_CHARS = 1_000
 """Of an answer or its feedback, in the ledger."""
 _SHOWN_CHARS = 8_000
-"""The same for a development case, which the proposer reads."""
+"""The same for a development case, which the proposer reads, and for an answer that no receipt holds."""
 
 
 @dataclass
@@ -109,7 +109,7 @@ def _stored_answer(attempt: Attempt, result: CheckResult, shown: bool) -> Sample
     """The answer and its feedback. If the proposer is `shown` the case: more of both, the raw reply and the trace."""
 
     def kept(text: str) -> str:
-        return abridge(text, _SHOWN_CHARS if shown else _KEPT_CHARS, head=0.5)
+        return abridge(text, _SHOWN_CHARS if shown or "receipt" not in attempt.detail else _KEPT_CHARS, head=0.5)
 
     reply = attempt.text or ""
     answer = result.answer or reply

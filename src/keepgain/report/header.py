@@ -1,0 +1,130 @@
+"""The top of the page: where the run stands, how far it has got, and why it found no gain."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from keepgain.report import live, words
+from keepgain.report.gains import Gains
+from keepgain.report.rows import reason_text
+from keepgain.report.sources import Sources
+from keepgain.report.text import clipped
+from keepgain.report.view import View
+from keepgain.store.records import Experiment
+from keepgain.store.state import RunState
+from keepgain.wording import duration, plural
+
+_STANDINGS = {"promotion": "promoted", "hold": "held"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A sentence that begins with a link to an experiment, if it has an `n`."""
+
+    text: str
+    n: int = 0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Of a run that has no outcome yet."""
+
+    title: str
+    done: int
+    total: int
+    """0 where the budget names no number."""
+    doing: str
+    best: str
+    left: str
+
+
+@dataclass(frozen=True)
+class Header:
+    goal: str
+    standing: str
+    tone: str
+    hold: str
+    progress: Progress | None
+    findings: list[Finding]
+
+
+def header(view: View, sources: Sources) -> Header:
+    state = view.state
+    standing = _STANDINGS.get(view.decision or "") or (state.outcome.verdict if state.outcome else view.activity)
+    if state.outcome and state.outcome.failed and not view.decision:
+        standing = "failed"
+    return Header(
+        goal=clipped(view.study.goal or view.place.folder.name, 200),
+        standing=standing,
+        tone=standing if state.outcome or standing == "blocked" else "open",
+        hold=_hold(state) if view.decision == "hold" else "",
+        progress=None if state.outcome else _progress(view),
+        findings=_why_no_gain(state, sources),
+    )
+
+
+def _hold(state: RunState) -> str:
+    note = state.noted("hold")[-1]
+    why = f": {clipped(note['reason'], 2000)}" if note.get("reason") else ", with no reason given"
+    return words.sentence(f"Held on {words.local_time(note['time'])}{why}")
+
+
+def _progress(view: View) -> Progress:
+    state, running = view.state, view.activity == "running"
+    done, total, doing = live.activity(state)
+    count = f"{done:,} of {total:,}" if total else f"{done:,}"
+    title = f"{count} experiment{'s' * ((total or done) != 1)}"
+    best = "nothing kept yet"
+    if state.kept:
+        best = f"{words.gain_text(state, Gains(state).best)}, from {plural(len(state.kept), 'keep')}"
+    left = live.seconds_left(state) if running else None
+    return Progress(
+        title=f"Confirming: round {count}" if state.plan else title,
+        done=done,
+        total=total,
+        doing=words.sentence(doing) if running else "",
+        best=best,
+        left="" if not running else "not known yet" if left is None else f"about {_rounded(left)}",
+    )
+
+
+def _rounded(seconds: float) -> str:
+    """An estimate is not good to the second."""
+    return duration(60 * round(seconds / 60)).removesuffix(" 0 s") if seconds > 90 else duration(seconds)
+
+
+def _why_no_gain(state: RunState, sources: Sources) -> list[Finding]:
+    """What became of the experiments, unless a gain is confirmed or still may be."""
+    if state.outcome.verdict == "confirmed" if state.outcome else state.kept:
+        return []
+    decided = [experiment for experiment in state.experiments if experiment.decision]
+    gainers = [each for each in decided if each.verdict != "keep" and (words.gain_of(each) or 0) > 0]
+    gainers.sort(key=lambda each: -(words.gain_of(each) or 0))
+    findings = _failures(sources, decided)
+    refused = [each for each in gainers if each.verdict == "discard"]
+    for experiment in refused[:2] or gainers[: not state.kept]:
+        gain, reason = words.gain_text(state, words.gain_of(experiment)), reason_text(experiment, sources)
+        reason = re.sub(r"(must-have.*? cases?): .*", r"\1", reason)  # The row itself has the cases.
+        lead = f"gained {gain}, and was not kept" if refused else f"came closest, at {gain}"
+        findings.append(Finding(f"{lead}. {words.sentence(clipped(reason, 300))}", experiment.n))
+    if decided and not findings and not state.kept:
+        findings.append(Finding(f"No experiment scored above the baseline. {words.tally(state)}."))
+    return findings
+
+
+def _failures(sources: Sources, decided: list[Experiment]) -> list[Finding]:
+    """Says so if at least half of the experiments crashed or were invalid, and gives the commonest reason."""
+    failed = [experiment for experiment in decided if experiment.verdict in ("crash", "invalid")]
+    if not failed or 2 * len(failed) < len(decided):
+        return []
+    one = len(failed) == 1
+    verbs = {"crash": "crashed", "invalid": "was invalid" if one else "were invalid"}
+    what = " or ".join(verb for verdict, verb in verbs.items() if any(each.verdict == verdict for each in failed))
+    who = f"{len(failed):,} of {len(decided):,} experiments"
+    if len(failed) == len(decided):
+        who = "The only experiment" if one else f"All {len(failed):,} experiments"
+    reasons = {each.n: clipped(reason_text(each, sources), 300) for each in failed}
+    reason, times = Counter(reasons.values()).most_common(1)[0]
+    first = next(n for n in reasons if reasons[n] == reason)
+    others = f"and {times - 1:,} more " if times > 1 else ""
+    return [Finding(f"{who} {what}."), Finding(f"{others}failed like this: {words.sentence(reason)}", first)]

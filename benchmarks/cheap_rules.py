@@ -13,7 +13,7 @@ PEER = f"hillclimbanything {peers.VERSIONS['hillclimbanything']}"
 MACHINES = (*CHEAP_MACHINES, Steps)
 
 
-def peer_keeps(machine, merit, effect):
+def peer_keeps(machine, merit, effect, useful="5%"):
     """As `hca try` decides: 10 pairs in random order, and 10 more if it asks. Its warm-up and A/A run are left out."""
     from hca import stats
 
@@ -23,7 +23,7 @@ def peer_keeps(machine, merit, effect):
         while len(scores) < blocks:
             pair = machine.take(Ask(("best", "candidate"), shuffle=True), (merit, 0), (merit + effect, 1))
             scores.append(stats.log_ratio(pair.best[0], pair.candidate[0], "min"))
-        decision = stats.keep_decision(scores, stats.parse_effect("5%", "min"), look=look, looks=2, direction="min")
+        decision = stats.keep_decision(scores, stats.parse_effect(useful, "min"), look=look, looks=2, direction="min")
         if decision["verdict"] != "extend":
             break
     return decision["verdict"] == "keep"
@@ -47,7 +47,7 @@ def main():
     parser.add_argument("--runs", type=int, default=500)
     runs = parser.parse_args().runs
     peers.python()
-    rules = ("sequential", PEER, "margin", "single")
+    rules = ("bayes", "sequential", PEER, "margin", "single")
     jobs = [(rule, kind, runs) for rule in rules for kind in MACHINES]
     results = {job[:2]: result for job, result in zip(jobs, in_parallel(simulate, jobs), strict=True)}
     print(f"{runs:,} runs of {EXPERIMENTS} experiments. Each cell: gauss / spiky / drift / steps.\n")

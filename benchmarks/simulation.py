@@ -5,14 +5,19 @@ import os
 import random
 from concurrent.futures import ProcessPoolExecutor
 
+from keepgain.referee.bayes import SURE, USUAL_EFFORT, Trial
 from keepgain.referee.calibration import baseline_seed, calibrate, more_baseline
 from keepgain.referee.confirm import confirm, pairs_needed
+from keepgain.referee.effort import for_candidate, for_second_look
 from keepgain.referee.records import Ask, Round
 from keepgain.referee.rules import decide
 
 
 class Machine:
     """Measures a version of known merit. Lower is better; effects and noise are on the log."""
+
+    loudness = 1.0
+    """A factor on all of its noise."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -29,7 +34,7 @@ class Machine:
 
     def measure(self, merit, version=None):
         self.count += 1
-        return 100 * math.exp(self.noise() - merit)
+        return 100 * math.exp(self.loudness * self.noise() - merit)
 
     def take(self, ask, best, candidate):
         """One round. Each side is a merit and a version."""
@@ -85,7 +90,7 @@ class Reroll(Machine):
 class Climb:
     """One run. `merit` is the truth about its best, which the referee never sees."""
 
-    def __init__(self, machine, *, rule, cost="cheap", min_gain="5%", statistic="median"):
+    def __init__(self, machine, *, rule, cost="cheap", min_gain="5%", statistic="median", effort=USUAL_EFFORT):
         self.machine, self.merit, self.best, self.candidate = machine, 0.0, 0, 0
         values = []
         while more_baseline(values, 1.0, rule=rule, cost=cost):
@@ -97,14 +102,36 @@ class Climb:
             values, 1.0, direction="lower", min_gain=min_gain, rule=rule, cost=cost, statistic=statistic
         )
         self.memory = self.calibration.memory
+        self.effort, self.granted, self.before = effort, 0.0, machine.count
+        self.keeps = []
+        """The true effect and the ruling of each keep that stands."""
 
     def experiment(self, effect, *, limit=math.inf, removes_code=False):
         """The ruling on a candidate, or None if the machine's count would pass `limit` first."""
+        usual = for_candidate(self.effort, self.granted, self.machine.count - self.before)
+        self.granted += self.effort
+        answer = self._trial(effect, Trial(usual), limit, removes_code)
+        if answer and answer.verdict == "keep":
+            self.keeps.append((effect, answer))
+        return answer
+
+    def look_again(self):
+        """Give each doubtful keep its second look, the newest first, as a run does before its confirmation."""
+        doubtful = [keep for keep in self.keeps if not keep[1].simpler and (keep[1].probability or 1) < SURE]
+        while doubtful:
+            usual = for_second_look(self.effort, self.granted, self.machine.count - self.before, len(doubtful))
+            effect, ruling = keep = doubtful.pop()
+            if self._trial(-effect, Trial(usual, (ruling.gain, ruling.low, ruling.high))).verdict == "keep":
+                self.keeps.remove(keep)
+
+    def _trial(self, effect, trial, limit=math.inf, removes_code=False):
         self.machine.pause()
         self.candidate += 1
         best, candidate = (self.merit, self.best), (self.merit + effect, self.candidate)
         rounds = []
-        while isinstance(answer := decide(self.calibration, self.memory, rounds, removes_code=removes_code), Ask):
+        while isinstance(
+            answer := decide(self.calibration, self.memory, rounds, removes_code=removes_code, trial=trial), Ask
+        ):
             if self.machine.count + len(answer.sides) > limit:
                 return None
             rounds.append(self.machine.take(answer, best, candidate))

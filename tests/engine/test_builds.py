@@ -25,7 +25,7 @@ def test_a_build_that_varies_is_noticed_and_made_anew_for_each_measurement(proje
     plan = project.json("check")
     assert "they vary" in dict(plan["plan"])["Builds"] and any("differs from itself" in w for w in plan["warnings"])
     status = project.json("run", "--yes")
-    assert (status["rule"], verdicts(status), status["outcome"]["verdict"]) == ("sequential", ["keep"], "confirmed")
+    assert (status["rule"], verdicts(status), status["outcome"]["verdict"]) == ("bayes", ["keep"], "confirmed")
     assert status["outcome"]["low"] < status["outcome"]["high"] and "from 30 builds" in status["outcome"]["reason"]
     assert len({sample["value"] for sample in confirmation(project)}) > 10
     project.run("verify")

@@ -10,7 +10,7 @@ import keepgain
 
 def test_a_noisy_gain_is_kept_on_a_branch_and_confirmed(project):
     status = climb(project, to(70, 140, "70 again"), bench=NOISY, measure={"min_gain": "10%"})
-    assert (status["state"], status["stop"], status["rule"]) == ("finished", "experiments", "sequential")
+    assert (status["state"], status["stop"], status["rule"]) == ("finished", "experiments", "bayes")
     assert verdicts(status)[:2] == ["keep", "discard"]
     outcome = status["outcome"]
     assert outcome["verdict"] == "confirmed"
@@ -40,7 +40,7 @@ def test_each_rule_takes_its_number_of_measurements(project, rule, bench, measur
     assert status["outcome"]["verdict"] == "confirmed"
 
 
-@pytest.mark.parametrize(("experiments", "rule"), [(20, "sequential"), ("unlimited", "thrifty")])
+@pytest.mark.parametrize(("experiments", "rule"), [(20, "bayes"), ("unlimited", "thrifty")])
 def test_auto_is_thrifty_where_proposals_are_free_and_only_time_is_limited(project, experiments, rule):
     proposer = {"kind": "search", "command": None, "values": {"SIZE": {"min": 1, "max": 9}}}
     budget = {"experiments": experiments, "minutes": 5}

@@ -200,10 +200,10 @@ def test_a_hang_up_without_a_terminal_stops_the_run_as_sigterm_does(project, tmp
 
 
 @pytest.mark.slow
-def test_a_noisy_flaky_benchmark_confirms_under_the_sequential_rule(project, tmp_path):
+def test_a_noisy_flaky_benchmark_confirms_under_the_default_rule(project, tmp_path):
     bench = f"{counting(tmp_path)}[ $((n % 11)) = 0 ] && exit 1\n{NOISY}"
     result = run(make(project, to(50), bench=bench))
-    assert (result.rule, result.outcome.verdict) == ("sequential", "confirmed")
+    assert (result.rule, result.outcome.verdict) == ("bayes", "confirmed")
     project.run("verify")
 
 

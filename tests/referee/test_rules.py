@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from keepgain.errors import InputError
 from keepgain.referee import sequential
 from keepgain.referee.calibration import (
+    PAIRED_RULES,
     baseline_seed,
     calibrate,
     detectable_gain,
@@ -41,7 +42,7 @@ def judge(calibration, best, candidate, memory=None, removes_code=False):
         asks.append(answer)
         sources = {"best": best, "candidate": candidate}
         rounds.append(Round(**{side: (take(sources[side], len(rounds)),) for side in answer.sides}))
-        assert len(rounds) <= 40
+        assert len(rounds) <= (200 if calibration.rule in ("bayes", "exact") else 40)
     assert json.loads(json.dumps(answer.memory, allow_nan=False)) == answer.memory
     return answer, [side for ask in asks for side in ask.sides]
 
@@ -53,9 +54,9 @@ def noisy(mean, rng, deviation=0.03):
 @pytest.mark.parametrize(
     ("values", "seconds", "cost", "rule"),
     [
-        (NOISY, 1, "auto", "sequential"),
+        (NOISY, 1, "auto", "bayes"),
         (NOISY[:3], 300, "auto", "thrifty"),
-        (NOISY, 300, "cheap", "sequential"),
+        (NOISY, 300, "cheap", "bayes"),
         (NOISY[:3], 1, "dear", "thrifty"),
         ([7] * 6, 1, "auto", "exact"),
         ([7] * 3, 300, "auto", "exact"),
@@ -70,7 +71,7 @@ def test_auto_picks_from_noise_and_cost(values, seconds, cost, rule):
 
 def test_exact_is_refused_a_noisy_baseline():
     found = calibrated(NOISY, rule="exact")
-    assert found.rule == "sequential"
+    assert found.rule == "bayes"
     assert "repeats differ" in found.warnings[0]
 
 
@@ -116,10 +117,11 @@ def test_a_plain_min_gain_gives_gains_in_the_unit():
     assert (ruling.verdict, ruling.gain) == ("keep", 3)
 
 
-def test_a_coarse_timer_warns_and_still_finds_a_gain():
+@pytest.mark.parametrize("rule", PAIRED_RULES)
+def test_a_coarse_timer_warns_and_still_finds_a_gain(rule):
     rng = random.Random(1)
     ticks = lambda mean: lambda _: math.floor(mean + rng.random()) / 100  # noqa: E731
-    found = calibrated([ticks(10.3)(0) for _ in range(20)])
+    found = calibrated([ticks(10.3)(0) for _ in range(20)], rule=rule)
     assert "coarse" in found.warnings[0]
     assert judge(found, ticks(10.3), ticks(8.3))[0].verdict == "keep"
     assert judge(found, 0.1, 0.1)[0].verdict == "noise"
@@ -129,7 +131,7 @@ def test_a_coarse_timer_warns_and_still_finds_a_gain():
 
 def test_no_pattern_of_signs_makes_a_false_keep_likelier_than_alpha():
     """Under no difference all 2^n patterns are equally likely, so this is the exact chance."""
-    found = calibrated(NOISY)
+    found = calibrated(NOISY, rule="sequential")
     kept = 0
     for signs in product((1, -1), repeat=10):
         rounds = []
@@ -142,7 +144,7 @@ def test_no_pattern_of_signs_makes_a_false_keep_likelier_than_alpha():
 
 
 def test_sequential_keeps_gains_and_drops_the_rest_cheaply():
-    rng, found = random.Random(2), calibrated(NOISY)
+    rng, found = random.Random(2), calibrated(NOISY, rule="sequential")
     memory, best, verdicts, cost = found.memory, 100.0, {0: [], 0.05: [], -0.1: []}, 0
     for effect in [0, -0.1, 0, 0.05, 0] * 40:
         ruling, sides = judge(found, noisy(best, rng), noisy(best * (1 - effect), rng), memory)
@@ -158,33 +160,37 @@ def test_sequential_keeps_gains_and_drops_the_rest_cheaply():
 
 
 @pytest.mark.parametrize("candidate", [80, 50, 10, 1e-6])
-def test_a_large_gain_is_not_taken_for_a_spike(candidate):
+@pytest.mark.parametrize(("rule", "count"), [("sequential", 14), ("bayes", 8)])
+def test_a_large_gain_is_not_taken_for_a_spike(rule, count, candidate):
     rng = random.Random(5)
-    ruling, sides = judge(calibrated(NOISY), noisy(100, rng), noisy(candidate, rng))
-    assert (ruling.verdict, len(sides)) == ("keep", 14)
+    ruling, sides = judge(calibrated(NOISY, rule=rule), noisy(100, rng), noisy(candidate, rng))
+    assert (ruling.verdict, len(sides)) == ("keep", count)
 
 
-def test_on_a_rough_machine_one_bad_pair_does_not_end_a_gain():
+@pytest.mark.parametrize("rule", PAIRED_RULES)
+def test_on_a_rough_machine_one_bad_pair_does_not_end_a_gain(rule):
     rng = random.Random(6)
-    found = calibrated([noisy(100, rng, 0.07)(0) for _ in range(20)])
+    found = calibrated([noisy(100, rng, 0.07)(0) for _ in range(20)], rule=rule)
     assert judge(found, 100, lambda index: 90 if index else 170)[0].verdict == "keep"
 
 
-def test_a_machine_that_slows_down_does_not_hide_a_gain():
-    rng, found = random.Random(3), calibrated(NOISY)
+@pytest.mark.parametrize("rule", PAIRED_RULES)
+def test_a_machine_that_slows_down_does_not_hide_a_gain(rule):
+    rng, found = random.Random(3), calibrated(NOISY, rule=rule)
     memory = found.memory
     for _ in range(15):
         memory = judge(found, noisy(100, rng), noisy(100, rng), memory)[0].memory
     assert judge(found, noisy(140, rng), noisy(128, rng), memory)[0].verdict == "keep"
 
 
-def test_what_the_seed_adds_is_not_noise():
+@pytest.mark.parametrize(("rule", "to_keep", "to_drop"), [("sequential", 7, 1), ("bayes", 4, 2)])
+def test_what_the_seed_adds_is_not_noise(rule, to_keep, to_drop):
     size = lambda seed: random.Random(seed).uniform(50, 150)  # noqa: E731
-    found = calibrated([size(baseline_seed(i, 1, rule="auto", cost="auto")) for i in range(20)])
-    assert (found.rule, found.noise, found.warnings) == ("sequential", 0, [])
+    found = calibrated([size(baseline_seed(i, 1, rule=rule, cost="auto")) for i in range(20)], rule=rule)
+    assert (found.rule, found.noise, found.warnings) == (rule, 0, [])
     ruling, sides = judge(found, size, lambda seed: 0.95 * size(seed))
-    assert (ruling.verdict, len(sides)) == ("keep", 14)
-    assert judge(found, size, size)[1] == ["best", "candidate"]
+    assert (ruling.verdict, len(sides)) == ("keep", 2 * to_keep)
+    assert judge(found, size, size)[1] == ["best", "candidate"] * to_drop
 
 
 @pytest.mark.parametrize(
@@ -224,7 +230,7 @@ def test_exact(min_gain, value, verdict, count):
     assert (ruling.verdict, sides) == (verdict, ["candidate"] * count)
 
 
-@pytest.mark.parametrize(("cost", "rule", "pairs"), [("cheap", "sequential", 30), ("dear", "thrifty", 4)])
+@pytest.mark.parametrize(("cost", "rule", "pairs"), [("cheap", "bayes", 30), ("dear", "thrifty", 4)])
 def test_exact_falls_back_for_good_when_repeats_differ(cost, rule, pairs):
     found = calibrated([100] * 6, cost=cost)
     ruling, _ = judge(found, 100, lambda index: (90, 110)[index % 2])
@@ -266,7 +272,7 @@ def test_only_a_change_that_removes_code_is_kept_for_being_no_worse(rule):
     assert not judge(found, 100, 80, removes_code=True)[0].simpler
 
 
-@pytest.mark.parametrize("rule", ["exact", "sequential", "thrifty", "margin"])
+@pytest.mark.parametrize("rule", ["exact", "bayes", "sequential", "thrifty", "margin"])
 def test_simplifications_together_lose_at_most_half_of_min_gain(rule):
     rng, deviation = random.Random(4), 0 if rule == "exact" else 0.002
     found = calibrated([noisy(100, rng, deviation)(0) for _ in range(6)], rule=rule)

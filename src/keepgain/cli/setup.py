@@ -44,7 +44,9 @@ def init(
     check: Annotated[list[str] | None, _option("--check", "A command that must still pass, or ''. Repeatable.")] = None,
     constraint: Annotated[list[str] | None, _option("--constraint", "A rule for the proposer. Repeatable.")] = None,
     proposer: Annotated[str, _option("--proposer", "An agent such as claude, a model, a command or none.")] = "",
-    rule: Annotated[str, _option("--rule", "auto, sequential, thrifty, exact, margin, single or must-have.")] = "",
+    rule: Annotated[
+        str, _option("--rule", "auto, bayes, sequential, thrifty, exact, margin, single or must-have.")
+    ] = "",
     experiments: Annotated[int | None, _option("--experiments", "How many experiments to make; 0: no limit.")] = None,
     cases: Annotated[Path | None, _option("--cases", "Labelled examples: CSV, TSV, JSON, JSON Lines or xlsx.")] = None,
     prompt: Annotated[list[Path] | None, _option("--prompt", "A prompt: a file, or app.py:NAME. Repeatable.")] = None,

@@ -1,24 +1,22 @@
-"""Ablation: whether each kept change earns its place. The best without it is judged as a simplification."""
+"""Whether a kept change earns its place: the best is measured without it.
+
+An ablation judges that version as a simplification. A second look adds what it finds to a doubtful keep's own evidence.
+"""
 
 from dataclasses import asdict
 from functools import partial
 
 from keepgain.engine import branch
 from keepgain.engine.disclose import safe_reason
+from keepgain.engine.effort import doubtful_keeps, seconds_left
 from keepgain.engine.experiment import compare, measure_best, open_experiment, replay_change, submit
 from keepgain.engine.loop import run_experiment
 from keepgain.engine.session import Session
 from keepgain.measures.base import Failure
 from keepgain.proposers.base import Proposal
+from keepgain.store.files import Json
 from keepgain.store.records import Decision, Experiment, ExperimentRole
-from keepgain.store.state import RunState
 from keepgain.workspace.workdir import Edit
-
-
-def kept_changes(state: RunState) -> list[Experiment]:
-    """The keeps that are still in the best, newest first."""
-    dropped = {kept.data.get("without") for kept in state.kept if kept.role is ExperimentRole.ABLATION}
-    return [kept for kept in reversed(state.kept) if kept.role is not ExperimentRole.ABLATION and kept.n not in dropped]
 
 
 def _without(session: Session, kept: Experiment) -> Edit | None:
@@ -26,29 +24,47 @@ def _without(session: Session, kept: Experiment) -> Edit | None:
     return replay_change(session, kept.commit, kept.parent, session.state.best)
 
 
+def _take_back(session: Session, kept: Experiment, why: str, data: Json) -> Experiment | None:
+    """Try the best without a keep, as an ordinary experiment. None: later changes build on it."""
+    if (edit := _without(session, kept)) is None:
+        return None
+    measure_best(session)
+    trial = open_experiment(session, ExperimentRole.ABLATION)
+    submit(session, trial, Proposal(f"{why} experiment {kept.n}: {kept.hypothesis}", {"without": kept.n} | data), edit)
+    run_experiment(session, trial)
+    return trial
+
+
+def _trials(session: Session) -> list[Experiment]:
+    """The attempts so far to take a keep back. One that a kill cut short is decided first."""
+    trials = [trial for trial in session.state.experiments if trial.role is ExperimentRole.ABLATION]
+    for trial in trials:
+        run_experiment(session, trial)
+    return [trial for trial in trials if trial.commit]
+
+
+def look_again(session: Session) -> None:
+    """Measure each doubtful keep afresh while there is time, and take back those that do not hold."""
+    _trials(session)
+    # The newest go first: once one is taken back, an older one that it was built on may come free.
+    for kept in sorted(doubtful_keeps(session.state), key=lambda kept: -kept.n):
+        if seconds_left(session) != 0:
+            _take_back(session, kept, "second look, without", {"second_look": True})
+
+
 def drop_idle(session: Session) -> dict[int, Decision | None]:
-    """Try taking back each change, one after the other, as ordinary experiments. None: later changes build on it."""
-    changes = kept_changes(session.state)
-    found: dict[int, Decision | None] = {}
-    for trial in list(session.state.experiments):
-        if trial.role is ExperimentRole.ABLATION:
-            run_experiment(session, trial)  # a kill may have cut it short
-            if trial.commit:
-                found[trial.data["without"]] = trial.decision
+    """Try taking back each change, the newest first. None: later changes build on it."""
+    changes = session.state.standing[::-1]
+    found = {trial.data["without"]: trial.decision for trial in _trials(session) if not trial.looks_again}
     for kept in changes:
-        if kept.n not in found and (edit := _without(session, kept)):
-            measure_best(session)
-            trial = open_experiment(session, ExperimentRole.ABLATION)
-            proposal = Proposal(f"take back experiment {kept.n}: {kept.hypothesis}", {"without": kept.n})
-            submit(session, trial, proposal, edit)
-            run_experiment(session, trial)
+        if kept.n not in found and (trial := _take_back(session, kept, "take back", {})):
             found[kept.n] = trial.decision
     return {kept.n: found.get(kept.n) for kept in changes}
 
 
 def measure_each(session: Session) -> dict[int, Decision | None]:
     """Make the same comparisons, and change nothing."""
-    return {kept.n: _measure_without(session, kept) for kept in kept_changes(session.state)}
+    return {kept.n: _measure_without(session, kept) for kept in reversed(session.state.standing)}
 
 
 def _measure_without(session: Session, kept: Experiment) -> Decision | None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from keepgain.engine import official
-from keepgain.engine.ablation import drop_idle
+from keepgain.engine.ablation import drop_idle, look_again
 from keepgain.engine.combination import open_combination
 from keepgain.engine.confirm import close_run, complete_result, confirm
 from keepgain.engine.experiment import measure_best
@@ -70,6 +70,7 @@ def _end_search(session: Session) -> None:
             run_undecided(session)
             while combination := open_combination(session, finishing=True):
                 run_experiment(session, combination)
+        look_again(session)
         if session.site.study.referee.ablate:
             drop_idle(session)
     if session.state.takes_tries:

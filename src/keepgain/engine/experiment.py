@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from keepgain.engine import branch
 from keepgain.engine.cheats import flagged
 from keepgain.engine.disclose import safe_reason
+from keepgain.engine.effort import grant
 from keepgain.engine.ideas import record_tried
 from keepgain.engine.retries import Retries
 from keepgain.engine.reviewer import reviewed
@@ -117,6 +118,7 @@ def compare(session: Session, experiment: Experiment, stage: Stage, bench: Bench
     retries = Retries(session, bench, stage, experiment.parent, experiment.n)
     if not experiment.rounds:
         retries.vet(experiment.commit, keeping=False)
+        grant(session, experiment, stage)
     while not isinstance(answer := session.measure.referee(session.state, experiment), Decision):
         rival = next((draw.commit for draw in answer if draw.side == "baseline"), experiment.parent)
         name = f"{experiment.n}/{experiment.commit[:12]}/{len(experiment.rounds)}"

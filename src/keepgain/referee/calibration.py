@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
 from statistics import fmean, median, stdev
 
 from keepgain.errors import InputError
 from keepgain.referee import margin, sequential
+from keepgain.referee.bayes import USUAL_EFFORT
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.distributions import t_quantile
 from keepgain.referee.records import Calibration
@@ -15,11 +17,18 @@ from keepgain.referee.rules import RULES
 from keepgain.referee.scale import NEGLIGIBLE, Scale, shown, spread
 
 CHEAP_SECONDS = 10.0
+PAIRED_RULES = ("bayes", "sequential")
 _QUICK_SECONDS = 2.0
 _AGREEING = 6
 """This many equal values make a cheap number exact."""
 _LEAST_GAIN = 0.01
 """A derived `min_gain` is at least this fraction where measuring is cheap: smaller timing gains rarely travel."""
+_LOUD = 0.05
+"""Noise over this fraction draws a warning."""
+_COUNT_INSTRUCTIONS = (
+    "Or count instructions, which no load disturbs: put `valgrind --tool=cachegrind --cache-sim=no "
+    "--cachegrind-out-file=/dev/null --log-fd=1` before the command, and read it with regex = 'I +refs: +([\\d,]+)'."
+)
 
 
 def is_cheap(seconds: float, cost: str) -> bool:
@@ -33,7 +42,7 @@ def more_baseline(values: Sequence[float], seconds: float, *, rule: str, cost: s
         wanted = 1 if rule == "single" else margin.N
     elif not _in_pairs(rule, cheap):
         wanted = _AGREEING if cheap else 3
-    elif not cheap or (rule != "sequential" and len(set(values)) <= 1):
+    elif not cheap or (rule not in PAIRED_RULES and len(set(values)) <= 1):
         wanted = _AGREEING
     else:
         wanted = 20 if seconds <= _QUICK_SECONDS else 12
@@ -67,7 +76,9 @@ def calibrate(
     picked, why = _pick(rule, values, seconds, cost)
     memory = RULES[picked].first_memory(scale, values)
     tick = _tick(values) / scale.unit
-    if picked == "sequential":
+    if picked == "bayes":
+        noise = math.sqrt(memory["paired"][0] / 2)
+    elif picked == "sequential":
         noise = spread(memory["residuals"]) / math.sqrt(2)
     else:
         noise = stdev(map(scale.merit, values)) if len(values) > 1 else 0.0
@@ -82,6 +93,7 @@ def calibrate(
     found = Calibration(
         picked, why, direction, relative, sought, stated, noise, tick, cheap, statistic, score, [], memory, negligible
     )
+    found = replace(found, if_noisy="bayes")
     found.warnings.extend(_warnings(found, values, rule, timed))
     return found
 
@@ -93,8 +105,10 @@ def detectable_gain(calibration: Calibration) -> float:
     return (t_quantile(0.975, n - 1) + t_quantile(0.8, n - 1)) * noise * math.sqrt(2 / n)
 
 
-def expected_measurements(calibration: Calibration) -> float:
+def expected_measurements(calibration: Calibration, effort: float | None = None) -> float:
     """Measurements per experiment, if most candidates change nothing and one in five is a gain."""
+    if calibration.rule == "bayes":
+        return effort or USUAL_EFFORT
     if calibration.rule != "sequential":
         return {"thrifty": 1.15, "exact": 1.2, "margin": margin.N + 1.0, "single": 1.0}[calibration.rule]
     ratio = max(calibration.noise, calibration.tick / 2) / calibration.min_gain
@@ -102,7 +116,7 @@ def expected_measurements(calibration: Calibration) -> float:
 
 
 def _in_pairs(rule: str, cheap: bool) -> bool:
-    return rule == "sequential" or (cheap and rule in ("auto", "exact"))
+    return rule in PAIRED_RULES or (cheap and rule in ("auto", "exact"))
 
 
 def _is_relative(values: Sequence[float], score: float, min_gain: str | float | None) -> bool:
@@ -124,7 +138,7 @@ def _pick(rule: str, values: Sequence[float], seconds: float, cost: str) -> tupl
     cheap = is_cheap(seconds, cost)
     price = f"one takes {seconds:.3g} s" if cost == "auto" else f"they are {cost}"
     if cheap:
-        return "sequential", f"measurements vary and {price}, so each keep can be proven"
+        return "bayes", f"measurements vary and {price}, so doubtful changes get more of them"
     return "thrifty", f"measurements vary and {price}, so only borderline cases are repeated"
 
 
@@ -154,15 +168,27 @@ def _warnings(found: Calibration, values: Sequence[float], asked: str, timed: bo
         )
     elif timed and len(values) > 1 and len(set(values)) == 1 and len(Decimal(f"{values[0]:g}").as_tuple().digits) <= 2:
         warnings.append(f"Every measurement gave {values[0]:g}, so the timer may be too coarse to see a gain. {remedy}")
-    if found.rule == "sequential" and found.noise > 1.5 * found.min_gain:
-        warnings.append(
-            f"The noise ({shown(found, found.noise)}) is large beside min_gain ({shown(found, found.min_gain)}): "
-            "gains that small will take many measurements, and often be missed. Quieten the machine, give the "
-            "benchmark more work, or raise min_gain."
-        )
+    if too_noisy := _too_noisy(found):
+        warnings.append(f"{too_noisy} {_COUNT_INSTRUCTIONS}" if timed else too_noisy)
     if found.rule == "single":
         warnings.append(
             "The single rule keeps about half of the changes that do nothing, if the number is noisy. "
             "Trust only the confirmation."
         )
     return warnings
+
+
+def _too_noisy(found: Calibration) -> str:
+    noise = shown(found, found.noise)
+    if found.stated and found.rule in PAIRED_RULES and found.noise > 1.5 * found.min_gain:
+        return (
+            f"The noise ({noise}) is large beside min_gain ({shown(found, found.min_gain)}): gains that small will "
+            "take many measurements, and often be missed. Quieten the machine, give the benchmark more work, or raise "
+            "min_gain."
+        )
+    if not found.stated and found.relative and found.noise > _LOUD:
+        return (
+            f"The noise ({noise}) is large beside the 2% or 3% that a good change usually gains: such gains will take "
+            "many measurements, and often be missed. Quieten the machine, or give the benchmark more work."
+        )
+    return ""

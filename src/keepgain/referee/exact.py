@@ -35,6 +35,7 @@ def decide(calibration: Calibration, memory: Memory, rounds: Sequence[Round], re
     if simpler:
         return estimate.simplified("in 2 measurements", {**memory, "best": [value]})
     if estimate.gain > 0 or 0 < -estimate.gain < calibration.negligible:
-        reason = f"{estimate.summary}, which is under min_gain ({shown(calibration, calibration.min_gain)})"
-        return estimate.decision("noise", reason, memory)
+        under = f"which is under min_gain ({shown(calibration, calibration.min_gain)})"
+        why = "but an added comment can move a count as much" if calibration.negligible else under
+        return estimate.decision("noise", f"{estimate.summary}, {why}", memory)
     return estimate.decision("discard" if estimate.gain else "noise", estimate.summary, memory)

@@ -34,6 +34,8 @@ class Calibration:
     memory: Memory
     negligible: float = 0.0
     """Without a stated `min_gain`, `exact` takes a smaller change than this for none. 0 in rule version 1."""
+    if_noisy: str = "sequential"
+    """The rule that takes over from `exact` where measuring is cheap, if repeats turn out to differ."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,10 @@ class RuleDecision:
     """A rough 95% range. The search stops when it likes what it sees, so only the confirmation's range is a claim."""
     simpler: bool
     memory: Memory
+    probability: float | None = None
+    """That the candidate is better, under a rule that works it out."""
+    held: float | None = None
+    """In a second look: the probability that the keep which this candidate takes back is a gain."""
 
 
 PAIR = Ask(("best", "candidate"), shuffle=True)

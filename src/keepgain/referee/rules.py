@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from keepgain.referee import exact, margin, sequential, single, thrifty
+from keepgain.referee import bayes, exact, margin, sequential, single, thrifty
 from keepgain.referee.records import Ask, Calibration, Memory, Round, RuleDecision
 from keepgain.referee.scale import Scale
 
@@ -18,6 +18,7 @@ class CommandRule(Protocol):
 
 
 RULES: dict[str, CommandRule] = {
+    "bayes": bayes,
     "sequential": sequential,
     "thrifty": thrifty,
     "exact": exact,
@@ -32,24 +33,32 @@ def rule_in_force(calibration: Calibration, memory: Memory) -> str:
 
 
 def decide(
-    calibration: Calibration, memory: Memory, rounds: Sequence[Round], *, removes_code: bool
+    calibration: Calibration,
+    memory: Memory,
+    rounds: Sequence[Round],
+    *,
+    removes_code: bool,
+    trial: bayes.Trial | None = None,
 ) -> Ask | RuleDecision:
     """The next measurements to take, or the verdict. `rounds` holds one entry for each earlier `Ask`."""
     rule = rule_in_force(calibration, memory)
-    if rule == "exact" and len(set(repeats := exact.repeats(rounds))) > 1:
-        return _fall_back(calibration, memory, rounds, removes_code, repeats)
-    return RULES[rule].decide(calibration, memory, rounds, removes_code)
-
-
-def _fall_back(
-    calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool, repeats: list[float]
-) -> Ask | RuleDecision:
-    rule = "sequential" if calibration.cheap else "thrifty"
-    scale = Scale.of(calibration, [*memory["best"], *repeats])
-    fallen = {**memory, **RULES[rule].first_memory(scale, memory["best"]), "rule": rule}
-    if rule == "sequential":  # It takes its noise from memory; thrifty finds the repeats in the rounds.
-        fallen["residuals"] = sequential.first_memory(scale, repeats)["residuals"]
-    answer = RULES[rule].decide(calibration, fallen, rounds, removes_code)
-    if isinstance(answer, Ask):
+    if falls_back := rule == "exact" and len(set(exact.repeats(rounds))) > 1:
+        memory = _fallen_back(calibration, memory, exact.repeats(rounds))
+        rule = memory["rule"]
+    if rule == "bayes":
+        answer = bayes.decide(calibration, memory, rounds, removes_code, trial)
+    else:
+        answer = RULES[rule].decide(calibration, memory, rounds, removes_code)
+    if isinstance(answer, Ask) or not falls_back:
         return answer
     return replace(answer, reason=f"{answer.reason}; its repeats differed, so the rule is now {rule}")
+
+
+def _fallen_back(calibration: Calibration, memory: Memory, repeats: list[float]) -> Memory:
+    """The memory of the rule that takes over from `exact`."""
+    rule = calibration.if_noisy if calibration.cheap else "thrifty"
+    scale = Scale.of(calibration, [*memory["best"], *repeats])
+    fallen = {**memory, **RULES[rule].first_memory(scale, memory["best"]), "rule": rule}
+    if rule == "sequential":  # It takes its noise from memory; the others find the repeats in the rounds.
+        fallen["residuals"] = sequential.first_memory(scale, repeats)["residuals"]
+    return fallen

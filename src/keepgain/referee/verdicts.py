@@ -34,6 +34,10 @@ class Estimate:
     def summary(self) -> str:
         return change(self.calibration, self.gain)
 
+    @property
+    def looks_worse(self) -> bool:
+        return self.effect + Z * (self.error or 0) < 0
+
     def decision(self, verdict: Verdict, reason: str, memory: Memory, *, simpler: bool = False) -> RuleDecision:
         low = high = None
         if self.error is not None:
@@ -41,9 +45,11 @@ class Estimate:
         return RuleDecision(verdict, reason, self.score, self.gain, low, high, simpler, memory)
 
     def dropped(self, evidence: str, memory: Memory) -> RuleDecision:
-        """`discard` if it is shown to be worse, else `noise`."""
-        if self.effect + Z * (self.error or 0) < 0:
+        """`discard` if its range lies below zero, else `noise`. The reason agrees with that range."""
+        if self.looks_worse:
             return self.decision("discard", f"{self.summary} {evidence}", memory)
+        if self.effect - Z * (self.error or 0) > 0:
+            return self.decision("noise", f"{self.summary} {evidence}, but a keep takes more evidence", memory)
         return self.decision("noise", f"not shown to be better: {self.summary} {evidence}", memory)
 
     def no_worse(self, memory: Memory) -> bool:
@@ -56,7 +62,8 @@ class Estimate:
 
     def simplified(self, evidence: str, memory: Memory) -> RuleDecision:
         memory = {**memory, "lost": list(self._losses(memory, self.effect, self.error))}
-        return self.decision("keep", f"removes code and is no worse: {self.summary} {evidence}", memory, simpler=True)
+        price = "at a loss that simpler code is allowed" if self.looks_worse else "and is no worse"
+        return self.decision("keep", f"removes code {price}: {self.summary} {evidence}", memory, simpler=True)
 
     def _fits(self, lost: float, variance: float) -> bool:
         allowed = -self.scale.effect(-self.calibration.min_gain / 2)

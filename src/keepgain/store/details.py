@@ -88,6 +88,10 @@ class Regression(TypedDict, total=False):
 class DecisionDetail(TypedDict, total=False):
     levels: dict[str, float]
     """A command's secondary metrics, and the members of its suite, at this keep."""
+    probability: float
+    """That the candidate is better than its parent, under the `bayes` rule."""
+    held: float
+    """In a second look: the probability that the keep is a gain, over both of its trials."""
     limit: str
     """Which limit a discarded candidate was shown to pass, in words."""
     flag: str

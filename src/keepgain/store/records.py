@@ -125,6 +125,16 @@ class Review:
     receipts: list[int]
 
 
+@dataclass(frozen=True)
+class Allowance:
+    """The measurements that the `bayes` rule was granted for one trial."""
+
+    effort: float
+    """The mean for an experiment, at that time."""
+    usual: float
+    """The size of a usual trial, given what earlier ones saved or overspent. Of a second look, its limit."""
+
+
 class ExperimentRole(StrEnum):
     """Where an experiment comes from. All but the first also serve as its `proposer`."""
 
@@ -177,6 +187,9 @@ class Experiment:
     base: str = ""
     """The commit that was edited to make it; by default its parent."""
     role: ExperimentRole = ExperimentRole.PROPOSER
+    submitted: str | None = None
+    """When its first candidate was recorded."""
+    allowance: Allowance | None = None
 
     def __post_init__(self) -> None:
         self.base = self.base or self.parent
@@ -185,6 +198,11 @@ class Experiment:
     def wins_ties(self) -> bool:
         """Whether it is kept for being no worse, as one that takes a change back is."""
         return self.role is ExperimentRole.ABLATION
+
+    @property
+    def looks_again(self) -> bool:
+        """Whether it is the second look at a doubtful keep, which it takes back unless that holds."""
+        return self.role is ExperimentRole.ABLATION and bool(self.data.get("second_look"))
 
     @property
     def turned_down(self) -> bool:

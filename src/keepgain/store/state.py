@@ -10,6 +10,7 @@ from keepgain.errors import BlockedCause
 from keepgain.store.files import Json
 from keepgain.store.keeps import Carried, Keep, LeftOut
 from keepgain.store.records import (
+    Allowance,
     Crash,
     Decision,
     Draw,
@@ -251,7 +252,11 @@ class RunState:
         experiment.repairs += experiment.crash is not None
         experiment.crash, experiment.rounds, experiment.approved = None, [], None
         experiment.unscored, experiment.review = [], None
+        experiment.submitted = experiment.submitted or event["time"]
         self.trees.setdefault(event["tree"], experiment.n)
+
+    def _on_effort(self, event: Json) -> None:
+        self.subject(event).allowance = Allowance(event["effort"], event["usual"])
 
     def _on_crash(self, event: Json) -> None:
         self.experiment(event["n"]).crash = Crash(event["reason"], event["output"])

@@ -109,7 +109,7 @@ class CommandTable(Source, MeasureTable):
     direction: Literal["lower", "higher"] = "lower"
     """Which way is better. Required, unless the metric is the wall time."""
     min_gain: Amount | None = None
-    """The smallest gain worth finding: `"5%"`, or a number in the metric's unit. By default it follows the noise."""
+    """The smallest gain worth finding: `"5%"`, or a number in the metric's unit. By default any gain counts."""
     max_regression: Annotated[str, PlainValidator(_percentage, json_schema_input_type=str)] = "5%"
     """A candidate is discarded if a member of the suite is shown to lose more than this."""
     timeout: Duration | None = None

@@ -58,8 +58,10 @@ class CheckTable(Table):
 class Referee(Table):
     """How keeps are decided."""
 
-    rule: Literal["auto", "sequential", "thrifty", "exact", "margin", "single", "must-have"] = "auto"
+    rule: Literal["auto", "bayes", "sequential", "thrifty", "exact", "margin", "single", "must-have"] = "auto"
     """`auto` picks from the baseline's noise and the cost of a measurement. `must-have` is for skills."""
+    effort: float | None = Field(None, ge=6, le=1000)
+    """Under `bayes`, the mean number of measurements that an experiment may take. By default from observed times."""
     simplicity: bool = True
     """Keep a change that removes code and is shown to be no worse."""
     review: bool = False

@@ -92,7 +92,7 @@ def study_text(given: Answers) -> str:
             *([line(key, way, reading) for key, way in ways.items() if way] or [line("# metric", "ms", reading)]),
             *([line("pick", given.pick, "which value counts, if it is printed twice")] if given.pick else []),
             line("direction", given.direction or "lower", "which way is better: lower or higher"),
-            _optional("min_gain", _amount(given.min_gain), "5%", "the smallest gain sought; none: from the noise"),
+            _optional("min_gain", _amount(given.min_gain), "5%", "the smallest gain sought; none: any"),
             _optional("build", given.build, "make", "runs once per version"),
             _optional("confirm_command", given.confirm_command, "./bench other", "on inputs that the search never saw"),
         ),
@@ -100,7 +100,7 @@ def study_text(given: Answers) -> str:
         _output_check(given.output_check),
         (
             "[referee]",
-            line("rule", given.rule or "auto", "auto, sequential, thrifty, exact, margin or single"),
+            line("rule", given.rule or "auto", "auto, bayes, sequential, thrifty, exact, margin or single"),
             line("simplicity", given.simplicity, "keep a change that removes code and is no worse"),
         ),
         _proposer(given.proposer),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import chain
 from statistics import median
+from typing import cast
 
 from keepgain.errors import InputError
 from keepgain.measures.base import Bench, Measure, Survey
@@ -22,12 +23,14 @@ from keepgain.measures.command.conclusion import Conclusion
 from keepgain.measures.command.paid import PaidBench
 from keepgain.measures.command.survey import describe
 from keepgain.measures.command.terms import make_terms
+from keepgain.referee.bayes import Trial
 from keepgain.referee.builds import Builds
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.records import Ask, Calibration, Round, RuleDecision
 from keepgain.referee.reliability import stress_runs
 from keepgain.referee.rules import decide
 from keepgain.referee.scale import change
+from keepgain.store.details import DecisionDetail
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
@@ -47,6 +50,8 @@ class CommandMeasure(Measure):
         assert isinstance(site.study.measure, CommandTable)
         self.table = site.study.measure
         self.paid_runs = bool(self.table.usd)
+        self._undecided_at: dict[str, int] = {}
+        """By trial: with fewer rounds than this the rule has no verdict, so it need not be asked again."""
 
     def survey(self, baseline: str, origin: str) -> Survey:
         study, table = self.site.study, self.table
@@ -98,7 +103,7 @@ class CommandMeasure(Measure):
         answer, ruled = self._rule(state, experiment, first_round=0 if held else len(experiment.rounds))
         if isinstance(answer, Ask):
             return _next_draws(state, experiment, answer.sides, shuffle=answer.shuffle)
-        decision = Decision(**asdict(answer))
+        decision = _decision(answer)
         if terms.rule_version < 2:
             return self._flagged(state, experiment, self._within_medians(state, experiment, decision))
         rivals = [_rival(state, experiment.parent, "best")]
@@ -110,13 +115,13 @@ class CommandMeasure(Measure):
             memory = None if decision.verdict == "keep" else decision.memory
             reason = f"{ruling.breach}; the metric was {change(_calibration(state), answer.gain)}"
             decision = replace(decision, verdict="discard", reason=reason, simpler=False, memory=memory)
-            return replace(decision, detail={"limit": ruling.breach})
+            return replace(decision, detail=decision.detail | {"limit": ruling.breach})
         if ruling.rival:
             return _next_draws(state, experiment, (ruling.rival, "candidate"), shuffle=True)
         if extremes := others.extremes(terms, rivals[0].levels, ruling.over_parent):
             decision = replace(decision, reason=f"{decision.reason} ({extremes})")
         if decision.verdict == "keep":
-            decision = replace(decision, detail={"levels": ruling.levels})
+            decision = replace(decision, detail=decision.detail | {"levels": ruling.levels})
         return self._flagged(state, experiment, decision)
 
     def confirmation(self, state: RunState) -> list[list[Draw]]:
@@ -161,10 +166,13 @@ class CommandMeasure(Measure):
         """The rule's answer, and on how many rounds it rests: its first verdict from `first_round` on."""
         rounds = [Round(_values(taken, "best"), _values(taken, "candidate")) for taken in experiment.rounds]
         simpler = experiment.removes_code and (self.site.study.referee.simplicity or experiment.wins_ties)
-        calibration, count = _calibration(state), first_round
+        calibration, trial = _calibration(state), _trial(state, experiment)
+        name = (experiment.n, experiment.commit, experiment.rounds[0][0]) if rounds else ()
+        count = max(first_round, min(self._undecided_at.get(str(name), 0), len(rounds)))
         while True:
-            answer = decide(calibration, experiment.memory, rounds[:count], removes_code=simpler)
+            answer = decide(calibration, experiment.memory, rounds[:count], removes_code=simpler, trial=trial)
             if count == len(rounds) or not isinstance(answer, Ask):
+                self._undecided_at[str(name)] = count
                 return answer, count
             count += 1
 
@@ -190,6 +198,21 @@ class CommandMeasure(Measure):
         if not flag:
             return decision
         return replace(decision, reason=f"{decision.reason}. {flag}", detail=decision.detail | {"flag": flag})
+
+
+def _trial(state: RunState, experiment: Experiment) -> Trial:
+    usual = experiment.allowance.usual if experiment.allowance else Trial().usual
+    if not experiment.looks_again:
+        return Trial(usual)
+    keep = state.experiment(experiment.data["without"]).decision
+    assert keep
+    return Trial(usual, (keep.gain or 0.0, keep.low or 0.0, keep.high or 0.0))
+
+
+def _decision(answer: RuleDecision) -> Decision:
+    fields = asdict(answer)
+    detail = {name: value for name in ("probability", "held") if (value := fields.pop(name)) is not None}
+    return Decision(**fields, detail=cast(DecisionDetail, detail))
 
 
 def _builds(state: RunState) -> Builds:

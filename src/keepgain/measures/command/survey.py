@@ -14,6 +14,7 @@ from keepgain.referee import margin
 from keepgain.referee.builds import Builds
 from keepgain.referee.calibration import detectable_gain, expected_measurements
 from keepgain.referee.confirm import pairs_needed
+from keepgain.referee.effort import LEAST, MOST
 from keepgain.referee.records import Calibration
 from keepgain.referee.scale import shown
 from keepgain.store.terms import CommandTerms
@@ -56,11 +57,8 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         rows.append(("Paid step", f"${table.usd:g} a measurement, {how}; the baseline is measured after the yes"))
         return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), warnings)
     calibration = Calibration(**terms.calibration)
-    values = terms.values
+    values, effort = terms.values, site.study.referee.effort
     score, exact = f"{calibration.score:.6g} {terms.unit}".strip(), calibration.rule == "exact"
-    sought = shown(calibration, calibration.min_gain) + ("" if calibration.stated else ", derived from the noise")
-    if exact and not calibration.stated:
-        sought = shown(calibration, calibration.negligible) if calibration.negligible else "any"
     noise, detectable = f"{shown(calibration, calibration.noise)} a measurement", "any"
     if exact:
         noise = "none"
@@ -72,15 +70,35 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     rows += [
         ("Baseline", f"{score} (from {plural(len(values), 'measurement')}, {min(values):.6g} to {max(values):.6g})"),
         ("Noise", noise),
-        ("Smallest gain sought", sought),
+        ("Smallest gain sought", _sought(calibration)),
         ("Smallest detectable gain", detectable),
         ("Rule", f"{calibration.rule}: {calibration.why}"),
+        *([("Effort", _effort(effort or (LEAST if table.usd else None)))] if calibration.rule == "bayes" else []),
         ("Timeout", f"{terms.timeout:.3g} s a measurement"),
         ("Confirmation", f"{pairs} fresh pairs of baseline and best, on {fresh}"),
     ]
-    seconds = expected_measurements(calibration) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
+    seconds = (
+        expected_measurements(calibration, effort) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
+    )
     seconds += BEFORE_MEASURING.expected_seconds(runs.output_seconds)
+    if effort and calibration.rule not in ("bayes", "exact"):
+        warnings.append(f'`referee.effort` has no effect under `{calibration.rule}`. It is for rule = "bayes".')
     return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
+
+
+def _sought(calibration: Calibration) -> str:
+    size = shown(calibration, calibration.min_gain)
+    if calibration.stated:
+        return size
+    if calibration.rule == "exact" and calibration.negligible:
+        return f"any beyond {shown(calibration, calibration.negligible)}, which an added comment can cause"
+    return f"any; the rule is sized for {size}" if calibration.rule in ("sequential", "thrifty") else "any"
+
+
+def _effort(effort: float | None) -> str:
+    if effort:
+        return f"{effort:g} measurements an experiment, on average"
+    return f"{LEAST:g} to {MOST:g} measurements an experiment on average: more where proposals take long"
 
 
 def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[str]]:
@@ -89,6 +107,8 @@ def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[
     if not table.usd:
         return cost.describe(study.budget, Cost(), Cost(), proposing) if proposing.calls else ([], [])
     each = _PAID_MEASUREMENTS.get(study.referee.rule, _PAID_MEASUREMENTS["thrifty"])
+    if study.referee.rule == "bayes" or (study.referee.rule == "auto" and table.cost == "cheap"):
+        each = study.referee.effort or LEAST
     # How many measurements a rule takes at worst depends on the baseline, so the cap is the worst case.
     once = Cost(table.usd * (_PAID_BASELINE + _PAID_CONFIRMATION), None)
     basis = f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, {_PAID_CONFIRMATION} to confirm"

@@ -10,7 +10,7 @@ from keepgain.measures.command.baseline import BaselineRuns, cost_of, median_sec
 from keepgain.measures.command.doubts import seconds_per_unit
 from keepgain.measures.command.reader import MAIN, is_wall_time, members_of
 from keepgain.referee.builds import Builds
-from keepgain.referee.calibration import calibrate
+from keepgain.referee.calibration import PAIRED_RULES, calibrate
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.reliability import stress_runs
 from keepgain.store.records import Sample
@@ -53,12 +53,12 @@ def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTe
         timed=unit_seconds is not None,
     )
     calibration = calibrated(rule=site.study.referee.rule)
-    if calibration.rule == "sequential" and _only_time_counts(site.study):
-        why = "proposals are free and only time is limited, so trying more of them beats proving each keep"
+    if calibration.rule == "bayes" and _only_time_counts(site.study):
+        why = "proposals are free and only time is limited, so trying more of them beats measuring each one well"
         calibration = replace(calibrated(rule="thrifty"), why=why)
     confirm_seconds, pairs = runs.confirm_seconds or seconds, pairs_needed(calibration)
     stress = 0 if table.usd else stress_runs(pairs, confirm_seconds)
-    warm_up = ["confirm", "search", "ablation"] if calibration.rule in ("sequential", "margin") else ["confirm"]
+    warm_up = ["confirm", "search", "ablation"] if calibration.rule in (*PAIRED_RULES, "margin") else ["confirm"]
     return CommandTerms(
         rule=calibration.rule,
         rule_version=RULE_VERSION,
@@ -66,7 +66,7 @@ def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTe
         direction=calibration.direction,
         unit=unit,
         relative=calibration.relative,
-        min_gain=calibration.min_gain,
+        min_gain=calibration.min_gain if calibration.stated or calibration.rule != "bayes" else None,
         score=calibration.score,
         memory=calibration.memory,
         confirm_seconds=(2 * pairs + stress) * confirm_seconds
@@ -95,7 +95,7 @@ def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTe
 def _only_time_counts(study: Study) -> bool:
     free = bool(study.proposer) and all(table.kind == "search" for table in study.proposer)
     timed = not study.budget.experiments and bool(study.budget.minutes or study.budget.deadline)
-    return study.referee.rule == "auto" and free and timed
+    return study.referee.rule == "auto" and not study.referee.effort and free and timed
 
 
 def _name(table: CommandTable, members: list[str]) -> str:

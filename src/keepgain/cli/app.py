@@ -7,6 +7,7 @@ import typer
 from keepgain.cli import (
     archive,
     climb,
+    compare,
     demo,
     inside,
     owner,
@@ -29,7 +30,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (setup, climb, stop, inside, views, report, owner, reconcile, schedule, skill, archive, trial, demo):
+for group in (
+    setup,
+    compare,
+    climb,
+    stop,
+    inside,
+    views,
+    report,
+    owner,
+    reconcile,
+    schedule,
+    skill,
+    archive,
+    trial,
+    demo,
+):
     app.add_typer(group.app)
 
 

@@ -132,6 +132,8 @@ class Copies:
     ) -> None:
         """Raise if a frozen file was changed, or else swapped or shadowed in a way that the baseline does not share."""
         site, touched = self._site, copy.touched
+        if not site.scope.enforced:
+            return
         if frozen := [path for path in changed if path not in but and not site.scope.editable(path)]:
             reason = f"{who} changed {', '.join(frozen[:3])}, which is frozen"
             raise Failure("invalid", reason, commit=commit, final=True, summary=f"{who} changed a frozen file")

@@ -38,6 +38,8 @@ class Scope:
         """Settings that a candidate may add or change, though they are no part of the editable text."""
         self.submodules: list[str] = []
         """Frozen, with all that they hold."""
+        self.enforced = True
+        """Whether a command that changes a frozen file is refused. Its copy is put back either way."""
 
     def hidden(self, path: str) -> bool:
         """Whether the path is kept from proposers."""

@@ -1,0 +1,1 @@
+"""`compare` and `eval`: measuring versions on the engine's benches, outside any run."""

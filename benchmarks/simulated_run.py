@@ -65,8 +65,11 @@ class Run:
 
     def confirm(self):
         self.at_hand = {}  # its copies are new
-        self.state.confirmation = [list(map(self._take, draws)) for draws in self.measure.confirmation(self.state)]
-        return self.measure.conclude(self.state)
+        state = self.state
+        state.plan, state.confirmation = self.measure.confirmation(state), []
+        while not self.measure.is_confirmation_over(state):
+            state.confirmation.append(list(map(self._take, state.plan[len(state.confirmation)])))
+        return self.measure.conclude(state)
 
     def _baseline(self, site, build_seconds):
         builds, twins = Builds(), (BASELINE, "twin")

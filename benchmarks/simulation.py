@@ -9,6 +9,7 @@ from keepgain.referee.bayes import SURE, USUAL_EFFORT, Trial
 from keepgain.referee.calibration import baseline_seed, calibrate, more_baseline
 from keepgain.referee.confirm import confirm, pairs_needed
 from keepgain.referee.effort import for_candidate, for_second_look
+from keepgain.referee.looks import DEAR_PLANS, TAIL, Look, best_goes_first, is_hopeless
 from keepgain.referee.records import Ask, Round
 from keepgain.referee.rules import decide
 
@@ -141,10 +142,20 @@ class Climb:
         return answer
 
     def confirm(self):
-        pair = Ask(("best", "candidate"), shuffle=True)
-        count = pairs_needed(self.calibration, self.memory)
-        rounds = [self.machine.take(pair, (0.0, 0), (self.merit, self.best)) for _ in range(count)]
-        return confirm(self.calibration, [each.best[0] for each in rounds], [each.candidate[0] for each in rounds])
+        """The confirmation, where the budget sets it no limit."""
+        fixed = [Look(pairs_needed(self.calibration, self.memory), TAIL)]
+        looks, seed = fixed if self.calibration.cheap else DEAR_PLANS[-1], self.machine.random.getrandbits(32)
+        old, new = [], []
+        for look in looks:
+            for pair in range(len(old), look.size):
+                sides = ("candidate", "best") if best_goes_first(seed, pair) else ("best", "candidate")
+                taken = self.machine.take(Ask(sides), (0.0, 0), (self.merit, self.best))
+                old += taken.best
+                new += taken.candidate
+            found = confirm(self.calibration, old, new, tail=look.tail)
+            if found.confirmed or look is looks[-1] or is_hopeless(looks, look.size, found.gain, found.low):
+                break
+        return found
 
 
 EFFECTS, SHARES = (0.0, -0.10, 0.05, 0.20), (50, 30, 12, 8)

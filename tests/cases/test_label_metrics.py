@@ -124,9 +124,9 @@ def test_a_budget_that_leaves_no_experiment_is_refused_before_any_call(job):
 
 
 @pytest.mark.slow
-def test_the_first_plan_says_when_one_run_uses_up_the_cases(job):
+def test_the_first_plan_says_how_many_claims_the_cases_can_bear(job):
     job.server.script = classify
     job.study(tickets(300))
-    assert "can bear one confirmation" in job.project.run("check").text
+    assert "can bear 1 claim; after that" in job.project.run("check").text
     job.project.write({"cases.csv": as_csv(tickets(1200))})
-    assert "can bear one confirmation" not in job.project.run("check").text
+    assert "can bear 1 claim, or up to 8 if confirmations end early" in job.project.run("check").text

@@ -66,8 +66,8 @@ def test_from_a_spreadsheet_to_a_promoted_prompt_with_no_unseen_text_in_any_prop
 
     project.run("promote", "--yes")
     assert all(rule in project.read("prompt.txt") for rule in RULES)
-    blocked = project.run("run", "--yes", status=3, env=env).text
-    assert "leaves 3 fresh" in blocked and "at least 18 more" in blocked
+    plan = " ".join(project.run("check", env=env).text.split())
+    assert "claim nothing" in plan and "leaves 3 fresh" in plan and "at least 18 more" in plan
 
 
 @pytest.mark.slow
@@ -75,8 +75,8 @@ def test_a_later_run_holds_out_only_new_cases(job):
     job.study(numbered(30), 'id = "id"').run(RULES[0])
     first = job.ids("heldout")
     renamed = [row | {"id": f"old-{row['id']}", "text": row["text"].upper()} for row in numbered(30)[::-1]]
-    with pytest.raises(Blocked, match=r"leaves 0 fresh to hold out\. Add at least 5 more"):
-        job.study(renamed, 'id = "id"', file="renamed.csv").run(RULES[0])
+    assert job.study(renamed, 'id = "id"', file="renamed.csv").run(RULES[0]).outcome.verdict == "unconfirmed"
+    assert not job.ids("heldout")
     job.study(renamed + numbered(12, 30), 'id = "id"', file="renamed.csv").run(RULES[0])
     assert job.ids("heldout") == {str(n) for n in range(30, 42)}
     assert not {f"old-{case}" for case in first} & job.ids("development")

@@ -99,5 +99,4 @@ def test_used_cases_do_not_look_fresh_now_that_their_file_decodes_differently(un
     if not same_study:
         shutil.rmtree(project.root / ".keepgain")
     project.write({"keepgain.toml": project.read("keepgain.toml").replace("heldout = 18", "heldout = 50")})
-    with pytest.raises(Blocked, match="Earlier runs have used 48 of the 90 cases"):
-        keepgain("check")
+    assert "claim nothing. Earlier runs have used 48 of the 90 cases" in " ".join(keepgain("check").split())

@@ -2,17 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keepgain.cases.case import SPLITS, Case, Split, bare_words, in_bulk, quotes
 from keepgain.cases.exposure import Exposure, Mark, marks_of
+from keepgain.referee.cases import FEWEST
 from keepgain.wording import plural
 
 _FEW = 120
 """With fewer units there is no validation split: two splits are thin enough."""
 ENOUGH: dict[Split, int] = {"development": 80, "validation": 200, "heldout": 300}
 """Past these sizes, calls find more gain as further experiments, and cases as a later run's held-out set."""
-_WORTH_SAVING = 100
+MOST_HELDOUT = 1_500
+"""Spare cases are held out up to this many, which confirm 3 points four times in five."""
+WORTH_SAVING = 100
+_FEWEST_TO_VALIDATE = 30
+_ANSWERS_IF_GUARDED = 3
 _CASES_PER_UNIT = 5
 """A group counts once, so further cases of it add cost and little evidence."""
 
@@ -32,6 +37,20 @@ class WantedSizes:
     """How many experiments the answers should last for; 0: as many as they can."""
     no_worse: bool = False
     """The claim is that a small loss is ruled out, which takes more held-out cases than a gain does."""
+    searches: bool = True
+    """False for a run that only confirms."""
+    makes_do: bool = False
+    """With fewer fresh units than `heldout`, hold out those that there are."""
+
+    @property
+    def fewest_fresh(self) -> int:
+        """With fewer fresh units than this, a file that has been used bears no claim."""
+        return FEWEST if self.makes_do else self.heldout or FEWEST
+
+
+def for_a_confirmation(wanted: WantedSizes) -> WantedSizes:
+    """The sizes of a run that will not search, and so leaves its cases and its budget to the held-out split."""
+    return replace(wanted, development=1, validation=0, heldout=wanted.heldout or None, searches=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +84,14 @@ def divide(
     """Put the cases into splits. One that is quoted in `seen`, the starting text, can only serve development."""
     units, warnings = _units(cases, history, bare_words(seen))
     order = _stratified(units, by_label=bool(labels))
-    wanted = _sizes(order, len(labels), wanted_sizes)
     fixed = {split: wish for split in SPLITS if (wish := getattr(wanted_sizes, split)) is not None}
-    sizes = _afforded(wanted, units, wanted_sizes) | fixed
+    fresh = [unit for unit in units if "heldout" in unit.allowed]
+    if any(unit.used for unit in units) and (len(fresh) < wanted_sizes.fewest_fresh or wanted_sizes.heldout == 0):
+        # There will be no claim. The search runs on used cases, and the fresh ones wait for others to be added.
+        order, fixed["heldout"] = [unit for unit in order if "heldout" not in unit.allowed], 0
+    wanted = _sizes(order, len(labels), wanted_sizes)
+    wanted["heldout"] = max(wanted["heldout"], _grown(order, wanted | fixed, wanted_sizes))
+    sizes = (_afforded(wanted, units, wanted_sizes) if wanted_sizes.searches else wanted) | fixed
     if sizes != wanted | fixed:
         warnings.append(
             "The splits were made smaller to fit the budget. A larger one finds and confirms smaller gains."
@@ -95,27 +119,51 @@ def divide(
         {"development": development, "validation": validation, "heldout": heldout},
         total=len(units),
         used=sum(unit.used for unit in units),
-        saved=sum("heldout" in unit.allowed and unit.id not in taken for unit in units),
+        saved=sum(unit.id not in taken for unit in fresh),
         warnings=warnings,
     )
 
 
 def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Split, int]:
     """The size of each split. What the search does not need is held out, and saved only if there is plenty."""
-    validated = len(units) >= _FEW and wanted_sizes.validation != 0
+    once_held_out = sum(unit.used and unit.allowed == ("validation",) for unit in units)
+    validated = (len(units) >= _FEW or once_held_out >= _FEWEST_TO_VALIDATE) and wanted_sizes.validation != 0
     fresh = [unit for unit in units if "heldout" in unit.allowed]
     pinned = sum(unit.pinned for unit in fresh)
     part, most = (0.4 if validated else 0.5), ENOUGH["heldout"]
     if wanted_sizes.no_worse:
         part, most = 0.6, 2 * most
+    if wanted_sizes.heldout == 0:
+        part, pinned = 0.0, 0
     share = min(round(len(units) * part), most)
     rest = len(units) - max(min(share, len(fresh)), pinned)
     enough = min(max(ENOUGH["development"], 4 * labels), 400)
     development = max(min(round(rest * 5 / 12) if validated else rest, enough), 1)
     validation = min(rest - development, ENOUGH["validation"]) if validated else 0
     left = min(len(units) - development - validation, len(fresh))
-    heldout = left if left < most + _WORTH_SAVING else most
+    heldout = left if left < most + WORTH_SAVING else most
+    if not wanted_sizes.searches:
+        heldout = 1  # it grows to what the budget affords
     return {"development": development, "validation": validation, "heldout": heldout}
+
+
+def _grown(units: list[Unit], sizes: dict[Split, int], wanted_sizes: WantedSizes) -> int:
+    """How many units can be held out, on a quarter of the budget, if the search keeps the `sizes` that it has.
+
+    The confirmation asks them only as far as it needs to. It asks every must-have, so there is no growth with those."""
+    fresh = [unit for unit in units if "heldout" in unit.allowed]
+    if not fresh or (wanted_sizes.searches and any(map(_must_have, fresh))):
+        return 0
+    left = min(len(units) - sizes["development"] - sizes["validation"], len(fresh))
+    limits = [left if left < MOST_HELDOUT + WORTH_SAVING else MOST_HELDOUT]
+    asked = [case for unit in fresh for case in unit.cases[:_CASES_PER_UNIT]]
+    answers = 2 * sum(_ANSWERS_IF_GUARDED if case.guarded or case.must_have else 1 for case in asked) / len(fresh)
+    share = 0.25 if wanted_sizes.searches else 0.8
+    if wanted_sizes.answers is not None:
+        limits.append(int(share * wanted_sizes.answers / answers))
+    if wanted_sizes.reserve is not None:  # which is half of the budget
+        limits.append(int(share * 2 * wanted_sizes.reserve / answers))
+    return min(limits) if min(limits) > ENOUGH["heldout"] or not wanted_sizes.searches else 0
 
 
 def _afforded(sizes: dict[Split, int], units: list[Unit], wanted_sizes: WantedSizes) -> dict[Split, int]:
@@ -131,7 +179,7 @@ def _afforded(sizes: dict[Split, int], units: list[Unit], wanted_sizes: WantedSi
     spare = answers - 2 * heldout - development - wanted_sizes.experiments * (12 + development // 4)
     fitting = int(spare / (1 + wanted_sizes.experiments / 2)) if wanted_sizes.experiments else 0
     validation = min(sizes["validation"], max(fitting, answers // 32))
-    if validation < 30:
+    if validation < _FEWEST_TO_VALIDATE:
         validation, development = 0, min(sizes["development"], max(answers // 12, 12))
     return {"development": development, "validation": validation, "heldout": heldout}
 

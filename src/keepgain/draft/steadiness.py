@@ -8,6 +8,7 @@ from keepgain.draft.manifest import Fault
 from keepgain.errors import InputError
 from keepgain.presets import make_measure
 from keepgain.referee.calibration import detectable_gain
+from keepgain.referee.looks import read_looks
 from keepgain.referee.records import Calibration
 from keepgain.store.terms import CommandTerms
 from keepgain.wording import number
@@ -32,7 +33,7 @@ def steadiness(site: Site, baseline: str) -> str:
     if calibration.rule == "exact" and terms.unit_seconds is None:
         return f"`{terms.metric}` has no noise"
     scale = 1 if calibration.relative else abs(calibration.score) or 1
-    gain, noise = detectable_gain(calibration) / scale, calibration.noise / scale
+    gain, noise = detectable_gain(calibration, read_looks(terms.looks)) / scale, calibration.noise / scale
     spread = f"`{terms.metric}` went from {number(min(values))} to {number(max(values))} in {len(values)} measurements"
     if gain <= COARSEST_GAIN:
         return f"{spread}; a gain of {gain:.1%} can be shown"

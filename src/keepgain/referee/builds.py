@@ -45,18 +45,21 @@ class Builds:
     def seconds_per_measurement(self) -> float:
         return self.seconds if self.per_measurement else 0.0
 
-    def to_confirm(self, pairs: int) -> int:
-        """How many builds of each version share the confirmation's pairs; 0 if it uses the build at hand."""
+    def to_confirm(self, pairs: int, *, in_looks: bool = False) -> int:
+        """How many builds of each version share the confirmation's pairs; 0 if it uses the build at hand.
+
+        Pairs that are taken `in_looks` share none, so that each adds to the evidence."""
         if self.standing == "none":
             return 0
-        if self.per_measurement:
+        if self.per_measurement or in_looks:
             return pairs
         affordable = int(_CONFIRM_SECONDS / 2 / max(self.seconds, 0.001))
         return min(max(affordable, _FEWEST_BUILDS), _MOST_BUILDS, pairs)
 
-    def seconds_to_confirm(self, pairs: int) -> float:
+    def seconds_to_confirm(self, pairs: int, *, in_looks: bool = False) -> float:
         """The likely time of those builds, beyond the first of each version."""
-        return self.seconds * (1 if self.standing == "identical" else 2 * max(self.to_confirm(pairs) - 1, 0))
+        builds = self.to_confirm(pairs, in_looks=in_looks)
+        return self.seconds * (1 if self.standing == "identical" else 2 * max(builds - 1, 0))
 
 
 def by_build(items: Sequence[T], builds: Sequence[int] | None) -> list[list[T]]:

@@ -12,6 +12,7 @@ from keepgain.referee import margin, sequential
 from keepgain.referee.bayes import USUAL_EFFORT
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.distributions import t_quantile
+from keepgain.referee.looks import TAIL, Look
 from keepgain.referee.records import Calibration
 from keepgain.referee.rules import RULES
 from keepgain.referee.scale import NEGLIGIBLE, Scale, shown, spread
@@ -98,11 +99,12 @@ def calibrate(
     return found
 
 
-def detectable_gain(calibration: Calibration) -> float:
+def detectable_gain(calibration: Calibration, looks: Sequence[Look] = ()) -> float:
     """The smallest total gain that the confirmation shows four times in five."""
-    n = pairs_needed(calibration)
+    last = looks[-1] if looks else Look(pairs_needed(calibration), TAIL)
+    n = last.size
     noise = max(calibration.noise, calibration.tick / 2)
-    return (t_quantile(0.975, n - 1) + t_quantile(0.8, n - 1)) * noise * math.sqrt(2 / n)
+    return (t_quantile(1 - last.tail, n - 1) + t_quantile(0.8, n - 1)) * noise * math.sqrt(2 / n)
 
 
 def expected_measurements(calibration: Calibration, effort: float | None = None) -> float:

@@ -1,4 +1,4 @@
-"""The confirmation of a command study: the run's best against its baseline, on fresh pairs, looked at once."""
+"""The confirmation of a command study: the run's best against its baseline, on fresh pairs."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from statistics import fmean, median
 
 from keepgain.referee.builds import by_build
 from keepgain.referee.distributions import signed_rank_cut, t_quantile
+from keepgain.referee.looks import DEAR_PLANS, TAIL
 from keepgain.referee.records import Calibration, Memory
 from keepgain.referee.rules import rule_in_force
 from keepgain.referee.scale import Scale, change, typical, walsh_averages
@@ -14,6 +15,7 @@ from keepgain.referee.scale import Scale, change, typical, walsh_averages
 _FEW_PAIRS = 4
 _RANKED_PAIRS = 30
 _MEAN_PAIRS = 60
+_TOO_FEW_TO_RANK = DEAR_PLANS[-1][-1].size
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Confirmation:
 
 
 def pairs_needed(calibration: Calibration, memory: Memory | None = None) -> int:
-    """How many pairs the confirmation takes. The referee's last `memory` knows whether `exact` has fallen back."""
+    """How many pairs a confirmation takes that has no planned looks. The referee's last `memory` knows whether `exact`
+    has fallen back."""
     if not calibration.cheap or rule_in_force(calibration, memory or {}) == "exact":
         return _FEW_PAIRS
     return _MEAN_PAIRS if calibration.statistic == "mean" else _RANKED_PAIRS
@@ -41,10 +44,12 @@ def confirm(
     baseline_values: Sequence[float],
     best_values: Sequence[float],
     builds: Sequence[int] | None = None,
+    tail: float = TAIL,
 ) -> Confirmation:
     """Estimate the best's gain over the baseline. Values at one index were taken back to back, with one seed.
 
-    `builds` names the builds of each pair. Pairs that share them share their luck, and count as one."""
+    `builds` names the builds of each pair. Pairs that share them share their luck, and count as one. `tail` is
+    this look's share of the 2.5%."""
     if len(baseline_values) != len(best_values) or len(best_values) < 2:
         raise ValueError("a confirmation needs at least two whole pairs")
     by_mean = calibration.statistic == "mean"
@@ -53,13 +58,13 @@ def confirm(
     size = baseline or calibration.score
     scale = Scale.fitting(calibration.direction, calibration.relative, size, (*baseline_values, *best_values))
     old, new = (list(map(fmean, by_build(values, builds))) for values in (baseline_values, best_values))
-    means = _of_means(Scale(scale.sign, False, scale.unit), calibration.relative, old, new)
+    means = _of_means(Scale(scale.sign, False, scale.unit), calibration.relative, old, new, tail)
     if by_mean:
         gain, low, high = means
     else:
         effects = [scale.merit(new) - scale.merit(old) for old, new in zip(baseline_values, best_values, strict=True)]
         effects = list(map(typical, by_build(effects, builds)))
-        interval = _signed_ranks(effects) if len(effects) > 2 * _FEW_PAIRS else _paired_t(effects)
+        interval = _signed_ranks(effects, tail) if len(effects) > _TOO_FEW_TO_RANK else _paired_t(effects, tail)
         gain, low, high = map(scale.gain, interval)
 
     notes = []
@@ -80,23 +85,25 @@ def _middle(values: Sequence[float], by_mean: bool) -> float:
     return fmean(values) if by_mean and len(set(values)) > 1 else median(values)
 
 
-def _signed_ranks(effects: Sequence[float]) -> tuple[float, float, float]:
+def _signed_ranks(effects: Sequence[float], tail: float) -> tuple[float, float, float]:
     averages = walsh_averages(effects)
-    cut = signed_rank_cut(len(effects))
+    cut = signed_rank_cut(len(effects), tail)
     return median(averages), averages[cut - 1], averages[-cut]
 
 
-def _paired_t(effects: Sequence[float]) -> tuple[float, float, float]:
+def _paired_t(effects: Sequence[float], tail: float) -> tuple[float, float, float]:
     n, mean = len(effects), fmean(effects)
-    half = t_quantile(0.975, n - 1) * math.hypot(*(effect - mean for effect in effects)) / math.sqrt(n * (n - 1))
+    half = t_quantile(1 - tail, n - 1) * math.hypot(*(effect - mean for effect in effects)) / math.sqrt(n * (n - 1))
     return mean, mean - half, mean + half
 
 
-def _of_means(scale: Scale, relative: bool, old: Sequence[float], new: Sequence[float]) -> tuple[float, float, float]:
+def _of_means(
+    scale: Scale, relative: bool, old: Sequence[float], new: Sequence[float], tail: float
+) -> tuple[float, float, float]:
     """A paired t on the difference of the means. As a fraction, its divisor is uncertain too (the delta method)."""
     effects = [scale.merit(b) - scale.merit(a) for a, b in zip(old, new, strict=True)]
     if relative and (mean := fmean(old)):
         effects = [effect * scale.unit / abs(mean) for effect in effects]
         gain = fmean(effects)
         effects = [effect - gain * (a / mean - 1) for effect, a in zip(effects, old, strict=True)]
-    return _paired_t(effects)
+    return _paired_t(effects, tail)

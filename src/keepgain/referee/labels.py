@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from keepgain.referee.cases import Interval
 from keepgain.referee.distributions import t_quantile
+from keepgain.referee.looks import TAIL
 
 _MADE_UP = 2.0
 """The weight of the made-up right answers, and of the wrong ones. The labels share it."""
@@ -108,13 +109,13 @@ def score_interval(metric: str, units: Sequence[Unit]) -> Interval:
     return Interval(found.mean, max(found.low, 0.0), found.high)
 
 
-def gain_interval(metric: str, pairs: Sequence[Pair]) -> Interval:
+def gain_interval(metric: str, pairs: Sequence[Pair], tail: float = TAIL) -> Interval:
     made_up = []
     for label, answer in _right_and_wrong([pair.before for pair in pairs]):
         if answer != label:
             right, wrong = [Labelled(label, label)], [Labelled(label, answer)]
             made_up += [Pair(wrong, right), Pair(right, wrong)]
-    return _jackknife(metric, pairs, made_up)
+    return _jackknife(metric, pairs, made_up, tail)
 
 
 def _right_and_wrong(units: Sequence[Unit]) -> list[tuple[str, str]]:
@@ -124,7 +125,7 @@ def _right_and_wrong(units: Sequence[Unit]) -> list[tuple[str, str]]:
     return [*zip(labels, labels, strict=True), *zip(labels, wrong, strict=True)]
 
 
-def _jackknife(metric: str, pairs: Sequence[Pair], made_up: Sequence[Pair]) -> Interval:
+def _jackknife(metric: str, pairs: Sequence[Pair], made_up: Sequence[Pair], tail: float = TAIL) -> Interval:
     before = Tally(metric, (answer for pair in pairs for answer in pair.before))
     after = Tally(metric, (answer for pair in pairs for answer in pair.after))
     gain, weight = after.score - before.score, min(_MADE_UP / len(before.expected), 1.0)
@@ -138,5 +139,5 @@ def _jackknife(metric: str, pairs: Sequence[Pair], made_up: Sequence[Pair]) -> I
     alike = Counter(Pair(tuple(pair.before), tuple(pair.after)) for pair in pairs)
     variance = sum(count * squared_shift(pair, 1.0) for pair, count in alike.items())
     variance += sum(squared_shift(pair, weight) for pair in made_up)
-    centre, reach = after.score - before.score, t_quantile(0.975, len(pairs) + 1) * math.sqrt(variance)
+    centre, reach = after.score - before.score, t_quantile(1 - tail, len(pairs) + 1) * math.sqrt(variance)
     return Interval(gain, max(min(centre - reach, gain), -1.0), min(max(centre + reach, gain), 1.0))

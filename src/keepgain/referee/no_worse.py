@@ -6,11 +6,12 @@ from statistics import NormalDist, fmean, stdev
 
 from keepgain.referee.cases import USUAL_BREAKS, Interval
 from keepgain.referee.distributions import t_quantile
+from keepgain.referee.looks import TAIL
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def change_interval(differences: Sequence[float]) -> Interval:
+def change_interval(differences: Sequence[float], tail: float = TAIL) -> Interval:
     """The 95% interval of a change in score, from one difference per unit, by Tango's (1998) score test.
 
     A loss of a few points is a few broken cases, and a sample that happens to hold fewer also looks steadier. So each
@@ -20,15 +21,16 @@ def change_interval(differences: Sequence[float]) -> Interval:
     fixed = fmean(max(each, 0.0) ** 2 for each in differences)
     broken = fmean(min(each, 0.0) ** 2 for each in differences)
     units = len(differences)
-    return Interval(mean, max(mean - reach(fixed, broken, units), -1.0), min(mean + reach(broken, fixed, units), 1.0))
+    below, above = reach(fixed, broken, units, tail), reach(broken, fixed, units, tail)
+    return Interval(mean, max(mean - below, -1.0), min(mean + above, 1.0))
 
 
-def reach(fixed: float, broken: float, units: int) -> float:
+def reach(fixed: float, broken: float, units: int, tail: float = TAIL) -> float:
     """How far the interval reaches below the mean, if these shares of so many units are fixed and broken."""
-    low, high = 0.0, 1 + fixed - broken
+    low, high, critical = 0.0, 1 + fixed - broken, NormalDist().inv_cdf(1 - tail)
     for _ in range(50):
         middle = (low + high) / 2
-        ruled_out = middle * math.sqrt(units) > _Z * _spread(fixed, broken, fixed - broken - middle)
+        ruled_out = middle * math.sqrt(units) > critical * _spread(fixed, broken, fixed - broken - middle)
         low, high = (low, middle) if ruled_out else (middle, high)
     return high
 
@@ -53,7 +55,7 @@ def likely_units(max_loss: float) -> int:
     return math.ceil((margin / max_loss) ** 2)
 
 
-def saving_interval(before: Sequence[float], after: Sequence[float]) -> Interval:
+def saving_interval(before: Sequence[float], after: Sequence[float], tail: float = TAIL) -> Interval:
     """The share of the cost that is saved, with its 95% interval, from each unit's cost under the two versions."""
     old = fmean(before)
     if not old:
@@ -62,5 +64,5 @@ def saving_interval(before: Sequence[float], after: Sequence[float]) -> Interval
     if len(before) < 2:
         return Interval(1 - ratio, -1.0, 1.0)
     residuals = [new - ratio * cost for cost, new in zip(before, after, strict=True)]
-    half = t_quantile(0.975, len(before) - 1) * stdev(residuals) / math.sqrt(len(before)) / old
+    half = t_quantile(1 - tail, len(before) - 1) * stdev(residuals) / math.sqrt(len(before)) / old
     return Interval(1 - ratio, 1 - ratio - half, min(1 - ratio + half, 1.0))

@@ -69,6 +69,8 @@ def prepare(session: Session, confirm: Callable[[Plan], None]) -> RunState:
         _require_approved(session, approval)
         _require_current(session, who)
     plan = make_plan(session)
+    if plan.survey.no_claim:  # nobody is there to decide that a search without a claim is worth its price
+        raise Blocked(plan.survey.no_claim)
     if approval:
         plan.survey.setup["approved_by"] = plan.survey.terms.approved_by or approval.approved_by
     elif not place.approves_runs:

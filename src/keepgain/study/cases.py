@@ -118,8 +118,8 @@ class CaseTable(MeasureTable):
     """How many cases, or groups, the proposer sees. By default the sizes follow the file and the budget."""
     validation: int | None = Field(None, ge=0)
     """How many decide keeps; with 0, the development cases do."""
-    heldout: int | None = Field(None, ge=1)
-    """How many confirm the gain."""
+    heldout: int | None = Field(None, ge=0)
+    """How many may confirm the gain; with 0, the run only searches."""
 
     @property
     def own_grader(self) -> bool:

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from keepgain.cases.case import Case
 from keepgain.cases.exposure import Exposure, locked, rows_of
 from keepgain.errors import Blocked
 from keepgain.measures.cases.layout import Layout
-from keepgain.store.files import Json, sha256
+from keepgain.store.files import Json, canonical, sha256
 from keepgain.store.layout import StateFolder
 from keepgain.store.spare import may_be_withdrawn
 from keepgain.store.state import RunState
@@ -61,15 +61,20 @@ def seal(record: Path, state: RunState, cases: Mapping[str, Case]) -> None:
             exposure.write_spare(record)
 
 
-def close(record: Path, state: RunState) -> None:
-    """At a run's end, put back what the record has lost, and release held-out cases that were never drawn."""
+def close(record: Path, state: RunState, spared: Iterable[Case] = ()) -> None:
+    """At a run's end, put back what the record has lost, and release held-out cases that were never drawn.
+
+    Those are all of them if there was no confirmation, and otherwise the ones that its early end has `spared`."""
     # A run whose machine was lost may have drawn them without its ledger showing it.
     drawn = bool(state.plan) or state.stop == "lost"
     name = _name(state.id, state.started)
     with locked(record):
         rows = _restored(record).provenance
-        kept = [row for row in rows if row.get("run") != name or row["split"] != "heldout"]
-        if len(kept) < len(rows) and not drawn:
+        own = (row for row in rows if row.get("run") == name and row["split"] == "heldout")
+        unasked = (row for case in spared for row in rows_of(case, "heldout", name))
+        released = set(map(canonical, unasked if drawn else own))
+        kept = [row for row in rows if canonical(row) not in released]
+        if len(kept) < len(rows):
             Exposure(kept).write_spare(record)
             Exposure(kept).write(record)
 

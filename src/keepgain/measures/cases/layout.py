@@ -73,6 +73,9 @@ class Layout(Record):
     def ids(self, *splits: Split) -> list[str]:
         return sorted(case for case, entry in self.cases.items() if entry.split in splits)
 
+    def units(self, split: Split) -> list[str]:
+        return sorted({entry.unit for entry in self.cases.values() if entry.split == split})
+
     @cached_property
     def unit_of(self) -> dict[str, str]:
         return {case: entry.unit for case, entry in self.cases.items()}

@@ -5,21 +5,21 @@ import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import final
 
 from keepgain.cases.case import Case, CaseSet
 from keepgain.cases.exposure import RECORD, Exposure
-from keepgain.cases.splits import Splits, WantedSizes, divide
-from keepgain.errors import InputError
+from keepgain.cases.splits import Splits, WantedSizes, divide, for_a_confirmation
+from keepgain.errors import Blocked, InputError
 from keepgain.guards.base import Guard
 from keepgain.guards.leak import leak_guard
 from keepgain.guards.size import default_cap, shrinkage
 from keepgain.measures import cost
 from keepgain.measures.base import Bench, Measure, Survey
-from keepgain.measures.cases import confirmation, exposure, near_zero, survey
+from keepgain.measures.cases import claims, confirmation, exposure, looks, near_zero, survey
 from keepgain.measures.cases.bench import CaseBench
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.layout import TIE, CaseEntry, Layout, scores
@@ -31,6 +31,7 @@ from keepgain.measures.cases.rule import Rule
 from keepgain.measures.cases.texts import Texts
 from keepgain.measures.copies import Copies
 from keepgain.measures.unscored import unscored_text
+from keepgain.referee.looks import Look
 from keepgain.store.records import WRITTEN_OFF, Decision, Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -50,6 +51,8 @@ class CaseMeasure(Measure):
     repeats = 1
     confirms = True
     """False where the rule itself takes the held-out answers."""
+    looks_early = True
+    """False where one held-out case can veto the best, so that the confirmation must ask them all."""
     needs_answers = True
     expects_answers = False
     """Whether a case's `expected` is an answer as the target should give it, and so can be shown as an example."""
@@ -109,7 +112,9 @@ class CaseMeasure(Measure):
 
     def entries(self, splits: Splits) -> dict[str, CaseEntry]:
         """The run's cases as the ledger holds them. Raises if they are too few."""
-        survey.require_enough(splits, self.wanted_sizes().heldout, self.how_to_add_cases)
+        if (lack := self._lack_of_fresh_cases(splits)) and self.confirms_only:
+            raise Blocked(lack)
+        survey.require_enough(splits, self.how_to_add_cases, claims=not lack)
         return survey.entries(splits)
 
     def cases(self, state: RunState) -> Mapping[str, Case]:
@@ -127,7 +132,7 @@ class CaseMeasure(Measure):
         return cost.of_code_proposal(self.site)
 
     def power(self, layout: Layout) -> tuple[str, list[str]]:
-        return survey.power(layout)
+        return claims.power(layout, self._looks(layout))
 
     def aim(self, state: RunState) -> str:
         """What this turn's edit should do, if that is not simply to raise the score."""
@@ -159,7 +164,12 @@ class CaseMeasure(Measure):
         hold_for_confirmation(self.site, state)
 
     def end(self, state: RunState) -> None:
-        exposure.close(self.record, state)
+        spared: list[Case] = []
+        if self.ends_early(state):
+            with suppress(InputError):  # without the case file, they count as used
+                cases, unasked = self.cases(state), set(Layout.of(state).ids("heldout")) - set(looks.cases_asked(state))
+                spared = [cases[case] for case in unasked if case in cases]
+        exposure.close(self.record, state, spared)
 
     def guards(self, state: RunState) -> list[Guard]:
         layout, cases = Layout.of(state), self.cases(state)
@@ -207,6 +217,10 @@ class CaseMeasure(Measure):
             return confirmation.plan(state)
         return confirmation.plan(state, self.repeated_cases(state, Layout.of(state)))
 
+    def ends_early(self, state: RunState) -> bool:
+        at_look = looks.is_at_early_look(state)
+        return at_look and confirmation.is_settled(state, self.evidence(state), self.outcome(state, {}))
+
     # What exists once, for every preset.
 
     @cached_property
@@ -232,7 +246,7 @@ class CaseMeasure(Measure):
         context = self._context(RunState(baseline=baseline, origin=origin), {})
         target = self.target(context)
         prices = survey.CasePrices(target, self.grader(context), max_chars - self.texts.chars(baseline))
-        wanted = survey.within_budget(self.wanted_sizes(), study.budget, cases, prices, self.repeats)
+        wanted = survey.within_budget(self._wanted(), study.budget, cases, prices, self.repeats)
         seen = "\n".join(text for commit in (baseline, origin) for text in self.texts.of(commit).values())
         splits = divide(cases.cases, cases.labels, self.history(), wanted, seen)
         layout = Layout(self.entries(splits), self.labels(), self.repeats, target.concurrency, max_chars, self.scoring)
@@ -253,6 +267,8 @@ class CaseMeasure(Measure):
         terms = Terms(
             rule_version=RULE_VERSION, points=True, confirm_calls=math.ceil(reserve.calls), confirm_usd=reserve.worst
         )
+        planned, no_claim = self._looks(layout), self._lack_of_fresh_cases(splits) if self.confirms else ""
+        terms = replace(terms, looks=list(map(asdict, planned)))
         of_target = target.survey(self._by_id[(layout.ids("development") or list(layout.cases))[0]], prices.room)
         bill.require_affordable(study.budget, reserve, layout)
         own = self.describe(context, layout, terms)
@@ -260,15 +276,19 @@ class CaseMeasure(Measure):
         zero = near_zero.ZeroTerms(paid and origin == baseline and self._stops_at_zero(layout))
         cost_rows, cost_warnings = bill.describe(study, self.proposal_cost(context, max_chars), reserve)
         confirmable, too_few = self.power(layout)
-        rows = [*own.rows, *of_target.rows, *survey.rows(splits, cases, layout, confirmable), *cost_rows]
+        if no_claim:
+            confirmable, too_few = "nothing", [f"This run can search, but claim nothing. {no_claim}"]
+        confirmable += claims.room_to_grow(splits)
+        rows = [*own.rows, *of_target.rows, *survey.rows(splits, cases, layout, confirmable)]
+        rows += [*(claims.rows(splits, planned) if self.confirms else []), *cost_rows]
         warnings = [*own.warnings, *of_target.warnings, *cases.warnings, *splits.warnings, *too_few, *cost_warnings]
-        warnings += survey.used_up(splits, layout) if self.confirms else []
         return Survey(
             layout.stored() | zero.stored() | of_target.setup | own.setup,
             rows,
             own.gaming,
             warnings,
             request=of_target.request,
+            no_claim=no_claim,
         )
 
     @final
@@ -314,6 +334,15 @@ class CaseMeasure(Measure):
     @cached_property
     def _by_id(self) -> dict[str, Case]:
         return {case.id: case for case in self.loaded.cases}
+
+    def _looks(self, layout: Layout) -> list[Look]:
+        return looks.planned(layout, self._by_id, early=self.looks_early) if self.confirms else []
+
+    def _lack_of_fresh_cases(self, splits: Splits) -> str:
+        return claims.lack_of_fresh_cases(splits, self._wanted(), self.how_to_add_cases)
+
+    def _wanted(self) -> WantedSizes:
+        return for_a_confirmation(self.wanted_sizes()) if self.confirms_only else self.wanted_sizes()
 
     def _stops_at_zero(self, layout: Layout) -> bool:
         """A study that is run again as it was when it stopped at zero has its owner's word that the score is real."""

@@ -8,6 +8,7 @@ from keepgain.measures.cases.layout import Layout, scores
 from keepgain.referee import labels
 from keepgain.referee.cases import Interval, gain_interval, score_interval, unit_means
 from keepgain.referee.labels import Pair, Tally
+from keepgain.referee.looks import TAIL
 from keepgain.referee.no_worse import change_interval
 from keepgain.store.records import Sample
 
@@ -15,10 +16,12 @@ Samples = Sequence[Sample]
 
 
 class Metric:
-    """The mean over units of evidence: accuracy, or the mean of a grader's scores."""
+    """The mean over units of evidence: accuracy, or the mean of a grader's scores.
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    `tail` is the chance that the truth lies below the interval of a change, and likewise above."""
+
+    def __init__(self, layout: Layout, tail: float = TAIL) -> None:
+        self.layout, self.tail = layout, tail
 
     def score_interval(self, samples: Samples) -> Interval:
         return score_interval(list(unit_means(scores(samples), self.layout.unit_of).values()))
@@ -29,12 +32,12 @@ class Metric:
         return unit_means({case: after[case] - before[case] for case in after if case in before}, self.layout.unit_of)
 
     def gain_interval(self, old: Samples, new: Samples) -> Interval:
-        return gain_interval(list(self.differences(old, new).values()))
+        return gain_interval(list(self.differences(old, new).values()), self.tail)
 
     def loss_interval(self, old: Samples, new: Samples) -> Interval:
         """The change of the score, in the interval that suits a claim of "no worse"."""
         step = self.step(sample.detail.get("expected", "") for sample in old)
-        found = change_interval([change / step for change in self.differences(old, new).values()])
+        found = change_interval([change / step for change in self.differences(old, new).values()], self.tail)
         return Interval(found.mean * step, max(found.low * step, -1.0), min(found.high * step, 1.0))
 
     def step(self, expected: Iterable[str]) -> float:
@@ -65,7 +68,7 @@ class LabelMetric(Metric):
         }
 
     def gain_interval(self, old: Samples, new: Samples) -> Interval:
-        return labels.gain_interval(self.layout.scoring, list(self._pairs(old, new).values()))
+        return labels.gain_interval(self.layout.scoring, list(self._pairs(old, new).values()), self.tail)
 
     def step(self, expected: Iterable[str]) -> float:
         counts = Counter(expected).values()
@@ -78,5 +81,5 @@ class LabelMetric(Metric):
         return {unit: Pair(before[unit], after[unit]) for unit in before}
 
 
-def metric_of(layout: Layout) -> Metric:
-    return LabelMetric(layout) if layout.scoring else Metric(layout)
+def metric_of(layout: Layout, tail: float = TAIL) -> Metric:
+    return LabelMetric(layout, tail) if layout.scoring else Metric(layout, tail)

@@ -7,20 +7,20 @@ from statistics import fmean
 
 from keepgain.cases.case import Case, CaseSet, Split
 from keepgain.cases.splits import Splits, WantedSizes
-from keepgain.errors import Blocked, InputError
+from keepgain.errors import InputError
 from keepgain.measures import cost
+from keepgain.measures.cases.claims import COMFORTABLE
 from keepgain.measures.cases.layout import CaseEntry, Layout
 from keepgain.measures.cases.parts import Grader, Target
 from keepgain.measures.cases.rule import Effort
 from keepgain.measures.cost import KEPT_BASIS, Cost
-from keepgain.referee.cases import FEWEST, likely_gain, smallest_gain
+from keepgain.referee.cases import FEWEST
 from keepgain.study.schema import Budget, Study
 from keepgain.wording import clip, dollars, plural
 
 Rows = list[tuple[str, str]]
 
 _NAMES: dict[Split, str] = {"development": "development", "validation": "validation", "heldout": "held-out"}
-_COMFORTABLE = 100
 _USUAL_SHARE = 4
 """A worst-case price assumes the longest prompt and answer. A usual call is taken to cost this many times less."""
 
@@ -124,22 +124,14 @@ def within_budget(wanted: WantedSizes, budget: Budget, cases: CaseSet, prices: C
     return replace(wanted, answers=min(answers, default=None), reserve=reserve, experiments=budget.experiments)
 
 
-def require_enough(splits: Splits, wanted: int | None, how_to_add: str) -> None:
-    held = len(splits.units["heldout"])
-    fresh = held + splits.saved
-    needed = wanted or FEWEST
-    if splits.used and fresh < needed:
-        more = f", and {_COMFORTABLE} would confirm a gain of {_points(likely_gain(_COMFORTABLE))}"
-        raise Blocked(
-            f"Earlier runs have used {splits.used:,} of the {splits.total:,} cases, which leaves {fresh} fresh to hold "
-            f"out. Add at least {needed - fresh} more {how_to_add}{'' if wanted else more}. A used case stays "
-            "used under any name or order, and a group counts as one case."
-        )
-    if not held or not splits.units["development"]:
-        lacking = "hold out" if not held else "develop on"
+def require_enough(splits: Splits, how_to_add: str, *, claims: bool = True) -> None:
+    """Refuse cases that are too few to search on, or to hold any out for a run that `claims`."""
+    none_held = claims and not splits.units["heldout"]
+    if none_held or not splits.units["development"]:
+        lacking = "hold out" if none_held else "develop on"
         raise InputError(
             f"The cases form {plural(splits.total, 'independent unit')}, which leaves none to {lacking}: too few to "
-            f"confirm any gain. Add cases {how_to_add}: at least {2 * FEWEST}, and better {2 * _COMFORTABLE}. "
+            f"confirm any gain. Add cases {how_to_add}: at least {2 * FEWEST}, and better {2 * COMFORTABLE}. "
             "If there are many rows, check `group`, `source`, `split` and the sizes in [measure]."
         )
 
@@ -168,42 +160,3 @@ def rows(splits: Splits, cases: CaseSet, layout: Layout, confirmable: str) -> Ro
         ("Confirmable", confirmable),
         ("Size cap", f"{layout.max_chars:,} characters"),
     ]
-
-
-def _points(gain: float | None) -> str:
-    return f"{(gain or 1) * 100:.3g} points"
-
-
-def power(layout: Layout) -> tuple[str, list[str]]:
-    """What the held-out cases can confirm, and a warning if that is little."""
-    units = len({layout.unit_of[case] for case in layout.ids("heldout")})
-    rare = "; more where a label is rare" if layout.scoring else ""
-    return _confirmable(units) + rare, _too_few(units)
-
-
-def _confirmable(units: int) -> str:
-    smallest, likely = smallest_gain(units), likely_gain(units)
-    if smallest is None:
-        return f"no gain at all, with {plural(units, 'held-out unit')}"
-    usually = f"; {_points(max(likely, smallest))} are confirmed four times in five" if likely else ""
-    return f"the smallest gain is {_points(smallest)}, if nothing breaks{usually}"
-
-
-def used_up(splits: Splits, layout: Layout) -> list[str]:
-    if splits.saved >= FEWEST:
-        return []
-    return [
-        f"These cases can bear one confirmation. Once this run has confirmed on its {len(layout.ids('heldout')):,} "
-        "held-out cases, none is fresh, and another run needs new cases. To save some, set a smaller `heldout`."
-    ]
-
-
-def _too_few(held: int) -> list[str]:
-    if held < FEWEST:
-        return [
-            f"Too few cases: {plural(held, 'held-out unit')} cannot confirm any gain, however large. It takes "
-            f"{FEWEST}, and repeats or cases of one group add none. The run would end unconfirmed."
-        ]
-    if (likely := likely_gain(held) or 1) > 0.2:
-        return [f"With {held} held-out units, a real gain under {_points(likely)} will often end unconfirmed."]
-    return []

@@ -8,8 +8,9 @@ from keepgain.measures.command import doubts, others
 from keepgain.measures.command.limits import confirmed_evidence, judge_confirmation, limits_of
 from keepgain.measures.command.reader import is_wall_time
 from keepgain.referee.builds import Builds
-from keepgain.referee.confirm import confirm
+from keepgain.referee.confirm import Confirmation, confirm
 from keepgain.referee.limits import Evidence, Limit
+from keepgain.referee.looks import is_early_look, is_hopeless, read_looks, tail_at
 from keepgain.referee.records import Calibration
 from keepgain.store.details import OutcomeDetail, Score
 from keepgain.store.records import Outcome, Sample
@@ -37,14 +38,25 @@ class Conclusion:
         named = [max(old.repeat, new.repeat) for old, new in zip(before, after, strict=True)]
         self._builds = None if self._standing in ("none", "identical") and one_each else named
         """The builds of each pair, unless each version had only one."""
+        self._looks = read_looks(terms.looks)
+        self._tail = tail_at(self._looks, len(before))
+
+    def is_settled(self) -> bool:
+        """Whether an early look shows the gain, or that it is hopeless. A limit that looks passed needs every pair."""
+        found = self._main_gain()
+        if not found.confirmed:
+            return is_hopeless(self._looks, len(self._before), found.gain, found.low)
+        evidence = map(self._evidence, limits_of(self._table, self._terms))
+        return not any(each.limit.is_passed(each.old, each.new) for each in evidence)
 
     def outcome(self) -> Outcome:
-        before, after = self._before, self._after
-        found = confirm(self._calibration, [one.value for one in before], [one.value for one in after], self._builds)
+        before, after, found = self._before, self._after, self._main_gain()
         secondary = {name: [median(values) for values in self._sides(name)] for name in self._names}
         broken, unsure = self._limits(secondary)
         interval = "lies above" if found.confirmed else "lies below" if found.high < 0 else "includes"
         builds = f" from {len(set(self._builds))} builds" if self._builds else ""
+        planned = f" of at most {self._looks[-1].size}" if is_early_look(self._looks, len(before)) else ""
+        no_use = ", and more pairs were unlikely to show a gain" if planned and not found.confirmed else ""
         lost = others.losses(self._movements())
         notes = [*others.notes_on(lost), *unsure, *found.notes, *self._notes_on_builds()]
         flag = doubts.against_the_clock(self._terms, before, after)
@@ -55,7 +67,7 @@ class Conclusion:
             detail["members"] = {name: self._gain(name) for name in self._terms.members}
         return Outcome(
             "confirmed" if found.confirmed and not broken else "unconfirmed",
-            broken or f"on {len(before)} fresh pairs{builds}, the 95% interval {interval} zero",
+            broken or f"on {len(before)} fresh pairs{planned}{builds}, the 95% interval {interval} zero{no_use}",
             gain=found.gain,
             low=found.low,
             high=found.high,
@@ -64,6 +76,10 @@ class Conclusion:
             notes=[*notes, flag] if flag else notes,
             detail=detail,
         )
+
+    def _main_gain(self) -> Confirmation:
+        old, new = ([sample.value for sample in side] for side in (self._before, self._after))
+        return confirm(self._calibration, old, new, self._builds, self._tail)
 
     def _limits(self, secondary: dict[str, list[float]]) -> tuple[str, list[str]]:
         if self._terms.rule_version < 2:
@@ -92,7 +108,7 @@ class Conclusion:
 
     def _gain(self, member: str) -> Score:
         old, new = self._sides(member)
-        found = confirm(replace(self._calibration, relative=True, score=old[0]), old, new, self._builds)
+        found = confirm(replace(self._calibration, relative=True, score=old[0]), old, new, self._builds, self._tail)
         return Score(score=found.gain, low=found.low, high=found.high)
 
     def _sides(self, name: str) -> tuple[list[float], list[float]]:

@@ -26,6 +26,7 @@ from keepgain.measures.command.terms import make_terms
 from keepgain.referee.bayes import Trial
 from keepgain.referee.builds import Builds
 from keepgain.referee.confirm import pairs_needed
+from keepgain.referee.looks import best_goes_first, is_early_look, read_looks
 from keepgain.referee.records import Ask, Calibration, Round, RuleDecision
 from keepgain.referee.reliability import stress_runs
 from keepgain.referee.rules import decide
@@ -128,16 +129,23 @@ class CommandMeasure(Measure):
         unchanged = self.site.repo.tree(state.best) == self.site.repo.tree(state.baseline)
         if unchanged or not state.read(CommandTerms).calibration:
             return []
-        pairs, builds = pairs_needed(_calibration(state), state.memory), _builds(state)
+        looks, builds = read_looks(state.terms.looks), _builds(state)
+        pairs = looks[-1].size if looks else pairs_needed(_calibration(state), state.memory)
         commits = {"best": state.baseline, "candidate": state.best}
-        count = builds.to_confirm(pairs)
+        count = builds.to_confirm(pairs, in_looks=bool(looks))
         settled = {state.origin} if builds.standing == "identical" else set()
         rounds = []
         for pair in range(pairs):
             build = 1 + pair * count // pairs if count else 0
             draws = _draws(tuple(commits), commits, (state.seed, "confirm", pair), shuffle=True)
+            if state.terms.rule_version > 1:
+                draws.sort(key=lambda draw: draw.side, reverse=best_goes_first(state.seed, pair))
             rounds.append([draw if draw.commit in settled else replace(draw, repeat=build) for draw in draws])
         return rounds
+
+    def ends_early(self, state: RunState) -> bool:
+        at_look = is_early_look(read_looks(state.terms.looks), len(state.confirmation))
+        return at_look and self._conclusion(state).is_settled()
 
     def stress_draws(self, state: RunState) -> list[Draw]:
         seconds = median_seconds(chain(*state.confirmation))
@@ -147,9 +155,12 @@ class CommandMeasure(Measure):
     def conclude(self, state: RunState) -> Outcome:
         if not state.confirmation:
             return Outcome("unchanged", "no change was kept")
+        return self._conclusion(state).outcome()
+
+    def _conclusion(self, state: RunState) -> Conclusion:
         samples = [sample for pair in state.confirmation for sample in pair]
         before, after = _side(samples, "best"), _side(samples, "candidate")
-        return Conclusion(self.table, state.read(CommandTerms), _calibration(state), before, after).outcome()
+        return Conclusion(self.table, state.read(CommandTerms), _calibration(state), before, after)
 
     def noise_margin(self, state: RunState) -> float:
         terms = state.read(CommandTerms)

@@ -6,6 +6,7 @@ from keepgain.measures.base import Survey
 from keepgain.measures.checks import BEFORE_MEASURING
 from keepgain.measures.command import variation
 from keepgain.measures.command.baseline import BaselineRuns
+from keepgain.measures.command.looks import affordable_looks
 from keepgain.measures.command.others import better_way
 from keepgain.measures.command.reader import members_of
 from keepgain.measures.command.reading.numbers import better
@@ -15,6 +16,7 @@ from keepgain.referee.builds import Builds
 from keepgain.referee.calibration import detectable_gain, expected_measurements
 from keepgain.referee.confirm import pairs_needed
 from keepgain.referee.effort import LEAST, MOST
+from keepgain.referee.looks import read_looks, sizes_text
 from keepgain.referee.records import Calibration
 from keepgain.referee.scale import shown
 from keepgain.store.terms import CommandTerms
@@ -24,7 +26,7 @@ from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 _MOST_MEMBERS = 30
-_PAID_BASELINE, _PAID_CONFIRMATION = 3, 8
+_PAID_BASELINE = 3
 _PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequential": 14}
 """An experiment's likely measurements under each rule, before the noise is known."""
 
@@ -43,9 +45,10 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     cost_rows, cost_warnings = _cost(site, table)
     warnings = _warnings(site, table, runs) + _suite_warnings(table, terms) + cost_warnings
     builds = Builds(**terms.builds)
-    pairs = pairs_needed(Calibration(**terms.calibration)) if terms.calibration else _PAID_CONFIRMATION // 2
+    looks = read_looks(terms.looks) if terms.calibration else affordable_looks(site.study.budget, table.usd)
+    pairs = pairs_needed(Calibration(**terms.calibration)) if terms.calibration else None
     if table.build:
-        rows.append(("Builds", variation.describe(builds, pairs)))
+        rows.append(("Builds", variation.describe(builds, pairs, in_looks=bool(looks))))
     if builds.standing == "varying":
         warnings.append(
             "The build differs from itself, and one lucky build would pass for a gain, so the run builds anew for "
@@ -65,8 +68,9 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     elif len(values) == 1:
         noise = detectable = "unknown"
     else:
-        detectable = f"{shown(calibration, detectable_gain(calibration))} in all"
+        detectable = f"{shown(calibration, detectable_gain(calibration, looks))} in all"
     fresh = f"`{command_text(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
+    ends = "; it ends once the answer is clear" if len(looks) > 1 else ""
     rows += [
         ("Baseline", f"{score} (from {plural(len(values), 'measurement')}, {min(values):.6g} to {max(values):.6g})"),
         ("Noise", noise),
@@ -75,7 +79,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         ("Rule", f"{calibration.rule}: {calibration.why}"),
         *([("Effort", _effort(effort or (LEAST if table.usd else None)))] if calibration.rule == "bayes" else []),
         ("Timeout", f"{terms.timeout:.3g} s a measurement"),
-        ("Confirmation", f"{pairs} fresh pairs of baseline and best, on {fresh}"),
+        ("Confirmation", f"{sizes_text(looks) if looks else pairs} fresh pairs of baseline and best, on {fresh}{ends}"),
     ]
     seconds = (
         expected_measurements(calibration, effort) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
@@ -110,10 +114,11 @@ def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[
     if study.referee.rule == "bayes" or (study.referee.rule == "auto" and table.cost == "cheap"):
         each = study.referee.effort or LEAST
     # How many measurements a rule takes at worst depends on the baseline, so the cap is the worst case.
-    once = Cost(table.usd * (_PAID_BASELINE + _PAID_CONFIRMATION), None)
-    basis = f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, {_PAID_CONFIRMATION} to confirm"
+    confirming = 2 * affordable_looks(study.budget, table.usd)[-1].size
+    once = Cost(table.usd * (_PAID_BASELINE + confirming), None)
+    basis = f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, up to {confirming} to confirm"
     measuring = Cost(table.usd * each, None, basis=basis)
-    return cost.describe(study.budget, once, measuring, proposing, table.usd * _PAID_CONFIRMATION)
+    return cost.describe(study.budget, once, measuring, proposing, table.usd * confirming)
 
 
 def _extraction(table: CommandTable) -> str:

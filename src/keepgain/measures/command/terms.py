@@ -8,6 +8,7 @@ from keepgain.measures.checks import BEFORE_MEASURING, IN_CONFIRMATION
 from keepgain.measures.command import variation
 from keepgain.measures.command.baseline import BaselineRuns, cost_of, median_seconds, timeout_for
 from keepgain.measures.command.doubts import seconds_per_unit
+from keepgain.measures.command.looks import affordable_looks
 from keepgain.measures.command.reader import MAIN, is_wall_time, members_of
 from keepgain.referee.builds import Builds
 from keepgain.referee.calibration import PAIRED_RULES, calibrate
@@ -56,7 +57,11 @@ def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTe
     if calibration.rule == "bayes" and _only_time_counts(site.study):
         why = "proposals are free and only time is limited, so trying more of them beats measuring each one well"
         calibration = replace(calibrated(rule="thrifty"), why=why)
-    confirm_seconds, pairs = runs.confirm_seconds or seconds, pairs_needed(calibration)
+    confirm_seconds = runs.confirm_seconds or seconds
+    with_build = confirm_seconds + (0.0 if builds.standing == "identical" else builds.seconds)
+    looks = () if calibration.cheap else affordable_looks(site.study.budget, table.usd, with_build)
+    # An exact number is settled at the first look. Money is held back for the last all the same.
+    pairs = looks[-1].size if looks and (table.usd or calibration.rule != "exact") else pairs_needed(calibration)
     stress = 0 if table.usd else stress_runs(pairs, confirm_seconds)
     warm_up = ["confirm", "search", "ablation"] if calibration.rule in (*PAIRED_RULES, "margin") else ["confirm"]
     return CommandTerms(
@@ -72,7 +77,8 @@ def make_terms(site: Site, table: CommandTable, runs: BaselineRuns) -> CommandTe
         confirm_seconds=(2 * pairs + stress) * confirm_seconds
         + 2 * runs.vet_seconds
         + sum(effort.expected_seconds(runs.output_seconds) for effort in (BEFORE_MEASURING, IN_CONFIRMATION))
-        + builds.seconds_to_confirm(pairs),
+        + builds.seconds_to_confirm(pairs, in_looks=bool(looks)),
+        looks=list(map(asdict, looks)),
         confirm_calls=2 * pairs if table.usd else 0,
         confirm_usd=2 * pairs * (table.usd or 0),
         calibration=asdict(calibration),

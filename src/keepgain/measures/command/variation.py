@@ -59,7 +59,7 @@ def in_the_light_of(builds: Builds, values: Sequence[float]) -> Builds:
     return replace(builds, standing="alike") if builds.standing == "untested" and agree else builds
 
 
-def describe(builds: Builds, pairs: int | None) -> str:
+def describe(builds: Builds, pairs: int | None, *, in_looks: bool = False) -> str:
     """The plan's line on builds, for a confirmation of so many `pairs` if that is known."""
     bytes_differ = f"two builds differ in {builds.file}" if builds.file else "the build leaves no file to compare"
     each = f"so each measurement gets a new build ({rough_duration(builds.seconds)})"
@@ -68,6 +68,6 @@ def describe(builds: Builds, pairs: int | None) -> str:
     if builds.standing == "untested":
         return f"{bytes_differ}; whether that matters is too dear to measure, {each}"
     if builds.standing == "alike":
-        count = plural(builds.to_confirm(pairs or 0), "build")
+        count = "for each pair a build" if in_looks else plural(builds.to_confirm(pairs or 0), "build")
         return f"{bytes_differ}, but measure alike; to be sure, the confirmation makes {count} of each version"
     return "two builds left the same bytes"

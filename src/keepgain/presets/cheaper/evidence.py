@@ -7,7 +7,8 @@ from statistics import fmean
 from keepgain.measures.cases.layout import TIE, Layout, as_wrong
 from keepgain.measures.cases.metric import metric_of
 from keepgain.referee.cases import Interval, means
-from keepgain.referee.no_worse import reach, saving_interval
+from keepgain.referee.looks import TAIL
+from keepgain.referee.no_worse import likely_units, reach, saving_interval
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Record
@@ -50,7 +51,7 @@ class Saving:
     share: Interval
 
 
-def saving(state: RunState, old: Samples, new: Samples) -> Saving | None:
+def saving(state: RunState, old: Samples, new: Samples, tail: float = TAIL) -> Saving | None:
     """Over the cases that have a cost under both versions. None if there are none."""
     terms, layout = state.read(CostTerms), Layout.of(state)
     before, after = case_costs(terms, old), case_costs(terms, new)
@@ -61,7 +62,8 @@ def saving(state: RunState, old: Samples, new: Samples) -> Saving | None:
     for case in both:
         units.setdefault(layout.unit_of[case], []).append(case)
     totals = [[sum(costs[case] for case in cases) for cases in units.values()] for costs in (before, after)]
-    return Saving(fmean(before[case] for case in both), fmean(after[case] for case in both), saving_interval(*totals))
+    share = saving_interval(totals[0], totals[1], tail)
+    return Saving(fmean(before[case] for case in both), fmean(after[case] for case in both), share)
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def quality(state: RunState, old: Samples, new: Samples) -> Quality | None:
     step = metric.step(sample.detail.get("expected", "") for sample in old)
     fixed = fmean(max(each / step, 0.0) ** 2 for each in changes)
     broken = fmean(min(each / step, 0.0) ** 2 for each in changes)
-    heldout = len({layout.unit_of[case] for case in layout.ids("heldout")})
-    spare = state.read(CostTerms).max_loss - step * reach(fixed, broken, heldout)
+    max_loss = state.read(CostTerms).max_loss
+    heldout = len(layout.units("heldout")) or likely_units(max_loss)  # with none, it is confirmed on later ones
+    spare = max_loss - step * reach(fixed, broken, heldout)
     return Quality(fmean(changes), step * ((fixed + broken) / len(changes)) ** 0.5, spare)

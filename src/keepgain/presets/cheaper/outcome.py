@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from keepgain.cases.case import Case
-from keepgain.measures.cases import confirmation
+from keepgain.measures.cases import confirmation, looks
 from keepgain.measures.cases.layout import Layout, as_wrong, baseline_score, of_cases, of_side, points
 from keepgain.measures.cases.metric import metric_of
 from keepgain.presets.cheaper.choice import Choices
@@ -21,12 +21,13 @@ def conclude(state: RunState, samples: Sequence[Sample], cases: Mapping[str, Cas
     if state.best == state.baseline:
         return replace(confirmation.unchanged(state), baseline=baseline_score(state))
     layout, max_loss = Layout.of(state), state.read(CostTerms).max_loss
-    found = confirmation.compare(state, samples, cases, metric_of(layout).loss_interval)
+    tail = looks.present_tail(state)
+    found = confirmation.compare(state, samples, cases, metric_of(layout, tail).loss_interval)
     paid = of_cases([*samples, *as_wrong(state.confirmation_unscored, samples)], layout.ids("heldout"))
     old, new = of_side(paid, "best"), of_side(paid, "candidate")
-    saved = saving(state, old, new)
+    saved = saving(state, old, new, tail)
     if found is None or saved is None:
-        return Outcome("unconfirmed", confirmation.NOT_COMPARED)
+        return confirmation.not_compared(state)
     change, detail, notes = found.interval, found.detail, list(found.notes)
     models = [model_of(old), model_of(new)]
     detail["cheaper"] = Cheaper(

@@ -37,6 +37,7 @@ _FEWEST_FOR_VALIDATION = 8
 class SkillPreset(CaseMeasure):
     rule = SkillRule
     needs_answers = False
+    looks_early = False
     how_to_add_cases = "to the plan, as with `keepgain skill plan --more 24`"
 
     def __init__(self, site: Site) -> None:

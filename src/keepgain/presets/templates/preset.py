@@ -50,6 +50,7 @@ _GAMING = [
 class TemplatesPreset(CaseMeasure):
     rule = ReplayRule
     repeats = ORDERS
+    how_to_add_cases = "by finishing other runs"
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
@@ -116,7 +117,7 @@ class TemplatesPreset(CaseMeasure):
 
     def wanted_sizes(self) -> WantedSizes:
         replayed = min(max(len(self._usable) // 2, FEWEST_REPLAYS), MOST_REPLAYS)
-        return WantedSizes(replayed, 0, min(len(self._usable) - replayed, MOST_HELDOUT))
+        return WantedSizes(replayed, 0, min(len(self._usable) - replayed, MOST_HELDOUT), makes_do=True)
 
     def history(self) -> Exposure:
         """The ledgers name the decisions that each run used, so they are the record."""

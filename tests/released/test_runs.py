@@ -8,7 +8,6 @@ from released.studies import STUDIES, go_on
 from support import kit
 
 from keepgain.encoding import decode
-from keepgain.errors import Blocked
 
 FAST = {
     *("exact-finished", "prompt-finished"),

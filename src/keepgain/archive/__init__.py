@@ -2,5 +2,6 @@
 
 from keepgain.archive.export import record
 from keepgain.archive.lookup import hints
+from keepgain.archive.objections import record_objection
 
-__all__ = ["hints", "record"]
+__all__ = ["hints", "record", "record_objection"]

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from keepgain.archive import records
 from keepgain.archive.lookup import stored_report
+from keepgain.archive.objections import has_lesson
 from keepgain.archive.query import Query, aim, describe, keywords, patch_kind
 from keepgain.archive.records import ArchiveRecord
 from keepgain.errors import InputError
 from keepgain.store.files import Json, sha256, write_json
-from keepgain.store.records import Decision, Experiment, Outcome
+from keepgain.store.keeps import Keep
+from keepgain.store.records import Decision, Outcome
 from keepgain.store.state import RunState
 from keepgain.wording import abridge
 from keepgain.workspace.git import ABSENT, SUBMODULE
@@ -61,8 +63,12 @@ def _add_to_archive(folder: Path, lesson: ArchiveRecord | None, suspicious: list
 def _refusal(site: Site, state: RunState, outcome: Outcome, query: Query) -> str | None:
     """Why the run leaves no lesson, if it does not. The engine has ended any run whose benchmark changed."""
     own = outcome.detail.get("archive", {})
-    if not state.kept or outcome.verdict == "unchanged":
+    if not (state.kept or state.carried.confirms_only) or outcome.verdict == "unchanged":
         return "nothing was kept"
+    if any(keep.key in state.dropped for keep in state.keeps_in_best):
+        return "the owner dropped one of its keeps"
+    if state.carried.confirms_only and has_lesson(site, state.search_id):
+        return f"the lesson of run {state.search_id} stands"
     if own.get("refusal"):
         return str(own["refusal"])
     before, after = (own.get(f"must_have_status_{when}", {}).get("failed", 0) for when in ("before", "after"))
@@ -79,10 +85,10 @@ def _refusal(site: Site, state: RunState, outcome: Outcome, query: Query) -> str
     return None
 
 
-def _lessons(state: RunState) -> list[Experiment]:
+def _lessons(state: RunState) -> list[Keep]:
     """Up to three kept gains whose hypotheses are specific enough to reuse, the largest first."""
-    gains = [(each.decision.gain or 0.0, each) for each in state.kept if each.decision and not each.decision.simpler]
-    ordered = (each for _, each in sorted(gains, key=lambda pair: -pair[0]))
+    gains = [Keep.of(state.id, each) for each in state.standing if each.decision and not each.decision.simpler]
+    ordered = sorted(state.keeps_in_best if state.carried.confirms_only else gains, key=lambda keep: -(keep.gain or 0))
     return [each for each in ordered if _is_specific(each.hypothesis)][:3]
 
 

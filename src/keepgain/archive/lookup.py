@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from keepgain.archive import records
+from keepgain.archive.objections import withdrawn
 from keepgain.archive.query import Query, describe
 from keepgain.archive.transfer import Match, is_regulated, rank, select
 from keepgain.errors import InputError
@@ -54,6 +55,8 @@ def look_up(folder: Path, query: Query, room: int) -> Json:
             shelf = records.read(path)
             found |= {record.record_id: record for record in shelf.records[-recent:]}
             damaged += shelf.damaged
+        for name in withdrawn(folder):
+            found.pop(name, None)
     except (OSError, InputError) as error:  # Advice is never worth stopping a run for.
         damaged.append(f"The archive in {folder} cannot be read: {error}")
     ranked = rank(query, found.values(), suspicious)

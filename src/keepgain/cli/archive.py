@@ -66,24 +66,33 @@ def improve(
 
 
 def _show(study: Path | None, words: list[str], as_json: bool) -> None:
-    from keepgain.archive import records
+    from keepgain.archive import objections, records
     from keepgain.study.load import load_study
 
     place = find_place(study)
     folder = records.archive_folder(place, load_study(place).archive.path)
     shelf = records.read_all(folder)
     found = [record for record in reversed(shelf.records) if record.mentions(words)]
+    said = objections.read_objections(folder)
+    matching = [
+        each for each in said if all(word in each["text"].casefold() for word in " ".join(words).casefold().split())
+    ]
     for problem in shelf.damaged:
         print(f"Warning: {printable(problem)}", file=sys.stderr)
     if as_json:
-        return print_json({"records": [asdict(record) for record in found], "damaged": shelf.damaged})
+        return print_json({"records": list(map(asdict, found)), "objections": matching, "damaged": shelf.damaged})
     for record in found:
         heading = (record.record_id, record.created_at[:10], record.target_slug, f"{record.confidence} confidence")
-        print("  ".join(map(one_line, heading)))
+        is_withdrawn = any(record.record_id in each["withdraws"] for each in said)
+        print("  ".join(map(one_line, heading)) + ("  withdrawn by the owner" if is_withdrawn else ""))
         tags = ", ".join([*record.domain_tags, *record.failure_mode_tags])
         for label, text in (("problem", record.problem_summary), ("change", record.patch_summary), ("tags", tags)):
             if text:
                 print(f"  {label:8} {one_line(text)}")
+    for each in matching:
+        print(one_line(each["text"]))
+    if matching:
+        return None
     if not shelf.records:
         print(f"The archive in {folder} is empty. A run adds a lesson when its gain is confirmed.")
     elif not found:

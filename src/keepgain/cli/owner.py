@@ -1,4 +1,4 @@
-"""The owner's decisions: promote, hold, review, ablate and submit."""
+"""The owner's decisions: promote, drop, hold, review, ablate and submit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from keepgain.cli.climb import opened
-from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json, require_yes
+from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json
 from keepgain.engine.activity import locked
 from keepgain.errors import InputError
-from keepgain.report import members, words
+from keepgain.report import words
 from keepgain.report.text import one_line, printable
 from keepgain.report.view import awaiting_review
 from keepgain.store.records import Decision
-from keepgain.study.place import find_place, read_object
-from keepgain.wording import plural
+from keepgain.study.place import find_place
 
 if TYPE_CHECKING:
     from keepgain.engine.session import Session
@@ -35,42 +34,66 @@ def _latest_run(study: Path | None) -> Iterator["Session"]:
 def promote(
     approval: Annotated[Path | None, typer.Argument(help="An approval that you wrote, in place of a yes.")] = None,
     study: StudyOption = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="N,N", help="Confirm and promote these kept experiments alone.")
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Leave a branch for a pull request, and your checkout alone.")
+    ] = None,
+    split: Annotated[
+        bool, typer.Option("--split", help="With --branch: one branch for each independent group of changes.")
+    ] = False,
     unconfirmed: Annotated[bool, typer.Option("--unconfirmed", help="Promote a gain that was not confirmed.")] = False,
     yes: YesOption = False,
 ) -> None:
-    """Show the diff and the evidence, and on a yes, install the run's best in your files."""
-    from keepgain.engine.promote import examine
+    """Show the diff and the evidence, and on a yes, install the run's best in your files.
+
+    If your branch has moved or keeps were dropped, it first replays the keeps on your last commit and confirms again.
+    """
+    from keepgain.cli import promote as promotion
 
     if approval and not approval.is_file():
         raise InputError(f"There is no approval at {approval}. Leave it out, and `keepgain promote` writes one.")
+    if split and branch is None:
+        raise InputError("--split makes branches, so it needs their name. Add --branch NAME.")
+    if approval and branch is not None:
+        raise InputError("A branch changes none of your files, so it takes no approval. Leave one of the two out.")
+    names = " ".join(only or ()).replace(",", " ").split()
+    if only and not names:
+        raise InputError("--only names no experiment. Give their numbers, as in --only 1,3.")
     place = find_place(study)
     if promoter := place.promoter():
+        if names or branch is not None:
+            raise InputError("A kit promotes its one candidate into its own folder. Leave out --only and --branch.")
         with locked(place):
             return print(promoter(approval, unconfirmed))
-    with _latest_run(study) as session:
-        state, repo = session.state, session.site.repo
-        promotion = examine(session, unconfirmed=unconfirmed)
-        print(printable(repo.diff(state.baseline, state.best)))
-        if table := members.render(state):
-            print(f"{table}\n")
-        print("\n".join(map(one_line, [words.headline(state), words.explanation(state), *words.cautions(state)])))
-        written = read_object(approval) if approval else {}
-        if approval:
-            promotion.check_approval(written)
-        else:
-            require_yes(f"Promote run {state.id}?", yes)
-            # The question may have stood for hours.
-            if examine(session, unconfirmed=unconfirmed) != promotion:
-                raise InputError("Your files changed while the question stood. Run `keepgain promote` again.")
-        promotion.approve(written)
-        where = "your files" if repo.own else "your checkout"
-        return print(f"Promoted {plural(len(promotion.changes), 'file')} to {where}, as measured ({state.best[:7]}).")
+    return promotion.promote(study, approval, names, branch, split=split, unconfirmed=unconfirmed, yes=yes)
+
+
+@app.command()
+def drop(
+    experiment: Annotated[str, typer.Argument(metavar="N", help="The kept experiment; RUN.N if it was carried over.")],
+    study: StudyOption = None,
+    message: Annotated[str, typer.Option("--message", "-m", help="Why. Every later brief says so.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Lift an earlier drop.")] = False,
+    yes: YesOption = False,
+) -> None:
+    """Take a kept experiment back, during a run or after it."""
+    from keepgain.cli import drop as dropping
+
+    if undo:
+        return dropping.undo(study, experiment)
+    return dropping.drop(study, experiment, _reason(message), yes=yes)
+
+
+def _reason(message: str) -> str:
+    return one_line(message.encode(errors="replace").decode())
 
 
 @app.command()
 def hold(
     study: StudyOption = None,
-    message: Annotated[str, typer.Option("--message", "-m", help="Why, for the record.")] = "",
+    message: Annotated[str, typer.Option("--message", "-m", help="Why. Every later brief says so.")] = "",
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
 ) -> None:
     """Record that you reviewed the run, and leave your files as they are."""
@@ -78,7 +101,7 @@ def hold(
     from keepgain.workspace.promotion import intent_path
 
     with _latest_run(study) as session:
-        promotion.hold(session, message)
+        promotion.hold(session, _reason(message))
         files = "Your files are unchanged"
         if intent_path(session.site.place).exists():
             files = "An earlier promotion was cut short, so some of your files may have changed"

@@ -35,5 +35,7 @@ def advance(repo: Repo, state: RunState) -> None:
     if not repo.own and any(head.read_text().strip() == f"ref: {ref}" for head in heads):
         return
     remove(repo.common_dir / f"{ref}.lock")
-    if repo.resolve(ref) in (None, state.origin, *(experiment.commit for experiment in state.kept[:-1])):
+    at, keeps = repo.resolve(ref), (each.commit for each in state.experiments if each.verdict == "keep")
+    was_replayed = at and state.replayed_out and repo.resolve(f"refs/keepgain/{state.id}/0-{at[:7]}")
+    if at in (None, state.origin, *keeps) or was_replayed:
         repo.set_ref(ref, state.best)

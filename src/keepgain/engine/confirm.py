@@ -8,6 +8,7 @@ from keepgain.engine import branch
 from keepgain.engine.accidents import accident_notes
 from keepgain.engine.cheats import cheat_notes
 from keepgain.engine.disclose import safe_reason
+from keepgain.engine.family import under_raised_bar
 from keepgain.engine.retries import Retries
 from keepgain.engine.reviewer import unreviewed_notes
 from keepgain.engine.session import Session
@@ -38,7 +39,7 @@ def confirm(session: Session) -> None:
         except Failure as failure:
             reason = safe_reason(session.site, failure)
             outcome = Outcome("unconfirmed", f"the best failed in the confirmation: {reason}")
-    outcome = outcome or session.measure.conclude(state)
+    outcome = outcome or under_raised_bar(state, session.measure.conclude(state))
     if cause := _why_nothing_was_measured(state):
         outcome = replace(outcome, reason=cause, detail=outcome.detail | {"failed": True})
     adaptations = describe_adaptations(session.site.folder.calls(state.id))

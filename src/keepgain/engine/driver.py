@@ -7,6 +7,7 @@ from keepgain.engine import official
 from keepgain.engine.ablation import drop_idle, look_again
 from keepgain.engine.combination import open_combination
 from keepgain.engine.confirm import close_run, complete_result, confirm
+from keepgain.engine.drop import apply_drops, note_requests
 from keepgain.engine.experiment import measure_best
 from keepgain.engine.loop import run_experiment, run_undecided, search
 from keepgain.engine.outside import await_try, save_untried
@@ -38,8 +39,10 @@ def _drive(session: Session, finishing: bool) -> None:
             return
         _end_search(session)
     save_untried(session)
+    apply_drops(session)
     confirm(session)
-    if session.site.study.official and state.best != state.baseline:
+    note_requests(session.site, session.ledger)
+    if session.site.study.official and state.best != state.baseline and not state.carried.confirms_only:
         official.submit_final(session)
 
 
@@ -65,6 +68,8 @@ def _calibrate(session: Session) -> None:
 
 
 def _end_search(session: Session) -> None:
+    if session.state.carried.confirms_only and session.measure.paid_runs:
+        measure_best(session)  # a paid command is calibrated only after the yes
     with suppress(OverBudget):  # what is held back is for the confirmation, which comes now
         if session.state.stop is None:
             run_undecided(session)

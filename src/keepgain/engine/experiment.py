@@ -13,6 +13,7 @@ from keepgain.engine.reviewer import reviewed
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked
 from keepgain.guards.base import Candidate
+from keepgain.guards.dropped import dropped_guard
 from keepgain.guards.repeat import repeat_guard
 from keepgain.guards.rust_tests import rust_test_guards
 from keepgain.guards.scope import scope_guard
@@ -20,6 +21,7 @@ from keepgain.guards.shadow import shadow_guard
 from keepgain.measures.base import Bench, Failure
 from keepgain.proposers.base import Proposal
 from keepgain.store.files import canonical, sha256
+from keepgain.store.objections import read_objections
 from keepgain.store.records import Decision, Experiment, ExperimentRole, Stage
 from keepgain.workspace.workdir import Edit
 
@@ -73,7 +75,8 @@ def guard(session: Session, experiment: Experiment, candidate: Candidate) -> str
     guards = [scope_guard(session.site.scope), shadow_guard(session.site), *session.measure.guards(session.state)]
     guards += rust_test_guards(session.site.study)
     if experiment.role is not ExperimentRole.ABLATION:  # taking a change back may well return to an earlier version
-        guards.insert(1, repeat_guard(session.state))
+        dropped = dropped_guard(read_objections(session.site.folder), experiment.parent)
+        guards[1:1] = [dropped, repeat_guard(session.state)]
     return next(filter(None, (check(candidate) for check in guards)), None)
 
 

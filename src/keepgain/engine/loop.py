@@ -7,6 +7,7 @@ from functools import partial
 
 from keepgain.engine import official
 from keepgain.engine.combination import open_combination
+from keepgain.engine.drop import apply_drops
 from keepgain.engine.experiment import decide, guard, measure_best, open_experiment, rebase, record
 from keepgain.engine.profile import take_profile
 from keepgain.engine.proposal import propose
@@ -58,6 +59,7 @@ def search(session: Session) -> None:
 
 def _next_experiment(session: Session) -> Experiment | Stop | None:
     """Open the next experiment, or say why there is none. None: it will come from a `try`."""
+    apply_drops(session)
     official.submit_best(session)
     if combination := open_combination(session):
         return combination

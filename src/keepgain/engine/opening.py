@@ -1,10 +1,12 @@
 """Opens a run for a session to drive: a new one with `start`, or the latest with `reopen`."""
 
 import secrets
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from keepgain.engine import branch
 from keepgain.engine.confirm import complete_result, version_sha256
+from keepgain.engine.drop import latest_family
 from keepgain.engine.plan import Plan, unprotected
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked, InputError
@@ -26,6 +28,8 @@ def require_no_open_run(session: Session) -> None:
     """Refuse a new run while an earlier one is unfinished, or its paid calls are unaccounted for."""
     folder = session.site.folder
     state = folder.open().state if folder.runs() else None
+    if state and state.outcome:
+        latest_family(session.site)  # it records the drops that came during the last confirmation
     if state and not state.outcome:
         _require_own_history(state)
         raise Blocked(
@@ -64,8 +68,12 @@ def start(
     run_id: str | None = None,
     identity: Json | None = None,
     binding: Json | None = None,
+    measures: bool = True,
 ) -> None:
-    """Record the run and its pending marker. Nothing is paid for. `require_no_open_run` comes before the plan."""
+    """Record the run and its pending marker. Nothing is paid for. `require_no_open_run` comes before the plan.
+
+    Without `measures` the run is to be closed at once, so the measure is not asked to prepare.
+    """
     site, repo = session.site, session.site.repo
     run_id = run_id or _new_run_id(session)
     ledger = Ledger(site.folder.ledger(run_id))
@@ -76,6 +84,8 @@ def start(
     preview = RunState(id=run_id, setup=plan.survey.setup, baseline=plan.baseline, origin=plan.origin, best=plan.origin)
     hashes = {"configSha256": sha256(site.place.file.read_bytes()), "runnerSha256": RUNNER_SHA256}
     hashes |= {"baselineSha256": version_sha256(site, plan.baseline), "prefix": repo.prefix}
+    hashes |= {"functions": "a grader"} if session.hooks.grader else {}
+    carried = {"carried": asdict(plan.carried)} if plan.carried else {}
     ledger.listeners = session.hooks.listeners
     ledger.append(
         "start",
@@ -91,12 +101,13 @@ def start(
         driver="outside" if plan.outside else "proposer",
         identity=identity or {},
         sandbox=2,
-        binding=hashes | session.measure.binding(preview) | (binding or {}),
+        binding=hashes | (session.measure.binding(preview) if measures else {}) | (binding or {}),
+        **carried,
     )
     site.baseline_cache.unlink(missing_ok=True)
     session.sweep(keep_workdir=False)
     session.attach(ledger)
-    _mark_pending(session)
+    _mark_pending(session, measures=measures)
 
 
 def _new_run_id(session: Session) -> str:
@@ -106,11 +117,12 @@ def _new_run_id(session: Session) -> str:
     return str(number)
 
 
-def _mark_pending(session: Session) -> None:
+def _mark_pending(session: Session, *, measures: bool = True) -> None:
     """Take charge of the run, and mark it as pending before anything is paid for."""
     state, folder = session.state, session.site.folder
     session.driving = True
-    session.measure.begin(state)
+    if measures:
+        session.measure.begin(state)
     if not folder.pending.exists():
         marker = {"formatVersion": 1, "runId": state.id, "binding": state.binding, "identity": state.identity}
         marker["stateSha256"] = sha256(folder.summary.read_bytes()) if folder.summary.exists() else None
@@ -123,7 +135,8 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
     site = session.site
     ledger = latest(session)
     state, study = ledger.state, site.study.model_dump(mode="json")
-    again = search_on and _may_search_on(state, study["budget"])
+    unmeasured = bool(state.replayed_out) and session.measure.paid_runs and state.best not in state.of_best
+    again = search_on and not unmeasured and _may_search_on(state, study["budget"])
     if state.outcome and not again:
         session.attach(ledger)
         complete_result(session)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from keepgain.engine.activity import freeze_for
 from keepgain.engine.branch import new_branch
+from keepgain.engine.carry import carried_rows, earlier_best
 from keepgain.engine.copies_plan import copies_rows, journal_rows, refuse_wrong_commands, unprotected_files
 from keepgain.engine.preflight import refuse_to_pay_blind, withheld_row
 from keepgain.engine.profile.automatic import profile_rows
@@ -16,6 +17,7 @@ from keepgain.measures.checks import try_out_outputs
 from keepgain.models import connect
 from keepgain.models.lookup import check_models
 from keepgain.models.roles import Role, measuring_roles, proposing_roles
+from keepgain.store.keeps import Carried
 from keepgain.store.terms import CommandTerms
 from keepgain.study.schema import Study
 from keepgain.wording import command_text, plural, rough_duration, some
@@ -39,12 +41,23 @@ class Plan:
     gaming: Rows
     unprotected: list[str]
     warnings: list[str]
+    carried: Carried | None = None
 
 
-def make_plan(session: Session, *, outside: bool = False, from_best: bool = False, thorough: bool = False) -> Plan:
-    """With `thorough`, the baseline is tried out even if something else is wrong, and the error lists it all."""
+def make_plan(
+    session: Session,
+    *,
+    outside: bool = False,
+    from_best: bool = False,
+    thorough: bool = False,
+    carried: Carried | None = None,
+) -> Plan:
+    """With `thorough`, the baseline is tried out even if something else is wrong, and the error lists it all.
+
+    `carried` has keeps that were replayed on the baseline which the site has adopted.
+    """
     site, study, problems = session.site, session.site.study, Problems()
-    baseline = adopt_baseline(site)
+    baseline = site.baseline if carried else adopt_baseline(site)
     problems.attempt(site.check_links)
     can_run = not problems.errors
     problems.attempt(site.check_patterns)
@@ -52,7 +65,8 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
     made = {} if outside else problems.attempt(lambda: session.proposers) or {}
     proposers = [problems.attempt(proposer.describe) or "" for proposer in made.values()]
     problems.attempt(lambda: _check_ray(session))
-    origin = _earlier_best(session, baseline) if from_best else baseline
+    carried = earlier_best(site, baseline) if from_best else carried
+    origin = carried.keeps[-1].commit if carried and carried.keeps else baseline
     branch = problems.attempt(lambda: new_branch(site.repo, study.branch)) or ""
     roles = problems.attempt(lambda: measuring_roles(study)) or []
     if not (outside or session.hooks.proposer):
@@ -95,7 +109,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         *_parallel(study),
         ("Branch", branch + (f", in keepgain's own store; {site.base} is a plain folder" if site.repo.own else "")),
         *journal_rows(site),
-        *([("Starts from", f"{origin[:7]}, the last run's best")] if origin != baseline else []),
+        *carried_rows(carried),
     ]
     gaming = [
         ("Edit the benchmark, a test or the study", "any change outside `editable` is invalid, also while it runs"),
@@ -103,7 +117,7 @@ def make_plan(session: Session, *, outside: bool = False, from_best: bool = Fals
         ("Get lucky", "the headline comes from a confirmation on fresh evidence, never from the search"),
     ]
     warnings = [*endings, *site.folder.lost(), *survey.warnings, *of_outputs, *_warnings(session)]
-    return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, warnings)
+    return Plan(baseline, origin, branch, outside, survey, rows, gaming, exposed, warnings, carried)
 
 
 def adopt_baseline(site: Site) -> str:
@@ -134,15 +148,6 @@ def _check_ray(session: Session) -> None:
     from keepgain.engine.cluster import import_ray
 
     import_ray()
-
-
-def _earlier_best(session: Session, baseline: str) -> str:
-    state, repo = session.site.folder.open().state, session.site.repo
-    if (tree := repo.replay(state.baseline, state.best, baseline) if state.best != state.baseline else None) is None:
-        raise InputError(f"Run {state.id} kept nothing that applies to today's baseline. Leave out --from-best.")
-    if tree == repo.tree(baseline):
-        return baseline
-    return state.best if state.baseline == baseline else repo.commit(tree, f"the best of run {state.id}", baseline)
 
 
 def _payers(site: Site, roles: list[Role]) -> Rows:

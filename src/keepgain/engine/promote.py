@@ -1,26 +1,33 @@
 """The owner's decision on a finished run: to promote its best, or to hold it."""
 
 import getpass
-import posixpath
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
+from keepgain.engine.commits import Message, make_commits
 from keepgain.engine.confirm import version_sha256
+from keepgain.engine.drop import spread
+from keepgain.engine.family import Family
+from keepgain.engine.moved import best_on, moved_paths, what_changed
+from keepgain.engine.replaying import subject
 from keepgain.engine.session import Session
 from keepgain.errors import Blocked, InputError
 from keepgain.store.files import Json, canonical, now, read_json, sha256
+from keepgain.store.keeps import Keep
+from keepgain.store.objections import Objection
+from keepgain.store.requests import Requests
+from keepgain.store.state import RunState
 from keepgain.wording import some
-from keepgain.workspace import landing, signing
-from keepgain.workspace.git import ABSENT, Change, GitError
-from keepgain.workspace.included import without_included
+from keepgain.workspace import landing
+from keepgain.workspace.git import Change, Repo
 from keepgain.workspace.promotion import Promotion, intent_path
-from keepgain.workspace.scope import within
+from keepgain.workspace.site import Site
 from keepgain.workspace.swap import Swap
 from keepgain.workspace.versions import current_version
 
-_SCHEDULE = re.compile(r"(^|/)(\.github/workflows/autoresearch[^/]*\.yml|keepgain-schedule[^/]*\.json)$")
-"""`keepgain schedule` changes these between a run and its promotion."""
+
+def _subjects(keeps: Sequence[Keep]) -> str:
+    return "\n\n".join(map(subject, keeps))
 
 
 @dataclass(frozen=True)
@@ -33,15 +40,18 @@ class RunPromotion(Promotion):
     """The changes that are not in place yet. Some are after a merge by hand, or a kill in mid-promotion."""
     head: str
     """The owner's present version."""
+    version: str
+    """The commit that has the new files: the best, or its merge with an edit of the owner's that no case measures."""
+    message: Message = field(default=_subjects, compare=False)
 
     def draft(self, swap: Swap, record: Json) -> Callable[[], None]:
         repo = self.session.site.repo
         if intent_path(self.place).exists():
             landing.unlock_index(repo)
         target = self._commit_to_land() if self.to_write and not repo.own else self.head
-        landing.draft_files(repo, swap, self.to_write, self.ledger.state.best)
+        landing.draft_files(repo, swap, self.to_write, self.version)
         swap.write_json(self.place.state.promotion(self.run), record)
-        _refuse_if_in_the_way(self.session, self.to_write, self.head)  # filters and signing may have taken minutes
+        refuse_if_in_the_way(repo, self.to_write, self.head, self.version)  # filters and signing may take minutes
 
         def apply() -> None:
             if repo.own:
@@ -52,39 +62,34 @@ class RunPromotion(Promotion):
 
         return apply
 
-    def approve(self, written: Json) -> None:
+    def approve(self, written: Json, message: Message = _subjects) -> None:
         """Install the best, under an approval made of the owner's `written` fields and the usual ones."""
         outcome, name = self.ledger.state.outcome, reviewer(self.session)
         assert outcome
         usual = {"formatVersion": 1, "baselineSha256": self.baseline_sha256, "reviewedBy": name, "reviewedAtUtc": now()}
         approval = self.approved_fields() | usual | written | {"unconfirmed": outcome.verdict != "confirmed"}
-        self.install(f"{canonical(approval)}\n".encode(), name)
+        replace(self, message=message).install(f"{canonical(approval)}\n".encode(), name)
+
+    def tree(self) -> str:
+        """The owner's version with the changes in it."""
+        entries = {change.path: (change.new_mode, change.new_blob) for change in self.changes}
+        return self.session.site.repo.edited(self.head, entries)
 
     def _commit_to_land(self) -> str:
-        """The commit for the owner's branch. It is the best itself, unless it needs another parent or signatures."""
-        repo, state = self.session.site.repo, self.ledger.state
-        target = state.best
-        if self.head != state.baseline and state.study.get("include"):  # the baseline may be no commit of the owner's
-            target = without_included(repo, state.baseline, state.best, self.head)
-        elif self.head != state.baseline:  # only keepgain's own files were committed meanwhile
-            tree = repo.edited(self.head, {change.path: (change.new_mode, change.new_blob) for change in self.changes})
-            target = repo.commit(tree, f"Promote {state.branch}", self.head, state.best)
-        if not signing.wants_signatures(repo):
-            return target
-        try:
-            return signing.sign(repo, target, known=[self.head, state.baseline])
-        except GitError as error:
-            raise Blocked(
-                "Nothing was promoted: `commit.gpgsign` is set, and signing failed. "
-                f"Mend this, and promote again: {error}"
-            ) from None
+        return make_commits(self.session.site, self.ledger.state.keeps_in_best, self.head, self.tree(), self.message)
 
 
-def examine(session: Session, *, unconfirmed: bool) -> RunPromotion:
-    """Check everything that could refuse a promotion, before anything is written."""
-    site, state, repo = session.site, session.state, session.site.repo
+def require_finished(site: Site, state: RunState) -> None:
     if state.outcome is None or site.folder.pending.exists():
         raise Blocked("A run of this study is not finished. End it with `keepgain resume` or `keepgain finish` first.")
+
+
+def examine(session: Session, *, unconfirmed: bool, in_checkout: bool = True) -> RunPromotion:
+    """Check everything that could refuse a promotion of the open run, before anything is written."""
+    site, state, repo = session.site, session.state, session.site.repo
+    require_finished(site, state)
+    assert state.outcome
+    _refuse_dropped(site, state)
     if state.noted("promotion"):
         raise InputError(f"Run {state.id} has been promoted already.")
     if not (changes := repo.changes(state.baseline, state.best)):
@@ -101,10 +106,13 @@ def examine(session: Session, *, unconfirmed: bool) -> RunPromotion:
     if differs or result.get("outcome", {}).get("verdict") != state.outcome.verdict:
         raise Blocked(f"{path} does not match the ledger and the kept commit. See `keepgain verify`.")
     head = current_version(repo, site.study, site.scope)
-    differing = {change.path for change in repo.changes(head, state.best)}
+    version = _version_to_install(session, head, changes)
+    if version != state.best:
+        changes = repo.changes(head, version)
+    differing = {change.path for change in repo.changes(head, version)}
     to_write = [change for change in changes if change.path in differing]
-    _refuse_if_moved(session, head, in_place={change.path for change in changes} - differing)
-    _refuse_if_in_the_way(session, to_write, head)
+    if in_checkout:
+        refuse_if_in_the_way(repo, to_write, head, version)
     return RunPromotion(
         place=site.place,
         run=state.id,
@@ -116,35 +124,34 @@ def examine(session: Session, *, unconfirmed: bool) -> RunPromotion:
         changes=changes,
         to_write=to_write,
         head=head,
+        version=version,
     )
 
 
-def _refuse_if_moved(session: Session, head: str, in_place: set[str]) -> None:
-    site = session.site
-    own = [site.relative(site.place.file), *site.scope.private, *session.measure.own_files()]
-    own += map(posixpath.normpath, session.state.study.get("include", []))
+def _refuse_dropped(site: Site, state: RunState) -> None:
+    late = Requests(site.place.private_path, state.search_id).pending("drop")
+    dropped = {*Family.of(site.folder, state).search.dropped, *(Keep(**each.fields["keep"]).key for each in late)}
+    if names := [keep.name(state.search_id) for keep in state.keeps_in_best if keep.key in dropped]:
+        raise InputError(f"You have dropped experiment {some(names)} meanwhile. Run `keepgain promote` again.")
 
-    def moves_baseline(change: Change) -> bool:
-        if within(change.path, own) or _SCHEDULE.search(change.path) or change.path in in_place:
-            return False
-        if not site.repo.own or site.scope.editable(change.path):
-            return True
-        # A plain folder has no way to say that a new file is no part of the project.
-        return change.old_mode != ABSENT and session.measure.timed and not change.path.endswith(".log")
 
-    moved = [change.path for change in site.repo.changes(session.state.baseline, head) if moves_baseline(change)]
-    if moved:
+def _version_to_install(session: Session, head: str, changes: list[Change]) -> str:
+    state = session.state
+    edited = set(moved_paths(session, state, head)) & {change.path for change in changes}
+    changed = what_changed(session, state, head)
+    version = best_on(session.site, state, head) if edited else state.best
+    if changed or version is None:
         raise Blocked(
-            f"The baseline has moved since the run ({some(moved, 3)} changed), so the promoted version would be one "
-            "that nobody measured. Put that back, or carry the changes over with `keepgain run --from-best`."
+            f"The baseline has moved since run {state.id} ({some(changed or sorted(edited), 3)} changed), so the "
+            "promoted version would be one that nobody measured. Run `keepgain promote` again to confirm it."
         )
+    return version
 
 
-def _refuse_if_in_the_way(session: Session, changes: list[Change], head: str) -> None:
-    repo = session.site.repo
+def refuse_if_in_the_way(repo: Repo, changes: list[Change], head: str, best: str) -> None:
     if changes and not repo.own and (repo.git_dir / "MERGE_HEAD").exists():
         raise Blocked("A merge is under way in your checkout. Conclude or abort it, and promote again.")
-    if dirty := landing.in_the_way(repo, changes, head, session.state.best):
+    if dirty := landing.in_the_way(repo, changes, head, best):
         raise Blocked(
             f"Promotion would overwrite uncommitted work in {some(sorted(set(dirty)), 3)}. "
             "Stash or move that, and promote again."
@@ -166,3 +173,5 @@ def hold(session: Session, reason: str) -> None:
         raise InputError(f"Run {state.id} has been promoted already. Undo that with git, if you must.")
     result = sha256(site.folder.result(state.id).read_bytes())
     session.ledger.note("hold", reason=reason, resultSha256=result, by=reviewer(session))
+    if reason:
+        spread(site, Objection(state.id, reason))

@@ -180,6 +180,14 @@ class Measure(ABC):
         """What must be measured of the best before the next proposal. Asked until it is empty."""
         return []
 
+    def of_replayed(self, state: RunState, commit: str) -> list[Draw]:
+        """What must be measured of a version before it replaces the best without an experiment, as after a drop."""
+        return []
+
+    def memory_with(self, state: RunState, commit: str) -> Json | None:
+        """The referee's memory once that version is the best. None leaves it as it is."""
+        return None
+
     def finished(self, state: RunState) -> tuple[str, str] | None:
         """A stop of the measure's own, with its reason: ("perfect", "the best passes every case")."""
         return None

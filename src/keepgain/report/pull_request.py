@@ -1,10 +1,15 @@
 """The report as the body of a pull request."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from keepgain.engine.family import Family
 from keepgain.report import words
 from keepgain.report.diffs import read_diffs
 from keepgain.report.summary import details, harness
 from keepgain.report.text import block, clipped, code, markdown, table
 from keepgain.report.view import View
+from keepgain.store.keeps import Keep
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.wording import plural
@@ -13,35 +18,59 @@ from keepgain.workspace.git import Repo
 # GitHub refuses a body of more than 65,536 characters.
 _DIFF_ROOM, _DETAILS_ROOM, _TABLE_ROOM, _NOTES_ROOM = 18_000, 8000, 11_000, 10_000
 
+_Row = tuple[str, str, str, float | None, str]
+"""An experiment's name, verdict, hypothesis, gain and reason."""
 
-def pull_request(view: View, repo: Repo) -> str:
+
+@dataclass(frozen=True)
+class Part:
+    """A branch that `promote` left, with some or all of the run's keeps."""
+
+    keeps: Sequence[Keep]
+    base: str
+    tip: str
+    branch: str
+
+
+def pull_request(view: View, repo: Repo, part: Part | None = None) -> str:
     state = view.state
+    part = part or Part(state.keeps_in_best, state.baseline, state.best, view.branch)
+    search = Family.of(view.folder, state).search
     goal, notes = view.study.goal, words.cautions(state)
-    dropped = [experiment for experiment in state.experiments if experiment.verdict not in ("keep", None)]
+    failed = [experiment for experiment in search.experiments if experiment.verdict not in ("keep", None)]
+    cost = words.cost_text(state, view.spend)
+    if search is not state:
+        cost = f"{words.cost_text(search, View.of(view.place, search).spend)} for the search; {cost} to confirm again"
+        notes = list(dict.fromkeys([*notes, *words.drops(search, state)]))
     facts = [
         f"- Measure: {code(clipped(harness(view), 300))}, {state.terms.direction} is better",
-        f"- Search: {words.tally(state)}, by the {words.rule_of(state)} rule",
-        f"- Cost: {markdown(words.cost_text(state, view.spend))}",
-        f"- Run {code(state.id)}, from {code(state.baseline[:7])} to {code(state.best[:7])}"
-        + (f" on {code(view.branch)}" if view.branch else ""),
+        f"- Search: {words.tally(search)}, by the {words.rule_of(search)} rule",
+        f"- Cost: {markdown(cost)}",
+        f"- Run {code(state.id)}, from {code(part.base[:7])} to {code(part.tip[:7])}"
+        + (f" on {code(part.branch)}" if part.branch else ""),
     ]
-    parts = [
-        f"## {markdown(clipped(goal, 200))}" if goal else "",
-        f"**{markdown(words.headline(state))}** {markdown(clipped(words.explanation(state), 1000))}",
-        *_quoted(notes),
-        "\n".join(facts),
-    ]
+    result = f"**{markdown(words.headline(state))}** {markdown(clipped(words.explanation(state), 1000))}"
+    if len(part.keeps) < len(state.keeps_in_best):
+        whole = f"Together with the other {plural(len(state.keeps_in_best) - len(part.keeps), 'change')} of its run"
+        result = f"**No gain was confirmed for this branch alone.** {whole}: {result.replace('**', '', 2)}"
+    parts = [f"## {markdown(clipped(goal, 200))}" if goal else "", result, *_quoted(notes), "\n".join(facts)]
     if extra := details(state):
         parts.append(block(extra[:_DETAILS_ROOM]))
-    if state.kept:
+    if part.keeps:
         caution = "These gains are from the search, which flatters them. Only the result above is a claim."
-        parts += ["### Kept changes", _table(state, state.kept), caution]
-    if diff := read_diffs(repo, [(state.baseline, state.best)], _DIFF_ROOM).get(state.best):
+        rows = [(keep.name(search.id), "keep", keep.hypothesis, keep.gain, keep.evidence) for keep in part.keeps]
+        parts += ["### Kept changes", _table(state, rows), caution]
+    if diff := read_diffs(repo, [(part.base, part.tip)], _DIFF_ROOM).get(part.tip):
         rest = f"\n\nShortened. See all of it with {code(diff.command)}." if diff.cut else ""
         parts.append(_folded("The diff", block(diff.text, "diff") + rest))
-    if dropped:
-        parts.append(_folded(f"Tried and dropped: {len(dropped)}", _table(state, dropped)))
+    if failed:
+        parts.append(_folded(f"Tried and dropped: {len(failed)}", _table(search, list(map(_row, failed)))))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _row(experiment: Experiment) -> _Row:
+    gain, reason = words.gain_of(experiment), words.reason_of(experiment)
+    return str(experiment.n), experiment.verdict or "", experiment.hypothesis, gain, reason
 
 
 def _quoted(notes: list[str]) -> list[str]:
@@ -55,12 +84,11 @@ def _quoted(notes: list[str]) -> list[str]:
     return quotes
 
 
-def _table(state: RunState, experiments: list[Experiment]) -> str:
+def _table(state: RunState, experiments: list[_Row]) -> str:
     rows, room = [], _TABLE_ROOM
-    for experiment in experiments:
-        gain = words.gain_of(experiment)
-        texts = experiment.hypothesis, words.gain_text(state, gain), words.reason_of(experiment)
-        row = [str(experiment.n), experiment.verdict or "", *(markdown(clipped(text, 140)) for text in texts)]
+    for name, verdict, hypothesis, gain, reason in experiments:
+        texts = hypothesis, words.gain_text(state, gain), reason
+        row = [name, verdict, *(markdown(clipped(text, 140)) for text in texts)]
         room -= sum(map(len, row)) + 20
         if room < 0:
             break

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from keepgain.engine.family import under_raised_bar
 from keepgain.errors import KeepgainError
 from keepgain.measures.base import Measure
 from keepgain.store.files import Json
@@ -86,7 +87,8 @@ class Recomputation:
             return None
         if not self._measure.is_confirmation_over(state):
             return "the outcome has a gain, but the confirmation is not complete"
-        return _difference("the outcome", recorded, asdict(self._measure.conclude(state)), _OF_AN_OUTCOME)
+        expected = under_raised_bar(state, self._measure.conclude(state))
+        return _difference("the outcome", recorded, asdict(expected), _OF_AN_OUTCOME)
 
 
 def _answers(samples: Sequence[Json], draws: Iterable[Draw]) -> bool:

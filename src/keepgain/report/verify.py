@@ -7,6 +7,7 @@ from keepgain.engine.confirm import version_sha256
 from keepgain.errors import InputError
 from keepgain.presets import make_measure
 from keepgain.report.replay import Mismatch, Recomputation
+from keepgain.report.verify_keeps import check_keeps
 from keepgain.report.view import site_of
 from keepgain.store.calls import read_calls
 from keepgain.store.files import Json, read_json, sha256
@@ -45,7 +46,8 @@ def _with_ledger(place: Place, folder: StateFolder, run: str) -> Iterator[tuple[
     result = read_json(folder.result(run)) if folder.result(run).exists() else None
     yield "receipts", _receipts(folder, run, result if state.outcome else None)
     site = site_of(place, state)
-    replay = Recomputation(make_measure(site))
+    measure = make_measure(site)
+    replay = Recomputation(measure)
     held = _commits(site, state)
     if held:
         site.adopt(state.baseline)
@@ -53,6 +55,8 @@ def _with_ledger(place: Place, folder: StateFolder, run: str) -> Iterator[tuple[
     replay.run(events.values())
     unscored = f"; {replay.unscored} crashed or invalid, with no score" if replay.unscored else ""
     yield "verdicts", f"{replay.recomputed} recomputed from the raw samples{unscored}"
+    if "carried" in next(iter(events.values())) or state.replayed_out:
+        yield "keeps", check_keeps(site, measure, events.values(), has_commits=held)
     if state.outcome:
         source = "recomputed from the confirmation's samples" if replay.concluded else "which claims no gain"
         yield "outcome", f"{state.outcome.verdict}, {source}"

@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 from datetime import datetime
+from statistics import median
 
-from keepgain.measures.cases.layout import baseline_score as baseline_score
+from keepgain.measures.cases import layout
 from keepgain.report.text import one_line
 from keepgain.store.files import Json
+from keepgain.store.keeps import Keep
 from keepgain.store.records import Experiment, Verdict
 from keepgain.store.state import RunState
 from keepgain.wording import dollars, duration, number, plural, some
@@ -61,8 +63,12 @@ def interval_text(state: RunState, low: float | None, high: float | None) -> str
 
 def tally(state: RunState) -> str:
     """The verdicts counted, as in `12 experiments: 3 kept, 9 noise`."""
+    if state.carried.confirms_only:
+        return f"none; {plural(len(state.carried.keeps), 'keep')} of run {state.search_id}"
     counts = Counter(experiment.verdict for experiment in state.experiments)
     parts = [f"{counts[verdict]} {word}" for verdict, word in VERDICTS.items() if verdict in counts]
+    if state.replayed_out:
+        parts.append(f"{plural(len(state.replayed_out), 'keep')} taken out again")
     if None in counts:
         parts.append(f"{counts[None]} undecided")
     return plural(len(state.experiments), "experiment") + (": " + ", ".join(parts) if parts else "")
@@ -127,8 +133,23 @@ def sentence(text: str) -> str:
     return line[:1].upper() + line[1:] + ("" if line.endswith((".", "!", "?")) or not line else ".")
 
 
+def baseline_score(state: RunState) -> float | None:
+    """The score of the version from which the search began. A run without a search has only its confirmation's."""
+    if state.carried.confirms_only:
+        return state.outcome.baseline if state.outcome else None
+    return layout.baseline_score(state)
+
+
 def best_score(state: RunState) -> float | None:
-    return score_of(state.kept[-1]) if state.kept else baseline_score(state)
+    if state.carried.confirms_only:
+        return state.outcome.best if state.outcome else None
+    if not state.replayed_out or (state.kept and state.kept[-1].commit == state.best):
+        return score_of(state.kept[-1]) if state.kept else baseline_score(state)
+    cases, samples = layout.Layout.of(state), state.of_best.get(state.best, [])  # it is a replay, after a drop
+    if not cases.cases:
+        return median(sample.value for sample in samples) if samples else None
+    samples = cases.deciding_samples(samples)
+    return cases.score(samples) if samples and not state.terms.relative else None
 
 
 def score_of(experiment: Experiment) -> float | None:
@@ -156,10 +177,24 @@ def rule_of(state: RunState) -> str:
 def cautions(state: RunState) -> list[str]:
     """Everything that limits the claim, one sentence each."""
     notes = state.outcome.notes if state.outcome else []
-    flags = [(kept.n, kept.decision.detail.get("flag")) for kept in state.kept if kept.decision]
+    flags = [(kept.n, kept.decision.detail.get("flag")) for kept in state.standing if kept.decision]
     flagged = [f"Experiment {n} was flagged: {flag}" for n, flag in flags if flag and flag not in "\n".join(notes)]
     drift = [drift_text(state)] if state.drifted else []
-    return [*notes, *flagged, *drift, *(f"Unprotected: {sentence(line)}" for line in state.unprotected)]
+    left_out = [each.in_words(state.search_id) for each in state.left_out]
+    unprotected = [f"Unprotected: {sentence(line)}" for line in state.unprotected]
+    return [*drops(state, state), *left_out, *notes, *flagged, *drift, *unprotected]
+
+
+def drops(noted_in: RunState, state: RunState) -> list[str]:
+    """The owner's drops in one run, as they bear on the result of `state`."""
+    keeps = {note["key"]: Keep(**note["keep"]) for note in noted_in.noted("drop")}
+    held = {keep.key for keep in state.keeps_in_best} if state.plan is not None or state.outcome else set()
+    sentences = []
+    for key, reason in noted_in.dropped.items():
+        text = f"the owner dropped experiment {keeps[key].name(state.search_id)} ({keeps[key].hypothesis})"
+        text = sentence(f"{text}: {reason}" if reason else text)
+        sentences.append(f"{text} This result still includes it." if key in held else text)
+    return sentences
 
 
 def drift_text(state: RunState) -> str:

@@ -55,7 +55,7 @@ def objections(folder: StateFolder) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _notes(ledger: Path, size: int) -> list[tuple[str, Json]]:
-    """The owner's notes with their times. Every brief asks, so only those lines are parsed, and once for each `size`."""
+    """The owner's notes with their times. Every brief asks, so only those lines are parsed, once for each `size`."""
     found = []
     with ledger.open("rb") as lines:
         for line in lines:

@@ -49,14 +49,6 @@ def with_included(repo: Repo, commit: str, sources: Mapping[str, Path]) -> str:
     return repo.commit(tree, f"Add {some(list(sources))} for measuring", commit)
 
 
-def without_included(repo: Repo, baseline: str, best: str, onto: str) -> str:
-    """Make each commit from `baseline` to `best` again on `onto`, which lacks the included files."""
-    for commit in repo.text("rev-list", "--reverse", "--first-parent", f"{baseline}..{best}").split():
-        entries = {change.path: (change.new_mode, change.new_blob) for change in repo.changes(f"{commit}^", commit)}
-        onto = repo.commit(repo.edited(onto, entries), repo.text("show", "--no-patch", "--format=%B", commit), onto)
-    return onto
-
-
 def _stored(repo: Repo, file: Path) -> tuple[str, str]:
     """Write a file to git's store. Returns its mode and blob."""
     if file.is_symlink():

@@ -9,7 +9,7 @@ from typing import cast
 
 from keepgain.errors import InputError
 from keepgain.measures.base import Bench, Measure, Survey
-from keepgain.measures.command import doubts, limits, others
+from keepgain.measures.command import doubts, limits, others, replayed
 from keepgain.measures.command.baseline import (
     BaselineRuns,
     build_for,
@@ -75,6 +75,12 @@ class CommandMeasure(Measure):
         samples, builds = state.of_best[state.origin], state.read(CommandTerms).builds
         runs = BaselineRuns(list(map(asdict, samples)), samples[0].units or {}, builds=builds)
         return make_terms(self.site, self.table, runs).stored()
+
+    def of_replayed(self, state: RunState, commit: str) -> list[Draw]:
+        return replayed.draws(state, commit)
+
+    def memory_with(self, state: RunState, commit: str) -> Json | None:
+        return replayed.memory(state, commit)
 
     def bench(self, state: RunState, slot: dict[str, str]) -> Bench:
         terms = state.read(CommandTerms)
@@ -231,8 +237,8 @@ def _builds(state: RunState) -> Builds:
 
 
 def _rival(state: RunState, commit: str, side: str) -> limits.Rival:
-    terms, kept = state.read(CommandTerms), _kept(state, commit)
-    levels = kept.decision.detail["levels"] if kept and kept.decision else terms.secondary | terms.members
+    kept = _kept(state, commit)
+    levels = kept.decision.detail["levels"] if kept and kept.decision else replayed.levels(state, commit)
     return limits.Rival(side, _last_samples(state, commit), levels)
 
 
@@ -275,4 +281,6 @@ def _last_samples(state: RunState, commit: str) -> list[Sample]:
     """The samples by which a version became the best."""
     if experiment := _kept(state, commit):
         return _side(experiment.samples, "candidate")
+    if commit != state.origin and commit in state.of_best:  # a replay after a drop
+        return state.of_best[commit]
     return [Sample(**sample) for sample in state.read(CommandTerms).samples]

@@ -1,0 +1,67 @@
+"""The owner's drops and holds, in the archive. A lesson that one of them bears on is no longer offered as a hint."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from keepgain.archive import records
+from keepgain.errors import InputError
+from keepgain.store.files import Json, canonical, read_json
+from keepgain.store.objections import Objection
+from keepgain.workspace.site import Site
+
+
+def objections_file(folder: Path) -> Path:
+    return folder / "objections.jsonl"
+
+
+def record_objection(site: Site, objection: Objection) -> None:
+    """Safe to repeat. The ledger has the objection too, so an archive that cannot be written stops nothing."""
+    if not site.study.archive.enabled:
+        return
+    line = {"schema_version": records.SCHEMA_VERSION, "run": objection.run, "text": objection.in_words()}
+    text = canonical(line | {"withdraws": _lessons_of(site, objection)})
+    path = objections_file(records.archive_folder(site.place, site.study.archive.path))
+    with suppress(OSError, InputError):
+        if text not in records.lines(path):
+            records.append_line(path, text)
+
+
+def read_objections(folder: Path) -> list[Json]:
+    found = []
+    for line in records.lines(objections_file(folder)):
+        with suppress(ValueError, RecursionError, LookupError, TypeError):
+            stored = json.loads(line)
+            found.append({"text": str(stored["text"]), "withdraws": list(map(str, stored["withdraws"]))})
+    return found
+
+
+def withdrawn(folder: Path) -> set[str]:
+    """The ids of the records that the owner has objected to."""
+    return {name for objection in read_objections(folder) for name in objection["withdraws"]}
+
+
+def has_lesson(site: Site, run: str) -> bool:
+    """Whether the run left a record that the owner has not objected to."""
+    folder = records.archive_folder(site.place, site.study.archive.path)
+    with suppress(OSError, InputError):
+        return _record_id(site, run) not in (None, *withdrawn(folder))
+    return False
+
+
+def _record_id(site: Site, run: str) -> str | None:
+    try:
+        record = read_json(records.export_file(site.folder, run)).get("record")
+    except InputError:  # an open run has no export yet
+        return None
+    return str(record["record_id"]) if record else None
+
+
+def _lessons_of(site: Site, objection: Objection) -> list[str]:
+    """The records of the held run, or of each run whose result has the dropped keep in it."""
+    runs = [objection.run]
+    if keep := objection.keep:
+        runs = site.folder.runs()
+        since = runs[runs.index(keep.run) :] if keep.run in runs else runs
+        runs = [run for run in since if keep.key in {each.key for each in site.folder.open(run).state.keeps_in_best}]
+    return [name for run in runs if (name := _record_id(site, run))]

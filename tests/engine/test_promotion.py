@@ -37,7 +37,9 @@ def test_promotion_shows_the_diff_takes_a_yes_and_binds_its_approval(project):
     shown = project.run("promote", stdin="no\n", status=2).stdout
     assert "+90" in shown and "+10%" in shown and project.read("src/value") == "100\n"
     project.run("promote", stdin="yes\n")
-    assert project.git("rev-parse", "main") == status["experiments"][0]["commit"]
+    kept, shown = status["experiments"][0]["commit"], ("log", "-1", "--format=%T %P %s")
+    assert project.git(*shown, "main") == project.git(*shown, kept)
+    assert "Confirmed gain: +10%" in project.git("log", "-1", "--format=%b")
     assert project.read("src/value") == "90\n" and project.git("status", "--porcelain") == "M  staged"
     approval = json.loads(state_file(project, "approvals").read_text())
     assert approval["resultSha256"] == sha256(state_file(project, "runs").read_bytes())
@@ -49,7 +51,7 @@ def test_promotion_shows_the_diff_takes_a_yes_and_binds_its_approval(project):
 
 
 @pytest.mark.slow
-def test_promotion_refuses_uncommitted_work_and_a_moved_baseline(project):
+def test_promotion_refuses_uncommitted_work_and_a_moved_baseline_is_confirmed_again(project):
     climb(project, ["echo 90 > src/value; echo new > src/new"])
     project.write({"src/value": "mine\n"})
     assert "uncommitted work in src/value" in project.run("promote", "--yes", status=3).stderr
@@ -58,7 +60,9 @@ def test_promotion_refuses_uncommitted_work_and_a_moved_baseline(project):
     assert "uncommitted work in src/new" in project.run("promote", "--yes", status=3).stderr
     (project.root / "src/new").unlink()
     project.write({"other": "x\n"}).commit()
-    assert "baseline has moved" in project.run("promote", "--yes", status=3).stderr
+    with pytest.raises(Blocked, match="baseline has moved"):
+        promote_here(project)  # the run's own evidence is of another version
+    assert "baseline has moved" in project.run("promote", stdin="no\n", status=2).stdout
     assert project.read("src/value") == "100\n" and not list(project.root.glob(".keepgain/*/approvals"))
     assert project.json("run", "--yes", "--from-best")["outcome"]["verdict"] == "confirmed"
     project.write({"keepgain.toml": project.read("keepgain.toml") + "# a note\n"}).commit()
@@ -280,7 +284,7 @@ def test_a_promotion_that_cannot_be_completed_changes_nothing(finished, obstacle
 def test_promoted_commits_are_signed_or_nothing_is_promoted(finished, tmp_path):
     key, signers = tmp_path / "key", tmp_path / "signers"
     settings = {"commit.gpgsign": "true", "gpg.format": "ssh", "user.signingkey": key}
-    finished.write({"keepgain.toml": finished.read("keepgain.toml") + "# needs a merge\n"})
+    finished.write({"keepgain.toml": finished.read("keepgain.toml") + "# needs another parent\n"})
     owners = finished.commit().git("rev-parse", "HEAD")
     for name, value in (settings | {"gpg.ssh.allowedSignersFile": signers}).items():
         finished.git("config", name, str(value))
@@ -291,9 +295,9 @@ def test_promoted_commits_are_signed_or_nothing_is_promoted(finished, tmp_path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     signers.write_text(f"* {key.with_suffix('.pub').read_text()}")
     promote_here(finished)
-    assert finished.git("log", "--format=%G?", f"{owners}..").split() == ["G", "G"]
-    status, shown = finished.status(), "--format=%T %an %aI %B"
-    assert finished.git("log", "-1", shown, "HEAD^2") == finished.git("log", "-1", shown, status["branch"])
+    assert finished.git("log", "--format=%G?", f"{owners}..").split() == ["G"]
+    status, shown = finished.status(), ("log", "-1", "--patch", "--format=%an %s")
+    assert finished.git(*shown, "HEAD") == finished.git(*shown, status["branch"])
     assert status["promoted"]
     finished.run("verify")
 

@@ -186,11 +186,13 @@ def _set_cadence(place: Place, approval: Approval) -> Approval:
 
 
 def _reviewed_run(folder: StateFolder) -> str:
-    completed = None
+    completed, reviewed = None, set()
     for run in reversed(folder.runs()):
         state = folder.open(run).state
+        if state.noted("hold") or folder.promotion(run).exists():
+            reviewed.add(state.search_id)  # a later confirmation of its keeps stands for the search
         if state.noted("executing") and state.outcome and state.stop not in ("lost", "abandoned"):
-            if state.noted("hold") or folder.promotion(run).exists():
+            if run in reviewed:
                 return run
             completed = completed or run
     if completed:

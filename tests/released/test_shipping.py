@@ -1,0 +1,32 @@
+"""Runs that release 275cf9d left behind can have a keep dropped, and be promoted after main has moved."""
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def keeps(status):
+    return [each["n"] for each in status["experiments"] if each["verdict"] == "keep"]
+
+
+@pytest.mark.parametrize("fixture", ["exact-finished", "sequential-finished"])
+def test_a_finished_run_is_confirmed_again_on_a_later_commit(unpack, fixture):
+    keepgain = unpack(fixture)
+    project, search = keepgain.project, keepgain.status()
+    head = project.write({"README.md": "later\n"}).commit().git("rev-parse", "HEAD")
+    keepgain("drop", keeps(search)[-1], "-m", "not this one")
+    keepgain("promote", "--yes")
+    status = keepgain.status()
+    assert status["promoted"] and status["run"] != search["run"] and status["outcome"]["verdict"] == "confirmed"
+    assert int(project.git("rev-list", "--count", f"{head}..HEAD")) == len(keeps(search)) - 1
+    keepgain("verify")
+    keepgain("verify", "--run", search["run"])
+
+
+def test_a_killed_search_goes_on_without_a_dropped_keep(unpack):
+    keepgain = unpack("sequential-search")
+    first = keeps(keepgain.status())[0]
+    keepgain("drop", first, "-m", "not this one")
+    keepgain("resume")
+    assert f"| {first} | keep |" not in keepgain("report", "--markdown")
+    assert "taken out" in keepgain("verify")

@@ -25,7 +25,7 @@ def subjects(project, span):
 
 
 def runs(project):
-    return len(list(project.root.glob(".keepgain/default/ledgers/*")))
+    return len(list(project.root.glob(".keepgain/default/ledgers/*.jsonl")))
 
 
 def test_of_five_keeps_one_is_dropped_one_conflicts_and_three_arrive_confirmed(parts):
@@ -90,7 +90,7 @@ def test_a_no_is_final_for_its_keeps_and_raises_the_bar_for_others(parts):
     assert "after 2 failed confirmations" in project.run("promote", "--only", "1", "--yes").stdout
     assert values(project)[:2] == [80, 100]
     project.run("verify")
-    sorted(project.root.glob(".keepgain/default/ledgers/*"))[1].unlink()
+    sorted(project.root.glob(".keepgain/default/ledgers/*.jsonl"))[1].unlink()
     assert "counts 2 failed confirmations" in project.run("verify", status=1).text
 
 

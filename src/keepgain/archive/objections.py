@@ -58,8 +58,8 @@ def _record_id(site: Site, run: str) -> str | None:
 
 
 def _lessons_of(site: Site, objection: Objection) -> list[str]:
-    """The records of the held run, or of each run whose result has the dropped keep in it."""
-    runs = [objection.run]
+    """The records of the held run and its search, or of each run whose result has the dropped keep in it."""
+    runs = list(dict.fromkeys([objection.run, site.folder.open(objection.run).state.search_id]))
     if keep := objection.keep:
         runs = site.folder.runs()
         since = runs[runs.index(keep.run) :] if keep.run in runs else runs

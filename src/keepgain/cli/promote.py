@@ -26,7 +26,7 @@ from keepgain.study.place import read_object
 from keepgain.wording import dollars, plural, rough_duration
 from keepgain.workspace.versions import current_version
 
-_ROWS_OF_THE_PLAN = ("Measure", "Request", "Cases", "Check", "Paid by")
+_ROWS_OF_THE_PLAN = ("Measure", "Request", "Cases", "Confirmable", "Confirmation", "Check", "Paid by")
 
 
 def promote(
@@ -143,7 +143,8 @@ def _say_promoted(promotion: RunPromotion) -> None:
         made = int(repo.text("rev-list", "--count", f"{promotion.head}..HEAD"))
         where = f"your checkout in {plural(made, 'commit')}" if made else "your checkout"
     measured = ", as measured" if state.plan else ""
-    print(f"Promoted {plural(len(promotion.changes), 'file')} to {where}{measured} ({state.best[:7]}).")
+    commit = state.best if repo.own else repo.text("rev-parse", "HEAD")
+    print(f"Promoted {plural(len(promotion.changes), 'file')} to {where}{measured} ({commit[:7]}).")
 
 
 def _leave_branches(promotion: RunPromotion, name: str, split: bool) -> None:

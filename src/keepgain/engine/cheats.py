@@ -44,13 +44,17 @@ def cheat_notes(site: Site, state: RunState, gain: float | None) -> list[str]:
     table = site.study.measure
     if not isinstance(table, CommandTable) or state.best == state.baseline:
         return []
-    taken_back = {kept.data.get("without") for kept in state.kept}
-    keeps = [(kept.n, kept.decision) for kept in state.kept if kept.decision and kept.n not in taken_back]
+    keeps = [(kept.n, kept.decision) for kept in state.standing if kept.decision]
     notes = [f"Experiment {n} was flagged: {flag}." for n, keep in keeps for flag in keep.detail.get("cheats", ())]
     notes = first_few(notes, 6)
-    if state.origin != state.baseline:
-        earlier = _of_change(site, state, table, state.baseline, state.origin, gain)
-        notes += [f"The earlier run's best is flagged: {flag}." for flag in earlier]
+    for keep in state.keeps_in_best:
+        if keep.n == 0:  # version 0.1 carried an earlier best over in one piece, without its flags
+            earlier = _of_change(site, state, table, keep.parent, keep.commit, gain)
+            notes += [f"The earlier run's best is flagged: {flag}." for flag in earlier]
+        elif keep.run != state.id:
+            notes += [
+                f"Experiment {keep.name(state.search_id)} was flagged: {flag.rstrip('.')}." for flag in keep.flags
+            ]
     own, baseline = _sides([sample for pair in state.confirmation for sample in pair])
     if late := _overrun(state, table, baseline, [], own):
         notes.append(f"In the confirmation the best was flagged: {late}.")

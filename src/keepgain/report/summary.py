@@ -21,7 +21,7 @@ def closing(view: View) -> str:
     rows = [
         ("Search", words.tally(state)),
         ("Stopped", words.stop_text(state)),
-        ("Branch", view.branch if state.kept else ""),
+        ("Branch", view.branch if state.best != state.baseline else ""),
         ("Cost", words.cost_text(state, view.spend)),
         ("Official", words.official_text(state)),
         *(("Ablation", f"experiment {n}, {text}") for n in state.ablations if (text := words.ablation_text(state, n))),
@@ -69,7 +69,7 @@ def result_lines(view: View) -> list[str]:
     first, last = words.baseline_score(state), words.best_score(state)
     if outcome and outcome.baseline is not None and outcome.best is not None:
         first, last = outcome.baseline, outcome.best
-        source = " (in the confirmation)" if state.kept else source
+        source = " (in the confirmation)" if state.best != state.baseline else source
     top = "; ".join(markdown(experiment.hypothesis) for experiment in ranked(state)[:3])
     return [
         "### Autoresearch result",
@@ -93,7 +93,7 @@ def result_lines(view: View) -> list[str]:
         f"- Cost: {words.cost_text(state, view.spend)}",
         "",
         "**Kept commits**",
-        *_bullets(code(f"{_short(kept)} experiment: {kept.hypothesis}") for kept in reversed(state.kept)),
+        *_bullets(code(f"{keep.commit[:7]} experiment: {keep.hypothesis}") for keep in reversed(state.keeps_in_best)),
         "",
         "**Recommended next steps**",
         *_bullets(_next_steps(view)),
@@ -111,7 +111,7 @@ def ranking_lines(view: View) -> list[str]:
         simpler = ", kept for being simpler" if kept.decision and kept.decision.simpler else ""
         without = f"; {markdown(text)}" if (text := words.ablation_text(state, kept.n)) else ""
         lines.append(f"{rank}. {gain}{simpler}: {_mention(kept)}{without}")
-    lines += [] if state.kept else ["- none"]
+    lines += [] if state.standing else ["- none"]
     for title, verdicts in (("Reverted", ("discard", "crash")), ("Noise", ("noise",)), ("Invalid", ("invalid",))):
         found = [experiment for experiment in state.experiments if experiment.verdict in verdicts]
         items = [f"{_mention(experiment)}: {markdown(words.reason_of(experiment))}" for experiment in found]
@@ -140,7 +140,7 @@ def relative_gains(state: RunState) -> dict[int, float]:
 def ranked(state: RunState) -> list[Experiment]:
     """The keeps by relative gain. A gain from zero has no ratio, and comes first."""
     gains = relative_gains(state)
-    return sorted(state.kept, key=lambda kept: -gains.get(kept.n, float("inf")))
+    return sorted(state.standing, key=lambda kept: -gains.get(kept.n, float("inf")))
 
 
 def harness(view: View) -> str:
@@ -156,7 +156,7 @@ def _next_steps(view: View) -> Iterator[str]:
     ideas = [idea for idea in view.ideas().next if not idea.endswith(FROM_LEDGER)]
     yield f"Run {code(view.next_command())}."
     yield from (f"Try: {markdown(idea)}" for idea in ideas[:3])
-    if state.kept:
+    if state.standing:
         yield f"Build on the largest gain: {markdown(ranked(state)[0].hypothesis)}"
     near = [item for item in state.experiments if item.verdict == "noise" and (words.gain_of(item) or 0) > 0]
     if near:
@@ -164,7 +164,7 @@ def _next_steps(view: View) -> Iterator[str]:
         yield f"Take the closest miss further: {markdown(closest.hypothesis)}"
     if 2 * sum(item.verdict in ("invalid", "crash") for item in state.experiments) > len(state.experiments):
         yield "Most candidates crashed or were invalid. Read their reasons, and add `constraints` that prevent them."
-    elif state.outcome and not state.kept:
+    elif state.outcome and state.best == state.baseline:
         yield "Try another family of changes: widen `editable`, or add a proposer of another kind."
 
 

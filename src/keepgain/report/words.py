@@ -88,6 +88,8 @@ def headline(state: RunState) -> str:
     gain, interval = gain_text(state, outcome.gain), interval_text(state, outcome.low, outcome.high)
     if outcome.verdict == "confirmed":
         caveat = f", but {one_line(outcome.detail['caveat'])}" if "caveat" in outcome.detail else ""
+        if any(keep.key in state.dropped for keep in state.keeps_in_best):
+            caveat += ", with a change that was dropped since"
         return f"Confirmed gain: {gain} (95% interval {interval}){caveat}."
     return f"No confirmed gain (measured {gain}, 95% interval {interval})."
 

@@ -26,7 +26,10 @@ def is_confirmed(rng, calibration, pairs, gain, failures):
 
 def main():
     rng, rows = random.Random(1), []
-    calibration = calibrate([rng.gauss(100, 100 * NOISE) for _ in range(20)], 0.1, direction="lower")
+    values = [rng.gauss(100, 100 * NOISE) for _ in range(20)]
+    calibration = calibrate(
+        values, 0.1, direction="lower", min_gain=None, rule="sequential", cost="auto", statistic="median"
+    )
     for pairs in (8, 30):
         owners = [[is_confirmed(rng, calibration, pairs, 0.0, k) for k in range(TRIES)] for _ in range(OWNERS)]
         shares = [fmean(tries[0][0] for tries in owners)]

@@ -105,6 +105,7 @@ def test_a_drop_between_tries_replays_the_later_rule_of_a_prompt(job):
     for rule in ("RULE billing applies to whatever mentions money", "RULE delivery"):
         prompt.write_text(f"{prompt.read_text()}{rule}\n")
         assert project.json("try", "-m", rule)["verdict"] == "keep"
+    assert project.status()["stop"] == "perfect"
     project.run("drop", 1, "-m", "too broad")
     assert prompt.read_text() == "Classify the ticket.\nRULE delivery\n"
     prompt.write_text(f"{prompt.read_text()}RULE billing applies to  whatever mentions money\n")

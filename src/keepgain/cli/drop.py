@@ -6,7 +6,7 @@ from pathlib import Path
 from keepgain.cli.climb import opened, report
 from keepgain.engine import opening, outside
 from keepgain.engine.activity import is_locked
-from keepgain.engine.drop import latest_family, note_drop
+from keepgain.engine.drop import apply_drops, latest_family, lift_stop_of_the_best, note_drop
 from keepgain.engine.family import Family
 from keepgain.engine.replaying import replay
 from keepgain.engine.session import Session
@@ -76,7 +76,9 @@ def _drop_between_tries(session: Session, keep: Keep, reason: str) -> None:
     state = session.state
     known = len(state.left_out)
     note_drop(session.site, session.ledger, keep, reason)
+    lift_stop_of_the_best(session)
     session.retry_outages(lambda: outside.await_try(session))
+    apply_drops(session)  # if a ceiling stopped the search first, this needs no measurement
     print(_dropped(keep, state.id))
     for each in state.left_out[known:]:
         print(one_line(each.in_words(state.id)))

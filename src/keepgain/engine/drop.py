@@ -58,6 +58,13 @@ def latest_family(site: Site) -> Family:
     return Family.of(site.folder)
 
 
+def lift_stop_of_the_best(session: Session) -> None:
+    """Let a search go on that stopped for what its best had reached, such as a perfect score: a cheat often does."""
+    state = session.state
+    if state.stop and state.plan is None and (own := session.measure.finished(state)) and own[0] == state.stop:
+        session.ledger.append("resume", study=state.study, unprotected=state.unprotected, reopen=True)
+
+
 def apply_drops(session: Session) -> None:
     """Make the best a replay of the keeps that remain, unless the confirmation has fixed it."""
     state = session.state

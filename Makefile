@@ -36,7 +36,7 @@ lint: .venv/ready-dev
 
 # Over an hour on two cores. Each script also runs alone; docs/figures.md says what it needs.
 bench: .venv/ready-slow
-	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search engine_cost brief calls \
+	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search near_misses engine_cost brief calls \
 		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt decoding gateway \
 		suites builds early_stops skewed_labels no_worse same_output second_chances; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done

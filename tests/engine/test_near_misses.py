@@ -102,7 +102,7 @@ def test_the_second_step_wins_its_lines_and_repeats_none(first, edit, both):
 
 
 def test_leads_must_add_up_to_what_the_rule_can_see_and_will_keep():
-    leads = [Lead(0.01, 0.01), Lead(0.01, 0.01)]
+    leads = [Lead(0.007, 0.01), Lead(0.007, 0.01)]
     assert not worth_trying(leads, 0.0, ending=False)
     assert worth_trying(leads, 0.0, ending=True)
     assert not worth_trying(leads, 0.03, ending=True)
@@ -148,7 +148,7 @@ def test_what_the_owner_dropped_does_not_come_back(project):
         set_part(folder, name, value)
         said = project.run("try", "-m", f"{name} to {value}").stdout
     assert "It is a near miss, not a failure." in said
-    assert "Then the near misses 1, 2 were tried together. Experiment 3: keep, +6.0%" in said
+    assert "Then the near misses 1, 2 were tried together. Experiment 3: keep, +6%" in said
     assert folder.joinpath("src/value").read_text() == "a 37\nb 27\nc 30\n"
     project.run("drop", "3", "-m", "it skips work")
     set_part(folder, "c", 26)
@@ -158,8 +158,9 @@ def test_what_the_owner_dropped_does_not_come_back(project):
         assert "The owner refused" in project.run("try", "--from", n, status=2).text
     brief = Path(tried["brief"]).read_text()
     assert "it skips work" in brief
-    assert "a to 37" not in brief.partition("## Near misses")[2].partition("## The owner")[0]
-    assert "a to 37" not in brief.partition("## Next ideas")[2]
+    assert "a to 37" not in brief.partition("## Near misses")[2]
+    assert "#1 a to 37: noise" in brief
+    assert brief.count("Lesson: The owner dropped this change.") == 3
 
 
 @slow
@@ -271,3 +272,16 @@ def test_lessons_outlast_the_recent_experiments_and_quote_no_hidden_file(project
         "- #2 a to 41: The idea is untested: this change in src/value could not be scored.",
     ]
     assert "ANSWER" not in json.dumps(briefs)
+
+
+@slow
+def test_a_later_run_is_told_of_a_near_miss(project):
+    def saying(*steps):
+        propose = setting(*steps, briefs=briefs)
+        return lambda task: f"shrink the part {propose(task)}"
+
+    briefs = []
+    keepgain.run(study(project).root, proposer=saying(("a", 20), ("b", 29)))
+    keepgain.run(project.root, proposer=saying())
+    assert "Near misses, not failures: shrink the part b to 29" in briefs[-1]
+    assert "- shrink the part b to 29: a near miss, not a failure" in briefs[-1]

@@ -12,6 +12,7 @@ from keepgain.archive.records import ArchiveRecord
 from keepgain.errors import InputError
 from keepgain.store.files import Json, sha256, write_json
 from keepgain.store.keeps import Keep
+from keepgain.store.near_misses import open_near_misses
 from keepgain.store.records import Decision, Outcome
 from keepgain.store.state import RunState
 from keepgain.wording import abridge
@@ -137,6 +138,7 @@ def _lesson(site: Site, state: RunState, outcome: Outcome, query: Query) -> Arch
         keep_reason=outcome.reason,
         confidence="medium" if limited else "high",
         generalization_note=" ".join(["The idea may transfer; the size of its gain will not.", *outcome.notes]),
+        near_misses=[abridge(each.hypothesis, 200) for each in open_near_misses(state)[:3]],
     )
     known = asdict(lesson)
     return replace(lesson, **{key: value for key, value in outcome.detail.get("archive", {}).items() if key in known})

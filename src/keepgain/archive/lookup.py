@@ -99,9 +99,10 @@ def _hint(found: Match) -> str:
         ("- Record", f"{record.record_id} ({record.confidence} confidence)", 80),
         ("  Why relevant", f"matches on {reasons}", 140),
         ("  Reusable idea", record.patch_summary, 300),
+        ("  Near misses, not failures", "; ".join(record.near_misses), 160),
         ("  Guardrail", limits, 200),
     )
-    return "".join(f"\n{label}: {abridge(_one_line(text), limit)}" for label, text, limit in parts)
+    return "".join(f"\n{label}: {abridge(_one_line(text), limit)}" for label, text, limit in parts if text)
 
 
 def _one_line(text: str) -> str:

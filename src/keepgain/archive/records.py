@@ -48,6 +48,8 @@ class ArchiveRecord:
     keep_reason: str = ""
     confidence: str = "low"
     generalization_note: str = ""
+    near_misses: list[str] = field(default_factory=list)
+    """Hypotheses that were ahead, by too little to be kept."""
 
     @property
     def created(self) -> datetime:

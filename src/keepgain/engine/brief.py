@@ -14,7 +14,8 @@ from keepgain.engine.second_step import edits_freely
 from keepgain.measures.base import Measure
 from keepgain.store.files import Json, canonical
 from keepgain.store.ideas import read_ideas
-from keepgain.store.near_misses import open_near_misses
+from keepgain.store.near_misses import dropped_parts, open_near_misses
+from keepgain.store.objections import objections
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -93,12 +94,14 @@ def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> J
     earlier = [one for one in state.experiments[-RECENT - LESSONS : -RECENT] if one.decision and one.commit]
     lessons = _newest([_lesson_line(state, terms, one) for one in earlier], limit * 8 // 100)
     shown = {(state.id, experiment.n) for experiment in [*recent, *earlier[len(earlier) - len(lessons) :]]}
+    shown |= {(state.id, part) for part in dropped_parts(state)}  # no longer near misses
     ideas = read_ideas(site.folder.ideas)
     carried = [keep for keep in state.carried.keeps if keep.key not in state.replayed_out]
     kept = [f"{abridge(keep.hypothesis, 200)}: kept in an earlier run" for keep in carried[-20:]]
     kept += [_line(terms, one) for one in state.standing[-20:]]
     last = state.kept[-1] if state.kept else None
     return {
+        "objections": _newest(objections(site.folder), limit * 5 // 100),
         "kept_count": len(carried) + len(state.standing),
         "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
         "score": _score(terms, last.decision.score) if last and last.decision else "",

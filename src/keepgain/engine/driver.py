@@ -9,7 +9,7 @@ from keepgain.engine.combination import open_combination
 from keepgain.engine.confirm import close_run, complete_result, confirm
 from keepgain.engine.drop import apply_drops, note_requests
 from keepgain.engine.experiment import measure_best
-from keepgain.engine.loop import run_experiment, run_undecided, search
+from keepgain.engine.loop import run_undecided, search
 from keepgain.engine.outside import await_try, save_untried
 from keepgain.engine.session import Session
 from keepgain.engine.stops import record_stop
@@ -73,8 +73,8 @@ def _end_search(session: Session) -> None:
     with suppress(OverBudget):  # what is held back is for the confirmation, which comes now
         if session.state.stop is None:
             run_undecided(session)
-            while combination := open_combination(session, finishing=True):
-                run_experiment(session, combination)
+            while open_combination(session, finishing=True):
+                run_undecided(session)
         look_again(session)
         if session.site.study.referee.ablate:
             drop_idle(session)

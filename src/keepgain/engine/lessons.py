@@ -9,7 +9,7 @@ from dataclasses import replace
 from keepgain.engine.disclose import without_colour
 from keepgain.proposers.base import Proposal
 from keepgain.store.near_misses import holds_dropped, is_near_miss
-from keepgain.store.records import Experiment
+from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.wording import abridge, some
@@ -28,6 +28,9 @@ def lesson_of(state: RunState, terms: Terms, experiment: Experiment) -> str:
     """What the result says about the idea, and then what its proposer noted."""
     if holds_dropped(state, experiment.n):
         return "The owner dropped this change. Do not bring it back."
+    is_change = experiment.role is not ExperimentRole.ABLATION
+    if experiment.verdict == "keep" and is_change and all(kept is not experiment for kept in state.standing):
+        return "This change was kept, and later taken back."
     files = [abridge(path, 60, head=0.0) for path in experiment.data.get("files", ())]
     where = f" in {some(files, _FILES)}" if files else ""
     line = f"{_finding(terms, experiment, where)} {note_of(experiment)}"

@@ -43,7 +43,7 @@ def bring_back(site: Site, state: RunState, n: int, workdir: Workdir) -> bool:
 
 def is_undone(site: Site, first: Experiment, tree: str) -> bool:
     """Whether `tree` lacks the experiment's change, where it neither holds that nor has taken it further."""
-    return merged(site.repo, first.parent, first.commit or first.parent, tree) not in (None, tree)
+    return merged(site.repo, first.parent, first.commit or first.parent, tree, keep_both=False) not in (None, tree)
 
 
 def on_top_of(first: Experiment, proposal: Proposal) -> Proposal:

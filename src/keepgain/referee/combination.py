@@ -10,9 +10,9 @@ from statistics import fmean
 
 MOST = 4
 """The most near misses in one combination. A keep brings in all their code, also that of any which does nothing."""
-PROMISING = 0.5
+PROMISING = 0.25
 """A near miss may join one if it led by this many standard errors."""
-ENOUGH, ENOUGH_AT_THE_END = 3.0, 1.5
+ENOUGH, ENOUGH_AT_THE_END = 2.0, 1.0
 """The sum of the leads must reach this many standard errors. Once the search ends, no better partner can come."""
 
 

@@ -26,10 +26,15 @@ def ancestry(state: RunState, n: int) -> set[int]:
     return {n}.union(*(ancestry(state, part) for part in made_from(state.experiment(n))))
 
 
+def dropped_parts(state: RunState) -> set[int]:
+    """This run's keeps that the owner dropped, and all that they were made from."""
+    keys = (key.rpartition(".") for key in state.dropped)
+    return {part for run, _, n in keys if run == state.id for part in ancestry(state, int(n))}
+
+
 def holds_dropped(state: RunState, n: int) -> bool:
     """Whether experiment `n` has a change in common with a keep that the owner dropped."""
-    dropped = [int(key.rpartition(".")[2]) for key in state.dropped if key.rpartition(".")[0] == state.id]
-    return any(ancestry(state, n) & ancestry(state, keep) for keep in dropped)
+    return not dropped_parts(state).isdisjoint(ancestry(state, n))
 
 
 def open_near_misses(state: RunState) -> list[Experiment]:

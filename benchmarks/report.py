@@ -3,6 +3,7 @@
 The ledgers are made up, since only their size matters here. Give a folder to keep the pages in it.
 """
 
+import os
 import random
 import shutil
 import subprocess
@@ -20,7 +21,15 @@ from keepgain.study.place import find_place
 
 LABELS = ["refund", "card_lost", "transfer", "top_up", "fees", "exchange_rate"]
 COMMAND = 'goal = "Parse faster"\neditable = ["a.txt"]\n[measure]\ncommand = "true"\n'
-CASES = 'editable = ["a.txt"]\n[measure]\ncases = "cases.csv"\ninput = "text"\nexpected = "label"\nmodel = "openai:x"\n'
+CASES = """editable = ["a.txt"]
+[measure]
+cases = "cases.csv"
+id = "id"
+input = "text"
+expected = "label"
+model = "openai:x"
+"""
+QUIET = ["--disable-background-networking"]
 
 
 class Buffered(Ledger):
@@ -95,12 +104,19 @@ def many_experiments(folder: Path, rng: random.Random, count: int = 1000) -> Non
 
 
 def many_cases(folder: Path, rng: random.Random, count: int = 10_000, experiments: int = 20) -> None:
-    """Of the cases, 6,000 are asked of each of four bests, 600 of each candidate, and 4,000 are held out."""
-    ids = [f"case-{n}" for n in range(count * 6 // 10)]
-    known = {case: {"split": "development", "input": f"The customer's message in {case}"} for case in ids}
+    """Of the cases, 6,000 are asked of each of four bests, 600 of each candidate, and 4,000 are held out.
+
+    Each input has 1,000 characters."""
+    every = [f"case-{n}" for n in range(count)]
+    ids, held_out = every[: count * 6 // 10], every[count * 6 // 10 :]
+    known = {case: {"split": "development", "unit": case, "input": f"The message in {case}"} for case in ids}
+    known |= {case: {"split": "heldout", "unit": case} for case in held_out}
     setup = {"rule": "paired", "metric": "accuracy", "direction": "higher", "points": True, "cases": known}
     ledger, commits = begin(folder, CASES, setup, experiments)
-    hardness = {case: rng.random() for case in ids}
+    texts = (" ".join(f"word{rng.randrange(9000)}" for _ in range(110)) for _ in every)
+    rows = (f"{case},{text},{rng.choice(LABELS)}\n" for case, text in zip(every, texts, strict=True))
+    (folder / "cases.csv").write_text("id,text,label\n" + "".join(rows))
+    hardness = {case: rng.random() for case in every}
 
     def ask(side: str, commit: str, cases: list[str], skill: float) -> list[Sample]:
         right = {case: hardness[case] + rng.gauss(0, 0.05) < skill for case in cases}
@@ -121,11 +137,10 @@ def many_cases(folder: Path, rng: random.Random, count: int = 10_000, experiment
         experiment(ledger, commit, [ask("candidate", commit, ids[: count * 6 // 100], skill + gain)], decision)
         skill += gain * (n % 6 == 0)
     for side in ("best", "candidate"):
-        ledger.append("samples", stage="confirm", samples=list(map(asdict, ask(side, "", ids[: count * 4 // 10], 0.7))))
+        ledger.append("samples", stage="confirm", samples=list(map(asdict, ask(side, "", held_out, 0.7))))
     moved = [
-        {"id": case, "input": known[case]["input"], "expected": "fees", "before": "refund", "after": "fees"}
-        | {"baseline": 0, "best": 1}
-        for case in ids[: count // 10]
+        {"id": case, "input": "", "expected": "fees", "before": "refund", "after": "fees"} | {"baseline": 0, "best": 1}
+        for case in held_out[: count // 10]
     ]
     confusion = {
         side: {
@@ -140,30 +155,37 @@ def many_cases(folder: Path, rng: random.Random, count: int = 10_000, experiment
 
 
 def timed(folder: Path, *arguments: str) -> float:
-    began = time.perf_counter()
+    """The CPU time of a command."""
+    before = os.times()
     subprocess.run([sys.executable, "-m", "keepgain", *arguments], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - began
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
-def time_to_open(page: Path) -> float:
+def time_to_open(page: Path) -> tuple[float, float]:
+    """Until the page is drawn: the time that passed, and the CPU time of its main thread, which load changes little."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
+        tools = tab.context.new_cdp_session(tab)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         began = time.perf_counter()
-        tab.goto(page.as_uri())
+        tab.goto(page.as_uri(), timeout=0)
         tab.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-        return time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+        return seconds, metrics["TaskDuration"]
 
 
 def main(root: Path) -> None:
-    print("| run | page | `keepgain report` | opens in Chromium | `keepgain status` |\n|---|---|---|---|---|")
+    print("| run | page | `keepgain report` | opens in Chromium (CPU) | `keepgain status` |\n|---|---|---|---|---|")
     for name, make in (("1,000 experiments", many_experiments), ("10,000 cases", many_cases)):
         folder = root / make.__name__
         make(folder, random.Random(1))
         page = folder / "report.html"
         writing, status = timed(folder, "report", "--output", str(page)), min(timed(folder, "status") for _ in range(3))
-        opening = f"{time_to_open(page):.2f} s" if shutil.which("chromium") else "no Chromium here"
+        opening = "{:.2f} s ({:.2f} s)".format(*time_to_open(page)) if shutil.which("chromium") else "no Chromium here"
         print(f"| {name} | {page.stat().st_size / 1e6:.1f} MB | {writing:.2f} s | {opening} | {status:.2f} s |")
 
 

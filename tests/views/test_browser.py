@@ -13,6 +13,7 @@ from support.reported import HOSTILE, PROMPT, long_input, opened, watching
 from keepgain.report.page import page
 from keepgain.report.view import View
 from keepgain.store.ledger import Ledger, read_events
+from keepgain.store.records import Decision, Experiment, ExperimentRole
 from keepgain.store.state import RunState
 
 pytestmark = pytest.mark.slow
@@ -41,6 +42,22 @@ GATED = {
         case $n in 7|11) for _ in $(seq 1200); do [ -e GATES/$n ] && break; sleep 0.1; done;; esac
         (echo $((1000 - 50 * n)); seq $n; seq $n | sed "s/^/step /") > cost.txt
         echo "idea number $n"
+        """,
+}
+
+STEERED = {
+    "keepgain.toml": GATED["keepgain.toml"]
+    .replace('"cost.txt"', '"*.part"')
+    .replace("seq 80; echo METRIC cost=$(head -1 cost.txt)", "sh bench.sh")
+    .replace('"1%"', '"5%"')
+    .replace("= 12", "= 5"),
+    "bench.sh": "cat *.part | awk '{ sum += $1 } END { print \"METRIC cost=\" sum }'",
+    **{f"{n}.part": "200\n" for n in range(1, 6)},
+    # The second and third gain 3% each.
+    "propose.sh": """
+        n=$KEEPGAIN_EXPERIMENT
+        case $n in 2|3) echo 173;; *) echo 100;; esac > $n.part
+        echo "shrink part $n"
         """,
 }
 
@@ -242,6 +259,47 @@ def test_the_header_says_that_a_large_gain_broke_a_must_have(ran_blocked, visit)
     assert re.search(r"must-have \('It promises no refund.'\) in \d+ cases\.$", why.inner_text())
     why.locator("a").click()
     assert tab.locator("#e1 .case .tag.crash").first.inner_text() == "breaks a must-have"
+
+
+def test_near_misses_drops_and_a_confirmation_on_a_moved_main_are_shown(project, visit):
+    project.write(STEERED).commit().run("run", "--yes")
+    search = project.status()["run"]
+    project.run("drop", "1", "-m", f"it skips work {HOSTILE}", "--yes")
+    tab = visit(project, (360, "light"))
+    assert tab.locator("#e2 > summary .tag.near").inner_text() == "near miss"
+    assert tab.locator("#k1 .tag.crash").inner_text() == "dropped"
+    assert tab.locator(".chart:visible .ring").get_attribute("href") == "#e1"
+    tab.locator("#k1").click()
+    assert f"Dropped by the owner: it skips work {HOSTILE}" in tab.locator("#e1").inner_text()
+    combination = tab.locator(".row.keep:has(.links)")
+    assert combination.locator(".links a").all_text_contents() == ["experiment 2", "experiment 3"]
+
+    project.write({"README.md": "News.\n"}).commit().run("promote", "--yes")
+    tab = visit(project, (360, "light"))
+    assert f"of run {search}, replayed on" in tab.locator("#origin").inner_text()
+    assert tab.locator("#standing").inner_text() == "promoted"
+    assert tab.locator("#progress, #experiments").count() == 0
+    assert "part 1" not in tab.locator("#keeps").inner_text() and "part 2" in tab.locator("#keeps").inner_text()
+    assert "dropped experiment 1" in tab.locator("#history").inner_text()
+
+
+def test_a_keep_says_how_sure_it_is_and_whether_a_second_look_took_it_back(ran, visit):
+    view, repo = opened(ran)
+    state, doubtful = view.state, view.state.experiment(1)
+    doubtful.decision.detail["probability"] = 0.7
+    state.experiment(6).decision.detail["probability"] = 0.97
+    look = Experiment(7, state.best, "ablation", "", {}, "second look", "0" * 40, decided="9999")
+    look.role, look.data = ExperimentRole.ABLATION, {"without": 1, "second_look": True}
+    look.decision = Decision("keep", "the keep does not hold", 40.0, 0.0, -0.01, 0.01)
+    look.decision.detail["held"] = 0.4
+    state.experiments.append(look)
+    state.kept.append(look)
+    tab = visit(page(view, repo))
+    assert tab.locator("#k1 .what .tag").all_inner_texts() == ["40% sure", "taken back"]
+    assert tab.locator("#k6 .what .tag").all_inner_texts() == ["97% sure"]
+    assert tab.locator("#keeps .line").evaluate_all("lines => lines.map(line => line.id)") == ["k6", "k1"]
+    assert tab.locator("#e7 > summary .what .tag").inner_text() == "takes 1 back"
+    assert tab.locator("#e1 .links").text_content().strip() == "Taken back by experiment 7."
 
 
 @pytest.mark.parametrize("scripts", [True, False])

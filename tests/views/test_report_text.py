@@ -13,7 +13,7 @@ from keepgain.report.marks import marked
 from keepgain.report.page import page
 from keepgain.report.view import View
 from keepgain.store.ledger import read_events
-from keepgain.store.records import Decision, Experiment
+from keepgain.store.records import Decision, Experiment, ExperimentRole
 from keepgain.store.state import RunState
 
 HIDDEN = {
@@ -86,6 +86,24 @@ def test_paired_gains_are_chained(terms, total):
         state.experiments.append(Experiment(n, str(n - 1), "", "", {}, commit=str(n), decision=decision))
     state.kept = state.experiments
     assert Gains(state).best == pytest.approx(total)
+
+
+def test_the_line_falls_back_when_a_keep_is_taken_back_or_dropped():
+    state = RunState(id="r", setup={"points": True}, origin="0", best="4", replayed_out={"r.2"})
+    for n, parent, gain in ((1, "0", 0.1), (2, "1", 0.2), (3, "2", 0.0), (4, "replayed", 0.4)):
+        decision = Decision("keep", "", gain=gain)
+        state.experiments.append(Experiment(n, parent, "", "", {}, commit=str(n), decision=decision))
+    state.experiment(3).role, state.experiment(3).data = ExperimentRole.ABLATION, {"without": 1}
+    assert [round(gain, 9) for _, gain in Gains(state).steps] == [0, 0.1, 0.3, 0.2, 0, 0.4]
+
+
+def test_the_line_rises_after_the_last_experiment_that_met_the_old_best():
+    state = RunState(setup={"points": True}, origin="0", best="1")
+    for n, verdict in enumerate(("keep", "noise", "discard"), 1):
+        state.experiments.append(
+            Experiment(n, "0", "", "", {}, commit=str(n), decision=Decision(verdict, "", gain=0.1))
+        )
+    assert Gains(state).steps == [(0, 0), (3, 0.1)]
 
 
 def test_until_the_outcome_the_page_quotes_development_cases_only(ran_cases):

@@ -1,6 +1,7 @@
 """The progress chart, as SVG: each experiment's paired gain, the best so far, and the confirmation beside them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
@@ -8,8 +9,9 @@ from importlib.resources import files
 from itertools import pairwise, product
 
 from keepgain.report import words
-from keepgain.report.gains import Gains
+from keepgain.report.gains import Gains, fates, takes_back
 from keepgain.report.text import clipped
+from keepgain.store.near_misses import is_near_miss
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.wording import number
@@ -18,6 +20,8 @@ _LETTER = 6.4
 """About the width of a letter of a label."""
 _MOST_LABELS = 10
 _LARGEST = 1e300
+_ON_THE_LINE = ("keep", "keep ring", "retest")
+_SIGNS = {"retest": "&#9671;", "crash": "&#215;", "invalid": "&#215;", "keep ring": "&#9675;"}
 Box = tuple[float, float, float, float]
 
 
@@ -47,16 +51,21 @@ class _Point:
     experiment: Experiment
     gain: float | None
     interval: tuple[float, float] | None
+    style: str
 
 
 def standalone(state: RunState) -> str:
     """A file of its own, under the run's headline, that follows the reader's light or dark mode."""
     style = (files("keepgain.report") / "assets" / "chart.css").read_text("utf-8")
+    key = "".join(
+        f'<tspan class="key {kind}" dx="14">{_SIGNS.get(kind, "&#9679;")}</tspan> {text}'
+        for kind, text in legend(state)
+    )
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 920 440" width="920" height="440">'
         f'<style>{style}</style><rect class="ground" width="920" height="440" rx="10"/>'
         f'<text class="headline" x="24" y="36">{escape(words.headline(state))}</text>'
-        f'<text x="24" y="58">{escape(f"{caption(state)}. {words.tally(state)}.")}</text>'
+        f'<text x="24" y="58">{escape(caption(state))}.{key}</text>'
         f'<g transform="translate(10 70)">{"".join(_parts(state, 900, 360, links=False))}</g></svg>\n'
     )
 
@@ -67,15 +76,25 @@ def chart(state: RunState, width: int, height: int) -> str:
     return f'<svg class="chart" viewBox="0 0 {width} {height}" role="group" aria-label="Progress chart">{parts}</svg>'
 
 
+def legend(state: RunState) -> list[tuple[str, str]]:
+    """The classes of each kind of mark in the chart, with its count in words."""
+    gone = fates(state)
+    counts = Counter(_style(each, each.n in gone) for each in state.experiments)
+    names = {"keep": "kept", "keep ring": "taken back", "near": "nearly kept"} | words.VERDICTS
+    names["retest"] = "retests" if counts["retest"] > 1 else "retest"
+    return [(style, f"{counts[style]:,} {name}") for style, name in names.items() if counts[style]]
+
+
 def caption(state: RunState) -> str:
     start = "the baseline" if state.origin == state.baseline else "the version that the search began with"
     unit = "points" if state.terms.points else "" if state.terms.relative else clipped(state.terms.unit, 20)
-    return f"Gain in {clipped(words.metric_name(state), 60)} on {start}{f', in {unit}' if unit else ''}"
+    return f"{clipped(words.metric_name(state), 60)}: gain over {start}{f', in {unit}' if unit else ''}"
 
 
 def _parts(state: RunState, width: int, height: int, *, links: bool) -> Iterator[str]:
     gains, confirmed = Gains(state), _confirmation(state)
-    points = [_point(gains, experiment) for experiment in state.experiments if experiment.decision]
+    gone = fates(state)
+    points = [_point(gains, each, _style(each, each.n in gone)) for each in state.experiments if each.decision]
     low, high = _extent(points, [*(gain for _, gain in gains.steps), *confirmed])
     ticks = {value: _tick_text(state, value) for value in _ticks(low, high, 5)}
     left = 12 + 8 * max(map(len, ticks.values()), default=0)
@@ -88,24 +107,40 @@ def _parts(state: RunState, width: int, height: int, *, links: bool) -> Iterator
     for n in _ticks(0, frame.last, min(frame.last, width // 90)):
         yield f'<text x="{frame.x(n)}" y="{height - 19}" text-anchor="middle">{n:.0f}</text>'
     yield f'<text x="{(left + right) / 2:g}" y="{height - 3}" text-anchor="middle">experiment</text>'
-    kept = [point for point in points if point.experiment.verdict == "keep"]
-    yield from _marks(state, frame, [point for point in points if point.experiment.verdict != "keep"], links=links)
+    on_line = [point for point in points if point.style in _ON_THE_LINE]
+    yield from _marks(state, frame, [point for point in points if point.style not in _ON_THE_LINE], links=links)
     yield from _best_line(state, frame, gains)
-    yield from _marks(state, frame, kept, links=links)
-    yield from _labels(frame, kept, _drawn(frame, gains, points), 40 if width > 600 else 20)
+    yield from _marks(state, frame, on_line, links=links)
+    yield from _labels(
+        frame,
+        [point for point in on_line if point.style == "keep"],
+        _drawn(frame, gains, points),
+        40 if width > 600 else 20,
+    )
     if confirmed:
         yield from _confirmation_panel(state, frame, confirmed, width)
 
 
-def _point(gains: Gains, experiment: Experiment) -> _Point:
+def _style(experiment: Experiment, is_gone: bool) -> str:
+    """The classes of its mark. A ring is a keep that no longer stands."""
+    if takes_back(experiment):
+        return "retest"
+    if experiment.verdict == "keep":
+        return "keep ring" if is_gone else "keep"
+    return "near" if is_near_miss(experiment) else experiment.verdict or ""
+
+
+def _point(gains: Gains, experiment: Experiment, style: str) -> _Point:
     def total(gain: float) -> float:
         return max(-_LARGEST, min(_LARGEST, gains.of(experiment, gain)))
 
     decision = experiment.decision
     if decision is None or decision.gain is None or decision.verdict in ("crash", "invalid"):
-        return _Point(experiment, None, None)
+        return _Point(experiment, None, None, style)
+    if style == "retest":  # What it measures is a keep, so it marks only the place on the line.
+        return _Point(experiment, total(0.0), None, style)
     ends = None if decision.low is None or decision.high is None else (total(decision.low), total(decision.high))
-    return _Point(experiment, total(decision.gain), ends)
+    return _Point(experiment, total(decision.gain), ends, style)
 
 
 def _extent(points: list[_Point], core: list[float]) -> tuple[float, float]:
@@ -149,13 +184,13 @@ def _marks(state: RunState, frame: _Frame, points: list[_Point], *, links: bool)
         experiment = point.experiment
         mark = f"<title>{escape(_tip(state, experiment))}</title>{_mark(frame, point, max(1.6, min(4.5, 0.9 * pitch)))}"
         if not links:
-            yield f'<g class="{experiment.verdict}">{mark}</g>'
+            yield f'<g class="{point.style}">{mark}</g>'
             continue
         if pitch > 10:  # room for a fingertip
             x, reach = frame.x(experiment.n), min(pitch / 2, 16)
             y = frame.bottom + 12 if point.gain is None else frame.y(point.gain)
             mark = f'<rect class="hit" x="{x - reach:.1f}" y="{y - 16:g}" width="{2 * reach:.1f}" height="32"/>{mark}'
-        yield f'<a href="#e{experiment.n}" class="{experiment.verdict}">{mark}</a>'
+        yield f'<a href="#e{experiment.n}" class="{point.style}">{mark}</a>'
 
 
 def _mark(frame: _Frame, point: _Point, radius: float) -> str:
@@ -165,8 +200,10 @@ def _mark(frame: _Frame, point: _Point, radius: float) -> str:
     y = frame.y(point.gain)
     if point.gain < frame.low:
         return f'<path class="beyond" d="M{x - 4:g} {y}h8l-4 7z"/>'
+    if point.style == "retest":
+        return f'<path class="diamond" d="M{x} {y - 5:g}l5 5l-5 5l-5-5z"/>'
     size = max(radius, 3) + 0.8 if point.experiment.verdict == "keep" else radius
-    ends = point.interval
+    ends = point.interval if size > 2 else None  # In a crowd, the bars would only hide the dots.
     whisker = f'<path class="range" d="M{x} {frame.y(ends[0])}V{frame.y(ends[1])}"/>' if ends else ""
     return f'{whisker}<circle cx="{x}" cy="{y}" r="{size:.1f}"/>'
 

@@ -24,6 +24,10 @@ class Diff:
         runs = groupby(_classified(self.text), key=lambda pair: pair[0])
         return [(kind, "\n".join(line for _, line in lines)) for kind, lines in runs]
 
+    @property
+    def files(self) -> int:
+        return sum(kind == "file" for kind, _ in _classified(self.text))
+
     def marked_parts(self, *, words: bool) -> list[tuple[str, Marked]]:
         """The same. With `words`, those that differ are marked where added lines take the place of others."""
         parts = self.parts

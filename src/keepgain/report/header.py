@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from keepgain.report import live, words
-from keepgain.report.gains import Gains
+from keepgain.report.gains import Gains, fates, takes_back
 from keepgain.report.rows import reason_text
 from keepgain.report.sources import Sources
 from keepgain.report.text import clipped
@@ -44,6 +44,7 @@ class Header:
     standing: str
     tone: str
     hold: str
+    origin: str
     progress: Progress | None
     findings: list[Finding]
 
@@ -53,11 +54,14 @@ def header(view: View, sources: Sources) -> Header:
     standing = _STANDINGS.get(view.decision or "") or (state.outcome.verdict if state.outcome else view.activity)
     if state.outcome and state.outcome.failed and not view.decision:
         standing = "failed"
+    elif view.stopping and view.activity == "running":
+        standing = "stopping"
     return Header(
         goal=clipped(view.study.goal or view.place.folder.name, 200),
         standing=standing,
         tone=standing if state.outcome or standing == "blocked" else "open",
         hold=_hold(state) if view.decision == "hold" else "",
+        origin=_origin(state),
         progress=None if state.outcome else _progress(view),
         findings=_why_no_gain(state, sources),
     )
@@ -69,17 +73,29 @@ def _hold(state: RunState) -> str:
     return words.sentence(f"Held on {words.local_time(note['time'])}{why}")
 
 
+def _origin(state: RunState) -> str:
+    if not state.carried.confirms_only:
+        return ""
+    search, count = state.carried.run, plural(len(state.carried.keeps), "keep")
+    return (
+        f"This run only confirms {count} of run {search}, replayed on `{state.baseline[:7]}`. "
+        f"For their search, see `keepgain report --run {search}`."
+    )
+
+
 def _progress(view: View) -> Progress:
     state, running = view.state, view.activity == "running"
     done, total, doing = live.activity(state)
     count = f"{done:,} of {total:,}" if total else f"{done:,}"
     title = f"{count} experiment{'s' * ((total or done) != 1)}"
+    if state.plan is not None:
+        title = f"Confirming: {done:,} of {'up to ' * (len(state.terms.looks) > 1)}{plural(total, 'round')}"
     best = "nothing kept yet"
-    if state.kept:
-        best = f"{words.gain_text(state, Gains(state).best)}, from {plural(len(state.kept), 'keep')}"
+    if standing := state.standing:
+        best = f"{words.gain_text(state, Gains(state).best)}, from {plural(len(standing), 'keep')}"
     left = live.seconds_left(state) if running else None
     return Progress(
-        title=f"Confirming: round {count}" if state.plan else title,
+        title=title,
         done=done,
         total=total,
         doing=words.sentence(doing) if running else "",
@@ -95,19 +111,25 @@ def _rounded(seconds: float) -> str:
 
 def _why_no_gain(state: RunState, sources: Sources) -> list[Finding]:
     """What became of the experiments, unless a gain is confirmed or still may be."""
-    if state.outcome.verdict == "confirmed" if state.outcome else state.kept:
+    if state.outcome.verdict == "confirmed" if state.outcome else state.standing:
         return []
-    decided = [experiment for experiment in state.experiments if experiment.decision]
+    decided = [each for each in state.experiments if each.decision and not takes_back(each)]
     gainers = [each for each in decided if each.verdict != "keep" and (words.gain_of(each) or 0) > 0]
     gainers.sort(key=lambda each: -(words.gain_of(each) or 0))
     findings = _failures(sources, decided)
+    if state.standing and state.outcome:
+        total = f"{words.gain_text(state, Gains(state).best)}, from {plural(len(state.standing), 'keep')}"
+        fate = "That is no claim" if state.outcome.gain is None else "Fresh evidence did not confirm it"
+        findings.append(Finding(f"The search saw {total}. {fate}."))
+    elif gone := fates(state):
+        findings += [Finding(f"was kept, and then {fate}.", n) for n, fate in list(gone.items())[:3]]
     refused = [each for each in gainers if each.verdict == "discard"]
-    for experiment in refused[:2] or gainers[: not state.kept]:
+    for experiment in refused[:2] or gainers[: not state.standing]:
         gain, reason = words.gain_text(state, words.gain_of(experiment)), reason_text(experiment, sources)
         reason = re.sub(r"(must-have.*? cases?): .*", r"\1", reason)  # The row itself has the cases.
         lead = f"gained {gain}, and was not kept" if refused else f"came closest, at {gain}"
         findings.append(Finding(f"{lead}. {words.sentence(clipped(reason, 300))}", experiment.n))
-    if decided and not findings and not state.kept:
+    if decided and not findings:
         findings.append(Finding(f"No experiment scored above the baseline. {words.tally(state)}."))
     return findings
 

@@ -14,7 +14,7 @@ from keepgain.store.files import Json, now
 from keepgain.store.ledger import Listener
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.wording import duration, number, plural
+from keepgain.wording import duration, number, plural, some
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -82,10 +82,14 @@ def _line(event: Json, state: RunState) -> tuple[str, str] | None:
             return unscored_text(state.unscored[-len(unscored) :], len(samples) + len(unscored)), "yellow"
         case {"event": "crash", "n": n}:
             return f"{n:>4}  crashed, and goes back for repair", "dim"
+        case {"event": "drop", "without": without}:
+            names = some([key.removeprefix(f"{state.id}.") for key in without])
+            return f"The best is now without experiment {names}, and the other keeps were replayed.", "yellow"
         case {"event": "retire", "proposer": name, "reason": reason}:
             return f"The proposer {clipped(name, 60)} is done: {clipped(reason, 200)}", "dim"
         case {"event": "confirm", "plan": plan} if plan:
-            return f"Confirming the best against the baseline on {sum(map(len, plan)):,} fresh measurements.", ""
+            count = f"{'up to ' * (len(state.terms.looks) > 1)}{sum(map(len, plan)):,}"
+            return f"Confirming the best against the baseline on {count} fresh measurements.", ""
         case {"event": "note", "note": {"kind": "official", "score": score}} if score is not None:
             return f"Official score: {number(score, 6)}", ""
     return None
@@ -136,7 +140,7 @@ class _Terminal:
             return ""
         done, total, doing = activity(state)
         left = seconds_left(state)
-        parts = [f"{done}/{total}" if total else str(done), f"{len(state.kept)} kept"]
+        parts = [f"{done}/{total}" if total else str(done), f"{len(state.standing)} kept"]
         if (best := words.best_score(state)) is not None:
             parts.append(f"best so far {words.value_text(state, best)}")
         if left is not None:

@@ -14,7 +14,7 @@ from keepgain.report.diffs import read_diffs
 from keepgain.report.header import header
 from keepgain.report.history import history
 from keepgain.report.marks import marked
-from keepgain.report.rows import rows, strips
+from keepgain.report.rows import keeps, rows, strips
 from keepgain.report.skill import summary as skill
 from keepgain.report.sources import Sources
 from keepgain.report.text import printable
@@ -29,6 +29,7 @@ _FINAL_DIFF_ROOM = 300_000
 _MOST_BUILT_AT_ONCE = 100
 """In a longer list of experiments or cases, the browser builds each one's details when it is opened."""
 _MOST_CALLS = 120
+_FILTERS = [*words.VERDICTS.items(), ("retest", "retests")]
 
 
 def page(view: View, repo: Repo, version: str = "") -> str:
@@ -36,8 +37,10 @@ def page(view: View, repo: Repo, version: str = "") -> str:
     state, sources = view.state, Sources(view, repo)
     grid, detail = by_case.CaseGrid(state), state.outcome.detail if state.outcome else {}
     lists = CaseLists(state, sources, grid)
-    counts = Counter(experiment.verdict for experiment in state.experiments)
+    experiments = rows(view, repo, sources, lists)
+    counts = Counter(row.line.verdict for row in experiments)
     calls = read_calls(view.folder.calls(state.id)) if view.spend["uncertain"] else []
+    texts, final = sources.texts(), read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best)
     script = _asset("page.js") + (_asset("live.js") if version else "")
     return _TEMPLATES.get_template("page.html.j2").render(
         view=view,
@@ -47,11 +50,13 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         version=version,
         keepgain=VERSION,
         head=header(view, sources),
-        counts={verdict: counts[verdict] for verdict in words.VERDICTS if counts[verdict]},
+        filters=[(kind, f"{name} {counts[kind]:,}") for kind, name in _FILTERS if counts[kind]],
         caption=chart.caption(state),
+        legend=chart.legend(state),
         charts=[Markup(chart.chart(state, 920, 360)), Markup(chart.chart(state, 350, 300))],
-        texts=[(name, *marked(old, new)) for name, old, new in sources.texts()],
-        final=read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best),
+        texts=[(name, *marked(old, new)) for name, old, new in texts],
+        final=final,
+        texts_are_all=final and not state.study["measure"].get("command") and final.files <= len(texts),
         confirmation=strips(state, [s for samples in state.confirmation for s in samples], ("baseline", "best")),
         skill=skill.rows(state.outcome),
         members=members.members(state),
@@ -64,7 +69,8 @@ def page(view: View, repo: Repo, version: str = "") -> str:
         failing=lists.failing(),
         matrices=by_case.matrices(detail),
         heat=grid.heat(),
-        rows=rows(view, repo, sources, lists),
+        rows=experiments,
+        keeps=keeps(state, experiments),
         uncertain=[call for call in calls if call.uncertain][:_MOST_CALLS],
         history=history(view.folder),
         style=Markup(_asset("chart.css") + _asset("page.css")),

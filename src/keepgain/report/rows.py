@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from keepgain.engine.lessons import note_of
 from keepgain.report import words
 from keepgain.report.answers import CaseList, CaseLists
 from keepgain.report.diffs import Diff, read_diffs
+from keepgain.report.gains import fates, takes_back
 from keepgain.report.sources import Sources
 from keepgain.report.text import clipped
 from keepgain.report.view import View
+from keepgain.store.near_misses import is_near_miss, made_from
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.wording import number, plural
@@ -37,13 +40,29 @@ class Strip:
 
 
 @dataclass(frozen=True)
-class Row:
-    experiment: Experiment
+class Line:
+    """An experiment or a keep, in one line."""
+
+    n: int
+    """0 for a keep of an earlier run, which has no row to lead to."""
+    number: str
+    verdict: str
+    """Or `open`, or `retest` for a trial of the best without one of its keeps."""
     title: str
     tags: list[tuple[str, str]]
-    """Each with the verdict whose colour it takes."""
+    """Each with the name of its colour."""
     gain: str
-    interval: str
+    interval: str = ""
+    is_gone: bool = False
+    """It was kept, and has been taken back since."""
+
+
+@dataclass(frozen=True)
+class Row:
+    experiment: Experiment
+    line: Line
+    notes: list[str]
+    links: list[tuple[str, int]]
     reason: str
     facts: str
     diff: Diff | None
@@ -58,16 +77,13 @@ def rows(view: View, repo: Repo, sources: Sources, lists: CaseLists) -> list[Row
     shares = 1 << max(0, len(state.experiments) - 1).bit_length()
     pairs = [(experiment.base, experiment.commit) for experiment in state.experiments if experiment.commit]
     diffs = read_diffs(repo, pairs, min(60_000, _DIFF_ROOM // shares))
-    found = []
+    found, links, gone, sure = [], _links(state), fates(state), _probabilities(state)
     for experiment in state.experiments:
-        decision = experiment.decision
-        low, high = (decision.low, decision.high) if decision else (None, None)
         row = Row(
             experiment=experiment,
-            title=clipped(experiment.hypothesis, 200) or "no proposal",
-            tags=_tags(experiment),
-            gain=words.gain_text(state, words.gain_of(experiment)),
-            interval=words.interval_text(state, low, high).removesuffix(" points") if low != high else "",
+            line=_line(state, experiment, gone.get(experiment.n, ""), sure.get(experiment.n, 0.0)),
+            notes=_notes(state, experiment),
+            links=links[experiment.n],
             reason=words.sentence(reason_text(experiment, sources)[:4000]),
             facts=_facts(view, experiment),
             diff=diffs.get(experiment.commit or ""),
@@ -89,25 +105,96 @@ def reason_text(experiment: Experiment, sources: Sources) -> str:
         return reason
     if decision.low > 0 and reason.startswith(_UNPROVEN):
         return reason.replace(_UNPROVEN, "probably better, but short of the evidence that the rule asks of a keep", 1)
-    if decision.low <= 0 <= decision.high and decision.low < decision.high and _PLAINLY.match(reason):
+    includes_zero = decision.low <= 0 <= decision.high and decision.low < decision.high
+    if includes_zero and _PLAINLY.match(reason) and "probability" not in decision.detail:
         return f"{reason.rstrip('.')}. Its interval includes zero, so that may be chance"
     return reason
 
 
-def _tags(experiment: Experiment) -> list[tuple[str, str]]:
+def keeps(state: RunState, rows: Sequence[Row]) -> list[Line]:
+    """The changes that the best holds, and then those that were kept and are gone from it."""
+    lines = []
+    for keep in state.keeps_in_best:
+        if keep.run == state.id and keep.n:
+            lines.append(rows[keep.n - 1].line)
+            continue
+        tags = [("flagged", "discard")] * bool(keep.flags) + [("dropped", "crash")] * (keep.key in state.dropped)
+        whose = [(f"of run {keep.run}", "noise")] if keep.n and keep.run != state.search_id else []
+        gain = words.gain_text(state, keep.gain)
+        lines.append(Line(0, str(keep.n or ""), "keep", clipped(keep.hypothesis, 200), whose + tags, gain))
+    listed = {line.n for line in lines}
+    gone = [row.line for row in rows if row.line.verdict == "keep" and row.line.n not in listed]
+    return lines + gone
+
+
+def _line(state: RunState, experiment: Experiment, fate: str, sure: float) -> Line:
+    decision = experiment.decision
+    low, high = (decision.low, decision.high) if decision else (None, None)
+    return Line(
+        n=experiment.n,
+        number=str(experiment.n),
+        verdict="retest" if takes_back(experiment) else experiment.verdict or "open",
+        title=clipped(experiment.hypothesis, 200) or ("no proposal" if decision else "being proposed"),
+        tags=_tags(experiment, sure) + [(fate, "crash")] * bool(fate),
+        gain=words.gain_text(state, words.gain_of(experiment)),
+        interval=words.interval_text(state, low, high).removesuffix(" points") if low != high else "",
+        is_gone=bool(fate),
+    )
+
+
+def _tags(experiment: Experiment, sure: float) -> list[tuple[str, str]]:
     decision = experiment.decision
     if decision is None:
         return []
-    detail = decision.detail
-    broke = detail.get("must_have") or detail.get("must_have_regressions")
+    detail, without = decision.detail, takes_back(experiment)
+    kept = decision.verdict == "keep"
     tags = [
-        (decision.simpler, "simpler", "keep"),
+        (kept and sure and not (without or decision.simpler), _sureness(sure), "keep" if sure >= 0.9 else "noise"),
+        (decision.simpler and not without, "simpler", "keep"),
+        (without, f"takes {without} back" if kept else f"{without} stays", "discard" if kept else "keep"),
+        (is_near_miss(experiment), "near miss", "near"),
         (detail.get("flag") or detail.get("cheats"), "flagged", "discard"),
-        (broke, "breaks a must-have", "crash"),
+        (detail.get("must_have") or detail.get("must_have_regressions"), "breaks a must-have", "crash"),
         (detail.get("limit"), "past a limit", "crash"),
         (experiment.turned_down, "turned down", "crash"),
     ]
     return [(text, tone) for applies, text, tone in tags if applies]
+
+
+def _probabilities(state: RunState) -> dict[int, float]:
+    """By experiment, the probability that it is a gain: after its second look, if it had one."""
+    found = {}
+    for experiment in state.experiments:
+        detail = experiment.decision.detail if experiment.decision else {}
+        if "held" in detail:
+            found[takes_back(experiment) or experiment.n] = detail["held"]
+        elif "probability" in detail:
+            found[experiment.n] = detail["probability"]
+    return found
+
+
+def _sureness(probability: float) -> str:
+    return "over 99% sure" if probability > 0.99 else f"{probability:.0%} sure"
+
+
+def _links(state: RunState) -> dict[int, list[tuple[str, int]]]:
+    """By experiment, the others that it has to do with, each after the words that say how."""
+    links: dict[int, list[tuple[str, int]]] = {experiment.n: [] for experiment in state.experiments}
+    for experiment in state.experiments:
+        for part in made_from(experiment):
+            links[experiment.n].append(("Holds the change of", part))
+            links[part].append(("Tried again in", experiment.n))
+        if without := takes_back(experiment):
+            links[experiment.n].append(("The best without", without))
+            links[without].append(("Taken back by" if experiment.verdict == "keep" else "Retested in", experiment.n))
+    return links
+
+
+def _notes(state: RunState, experiment: Experiment) -> list[str]:
+    """The owner's reason for dropping it, and what its proposer learned."""
+    key = f"{state.id}.{experiment.n}"
+    dropped = f"Dropped by the owner: {state.dropped[key] or 'no reason given'}" if key in state.dropped else ""
+    return [words.sentence(note[:2000]) for note in (dropped, note_of(experiment)) if note]
 
 
 def _facts(view: View, experiment: Experiment) -> str:

@@ -69,9 +69,8 @@ class Sources:
         path = self._view.folder.log(self._state.id, n)
         if not path.exists():
             return ""
-        # A program that crashes on a case may print it.
-        if self.hides_output or (self.sealed and self.layout.cases):
-            return f"Withheld, since it may quote what a proposer must not see. It is in {path}"
+        if self.hides_output:
+            return f"Withheld, since it may quote hidden files. It is in {path}"
         return path.read_bytes()[-size:].decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n").strip()
 
     def texts(self) -> list[tuple[str, str, str]]:

@@ -146,3 +146,14 @@ def test_the_budget_is_asked_for_until_it_is_understood(monkeypatch, typed, budg
     answers = iter(typed)
     monkeypatch.setattr(questions, "ask", lambda question: next(answers))
     assert questions._ask_budget() == budget
+
+
+@slow
+def test_a_drop_shows_and_confirming_again_leaves_the_journal_of_the_search(project):
+    steps = ["echo 10 > src/a", "echo 20 > src/b"]
+    bench = "echo ms: $(($(cat src/a) + $(cat src/b)))\n"
+    make(project, steps, bench=bench, files={"src/a": "50\n", "src/b": "50\n"}, journal="results.tsv")
+    keepgain.run(project.root)
+    project.run("drop", "1", "-m", "a cheat")
+    project.run("promote", "--yes")
+    assert [row[2] for row in rows(project)[1:]] == ["step 1 (dropped by the owner: a cheat)", "step 2"]

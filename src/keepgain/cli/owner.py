@@ -12,8 +12,8 @@ from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, pri
 from keepgain.engine.activity import locked
 from keepgain.errors import InputError
 from keepgain.report import words
+from keepgain.report.next_step import awaiting_review
 from keepgain.report.text import one_line, printable
-from keepgain.report.view import awaiting_review
 from keepgain.store.records import Decision
 from keepgain.study.place import find_place
 

@@ -75,13 +75,10 @@ class Drift:
         return {path: blob for path, blob in entries.items() if self._is_benchmark(path)}
 
     def _is_benchmark(self, path: str) -> bool:
-        site = self._site
-        if site.scope.editable(path) or within(path, self._own):
-            return False
-        if site.scope.hidden(path) or within(path, self._named):
-            return True
-        stem = posixpath.basename(path).partition(".")[0]
-        return not path.endswith(_PROSE) and bool(_BENCHMARK_NAME.search(path) or stem in self._words_in_scripts)
+        site, stem = self._site, path.rpartition("/")[2].partition(".")[0]
+        is_named = within(path, self._named) or (bool(site.study.hidden) and site.scope.hidden(path))
+        looks_it = (stem in self._words_in_scripts or _BENCHMARK_NAME.search(path)) and not path.endswith(_PROSE)
+        return bool(is_named or looks_it) and not site.scope.editable(path) and not within(path, self._own)
 
     @cached_property
     def _own(self) -> list[str]:
@@ -95,9 +92,9 @@ class Drift:
 
     @cached_property
     def _named(self) -> set[str]:
-        """What the commands and `include` name, files and folders alike."""
+        """What the commands and `include` name, files and folders alike, and the files of the cases."""
         words = (word for command in candidate_commands(self._site.study) for word in command_words(command))
-        return {*map(posixpath.normpath, words), *self._included}
+        return {*map(posixpath.normpath, words), *self._included, *self._site.scope.private}
 
     @cached_property
     def _words_in_scripts(self) -> set[str]:

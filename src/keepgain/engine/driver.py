@@ -12,9 +12,9 @@ from keepgain.engine.experiment import measure_best
 from keepgain.engine.loop import run_undecided, search
 from keepgain.engine.outside import await_try, save_untried
 from keepgain.engine.session import Session
-from keepgain.engine.stops import record_stop
+from keepgain.engine.stops import lacks_proposer, record_stop
 from keepgain.errors import InputError, OverBudget
-from keepgain.store.records import ExperimentRole, Outcome
+from keepgain.store.records import Outcome
 
 
 def drive(session: Session, *, finishing: bool = False) -> None:
@@ -47,10 +47,7 @@ def _drive(session: Session, finishing: bool) -> None:
 
 
 def _require_proposer(session: Session) -> None:
-    if session.state.takes_tries or session.hooks.proposer or session.site.study.proposer:
-        return
-    had_function = any(experiment.role is ExperimentRole.FUNCTION for experiment in session.state.experiments)
-    if had_function or not session.proposers:
+    if lacks_proposer(session, session.state):
         raise InputError(
             "The study has no [proposer] to go on with. Add one, pass yours to `keepgain.resume`, or confirm what "
             "the run has with `keepgain finish`."

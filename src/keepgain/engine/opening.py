@@ -142,7 +142,7 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
         complete_result(session)
         return
     site.adopt(state.baseline)
-    models_changed = _require_same_judge(session, state)
+    models_changed = require_same_judge(session, state)
     session.attach(ledger)
     exposed = state.unprotected + unprotected(session, outside=state.takes_tries)
     if not state.takes_tries or state.blocked or again or study != state.study:
@@ -155,7 +155,7 @@ def reopen(session: Session, *, search_on: bool = True) -> None:
     site.receipts.require_settled()
 
 
-def _require_same_judge(session: Session, state: RunState) -> list[str]:
+def require_same_judge(session: Session, state: RunState) -> list[str]:
     """Refuse a change to what the run is judged by. Gives the roles whose model was changed while that is allowed."""
     # Read through today's schema, the recorded study gains the defaults of keys that were added since.
     recorded, study = validate(state.study, f"The study in the ledger of run {state.id}"), session.site.study

@@ -7,7 +7,7 @@ from itertools import islice
 from keepgain.engine.activity import OWNERS_STOP, freeze_time
 from keepgain.engine.session import Session
 from keepgain.store.files import now
-from keepgain.store.records import Experiment
+from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.store.state import RunState
 from keepgain.wording import plural
 
@@ -70,6 +70,14 @@ def _retire_proposers(session: Session) -> Stop | None:
         return None
     reasons = "; ".join(f"{name}: {state.retired[name]}" for name in session.proposers)
     return "proposer", f"no proposer can go on ({reasons})"
+
+
+def lacks_proposer(session: Session, state: RunState) -> bool:
+    """Whether the search has nobody to ask, as when it began with a Python function and is resumed without it."""
+    if state.takes_tries or session.hooks.proposer or session.site.study.proposer:
+        return False
+    had_function = any(experiment.role is ExperimentRole.FUNCTION for experiment in state.experiments)
+    return had_function or not session.proposers
 
 
 def next_proposer(session: Session) -> str:

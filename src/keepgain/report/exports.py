@@ -87,6 +87,7 @@ def _row(view: View, experiment: Experiment) -> list[str]:
     costs = [note.get("usd") or 0 for note in view.state.noted("official") if note.get("n") == experiment.n]
     paid = sum(costs) + experiment.measurements * (view.study.measure.command_usd() or 0)
     note = ("crash: " if verdict == "crash" else "") + words.reason_of(experiment)
+    note += f"; {removal}" if (removal := words.removal_text(view.state, experiment)) else ""
     return [
         str(experiment.n),
         words.local_time(experiment.decided or experiment.opened),

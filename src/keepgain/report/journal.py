@@ -41,7 +41,8 @@ class _Journal:
         self._warned: set[str] = set()
 
     def on_event(self, event: Json, state: RunState) -> None:
-        if event["event"] in _SHOW_NOTHING or state.identity:  # a job's checkout has no reader
+        # A job's checkout has no reader, and a run that only confirms again leaves the search's journal in place.
+        if event["event"] in _SHOW_NOTHING or state.identity or state.carried.confirms_only:
             return
         for file in self._files:
             try:

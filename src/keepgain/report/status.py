@@ -7,6 +7,7 @@ from keepgain.engine.accidents import accident_notes
 from keepgain.engine.activity import freeze_time, workdir
 from keepgain.report import words
 from keepgain.report.live import experiment_line, seconds_left
+from keepgain.report.next_step import has_working_folder
 from keepgain.report.text import clipped, labelled
 from keepgain.report.view import View, study_option
 from keepgain.store.files import Json, read_json
@@ -70,10 +71,12 @@ def _status_json(view: View) -> Json:
         "left": left(view),
         "next_idea": ideas[0] if ideas else None,
         "next": view.next_command(),
+        "obstacle": view.step.obstacle or None,
     }
     if view.activity == "waiting":
         brief = view.folder.brief(state.id, len(state.experiments) + 1)
         status |= {"workdir": str(workdir(view.place, state)), "brief": str(brief), "ideas": str(view.folder.ideas)}
+        status |= {} if has_working_folder(view) else {"workdir": None, "brief": None}
     return status
 
 
@@ -132,8 +135,8 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Cost": words.cost_text(state, view.spend),
         "Left": _left_text(view) if view.activity != "finished" else "",
         "Next idea": clipped(ideas[0], 200) if ideas else "",
-        "Edit in": str(workdir(view.place, state)) if view.activity == "waiting" else "",
-        "Next": view.next_command(),
+        "Edit in": str(workdir(view.place, state)) if has_working_folder(view) and not state.stop else "",
+        "Next": view.next_text(),
     }
     latest = "\n".join(experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:])
     return f"{labelled(rows.items(), 11)}\n\n{latest}".rstrip()
@@ -157,7 +160,9 @@ def _activity(view: View) -> str:
         return f"finished{after}: {words.stop_text(state)}"
     if view.activity == "waiting" and state.stop:
         return f"waiting to be finished: {words.stop_text(state)}"
-    return "waiting for the next try" if view.activity == "waiting" else view.activity
+    if view.activity == "waiting":
+        return "waiting for the next try" if has_working_folder(view) else "waiting, but its working folder is gone"
+    return view.activity
 
 
 def _best(view: View) -> str:

@@ -28,7 +28,7 @@ def closing(view: View) -> str:
         *(("Note", note) for note in words.cautions(state)),
     ]
     top = "\n".join([words.headline(state), *filter(None, [words.explanation(state)])])
-    return "\n\n".join(filter(None, [details(state), top, f"{labelled(rows, 9, 105)}\nNext     {view.next_command()}"]))
+    return "\n\n".join(filter(None, [details(state), top, f"{labelled(rows, 9, 105)}\nNext     {view.next_text()}"]))
 
 
 def details(state: RunState) -> str:
@@ -52,6 +52,7 @@ def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
             status = verdict if verdict in ("keep", "crash") else "discard"
             score = None if verdict == "crash" else words.score_of(experiment)
             why = f" ({verdict}: {one_line(words.reason_of(experiment))})" if score is None else ""
+            why += f" ({removal})" if (removal := words.removal_text(state, experiment)) else ""
             yield str(experiment.n), _short(experiment), _decimals(score), status, experiment.hypothesis + why
 
 
@@ -154,7 +155,7 @@ def _bullets(items: Iterable[str]) -> list[str]:
 def _next_steps(view: View) -> Iterator[str]:
     state = view.state
     ideas = [idea for idea in view.ideas().next if not idea.endswith(FROM_LEDGER)]
-    yield f"Run {code(view.next_command())}."
+    yield markdown(view.step.obstacle) or f"Run {code(view.next_command())}."
     yield from (f"Try: {markdown(idea)}" for idea in ideas[:3])
     if state.standing:
         yield f"Build on the largest gain: {markdown(ranked(state)[0].hypothesis)}"

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from keepgain.engine.activity import activity
 from keepgain.errors import InputError
-from keepgain.store.calls import read_calls
+from keepgain.report.next_step import Step, next_step
+from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.ideas import Ideas, read_ideas
 from keepgain.store.layout import StateFolder
-from keepgain.store.records import Experiment
 from keepgain.store.requests import Requests
 from keepgain.store.spend import read_spend
 from keepgain.store.state import RunState
@@ -80,42 +80,18 @@ class View:
         scores = [note.get("score") for note in self.state.noted("official") if note.get("n") == n]
         return next((score for score in reversed(scores) if score is not None), None)
 
+    @cached_property
+    def step(self) -> Step:
+        return next_step(self)
+
     def next_command(self, *, in_report: bool = False) -> str:
         """What the owner would type next, from the present working folder."""
-        return f"keepgain {self._next_step(in_report)}{study_option(self.place)}"
+        step = next_step(self, in_report=True) if in_report else self.step
+        return f"keepgain {step.command}{study_option(self.place)}"
 
-    def _next_step(self, in_report: bool) -> str:
-        if self.activity == "running":
-            return "status" if in_report else "report --watch"
-        if self.activity == "waiting":
-            return "finish" if self.state.stop or self.stopping else 'try -m "<hypothesis>"'
-        if self.activity != "finished":
-            return self._step_to_continue()
-        if self.state.id != self.folder.runs()[-1]:
-            return "status"
-        promote = self.place.promote_command(self.state)
-        if promote and self.decision != "promotion":
-            return promote
-        if self.decision:
-            return "run"
-        if in_report:
-            return "run --from-best" if self.state.kept else "run"
-        return "report"
-
-    def _step_to_continue(self) -> str:
-        state, calls = self.state, self.folder.calls(self.state.id)
-        if self.spend.get("missing") and self.spend["uncertain"]:
-            return "reconcile"
-        if state.blocked_cause == "receipts" and any(call.needs_owner for call in read_calls(calls)):
-            return "reconcile"
-        return "review" if awaiting_review(state) else "resume"
-
-
-def awaiting_review(state: RunState) -> list[tuple[Experiment, str]]:
-    """The keeps that wait for the owner's answer, each with the referee's reason."""
-    reasons = {note["commit"]: note["reason"] for note in state.noted("review")}
-    unanswered = [experiment for experiment in state.undecided.values() if experiment.approved is None]
-    return [(experiment, reasons[experiment.commit]) for experiment in unanswered if experiment.commit in reasons]
+    def next_text(self) -> str:
+        """That command, or what must be mended before any will work."""
+        return one_line(self.step.obstacle) or self.next_command()
 
 
 def study_option(place: Place) -> str:

@@ -211,6 +211,16 @@ def official_text(state: RunState) -> str:
     return ", ".join(f"{names[note['n']]} {number(note['score'], 6)}" for note in scored)
 
 
+def removal_text(state: RunState, experiment: Experiment) -> str:
+    """Why a keep no longer stands, if the owner dropped it or one that it needs."""
+    if experiment.verdict != "keep":
+        return ""
+    key = Keep.of(state.id, experiment).key
+    if key in state.dropped:
+        return f"dropped by the owner: {one_line(state.dropped[key])}".removesuffix(": ")
+    return "taken out with a dropped keep" if key in state.replayed_out else ""
+
+
 def ablation_text(state: RunState, n: int) -> str:
     """How the best does without a kept change."""
     trial = state.ablations.get(n)

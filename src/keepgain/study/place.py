@@ -95,6 +95,10 @@ class Place:
         """The command that promotes this finished run, if it has earned that."""
         return "promote" if state.outcome and state.outcome.verdict == "confirmed" else None
 
+    def promotion_obstacle(self, run: str) -> str | None:
+        """What the owner must do by hand before that command."""
+        return None
+
     def promoter(self) -> Callable[[Path | None, bool], str] | None:
         """The format's own way into a promotion: given the approval and `--unconfirmed`, it returns what to print."""
         return None

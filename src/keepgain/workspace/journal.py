@@ -47,7 +47,7 @@ class JournalFile:
 
     def text(self) -> str:
         """What it holds, however an editor saved it."""
-        return decode(self.path.read_bytes()).text.replace("\r\n", "\n") if self.path.is_file() else ""
+        return re.sub(r"\r+\n?", "\n", decode(self.path.read_bytes()).text) if self.path.is_file() else ""
 
     def remembered(self) -> Json:
         stored = read_json(self.record) if self.record.exists() else {}

@@ -11,7 +11,7 @@ from keepgain.errors import InputError
 from keepgain.store.calls import Call
 from keepgain.store.files import Json, canonical, read_json
 from keepgain.store.state import RunState
-from keepgain.study.place import KIT_FILES, Place
+from keepgain.study.place import KIT_FILES, Place, read_object
 
 _HASHED_INPUTS = dict(zip(("configSha256", "casesSha256", "baselineSha256"), KIT_FILES, strict=True))
 
@@ -42,6 +42,12 @@ class KitPlace(Place):
 
     def promote_command(self, state: RunState) -> str | None:
         return "promote approval.json" if state.kept else None
+
+    def promotion_obstacle(self, run: str) -> str | None:
+        approval = Path("approval.json")
+        if approval.is_file() and read_object(approval).get("runId") == run:
+            return None
+        return f"Write your approval of run {run}, and then run `keepgain promote approval.json`."
 
     def promoter(self) -> Callable[[Path | None, bool], str]:
         from keepgain.presets.kit.promotion import promote_kit

@@ -25,6 +25,7 @@ class FixedSeed(Reroll):
 
 
 STUDIES = {
+    "bayes": ({"rule": "bayes", "min_gain": None}, CHEAP_MACHINES, Reroll),
     "sequential": ({"rule": "sequential"}, CHEAP_MACHINES, Reroll),
     "thrifty (dear)": ({"rule": "thrifty", "cost": "dear"}, CHEAP_MACHINES, Reroll),
     "exact": ({"rule": "exact"}, (Machine, SeededEdits), SeededEdits),
@@ -75,7 +76,7 @@ def call(function, name, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=4_000)
     runs = parser.parse_args().runs
     results = in_parallel(call, [(function, name, runs) for name in STUDIES for function in (false_claims, coverage)])
     print(f"{runs:,} runs per cell, shared evenly among gauss, spiky and drift (exact: no noise, and seeded edits).\n")

@@ -92,4 +92,4 @@ def main(trials):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 3_000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2_000)

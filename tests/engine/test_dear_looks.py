@@ -76,7 +76,7 @@ def test_further_pairs_get_a_third_of_the_budget(budget, usd, pairs):
         ([90, 91, 89, 90], 4, "confirmed", "on 4 fresh pairs of at most 12, the 95% interval lies above zero"),
         ([90, 95, 85, 93, 90, 90], 6, "confirmed", "on 6 fresh pairs of at most 12"),
         ([101, 99, 103, 100], 4, "unconfirmed", "more pairs were unlikely to show a gain"),
-        ([90, 104] * 6, 8, "unconfirmed", "more pairs were unlikely to show a gain"),
+        ([92, 105] * 6, 8, "unconfirmed", "more pairs were unlikely to show a gain"),
         ([88, 102] * 6, 12, "unconfirmed", "on 12 fresh pairs, the 95% interval includes zero"),
     ],
 )

@@ -36,7 +36,11 @@ def pairs_needed(calibration: Calibration, memory: Memory | None = None) -> int:
     has fallen back."""
     if not calibration.cheap or rule_in_force(calibration, memory or {}) == "exact":
         return _FEW_PAIRS
-    return _MEAN_PAIRS if calibration.statistic == "mean" else _RANKED_PAIRS
+    return cheap_pairs(calibration.statistic)
+
+
+def cheap_pairs(statistic: str) -> int:
+    return _MEAN_PAIRS if statistic == "mean" else _RANKED_PAIRS
 
 
 def confirm(

@@ -17,7 +17,7 @@ def lack_of_fresh_cases(splits: Splits, wanted: WantedSizes, how_to_add: str) ->
     if splits.units["heldout"]:
         return ""
     if wanted.heldout == 0 and not wanted.makes_do:
-        return "With `heldout = 0` no case is held out. Remove that key to confirm a gain."
+        return "With `heldout = 0` no case is held out."
     if not splits.used:
         return ""
     more = f", and {COMFORTABLE} would confirm a gain of {_points(likely_gain(COMFORTABLE))}"

@@ -6,7 +6,7 @@ from keepgain.measures.base import Survey
 from keepgain.measures.checks import BEFORE_MEASURING
 from keepgain.measures.command import variation
 from keepgain.measures.command.baseline import BaselineRuns
-from keepgain.measures.command.looks import affordable_looks
+from keepgain.measures.command.looks import paid_looks
 from keepgain.measures.command.others import better_way
 from keepgain.measures.command.reader import members_of
 from keepgain.measures.command.reading.numbers import better
@@ -45,7 +45,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     cost_rows, cost_warnings = _cost(site, table)
     warnings = _warnings(site, table, runs) + _suite_warnings(table, terms) + cost_warnings
     builds = Builds(**terms.builds)
-    looks = read_looks(terms.looks) if terms.calibration else affordable_looks(site.study.budget, table.usd)
+    looks = read_looks(terms.looks) if terms.calibration else paid_looks(site.study.budget, table)
     pairs = pairs_needed(Calibration(**terms.calibration)) if terms.calibration else None
     if table.build:
         rows.append(("Builds", variation.describe(builds, pairs, in_looks=bool(looks))))
@@ -114,7 +114,7 @@ def _cost(site: Site, table: CommandTable) -> tuple[list[tuple[str, str]], list[
     if study.referee.rule == "bayes" or (study.referee.rule == "auto" and table.cost == "cheap"):
         each = study.referee.effort or LEAST
     # How many measurements a rule takes at worst depends on the baseline, so the cap is the worst case.
-    confirming = 2 * affordable_looks(study.budget, table.usd)[-1].size
+    confirming = 2 * paid_looks(study.budget, table)[-1].size
     once = Cost(table.usd * (_PAID_BASELINE + confirming), None)
     basis = f"{_PAID_BASELINE} measurements of the baseline, {each:g} an experiment, up to {confirming} to confirm"
     measuring = Cost(table.usd * each, None, basis=basis)

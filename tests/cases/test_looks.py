@@ -6,6 +6,7 @@ import pytest
 from support.server import Drop
 from support.tickets import as_csv, classify, ticket, tickets
 
+import keepgain
 from keepgain.cases.case import Case
 from keepgain.cases.exposure import RECORD, Exposure
 from keepgain.errors import Blocked
@@ -182,3 +183,24 @@ def test_heldout_0_keeps_fresh_cases_for_later(job):
     job.study(tickets(20)).run("RULE billing")
     outcome = job.study(tickets(60), "heldout = 0").run("RULE delivery").outcome
     assert outcome.detail["awaits_cases"] and len(job.state.setup["cases"]) <= 20
+
+
+@pytest.mark.slow
+def test_an_unattended_job_refuses_to_pay_for_a_run_without_a_claim(job):
+    job.study(tickets(20), more='[proposer]\nkind = "examples"').project.commit()
+    job.run("RULE billing")
+    assert "Add at least 5 more" in " ".join(job.project.run("prepare", "--yes", status=3).text.split())
+
+
+@pytest.mark.slow
+def test_a_study_of_cost_ends_early_and_searches_on_used_cases(job):
+    def cut(task):
+        (task.workdir / "prompt.txt").write_text("Sort it.\n")
+        return "cut"
+
+    job.project.write({"prompt.txt": "Classify the ticket. " * 40})
+    job.study(tickets(209), f'{SIZES}heldout = 200\nobjective = "cost"\nmax_loss = 0.1', "[budget]\nexperiments = 1")
+    outcome = keepgain.run(job.project.root, proposer=cut).outcome
+    assert (outcome.verdict, outcome.detail["cases"]) == ("confirmed", 100)
+    assert outcome.detail["cheaper"]["change"]["low"] == pytest.approx(-0.0702, abs=0.0005)  # at 95% it is -0.037
+    assert keepgain.run(job.project.root, proposer=cut).outcome.detail["awaits_cases"]

@@ -87,7 +87,8 @@ def test_a_patch_that_lifts_the_mean_and_breaks_one_must_have_is_never_kept(proj
         word in call.text for word in ("candidate", "baseline", "Writes notes") for call in world.of("judge")
     )
     project.run("promote", "--yes")
-    assert "keepgain skill plan --more" in project.run("run", "--yes", status=3).stderr
+    said = " ".join(project.run("check").text.split())
+    assert "claim nothing" in said and "keepgain skill plan --more" in said
     assert (project.root / "notes/SKILL.md").read_bytes() == original + b"2. Sign, Thank.\r\n"
 
 

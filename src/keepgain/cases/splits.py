@@ -139,6 +139,8 @@ def _sizes(units: list[Unit], labels: int, wanted_sizes: WantedSizes) -> dict[Sp
     rest = len(units) - max(min(share, len(fresh)), pinned)
     enough = min(max(ENOUGH["development"], 4 * labels), 400)
     development = max(min(round(rest * 5 / 12) if validated else rest, enough), 1)
+    read_before = sum(unit.used and unit.allowed == ("development",) for unit in units)  # these can go nowhere else
+    development = max(development, min(read_before, enough, rest))
     validation = min(rest - development, ENOUGH["validation"]) if validated else 0
     left = min(len(units) - development - validation, len(fresh))
     heldout = left if left < most + WORTH_SAVING else most

@@ -45,6 +45,7 @@ bench: .venv/ready-slow
 # Real models, and public data from ../shared.
 bench-models: .venv/ready-slow
 	$(BIN)/python benchmarks/banking77.py
+	$(BIN)/python benchmarks/capo_prompts.py
 	$(BIN)/python benchmarks/local_model.py
 	$(BIN)/python benchmarks/likely_cost.py
 	$(BIN)/python benchmarks/two_step_app.py

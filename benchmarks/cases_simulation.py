@@ -1,21 +1,21 @@
-"""Error rates and cost of case studies, simulated through the product's own race and confirmation.
+"""Error rates and cost of case studies, simulated through the product's own rules and confirmation.
 
 The baseline is right on 70% of cases, and every answer flips with probability 0.03. An edit "f/b" fixes f points and
 breaks b, as rates in the population that the cases are drawn from.
 
-    python benchmarks/cases_simulation.py           # the confirmation and racing
-    python benchmarks/cases_simulation.py runs     # whole runs, by the sizes of the splits
+    python benchmarks/cases_simulation.py                  # the confirmation
+    python benchmarks/cases_simulation.py runs [TRIALS]    # whole runs, by keep rule
 """
 
 import math
 import random
 import sys
-from statistics import fmean
+from statistics import fmean, stdev
+
+from simulated_search import HELD_OUT, SEARCHED, Search, planned
 
 from keepgain.measures.cases import confirmation as confirming
-from keepgain.measures.cases.layout import Layout
-from keepgain.measures.cases.race import Race
-from keepgain.store.records import Experiment, Sample
+from keepgain.store.records import Sample
 from keepgain.store.state import RunState
 
 BASELINE, FLIP = 0.7, 0.03
@@ -52,20 +52,6 @@ class World:
     def answer(self, commit, case):
         return float(self.truth[commit][self.cases[case]["unit"]] != (self.rng.random() < FLIP))
 
-    def measure_best(self):
-        state, layout = self.state, Layout.of(self.state)
-        if state.best not in state.of_best:
-            state.of_best[state.best] = self.take(layout.draws("best", state.best, layout.searched))
-
-    def races_to_a_keep(self, commit):
-        steps = Race(self.state, Experiment(int(commit), self.state.best, "", "", {}, commit=commit)).steps()
-        try:
-            draws = next(steps)
-            while True:
-                draws = steps.send(self.take(draws))
-        except StopIteration as end:
-            return end.value.verdict == "keep"
-
     def confirmed(self):
         planned = confirming.plan(self.state) if self.state.best != self.state.baseline else []
         samples = [sample for draws in planned for sample in self.take(draws)]
@@ -92,56 +78,53 @@ def confirmation(trials=1_000):
         print(f"| fixes {edit[0]}, breaks {edit[1]} | {cases} | {confirmed / trials:.1%} | {target} |")
 
 
-def racing(trials=2_500):
-    """Full evaluation answers each validation case once, and shares the best's answers just as racing does."""
-    rng = random.Random(2)
-    rules = {"racing": [], "full, the same threshold": [], "full, keep any rise": []}
-    for fixes, breaks in MIX * (trials // len(MIX)):
-        world = World(rng, development=80, validation=200)
-        world.measure_best()
-        commit, world.calls = world.edit(fixes, breaks), 0
-        best = [s for s in world.state.of_best["0"] if world.cases[s.case]["split"] == "validation"]
-        differences = [world.answer(commit, sample.case) - sample.value for sample in best]
-        lead, error = sum(differences), math.sqrt(sum(d * d for d in differences))
-        results = [(world.races_to_a_keep(commit), world.calls), (lead > 0 and lead >= error, 200), (lead > 0, 200)]
-        for rows, (kept, calls) in zip(rules.values(), results, strict=True):
-            rows.append((calls, calls + 200 * kept, (fixes - breaks) * kept))
-    print(f"Racing on 200 validation cases ({trials:,} candidates; racing's calls include its development cases)")
-    print("| rule | calls a candidate | with the fresh look after keeps | true gain a candidate |\n|---|---|---|---|")
-    means = {name: [fmean(column) for column in zip(*rows, strict=True)] for name, rows in rules.items()}
-    for name, (calls, total, gain) in means.items():
-        print(f"| {name} | {calls:.0f} | {total:.0f} | {gain:.2f} points |")
-    for name in list(means)[1:]:
-        calls, total, gain = (ours / theirs for ours, theirs in zip(means["racing"], means[name], strict=True))
-        print(f"| racing as a share of: {name} | {calls:.0%} | {total:.0%} | {gain:.0%} |")
+class Edits(World):
+    """A world for `Search`, in which each proposal is an edit of the best, drawn from a mix."""
+
+    proposal_calls = 1
+
+    def __init__(self, rng, mix):
+        super().__init__(rng, heldout=SEARCHED + HELD_OUT)
+        self.mix, self.effects = mix, {}
+
+    def propose(self, best):
+        return self.apply(self.rng.choice(self.mix), best)
+
+    def carry(self, version, best):
+        return self.apply(self.effects[version], best)
+
+    def apply(self, effect, best):
+        self.state.best = best
+        self.effects[commit := self.edit(*effect)] = effect
+        return commit
 
 
-def run(rng, calls, sizes, mix):
-    """A whole run, until the calls that are not set aside for the confirmation are spent."""
-    world = World(rng, *sizes)
-    state, left = world.state, calls - 2 * sizes[2]
-    while world.calls < left:
-        world.measure_best()
-        commit = world.edit(*rng.choice(mix))
-        world.calls += 1  # the proposal
-        if world.races_to_a_keep(commit) and world.calls <= left:
-            state.best = commit
-    return world.accuracy[state.best] - BASELINE, state.best != "0" and world.confirmed()
+def run(rng, mix, calls, experiments, batch):
+    """A whole run. Gives its true gain, whether it was confirmed, and the calls of its search."""
+    world = Edits(rng, mix)
+    search = Search(world, planned(calls, experiments, batch), rng.getrandbits(40), calls, experiments)
+    best, world.state = search.run(), search.state
+    return world.accuracy[best] - BASELINE, best != "0" and world.confirmed(), search.calls
 
 
 def runs(trials=200):
-    print(f"Whole runs under a ceiling on calls ({trials} a row)")
-    print("| calls | edits | development / validation / held-out | true gain | confirmed |\n|---|---|---|---|---|")
-    sizes = ((50, 30, 300), (50, 62, 300), (50, 125, 300), (50, 250, 300), (50, 62, 100))
-    rows = [(2_000, "the mix", MIX, each) for each in sizes] + [(2_000, "none that helps", [(3, 3)], (50, 62, 300))]
-    for calls, name, mix, sizes in rows:
+    print(f"Whole runs with {HELD_OUT} held-out cases ({trials} a row)")
+    print(f"| edits | limit | rule | true gain, points | confirmed | search calls |\n{'|---' * 6}|")
+    rules = {"batches": None, "one at a time": 1, "race": 0}
+    rows = [("the mix", MIX, *limit, rule) for limit in ((1_400, 0), (4_000, 0), (None, 24)) for rule in rules]
+    rows += [("none that helps", [(3, 3)], 1_400, 0, rule) for rule in ("batches", "one at a time")]
+    for name, mix, calls, experiments, rule in rows:
         rng = random.Random(3)
-        gains, confirmed = zip(*(run(rng, calls, sizes, mix) for _ in range(trials)), strict=True)
-        splits = " / ".join(map(str, sizes))
-        print(f"| {calls:,} | {name} | {splits} | {fmean(gains) * 100:.1f} points | {fmean(confirmed):.0%} |")
+        gains, confirmed, made = zip(
+            *(run(rng, mix, calls, experiments, rules[rule]) for _ in range(trials)), strict=True
+        )
+        limit = f"{calls:,} search calls" if calls else f"{experiments} experiments"
+        gain = f"{fmean(gains) * 100:.1f} ± {stdev(gains) * 100 / math.sqrt(trials):.1f}"
+        print(f"| {name} | {limit} | {rule} | {gain} | {fmean(confirmed):.1%} | {fmean(made):,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
-    for part in (runs,) if "runs" in sys.argv else (confirmation, racing):
-        part()
-        print()
+    if "runs" in sys.argv:
+        runs(*map(int, sys.argv[2:]))
+    else:
+        confirmation()

@@ -18,6 +18,8 @@ MOST_HELDOUT = 1_500
 WORTH_SAVING = 100
 _FEWEST_TO_VALIDATE = 30
 _ANSWERS_IF_GUARDED = 3
+_ANSWERS_A_CASE = 6.4
+"""A search in batches finds most where it can pay for this many answers for each of its cases."""
 _CASES_PER_UNIT = 5
 """A group counts once, so further cases of it add cost and little evidence."""
 
@@ -37,6 +39,8 @@ class WantedSizes:
     """How many experiments the answers should last for; 0: as many as they can."""
     no_worse: bool = False
     """The claim is that a small loss is ruled out, which takes more held-out cases than a gain does."""
+    in_batches: bool = False
+    """Few candidates answer every case, so that the same budget affords more cases."""
     searches: bool = True
     """False for a run that only confirms."""
     makes_do: bool = False
@@ -183,6 +187,9 @@ def _afforded(sizes: dict[Split, int], units: list[Unit], wanted_sizes: WantedSi
     validation = min(sizes["validation"], max(fitting, answers // 32))
     if validation < _FEWEST_TO_VALIDATE:
         validation, development = 0, min(sizes["development"], max(answers // 12, 12))
+    elif wanted_sizes.in_batches:
+        searched = int((answers - 2 * heldout) / _ANSWERS_A_CASE)
+        validation = min(sizes["validation"], max(validation, searched - development))
     return {"development": development, "validation": validation, "heldout": heldout}
 
 

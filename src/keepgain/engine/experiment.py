@@ -33,6 +33,10 @@ class Overtaken(Exception):
     """The candidate won over a best that has been replaced since. Run it again, and it is tried on the new one."""
 
 
+class Waiting(Exception):
+    """The referee wants nothing of this candidate until others of its batch have been measured."""
+
+
 def open_experiment(session: Session, role: ExperimentRole, proposer: str = "", *, base: str = "") -> Experiment:
     """Begin an experiment that must beat the best. It edits the best, or `base`: a version that passed the guards."""
     with session.ledger.lock:
@@ -123,6 +127,8 @@ def compare(session: Session, experiment: Experiment, stage: Stage, bench: Bench
         retries.vet(experiment.commit, keeping=False)
         grant(session, experiment, stage)
     while not isinstance(answer := session.measure.referee(session.state, experiment), Decision):
+        if not answer:
+            raise Waiting
         rival = next((draw.commit for draw in answer if draw.side == "baseline"), experiment.parent)
         name = f"{experiment.n}/{experiment.commit[:12]}/{len(experiment.rounds)}"
         Retries(session, bench, stage, rival, experiment.n).sample(name, answer)

@@ -6,6 +6,7 @@ Every experiment goes through `run_experiment`: a proposer's, a `try`, an ablati
 from functools import partial
 
 from keepgain.engine import official
+from keepgain.engine.batches import search_in_batches
 from keepgain.engine.combination import open_combination
 from keepgain.engine.drop import apply_drops
 from keepgain.engine.experiment import decide, guard, measure_best, open_experiment, rebase, record
@@ -50,7 +51,10 @@ def search(session: Session) -> None:
 
     count = 1 if takes_tries else session.site.study.parallel.workers
     try:
-        stop = run_workers(session, count, partial(_next_experiment, session), work)
+        if session.state.terms.batch:
+            stop = search_in_batches(session, count, partial(_next_experiment, session), proposers)
+        else:
+            stop = run_workers(session, count, partial(_next_experiment, session), work)
     except OverBudget as error:
         stop = error.ceiling, str(error).rstrip(".")
     if stop:
@@ -77,5 +81,9 @@ def _next_experiment(session: Session) -> Experiment | Stop | None:
 
 def run_undecided(session: Session) -> None:
     """Decide the open experiments, asking no proposer. The newest go first, so that empty ones can be withdrawn."""
+    in_batches = session.state.terms.batch
     for experiment in reversed(list(session.state.undecided.values())):
-        run_experiment(session, experiment)
+        if not (in_batches and experiment.commit):
+            run_experiment(session, experiment)
+    if in_batches:
+        search_in_batches(session, 1, lambda: None, {})

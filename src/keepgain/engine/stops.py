@@ -30,7 +30,7 @@ def stop_reason(session: Session) -> Stop | None:
         return OWNERS_STOP
     if 0 < budget.experiments <= len(state.experiments):
         return "experiments", f"the budget of {plural(budget.experiments, 'experiment')} was used"
-    if budget.plateau and _since_keep(state, budget.plateau) >= budget.plateau:
+    if budget.plateau and since_keep(state, budget.plateau) >= budget.plateau:
         return "plateau", f"{budget.plateau} valid experiments in a row brought no keep"
     reserve = state.terms.confirm_seconds
     if budget.minutes and state.seconds(now()) + min(reserve, budget.minutes * 30) >= budget.minutes * 60:
@@ -49,10 +49,12 @@ def record_stop(session: Session, name: str, reason: str) -> None:
         request.done()
 
 
-def _since_keep(state: RunState, enough: int) -> int:
+def since_keep(state: RunState, enough: int) -> int:
+    """The valid experiments since the last keep, counted up to `enough`. Those of its own batch do not count."""
     count = 0
     for experiment in reversed(state.experiments):
-        if experiment.verdict == "keep" or count >= enough:
+        beside_a_keep = experiment.n in state.batches and experiment.parent != state.best
+        if experiment.verdict == "keep" or beside_a_keep or count >= enough:
             break
         count += experiment.verdict in ("noise", "discard")
     return count

@@ -198,7 +198,15 @@ class Measure(ABC):
 
     @abstractmethod
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
-        """The next round of draws, or the verdict."""
+        """The next round of draws, or the verdict. In a batch, no draws mean that the experiment must wait."""
+
+    def has_leader(self, state: RunState, members: Sequence[Experiment]) -> bool:
+        """Whether one of those who are left in a batch would win it, were it cut short now."""
+        return False
+
+    def cost_of_keeping(self, state: RunState) -> tuple[int, float]:
+        """The calls and dollars that the winner of a batch may still take before it is kept."""
+        return 0, 0.0
 
     @abstractmethod
     def confirmation(self, state: RunState) -> list[list[Draw]]:

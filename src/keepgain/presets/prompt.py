@@ -75,6 +75,7 @@ class PromptPreset(CaseMeasure):
         super().__init__(site)
         assert isinstance(site.study.measure, CaseTable)
         self.table, self.repeats = site.study.measure, site.study.measure.repeats
+        self.batch = self.table.batch if self.table.objective == "score" else 0
         self.grading = Grading(site, self.table)
         self.expects_answers = self.grading.shows_expected
         self.scoring = "" if self.table.metric == "accuracy" else self.table.metric
@@ -168,7 +169,9 @@ class PromptPreset(CaseMeasure):
         return self.table.max_chars or super().max_chars(baseline)
 
     def wanted_sizes(self) -> WantedSizes:
-        return WantedSizes(self.table.development, self.table.validation, self.table.heldout)
+        return WantedSizes(
+            self.table.development, self.table.validation, self.table.heldout, in_batches=self.batch != 0
+        )
 
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         chars = self.texts.chars(context.state.baseline)
@@ -188,13 +191,10 @@ class PromptPreset(CaseMeasure):
         grader = table.grade_function or command_text(table.grade_command or table.grader)
         if self.site.grader and not table.grade_function:
             grader = "your function"
-        rows = [
-            ("Measure", f"{target.describe()}, graded by {grader}"),
-            (
-                "Keep rule",
-                f"a standard error ahead on the {layout.gate} cases, in pairs; hopeless candidates stop early",
-            ),
-        ]
+        rule = f"ahead of the best on the {layout.gate} cases, in pairs; hopeless candidates stop early"
+        if terms.batch > 1:
+            rule += f". Up to {terms.batch} proposals from one best share their cases, and the better half goes on"
+        rows = [("Measure", f"{target.describe()}, graded by {grader}"), ("Keep rule", rule)]
         uncounted = uncounted_calls(self.site, table)
         return self.grading.added_to(
             Survey(setup, rows + uncounted.rows, _GAMING, uncounted.warnings), context, self.loaded

@@ -35,7 +35,7 @@ def means(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
     values: dict[str, list[float]] = {}
     for key, value in pairs:
         values.setdefault(key, []).append(value)
-    return {key: fmean(members) for key, members in values.items()}
+    return {key: fmean(members) if len(members) > 1 else float(members[0]) for key, members in values.items()}
 
 
 def gain_interval(differences: Sequence[float], tail: float = TAIL) -> Interval:

@@ -21,7 +21,7 @@ _FAILURES_FASTER = 2.5
 _CHURN = 0.25
 """Before any answer, an edit is taken to move this share of the smaller stratum each way, for no net gain."""
 _FEWEST_TO_KEEP = 30
-_FEW_FAILURES = 5
+FEW_FAILURES = 5
 """One fixed unit alone is exactly a standard error. That is kept only where there is little else left to fix."""
 
 
@@ -36,10 +36,10 @@ class RaceStatus:
     total: int
 
 
-def order(best: Mapping[str, float], rng: random.Random) -> list[str]:
+def order(best: Mapping[str, float], rng: random.Random, failures_faster: float = _FAILURES_FASTER) -> list[str]:
     """The units in random order within each stratum, from the best's score on each."""
     places = []
-    for units, pace in zip(_strata(best), (_FAILURES_FASTER, 1.0), strict=True):
+    for units, pace in zip(_strata(best), (failures_faster, 1.0), strict=True):
         rng.shuffle(units)
         places += [((rank + rng.random()) / (len(units) * pace), unit) for rank, unit in enumerate(units)]
     return [unit for _, unit in sorted(places)]
@@ -59,7 +59,7 @@ def race_status(best: Mapping[str, float], differences: Mapping[str, float]) -> 
     seen = sum(len(stratum.seen) for stratum in strata)
     gain = sum(stratum.total for stratum in strata) / len(best)
     error = math.sqrt(sum(stratum.total_variance for stratum in strata)) / len(best)
-    chance = _chance_of_keep(strata, ties_keep=len(failing) <= _FEW_FAILURES)
+    chance = _chance_of_keep(strata, ties_keep=len(failing) <= FEW_FAILURES)
     verdict: Literal["keep", "noise", "discard"] | None = None
     if chance >= SURE and gain > 0 and seen >= min(_FEWEST_TO_KEEP, len(best)):
         verdict = "keep"

@@ -112,7 +112,8 @@ def stop_text(state: RunState) -> str:
 
 def cost_text(state: RunState, spend: Json) -> str:
     taken = sum(trial.measurements for trial in (*state.experiments, *state.ablations.values()))
-    taken += sum(map(len, (*state.confirmation, *state.of_best.values())))
+    taken += sum(map(len, state.confirmation))
+    taken += sum(sample.side != "candidate" for samples in state.of_best.values() for sample in samples)
     parts = [duration(state.seconds()), plural(taken, "measurement"), spend_text(spend)]
     return ", ".join(parts)
 

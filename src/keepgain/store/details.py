@@ -105,6 +105,10 @@ class DecisionDetail(TypedDict, total=False):
     units: int
     of: int
     """How many units of evidence a race asked, and of how many."""
+    outrun_by: int
+    """The experiment that led its batch when it left."""
+    runner_up: bool
+    """It would probably have been kept by itself, and its change did not fit on the new best."""
     must_have: list[str]
     """The must-have cases that it broke."""
     weakness: str | None

@@ -112,8 +112,8 @@ class Receipts:
         self._flying: dict[str, float] = {}
         self._spent = Total()
         self._held_calls, self._held_usd = 0, 0.0
-        self._more = 0, 0.0
-        """The part of what is held that `hold_more` added."""
+        self._more: dict[str, tuple[int, float]] = {}
+        """By purpose, the part of what is held that `hold_more` added."""
         self._stopped = threading.Event()
         self._room = DiskReserve(folder, self._stopped.is_set)
         self._registered = last_registered(folder)
@@ -174,16 +174,18 @@ class Receipts:
     def hold_back(self, calls: int, usd: float) -> None:
         """Keep this much of the ceilings for the confirmation. Zeros release it."""
         with self._changed:
-            self._more = self._more if calls or usd else (0, 0.0)
-            self._held_calls, self._held_usd = calls + self._more[0], usd + self._more[1]
+            self._more = self._more if calls or usd else {}
+            self._held_calls = calls + sum(more for more, _ in self._more.values())
+            self._held_usd = usd + sum(more for _, more in self._more.values())
             self._changed.notify_all()
 
-    def hold_more(self, calls: int, usd: float) -> None:
-        """Keep this much on top of that, in place of what was added before."""
+    def hold_more(self, calls: int, usd: float, purpose: str = "grader") -> None:
+        """Keep this much on top of that, in place of what was added for this purpose before."""
         with self._changed:
-            self._held_calls += calls - self._more[0]
-            self._held_usd += usd - self._more[1]
-            self._more = calls, usd
+            before = self._more.get(purpose, (0, 0.0))
+            self._held_calls += calls - before[0]
+            self._held_usd += usd - before[1]
+            self._more[purpose] = calls, usd
 
     def require_settled(self) -> None:
         with self._changed:

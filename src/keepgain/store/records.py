@@ -218,6 +218,16 @@ class Experiment:
         return [sample for samples in self.rounds for sample in samples]
 
 
+@dataclass(eq=False)
+class Batch:
+    """Candidates on one best that are measured together."""
+
+    members: dict[int, Experiment]
+    """One that has had another candidate since is held as it was before."""
+    cut: dict[int, int] = field(default_factory=dict)
+    """If the budget ended first: how many rounds each member that was left had answered."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     """The end of a run. `gain` and its 95% interval come from the confirmation alone."""

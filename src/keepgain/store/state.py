@@ -11,6 +11,7 @@ from keepgain.store.files import Json
 from keepgain.store.keeps import Carried, Keep, LeftOut
 from keepgain.store.records import (
     Allowance,
+    Batch,
     Crash,
     Decision,
     Draw,
@@ -60,11 +61,13 @@ class RunState:
     replayed_out: set[str] = field(default_factory=set)
     """The keys of the keeps that a `drop` event has removed from the best."""
     undecided: dict[int, Experiment] = field(default_factory=dict)
+    batches: dict[int, Batch] = field(default_factory=dict)
+    """By experiment, the batch of its present candidate."""
     trees: dict[str, int] = field(default_factory=dict)
     """The first experiment that proposed each tree; 0 is the baseline or origin."""
     memory: Json = field(default_factory=dict)
     of_best: dict[str, list[Sample]] = field(default_factory=dict)
-    """By commit, samples of a best that were taken between experiments."""
+    """By commit, samples of a best that were taken between experiments, or with which it won (side `candidate`)."""
     retired: dict[str, str] = field(default_factory=dict)
     """Proposers that have nothing more to offer, and why."""
     ablations: dict[int, Experiment] = field(default_factory=dict)
@@ -181,6 +184,10 @@ class RunState:
             draw = replace(draw, seed=self.seeds_replaced[draw.seed])
         return draw
 
+    def is_in_batch(self, experiment: Experiment) -> bool:
+        """Whether it has joined a batch, and not left it by a verdict or a crash."""
+        return self.undecided.get(experiment.n) is experiment and experiment.n in self.batches and not experiment.crash
+
     def noted(self, kind: str) -> list[Json]:
         return [note for note in self.notes if note["kind"] == kind]
 
@@ -244,6 +251,8 @@ class RunState:
 
     def _on_candidate(self, event: Json) -> None:
         experiment = self.experiment(event["n"])
+        if batch := self.batches.pop(experiment.n, None):
+            batch.members[experiment.n] = replace(experiment)
         for name in ("parent", "commit", "tree", "hypothesis", "data", "added", "removed", "removes_code"):
             setattr(experiment, name, event[name])
         experiment.base = event.get("base", experiment.parent)
@@ -257,6 +266,14 @@ class RunState:
 
     def _on_effort(self, event: Json) -> None:
         self.subject(event).allowance = Allowance(event["effort"], event["usual"])
+
+    def _on_batch(self, event: Json) -> None:
+        batch = Batch({n: self.experiment(n) for n in event["members"]})
+        self.batches |= dict.fromkeys(batch.members, batch)
+
+    def _on_cut(self, event: Json) -> None:
+        for n in event["members"]:
+            self.batches[n].cut[n] = len(self.experiment(n).rounds)
 
     def _on_crash(self, event: Json) -> None:
         self.experiment(event["n"]).crash = Crash(event["reason"], event["output"])
@@ -303,6 +320,8 @@ class RunState:
         if decision.verdict == "keep" and experiment.commit:
             self.best = experiment.commit
             self.kept.append(experiment)
+            if self.terms.reuses_answers and experiment.n in self.batches:
+                self.of_best[self.best] = [sample for sample in experiment.samples if sample.side == "candidate"]
 
     def _on_drop(self, event: Json) -> None:
         """The best becomes a replay of the keeps that remain."""

@@ -45,6 +45,11 @@ class Terms(Record):
     """What the confirmation takes at most, which the engine holds back."""
     looks: list[Json] = field(default_factory=list)
     """The referee's `Look`s, at which the confirmation may end. With none, it is looked at once, when it is whole."""
+    batch: int = 0
+    first_batch: int = 1
+    """How many candidates are proposed from one best and measured together: at most, and at first. 0: no batches."""
+    reuses_answers: bool = False
+    """The answers with which a candidate won its batch serve as the best's. Otherwise it answers afresh."""
     approved_by: str = ""
     """Who approved the run, if that was not the owner at the terminal."""
     archive: Json = field(default_factory=dict)

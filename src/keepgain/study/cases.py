@@ -120,6 +120,8 @@ class CaseTable(MeasureTable):
     """How many decide keeps; with 0, the development cases do."""
     heldout: int | None = Field(None, ge=0)
     """How many may confirm the gain; with 0, the run only searches."""
+    batch: int | None = Field(None, ge=1)
+    """How many candidates are proposed from one best and compared; by default up to 6, as the budget allows."""
 
     @property
     def own_grader(self) -> bool:
@@ -176,6 +178,8 @@ class CaseTable(MeasureTable):
             raise ValueError("has both `grader` and a grader of your own. Keep one")
         if self.objective == "cost" and self.model is None:
             raise ValueError('has objective = "cost", which counts the calls to a model. Add `model`')
+        if self.objective == "cost" and self.batch:
+            raise ValueError('has `batch`, but with objective = "cost" candidates are judged one by one. Remove it')
         if self.objective != "cost" and (self.cheaper or self.max_loss != _MAX_LOSS):
             raise ValueError('has `cheaper` or `max_loss`, which only a study of cost uses. Add objective = "cost"')
         if self.metric != "accuracy" and (self.own_grader or self.has_rubric or self.grader != "label"):

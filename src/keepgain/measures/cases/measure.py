@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from keepgain.guards.leak import leak_guard
 from keepgain.guards.size import default_cap, shrinkage
 from keepgain.measures import cost
 from keepgain.measures.base import Bench, Measure, Survey
-from keepgain.measures.cases import claims, confirmation, exposure, looks, near_zero, survey
+from keepgain.measures.cases import claims, confirmation, exposure, halving, looks, near_zero, survey
 from keepgain.measures.cases.bench import CaseBench
 from keepgain.measures.cases.development import Development
 from keepgain.measures.cases.layout import TIE, CaseEntry, Layout, scores
@@ -29,6 +29,7 @@ from keepgain.measures.cases.race import Race
 from keepgain.measures.cases.reserve import hold_for_confirmation
 from keepgain.measures.cases.rule import Rule
 from keepgain.measures.cases.texts import Texts
+from keepgain.measures.cases.tournament import Tournament
 from keepgain.measures.copies import Copies
 from keepgain.measures.unscored import unscored_text
 from keepgain.referee.looks import Look
@@ -48,6 +49,8 @@ _FEW = 0.05
 
 class CaseMeasure(Measure):
     rule: type[Rule] = Race
+    batch: int | None = 0
+    """The size of its batches; None for what the budget affords. With 0 it has none, and `rule` judges everything."""
     repeats = 1
     confirms = True
     """False where the rule itself takes the held-out answers."""
@@ -139,6 +142,8 @@ class CaseMeasure(Measure):
         return ""
 
     def new_rule(self, state: RunState, experiment: Experiment) -> Rule:
+        if experiment.n in state.batches and not experiment.wins_ties:
+            return halving.Halving(state, experiment)
         return self.rule(state, experiment)
 
     def evidence(self, state: RunState) -> list[Sample]:
@@ -184,9 +189,11 @@ class CaseMeasure(Measure):
         first = near_zero.first_cases(state, cases)
         if state.best not in state.of_best:
             return layout.draws("best", state.best, first)
-        asked = {each.case for each in state.of_best[state.best]} | {each.case for each in state.unscored}
-        if len(first) == len(cases) or near_zero.reason_to_stop(state, self.cases(state)):
+        may_lack_cases = len(first) < len(cases) or state.terms.reuses_answers
+        if not may_lack_cases or near_zero.reason_to_stop(state, self.cases(state)):
             return []
+        asked = {each.case for each in state.of_best[state.best]}
+        asked |= {each.case for each in state.unscored if each.commit == state.best}
         return layout.draws("best", state.best, [case for case in cases if case not in asked])
 
     def finished(self, state: RunState) -> tuple[str, str] | None:
@@ -255,10 +262,11 @@ class CaseMeasure(Measure):
                 "This study gives its baseline no score to calibrate `[official]` with. Remove that table."
             )
         pairs = confirmation.pairs(layout, self.repeated_cases(context.state, layout)) if self.confirms else []
+        pace = halving.Pace.of(self.batch, layout, wanted, len(pairs), study.parallel.workers)
         bill = survey.Bill(
             {name: prices.of(self._by_id[name]) for name in layout.cases},
             baseline=self.best_cases(layout) * layout.repeats,
-            experiment=self.rule.effort(layout),
+            experiment=pace.effort(layout) if pace.batch else self.rule.effort(layout),
             confirmation=[case for case, _ in pairs] * 2,
             calibration=prices.grader.calibration_cost(),
             overrun=max(target.overrun(), prices.grader.overrun()),
@@ -268,7 +276,7 @@ class CaseMeasure(Measure):
             rule_version=RULE_VERSION, points=True, confirm_calls=math.ceil(reserve.calls), confirm_usd=reserve.worst
         )
         planned, no_claim = self._looks(layout), self._lack_of_fresh_cases(splits) if self.confirms else ""
-        terms = replace(terms, looks=list(map(asdict, planned)))
+        terms = pace.added_to(replace(terms, looks=list(map(asdict, planned))))
         of_target = target.survey(self._by_id[(layout.ids("development") or list(layout.cases))[0]], prices.room)
         bill.require_affordable(study.budget, reserve, layout)
         own = self.describe(context, layout, terms)
@@ -283,7 +291,7 @@ class CaseMeasure(Measure):
         rows += [*(claims.rows(splits, planned) if self.confirms else []), *cost_rows]
         warnings = [*own.warnings, *of_target.warnings, *cases.warnings, *splits.warnings, *too_few, *cost_warnings]
         return Survey(
-            layout.stored() | zero.stored() | of_target.setup | own.setup,
+            layout.stored() | zero.stored() | pace.stored() | of_target.setup | own.setup,
             rows,
             own.gaming,
             warnings,
@@ -302,6 +310,17 @@ class CaseMeasure(Measure):
         if isinstance(step, Decision) and (flag := self._shrinkage(experiment.parent, experiment.commit or "")):
             return replace(step, reason=f"{step.reason}; flagged: it {flag}")
         return step
+
+    @final
+    def has_leader(self, state: RunState, members: Sequence[Experiment]) -> bool:
+        if not members or members[0].wins_ties:
+            return False
+        batch, answered = state.batches[members[0].n], {each.n: len(each.rounds) for each in members}
+        return not batch.cut and Tournament.of(state, batch).leader(batch, answered) is not None
+
+    @final
+    def cost_of_keeping(self, state: RunState) -> tuple[int, float]:
+        return halving.cost_of_must_haves(state)
 
     @final
     def conclude(self, state: RunState) -> Outcome:

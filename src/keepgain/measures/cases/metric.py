@@ -28,7 +28,8 @@ class Metric:
 
     def differences(self, old: Samples, new: Samples) -> dict[str, float]:
         """By unit that both versions answered, the change. Over all units, their mean is the change of the score."""
-        before, after = scores(old), scores(new)
+        after = scores(new)
+        before = scores(sample for sample in old if sample.case in after)
         return unit_means({case: after[case] - before[case] for case in after if case in before}, self.layout.unit_of)
 
     def gain_interval(self, old: Samples, new: Samples) -> Interval:

@@ -1,4 +1,7 @@
-"""The usual keep rule for cases: a few development cases, the race on the deciding split, then the must-haves."""
+"""The race of one candidate: a few development cases, the deciding split, then the must-haves.
+
+It judges take-backs, and all candidates of the runs that have no batches.
+"""
 
 import random
 from collections import Counter
@@ -29,6 +32,15 @@ def round_size(concurrency: int) -> int:
     return min(-(-_ROUND // concurrency) * concurrency, _LARGEST_ROUND)
 
 
+def standing(verdict: str, low: float, high: float) -> str:
+    """A verdict in words that its interval bears out."""
+    if low > 0:
+        return "better"
+    if high < 0:
+        return "worse"
+    return {"keep": "probably better", "discard": "probably worse"}.get(verdict, "not shown to be better")
+
+
 class Race(Rule):
     merit = "scores higher"
 
@@ -51,14 +63,17 @@ class Race(Rule):
         return Effort(usual * layout.repeats, (raced + layout.searched) * layout.repeats + rechecks)
 
     def steps(self) -> Steps[Decision]:
-        yield from self.recall_the_best(self.draws(self.layout.searched, "best"))
+        yield from self.recall()
         if self.layout.gate == "validation":
-            yield from self.ask_candidate(self._probe())
+            yield from self.ask_candidate(self.probe())
         decision = yield from self.race()
         broken = (yield from self._broken_must_haves()) if decision.verdict == "keep" else []
         if broken:
             return replace(decision, verdict="discard", reason=self._blame(broken), detail={"must_have": broken})
         return decision
+
+    def recall(self) -> Steps[None]:
+        yield from self.recall_the_best(self.draws(self.layout.searched, "best"))
 
     def ask_candidate(self, cases: Sequence[str]) -> Steps[None]:
         draws = self.draws(cases, "candidate")
@@ -66,31 +81,40 @@ class Race(Rule):
         self.asked.update(cases)
         self.unanswered += len(draws) - len(samples) - sum((draw.case, draw.repeat) in self.lost for draw in draws)
 
-    def _probe(self) -> list[str]:
+    def probe(self) -> list[str]:
         before = scores(self.before, self.layout.ids("development"))
         return order(before, self.rng)[: max(PROBE // self.layout.repeats, 4)]
 
     def race(self) -> Steps[Decision]:
-        old, before = self.layout.deciding_samples(self.before), self.layout.deciding_scores(self.before)
-        best = unit_means(before, self.layout.unit_of)
+        before = self.layout.deciding_scores(self.before)
+        units = order(unit_means(before, self.layout.unit_of), self.rng)
         now = race_status({}, {})
-        for cases in self.rounds(before, order(best, self.rng), round_size(self.layout.concurrency)):
+        for cases in self.rounds(before, units, round_size(self.layout.concurrency)):
             yield from self.ask_candidate(cases)
-            asked = len(self.asked) * self.layout.repeats
-            if self.unanswered > max(3, _UNANSWERED_SHARE * asked):
-                return Decision("invalid", f"{self.unanswered} of {asked} answers were cut off, refused or unusable")
-            differences = metric_of(self.layout).differences(old, self.layout.deciding_samples(self.after))
-            void = {self.layout.unit_of[case] for case in self.asked} - differences.keys()
-            now = race_status({unit: score for unit, score in best.items() if unit not in void}, differences)
+            if invalid := self.too_many_unanswered():
+                return invalid
+            now = self.status()
             if now.verdict and not (self.experiment.wins_ties and now.verdict == "noise"):
                 break
-        decision = self._decision(now, self.layout.score(old) if old else None)
-        if decision.verdict == "keep" and self.state.terms.rule_version >= 3 and now.gain <= self._more_unanswered():
-            reason = f"{points(now.gain)} on the cases that it answered, but it left {self.unanswered} unanswered"
-            return replace(decision, verdict="noise", reason=reason)
+        decision = self.decision(now)
         if self.experiment.wins_ties and now.verdict == "noise" and now.seen and now.gain > -TIE:
             return replace(decision, verdict="keep", reason=f"no worse without it: {points(now.gain)}", simpler=True)
         return decision
+
+    def too_many_unanswered(self) -> Decision | None:
+        asked = len(self.asked) * self.layout.repeats
+        if self.unanswered > max(3, _UNANSWERED_SHARE * asked):
+            return Decision("invalid", f"{self.unanswered} of {asked} answers were cut off, refused or unusable")
+        return None
+
+    def status(self) -> RaceStatus:
+        """The comparison on the deciding cases, as far as they have been asked."""
+        layout = self.layout
+        old = layout.deciding_samples(self.before)
+        differences = metric_of(layout).differences(old, layout.deciding_samples(self.after))
+        void = {layout.unit_of[case] for case in self.asked} - differences.keys()
+        best = unit_means(scores(old), layout.unit_of)
+        return race_status({unit: score for unit, score in best.items() if unit not in void}, differences)
 
     def _more_unanswered(self) -> float:
         """The share of answers by which the candidate gave more unusable ones than the best. Each could be a loss."""
@@ -111,20 +135,24 @@ class Race(Rule):
         if batch:
             yield batch
 
-    def _decision(self, now: RaceStatus, best: float | None) -> Decision:
-        if best is None or not now.seen:
+    def decision(self, now: RaceStatus) -> Decision:
+        if not now.seen:
             return Decision("noise", "no case is left to compare it on: each is quoted in it or unanswered")
         noun = "case" if len(set(self.layout.unit_of.values())) == len(self.layout.cases) else "group"
         where = f"{now.seen} of {plural(now.total, f'{self.layout.gate} {noun}')}"
-        verdict = now.verdict or "noise"
-        word = {"keep": "better", "noise": "not shown to be better", "discard": "worse"}[verdict]
+        verdict, best = now.verdict or "noise", self.layout.score(self.layout.deciding_samples(self.before))
+        low, high = max(now.gain - 1.96 * now.error, -1.0), min(now.gain + 1.96 * now.error, 1.0)
+        reason = f"{standing(verdict, low, high)}: {points(now.gain)} after {where}"
+        if verdict == "keep" and self.state.terms.rule_version >= 3 and now.gain <= self._more_unanswered():
+            verdict = "noise"
+            reason = f"{points(now.gain)} on the cases that it answered, but it left {self.unanswered} unanswered"
         return Decision(
             verdict,
-            f"{word}: {points(now.gain)} after {where}",
+            reason,
             score=min(max(best + now.gain, 0.0), 1.0),
             gain=now.gain,
-            low=max(now.gain - 1.96 * now.error, -1.0),
-            high=min(now.gain + 1.96 * now.error, 1.0),
+            low=low,
+            high=high,
             detail={"units": now.seen, "of": now.total},
         )
 

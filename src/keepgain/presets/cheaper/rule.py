@@ -52,11 +52,11 @@ class CheaperRule(Race):
             if not cheaper and shaky and self._mends(parent, own, last=last):
                 decision = self._verdict("keep", "it makes the best's score safer to confirm", score, saved)
             elif not cheaper:
-                return self._verdict("discard" if saved.share.high < 0 else "noise", "not cheaper", score, saved)
+                return self._verdict("discard" if saved.share.high < 0 else "noise", _falls_short(saved), score, saved)
             elif replace(score, change=score.change + (0 if last else _HOPELESS * score.error)).acceptable:
-                decision = self._verdict("keep", "cheaper", score, saved)
+                decision = self._verdict("keep", _saves(saved), score, saved)
             else:
-                decision = self._verdict("discard", "cheaper, but it loses too much", score, saved)
+                decision = self._verdict("discard", f"{_saves(saved)}, but it loses too much", score, saved)
                 if model_of(own) != model_of(parent):  # the prompt will be tuned for that model, from its mistakes
                     yield from self.ask_candidate([c for c in self.layout.ids("development") if c not in self.asked])
                 break
@@ -104,3 +104,16 @@ class CheaperRule(Race):
             high=share.high,
             detail=DecisionDetail(quality=score.change, model=model_of(own), units=seen, of=total),
         )
+
+
+def _saves(saved: Saving) -> str:
+    """A saving that counts, in words that its interval bears out."""
+    if saved.share.mean <= 0:
+        return "hardly dearer"
+    return "cheaper" if saved.share.low > 0 else "probably cheaper"
+
+
+def _falls_short(saved: Saving) -> str:
+    if saved.share.low > 0:
+        return "hardly cheaper"
+    return "not cheaper" if saved.share.high <= 0 else "not shown to be cheaper"

@@ -8,6 +8,7 @@ from statistics import fmean
 from keepgain.measures.cases.layout import TIE, Layout, points
 from keepgain.measures.cases.must_have import ANSWERS
 from keepgain.measures.cases.parts import case_score
+from keepgain.measures.cases.race import standing
 from keepgain.measures.cases.rule import Effort, Rule, Steps
 from keepgain.measures.cost import KEPT_SHARE
 from keepgain.presets.skill.audit import FLAKY_REPEATS
@@ -224,6 +225,10 @@ class SkillRule(Rule):
         now = race_status(best, unit_means({case: after[case] - before[case] for case in gate}, self.layout.unit_of))
         low, high = max(now.gain - 1.96 * now.error, -1.0), min(now.gain + 1.96 * now.error, 1.0)
         score = fmean(best.values()) + now.gain
+        word, _, rest = ruling.reason.partition(": ")
+        if word in ("better", "worse", "not shown to be better"):  # it was said before the interval was known
+            word = "ahead at first" if ruling.verdict == "noise" and low > 0 else standing(ruling.verdict, low, high)
+            ruling = replace(ruling, reason=f"{word}: {rest}")
         return Decision(ruling.verdict, ruling.reason, score, now.gain, low, high, detail=self._detail(ruling))
 
     def _detail(self, ruling: Ruling) -> DecisionDetail:

@@ -44,6 +44,7 @@ bench: .venv/ready-slow
 
 # Real models, and public data from ../shared.
 bench-models: .venv/ready-slow
+	$(BIN)/python benchmarks/real_climbs.py
 	$(BIN)/python benchmarks/banking77.py
 	$(BIN)/python benchmarks/capo_prompts.py
 	$(BIN)/python benchmarks/local_model.py

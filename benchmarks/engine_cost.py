@@ -22,6 +22,7 @@ NOISY = 'read level n < src/value; echo "score: $((1000 + 10 * level + $(od -An 
 STUDY = """editable = ["src/**"]
 measure = {{ command = '{bench}', metric = "score", direction = "higher", min_gain = 8 }}
 proposer = {{ kind = "command", command = '{propose}' }}
+referee = {{ rule = "{rule}" }}
 budget = {{ experiments = {experiments} }}
 sandbox = {{ mode = "{sandbox}" }}
 """
@@ -42,7 +43,8 @@ def climb(folder, files, experiments, bench, sandbox):
         (path := folder / f"src/package{n // 50}/module{n}.py").parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"VALUE = {n}\n" * 20)
     (folder / "src/value").write_text("0 0\n")
-    study = STUDY.format(bench=bench, propose=PROPOSE, experiments=experiments, sandbox=sandbox)
+    rule = "exact" if bench == EXACT else "sequential"
+    study = STUDY.format(bench=bench, propose=PROPOSE, experiments=experiments, sandbox=sandbox, rule=rule)
     (folder / "keepgain.toml").write_text(study)
     who = "-c user.name=Owner -c user.email=owner@example.com -c gc.auto=0"
     subprocess.run(f"git init -q && git add -A && git {who} commit -qm start", shell=True, cwd=folder, check=True)

@@ -43,6 +43,7 @@ def test_a_doubtful_keep_that_does_not_hold_is_taken_back(project, tmp_path):
     assert [kept.n for kept in state.standing] == [2]
     assert project.git("ls-tree", "--name-only", state.best, "src/").split() == ["src/value"]
     assert (status["rule"], status["metric"]["min_gain"], status["outcome"]["verdict"]) == ("bayes", None, "confirmed")
+    assert "3 experiments: 2 kept, 1 discarded; 1 second look took back 1" in project.run("status").stdout
     assert "4 recomputed" in project.run("verify").stdout
 
 

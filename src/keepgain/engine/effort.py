@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from statistics import median
 
 from keepgain.engine.session import Session
-from keepgain.referee.bayes import SURE
+from keepgain.referee.bayes import SURE, USUAL_EFFECT
 from keepgain.referee.builds import Builds
 from keepgain.referee.effort import LEAST, chosen_effort, for_candidate, for_second_look
 from keepgain.store.files import now
@@ -24,7 +24,7 @@ _PROPOSED = (ExperimentRole.PROPOSER, ExperimentRole.FUNCTION, ExperimentRole.OU
 def grant(session: Session, experiment: Experiment, stage: Stage) -> None:
     """Record the trial's allowance before its first measurement, if the rule goes by one."""
     state = session.state
-    if experiment.allowance or state.memory.get("rule", state.terms.rule) != "bayes":
+    if experiment.allowance or not _goes_by_effort(state):
         return
     granted, spent = _account(state)
     if experiment.looks_again:
@@ -41,6 +41,8 @@ def grant(session: Session, experiment: Experiment, stage: Stage) -> None:
 
 def doubtful_keeps(state: RunState) -> list[Experiment]:
     """The keeps that are still due a second look."""
+    if not _goes_by_effort(state):
+        return []
     looked_at = {trial.data["without"] for trial in state.experiments if trial.looks_again and trial.decision}
     decisions = ((kept, kept.decision) for kept in state.standing if kept.n not in looked_at)
     return [kept for kept, end in decisions if end and not end.simpler and end.detail.get("probability", 1.0) < SURE]
@@ -61,6 +63,10 @@ def seconds_left(session: Session) -> float | None:
     return max(min(limits) - state.terms.confirm_seconds, 0.0) if limits else None
 
 
+def _goes_by_effort(state: RunState) -> bool:
+    return bool(state.memory.get("rule", state.terms.rule) == "bayes")
+
+
 def _chosen(session: Session) -> float:
     """The effort that the observed prices and the time left call for."""
     state, study = session.state, session.site.study
@@ -77,7 +83,7 @@ def _chosen(session: Session) -> float:
     # The rule's memory knows the noise better than the baseline did.
     noise = (min(state.memory["paired"][0] / 2, state.memory["single"][0])) ** 0.5
     if not calibration["relative"]:
-        noise *= 0.02 / calibration["min_gain"]
+        noise *= USUAL_EFFECT / calibration["min_gain"]
     return chosen_effort(noise, proposal, None if left is None else left * benches / each, to_come)
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from keepgain.engine.activity import OWNERS_STOP, freeze_time
+from keepgain.engine.effort import second_look_seconds
 from keepgain.engine.session import Session
 from keepgain.store.files import now
 from keepgain.store.records import Experiment, ExperimentRole
@@ -32,7 +33,7 @@ def stop_reason(session: Session) -> Stop | None:
         return "experiments", f"the budget of {plural(budget.experiments, 'experiment')} was used"
     if budget.plateau and since_keep(state, budget.plateau) >= budget.plateau:
         return "plateau", f"{budget.plateau} valid experiments in a row brought no keep"
-    reserve = state.terms.confirm_seconds
+    reserve = state.terms.confirm_seconds + second_look_seconds(state)
     if budget.minutes and state.seconds(now()) + min(reserve, budget.minutes * 30) >= budget.minutes * 60:
         return "minutes", f"what is left of the {budget.minutes:g} minutes is for the confirmation"
     freeze, deadline = freeze_time(state), budget.deadline

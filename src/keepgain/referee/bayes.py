@@ -10,12 +10,11 @@ It proves no keep. The confirmation carries the claim.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 
 from keepgain.referee import machine
 from keepgain.referee.belief import FIRST_TALLY, Belief, believe
 from keepgain.referee.machine import Comparison
-from keepgain.referee.records import CANDIDATE, PAIR, Ask, Calibration, Memory, Round, RuleDecision
+from keepgain.referee.records import CANDIDATE, PAIR, Ask, Calibration, Memory, Round, RuleDecision, Verdict
 from keepgain.referee.scale import Scale, shown
 from keepgain.referee.verdicts import Estimate, Z
 from keepgain.wording import plural
@@ -23,21 +22,27 @@ from keepgain.wording import plural
 USUAL_EFFECT = 0.02
 """The size of a usual change to a real program's speed."""
 USUAL_EFFORT = 25.0
-KEEP = 0.72
-"""A keep is better with at least this probability."""
-SURE = 0.9
+LEAST_ODDS, MOST_ODDS = 1.4, 30.0
+"""A keep is better at odds between these. A run whose keeps are all small takes chances, since that is where its gain
+is. One with large keeps has no need to, and under large errors a chance costs too much."""
+SMALL_KEEP, SMALL_ERROR, STEEPNESS = 1.7, 1.0, 3.5
+"""The odds rise, by this power, once the run's mean keep or a usual trial's error is over so many usual effects."""
+SURE = 0.95
 """A keep that is less sure than this is looked at again before the confirmation."""
-PRICE = 0.065
-"""A verdict may cost this share of the error that a usual trial ends with, and more after a longer trial."""
-PATIENCE = 0.7
-CLUTTER = 0.22
-"""What a keep that is no gain costs, as a share of the run's usual keep. So a run of small gains takes more chances."""
-KEEPS_REMEMBERED = 8
+PRICE, PATIENCE = 0.065, 0.7
+"""After a trial of the usual length, a verdict may cost `PRICE` times its error. That grows with the length, by the
+power `PATIENCE`."""
+CLUTTER = 0.15
+"""What a keep that is no gain costs, in usual effects."""
 LONGEST = 8
 """No trial takes more than this many times the measurements of a usual one."""
 NEARLY = 0.75
 """The share of `min_gain` that an estimate must reach. At 1, half of the gains of just that size would be lost."""
 PAIRS_TO_DROP, PAIRS_TO_KEEP, PAIRS_TO_SIMPLIFY = 2, 4, 5
+_SHORT, _STRIDE = 12, 3
+"""One more round changes little in a trial that is no longer short, so it is weighed only every so many."""
+_LARGEST_KEEP = 10.0
+"""In the run's mean, a keep counts as at most so many usual effects."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,105 +56,110 @@ class Trial:
 
 
 def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
-    return machine.first_memory(scale, values) | {"tally": list(FIRST_TALLY), "kept": []}
+    return machine.first_memory(scale, values) | {"tally": list(FIRST_TALLY), "kept": [0.0, 0], "needed": SURE}
 
 
 def decide(
     calibration: Calibration, memory: Memory, rounds: Sequence[Round], removes_code: bool, trial: Trial | None = None
 ) -> Ask | RuleDecision:
-    trial = trial or Trial()
-    pairs = sum(bool(each.best) for each in rounds)
-    if pairs < PAIRS_TO_DROP:
+    if sum(bool(each.best) for each in rounds) < PAIRS_TO_DROP:
         return PAIR
-    seen = Comparison(calibration, memory, rounds, in_pairs=trial.earlier is not None)
-    estimate = Estimate(calibration, seen.scale, seen.score, seen.effect, seen.error)
-    clutter = CLUTTER * median([_usual_effect(calibration), *memory["kept"]])
-    effort = _Effort(len(rounds) + pairs, trial.usual, 2 * seen.noise / math.sqrt(trial.usual), clutter)
-    evidence = f"in {plural(pairs, 'pair') if pairs == len(rounds) else plural(effort.spent, 'measurement')}"
-    if trial.earlier:
-        return _look_again(estimate, seen, memory, effort, evidence, trial.earlier)
+    if len(rounds) > _SHORT and len(rounds) % _STRIDE:
+        return PAIR if rounds[-1].best else CANDIDATE
+    trial = trial or Trial()
+    weighing = _Weighing(calibration, memory, rounds, trial)
+    return weighing.second_look(trial.earlier) if trial.earlier else weighing.first_look(removes_code)
 
-    least = seen.scale.effect(calibration.min_gain) if calibration.stated else 0.0
-    belief = believe(seen.effect, seen.error, _usual_effect(calibration), memory["tally"], NEARLY * least)
-    worthwhile = effort.favours(belief) and seen.effect + Z * seen.error >= least * (1 - 1e-9)
-    if effort.goes_on(belief, keeping=worthwhile) or (worthwhile and seen.pairs < PAIRS_TO_KEEP and effort.is_left):
-        return PAIR if seen.needs_best or (worthwhile and seen.pairs < PAIRS_TO_KEEP) else CANDIDATE
 
-    tally = {"tally": belief.added_to(memory["tally"])}
-    if worthwhile:
-        tally["kept"] = [*memory["kept"], belief.mean][-KEEPS_REMEMBERED:]
-        reason = f"{estimate.summary} {evidence}; {_percent(belief.better)} sure"
-        return replace(estimate.decision("keep", reason, seen.memory(belief.mean) | tally), probability=belief.better)
-    # The allowance for simplifications follows the noise, unless the owner set it. It must not cost a likely gain.
-    if removes_code and (calibration.stated or belief.worse < 0.5):
-        if seen.pairs >= PAIRS_TO_SIMPLIFY and estimate.no_worse(memory):
-            return replace(estimate.simplified(evidence, seen.memory(belief.mean) | tally), probability=belief.better)
-        if effort.is_left and estimate.could_be_no_worse(memory, effort.least_error):
+class _Weighing:
+    """A trial as it stands: its estimate, and what a verdict now would cost beside measuring on."""
+
+    def __init__(self, calibration: Calibration, memory: Memory, rounds: Sequence[Round], trial: Trial) -> None:
+        self.calibration, self.memory, self.usual = calibration, memory, trial.usual
+        self.seen = seen = Comparison(calibration, memory, rounds, in_pairs=trial.earlier is not None)
+        self.estimate = Estimate(calibration, seen.scale, seen.score, seen.effect, seen.error)
+        pairs = sum(bool(each.best) for each in rounds)
+        self.spent = len(rounds) + pairs
+        self.evidence = f"in {plural(pairs, 'pair') if pairs == len(rounds) else plural(self.spent, 'measurement')}"
+        self.may_go_on = self.spent < max(LONGEST * self.usual, 4 * PAIRS_TO_SIMPLIFY)
+        self.usual_effect = _usual_effect(calibration)
+        self.usual_error = 2 * seen.noise / math.sqrt(self.usual)
+        """The standard error that a usual trial ends with."""
+
+    def first_look(self, removes_code: bool) -> Ask | RuleDecision:
+        seen, estimate, stated = self.seen, self.estimate, self.calibration.stated
+        least = seen.scale.effect(self.calibration.min_gain) if stated else 0.0
+        belief = believe(seen.effect, seen.error, self.usual_effect, self.memory["tally"], NEARLY * least)
+        total, keeps = self.memory["kept"]
+        needed = _needed(total, keeps, self.usual_error / self.usual_effect)
+        worthwhile = self._favours(belief, needed) and seen.effect + Z * seen.error >= least * (1 - 1e-9)
+        if self.may_go_on and worthwhile and seen.pairs < PAIRS_TO_KEEP:
             return PAIR
-    if calibration.stated and belief.better >= SURE and estimate.gain < calibration.min_gain:
-        reason = f"{estimate.summary} {evidence}, which is under min_gain ({shown(calibration, calibration.min_gain)})"
-        dropped = estimate.decision("noise", reason, seen.memory() | tally)
-    else:
-        odds = f"; {_percent(belief.better)} likely to be a gain" if estimate.effect > 0 else ""
-        dropped = estimate.dropped(evidence + odds, seen.memory() | tally)
-    return replace(dropped, probability=belief.better)
+        if self.may_go_on and self._is_worth_measuring(belief, keeping=worthwhile):
+            return PAIR if seen.needs_best else CANDIDATE
 
+        learned = {"tally": belief.added_to(self.memory["tally"]), "needed": needed}
+        # The allowance for simplifications follows the noise, unless the owner set it. It must not cost a likely gain.
+        may_simplify = removes_code and (stated or belief.worse < 0.5)
+        if worthwhile:
+            learned["kept"] = [total + min(belief.mean / self.usual_effect, _LARGEST_KEEP), keeps + 1]
+            reason = f"{estimate.summary} {self.evidence}; {_percent(belief.better)} sure"
+            decision = estimate.decision("keep", reason, seen.memory(belief.mean) | learned)
+        elif may_simplify and seen.pairs >= PAIRS_TO_SIMPLIFY and estimate.no_worse(self.memory):
+            decision = estimate.simplified(self.evidence, seen.memory(belief.mean) | learned)
+        elif may_simplify and self.may_go_on and self._could_be_no_worse():
+            return PAIR
+        else:
+            decision = self._dropped(belief, seen.memory() | learned)
+        return replace(decision, probability=belief.better)
 
-@dataclass(frozen=True, slots=True)
-class _Effort:
-    """Weighs a trial's measurements against what a wrong verdict would cost."""
+    def second_look(self, earlier: tuple[float, float, float]) -> Ask | RuleDecision:
+        """Judge a keep on both of its trials. To keep this candidate is to take that one back."""
+        seen, estimate = self.seen, self.estimate
+        first, low, high = map(seen.scale.effect, earlier)
+        old, new = 1 / max((high - low) / (2 * Z), seen.error / 100) ** 2, 1 / seen.error**2
+        effect, error = (old * first - new * seen.effect) / (old + new), 1 / math.sqrt(old + new)
+        belief = believe(effect, error, self.usual_effect, self.memory["tally"])
+        holds = self._favours(belief, min(self.memory["needed"], SURE))
+        in_doubt = belief.better < SURE if holds else self._is_worth_measuring(belief, keeping=False)
+        if (self.may_go_on and seen.pairs < PAIRS_TO_KEEP) or (in_doubt and self.spent < self.usual):
+            return PAIR
 
-    spent: int
-    usual: float
-    error: float
-    """The standard error that a usual trial ends with."""
-    clutter: float
-    """The cost of a keep that is no gain."""
+        found = f"without it, {estimate.summary} {self.evidence}; over both looks, {_percent(belief.better)} sure"
+        if holds:
+            verdict: Verdict = "discard" if estimate.looks_worse else "noise"
+            decision = estimate.decision(verdict, f"the keep holds: {found}", seen.memory())
+        else:
+            decision = estimate.decision("keep", f"the keep does not hold: {found}", seen.memory(seen.effect))
+        return replace(decision, probability=belief.worse, held=belief.better)
 
-    @property
-    def is_left(self) -> bool:
-        return self.spent < max(LONGEST * self.usual, 4 * PAIRS_TO_SIMPLIFY)
+    def _dropped(self, belief: Belief, memory: Memory) -> RuleDecision:
+        calibration, estimate = self.calibration, self.estimate
+        if calibration.stated and belief.better >= SURE and estimate.gain < calibration.min_gain:
+            under = f"which is under min_gain ({shown(calibration, calibration.min_gain)})"
+            return estimate.decision("noise", f"{estimate.summary} {self.evidence}, {under}", memory)
+        odds = f" ({_percent(belief.better)} likely a gain)" if estimate.effect > 0 else ""
+        return estimate.dropped(self.evidence + odds, memory)
 
-    @property
-    def least_error(self) -> float:
-        return self.error / math.sqrt(LONGEST)
+    def _favours(self, belief: Belief, needed: float) -> bool:
+        return belief.better >= needed and self._cost_of_keeping(belief) < belief.upside
 
-    def favours(self, belief: Belief) -> bool:
-        return belief.better >= KEEP and self._cost_of_keeping(belief) < belief.upside
-
-    def goes_on(self, belief: Belief, *, keeping: bool) -> bool:
+    def _is_worth_measuring(self, belief: Belief, *, keeping: bool) -> bool:
         cost = self._cost_of_keeping(belief) if keeping else belief.upside
-        return self.is_left and cost > PRICE * self.error * (self.spent / self.usual) ** PATIENCE
+        return cost > PRICE * self.usual_error * math.pow(self.spent / self.usual, PATIENCE)
 
     def _cost_of_keeping(self, belief: Belief) -> float:
-        return belief.downside + self.clutter * (1 - belief.better)
+        return belief.downside + CLUTTER * self.usual_effect * (1 - belief.better)
+
+    def _could_be_no_worse(self) -> bool:
+        return self.estimate.could_be_no_worse(self.memory, self.usual_error / math.sqrt(LONGEST))
 
 
-def _look_again(
-    estimate: Estimate,
-    seen: Comparison,
-    memory: Memory,
-    effort: _Effort,
-    evidence: str,
-    earlier: tuple[float, float, float],
-) -> Ask | RuleDecision:
-    """Judge a keep on both of its trials. To keep this candidate is to take that one back."""
-    first, low, high = map(seen.scale.effect, earlier)
-    old, new = 1 / max((high - low) / (2 * Z), seen.error / 100) ** 2, 1 / seen.error**2
-    effect, error = (old * first - new * seen.effect) / (old + new), 1 / math.sqrt(old + new)
-    belief = believe(effect, error, _usual_effect(estimate.calibration), memory["tally"])
-    holds = effort.favours(belief)
-    settled = belief.better >= SURE if holds else not effort.goes_on(belief, keeping=False)
-    if (seen.pairs < PAIRS_TO_KEEP and effort.is_left) or (not settled and effort.spent < effort.usual):
-        return PAIR
-    found = f"without it, {estimate.summary} {evidence}; over both looks, {_percent(belief.better)} sure of its gain"
-    if holds:
-        decision = estimate.decision(
-            "discard" if estimate.looks_worse else "noise", f"the keep holds: {found}", seen.memory()
-        )
-    else:
-        decision = estimate.decision("keep", f"the keep does not hold: {found}", seen.memory(seen.effect))
-    return replace(decision, probability=belief.worse, held=belief.better)
+def _needed(total: float, keeps: int, error: float) -> float:
+    """How probable a gain must be, after so many `keeps` that gained this `total`. Sizes are in usual effects."""
+    size = max((total + 2) / (keeps + 2) / SMALL_KEEP, error / SMALL_ERROR, 1.0)
+    odds = min(LEAST_ODDS * math.pow(min(size, 10.0), STEEPNESS), MOST_ODDS)
+    return odds / (1 + odds)
 
 
 def _usual_effect(calibration: Calibration) -> float:

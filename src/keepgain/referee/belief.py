@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 SIZES = ((0.1, 0.08), (0.8, 0.52), (3.0, 0.28), (15.0, 0.1), (150.0, 0.02))
 """Each scale, as a multiple of the usual effect, and its share of the changes that do something."""
-FIRST_TALLY = (4.0, 1.0, 4.0)
+FIRST_TALLY = (4.0, 1.5, 4.0)
 """The gains, no-ops and losses that a run is taken to have seen before its first experiment."""
 FADE = 0.97
 """How much of the tally outlasts an experiment: gains get rarer as a climb goes on."""

@@ -28,7 +28,7 @@ _LOUD = 0.05
 """Noise over this fraction draws a warning."""
 _COUNT_INSTRUCTIONS = (
     "Or count instructions, which no load disturbs: put `valgrind --tool=cachegrind --cache-sim=no "
-    "--cachegrind-out-file=/dev/null --log-fd=1` before the command, and read it with regex = 'I +refs: +([\\d,]+)'."
+    "--cachegrind-out-file=/dev/null` before the command, and read it with regex = 'I +refs: +([\\d,]+)'."
 )
 
 
@@ -110,7 +110,7 @@ def detectable_gain(calibration: Calibration, looks: Sequence[Look] = ()) -> flo
 def expected_measurements(calibration: Calibration, effort: float | None = None) -> float:
     """Measurements per experiment, if most candidates change nothing and one in five is a gain."""
     if calibration.rule == "bayes":
-        return effort or USUAL_EFFORT
+        return 5.0 if calibration.noise < calibration.negligible else effort or USUAL_EFFORT
     if calibration.rule != "sequential":
         return {"thrifty": 1.15, "exact": 1.2, "margin": margin.N + 1.0, "single": 1.0}[calibration.rule]
     ratio = max(calibration.noise, calibration.tick / 2) / calibration.min_gain

@@ -2,6 +2,8 @@
 
 import math
 
+from keepgain.referee.bayes import USUAL_EFFECT
+
 LEAST, MOST = 12.0, 200.0
 """The bounds of an effort that keepgain chooses."""
 SEARCH_SHARE = 0.93
@@ -17,7 +19,7 @@ def chosen_effort(noise: float, proposal: float, time_left: float | None, to_com
     At an effort e, about k / e of a mature project's gain is missed, where k grows with the square of the noise. Where
     time is short, the best effort is the one with the most gain per hour. Where it is not, measuring may take as long
     as proposing does, until next to nothing is missed."""
-    k = (noise / 0.02) ** 2
+    k = (noise / USUAL_EFFECT) ** 2
     most_per_hour = k + math.sqrt(k * k + k * proposal)
     ample = min(proposal, max(30.0, 60 * k))
     if time_left is not None:

@@ -26,8 +26,8 @@ BEST_EVERY = 4
 """The best is measured at least once in so many rounds, so that a change in the machine shows."""
 SURPRISE = 2.5
 """The level is doubted once the best lies this many standard errors from it."""
-_LEAST_NOISE = 1e-6
-"""As a share of `min_gain`, so that no error is zero."""
+_LEAST_NOISE = 0.002
+"""As a share of `min_gain`, where the calibration names no negligible change. So no error is zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +101,8 @@ class Comparison:
 
         # A timer's step is a larger share of a best that has become faster.
         tick = calibration.tick * (calibration.score / level if scale.log else 1.0)
-        least, robust = max(tick / 2, _LEAST_NOISE * calibration.min_gain) ** 2, calibration.statistic != "mean"
+        least = max(tick / 2, calibration.negligible or _LEAST_NOISE * calibration.min_gain) ** 2
+        robust = calibration.statistic != "mean"
         of_pair, single = (memory[key][0] and max(memory[key][0], least) for key in ("paired", "single"))
         self._pairs = _Series.of(differences, of_pair, robust)
         self._best = _Series.of(bests, single, robust)

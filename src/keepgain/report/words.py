@@ -38,6 +38,8 @@ def value_text(state: RunState, value: float | None) -> str:
     if state.terms.points:
         return f"{100 * value:.1f}%"
     step = state.terms.min_gain
+    if step is None and (calibration := state.setup.get("calibration")):  # any gain counts, so the noise decides
+        step = calibration["min_gain"]
     share = (step if state.terms.relative else step / abs(value or 1)) if isinstance(step, float) else 0
     digits = min(9, max(4, 2 - math.floor(math.log10(share)))) if share > 0 else 6
     return _with_unit(state, number(value, digits))
@@ -65,13 +67,16 @@ def tally(state: RunState) -> str:
     """The verdicts counted, as in `12 experiments: 3 kept, 9 noise`."""
     if state.carried.confirms_only:
         return f"none; {plural(len(state.carried.keeps), 'keep')} of run {state.search_id}"
-    counts = Counter(experiment.verdict for experiment in state.experiments)
+    looks = [experiment for experiment in state.experiments if experiment.looks_again]
+    counts = Counter(experiment.verdict for experiment in state.experiments if not experiment.looks_again)
     parts = [f"{counts[verdict]} {word}" for verdict, word in VERDICTS.items() if verdict in counts]
     if state.replayed_out:
         parts.append(f"{plural(len(state.replayed_out), 'keep')} taken out again")
     if None in counts:
         parts.append(f"{counts[None]} undecided")
-    return plural(len(state.experiments), "experiment") + (": " + ", ".join(parts) if parts else "")
+    text = plural(counts.total(), "experiment") + (": " + ", ".join(parts) if parts else "")
+    taken_back = sum(look.verdict == "keep" for look in looks)
+    return f"{text}; {plural(len(looks), 'second look')} took back {taken_back or 'none'}" if looks else text
 
 
 def headline(state: RunState) -> str:

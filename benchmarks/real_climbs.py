@@ -117,7 +117,7 @@ def main():
     parser.add_argument("--effects", default=EFFECTS, help="a TSV file with the columns `climb` and `effect`")
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--placebo-runs", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     climbs = read_climbs(given.effects)
     peers.python()

@@ -109,7 +109,7 @@ class Climb:
 
     def experiment(self, effect, *, limit=math.inf, removes_code=False):
         """The ruling on a candidate, or None if the machine's count would pass `limit` first."""
-        usual = for_candidate(self.effort, self.granted, self.machine.count - self.before)
+        usual = for_candidate(self.effort, self.granted, self.machine.count - self.before, len(self._doubtful()))
         self.granted += self.effort
         answer = self._trial(effect, Trial(usual), limit, removes_code)
         if answer and answer.verdict == "keep":
@@ -118,12 +118,15 @@ class Climb:
 
     def look_again(self):
         """Give each doubtful keep its second look, the newest first, as a run does before its confirmation."""
-        doubtful = [keep for keep in self.keeps if not keep[1].simpler and (keep[1].probability or 1) < SURE]
+        doubtful = self._doubtful()
         while doubtful:
             usual = for_second_look(self.effort, self.granted, self.machine.count - self.before, len(doubtful))
             effect, ruling = keep = doubtful.pop()
             if self._trial(-effect, Trial(usual, (ruling.gain, ruling.low, ruling.high))).verdict == "keep":
                 self.keeps.remove(keep)
+
+    def _doubtful(self):
+        return [keep for keep in self.keeps if not keep[1].simpler and (keep[1].probability or 1) < SURE]
 
     def _trial(self, effect, trial, limit=math.inf, removes_code=False):
         self.machine.pause()

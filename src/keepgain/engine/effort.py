@@ -26,16 +26,15 @@ def grant(session: Session, experiment: Experiment, stage: Stage) -> None:
     state = session.state
     if experiment.allowance or not _goes_by_effort(state):
         return
-    granted, spent = _account(state)
+    (granted, spent), doubtful = _account(state), len(doubtful_keeps(state))
     if experiment.looks_again:
-        effort = _last_effort(state)
-        doubtful = max(len(doubtful_keeps(state)), 1)
+        effort, doubtful = _last_effort(state), max(doubtful, 1)
         usual = for_second_look(effort, granted, spent, doubtful)
         if (left := seconds_left(session)) is not None:
             usual = max(min(usual, left / _measurement_seconds(state) / doubtful), 1.0)
     else:
         effort = session.site.study.referee.effort or _chosen(session)
-        usual = for_candidate(effort, granted, spent)
+        usual = for_candidate(effort, granted, spent, doubtful)
     session.ledger.append("effort", stage=stage, n=experiment.n, effort=round(effort, 2), usual=round(usual, 2))
 
 

@@ -22,10 +22,10 @@ from keepgain.wording import plural
 USUAL_EFFECT = 0.02
 """The size of a usual change to a real program's speed."""
 USUAL_EFFORT = 25.0
-LEAST_ODDS, MOST_ODDS = 1.4, 30.0
+LEAST_ODDS, MOST_ODDS = 1.25, 30.0
 """A keep is better at odds between these. A run whose keeps are all small takes chances, since that is where its gain
 is. One with large keeps has no need to, and under large errors a chance costs too much."""
-SMALL_KEEP, SMALL_ERROR, STEEPNESS = 1.7, 1.0, 3.5
+SMALL_KEEP, SMALL_ERROR, STEEPNESS = 1.85, 1.0, 3.5
 """The odds rise, by this power, once the run's mean keep or a usual trial's error is over so many usual effects."""
 SURE = 0.95
 """A keep that is less sure than this is looked at again before the confirmation."""

@@ -6,8 +6,8 @@ from keepgain.referee.bayes import USUAL_EFFECT
 
 LEAST, MOST = 12.0, 200.0
 """The bounds of an effort that keepgain chooses."""
-SEARCH_SHARE = 0.93
-"""The rest of the effort is saved for second looks."""
+SEARCH_SHARE = 0.96
+"""The rest of the effort is saved for second looks, beyond the least that each needs."""
 SPEND_OVER, REPAY_OVER = 10, 5
 """What earlier experiments saved is spent, and what they overspent is made up, over about so many more."""
 LEAST_TO_LOOK_AGAIN = 12.0
@@ -28,9 +28,10 @@ def chosen_effort(noise: float, proposal: float, time_left: float | None, to_com
     return effort if time_left is None else min(effort, max(time_left / 3, LEAST / 2))
 
 
-def for_candidate(effort: float, granted: float, spent: float) -> float:
-    """The size of a usual trial now, after experiments that were `granted` so many measurements and `spent` so many."""
-    saved = SEARCH_SHARE * granted - spent
+def for_candidate(effort: float, granted: float, spent: float, doubtful: int = 0) -> float:
+    """The size of a usual trial now. The experiments so far were `granted` so many measurements, `spent` so many, and
+    left so many `doubtful` keeps."""
+    saved = SEARCH_SHARE * granted - spent - doubtful * LEAST_TO_LOOK_AGAIN
     usual = SEARCH_SHARE * effort + saved / (SPEND_OVER if saved > 0 else REPAY_OVER)
     return min(max(usual, effort / 8, 1.0), 3 * effort)
 

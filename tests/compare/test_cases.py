@@ -183,3 +183,25 @@ def test_markdown_keeps_a_cases_text_as_text(job):
         len({line.replace("\\|", "").count("|") for line in page.partition("<details>")[2].splitlines() if "|" in line})
         == 1
     )
+
+
+@pytest.mark.slow
+def test_a_programs_calls_go_to_each_model_and_changed_code_needs_a_new_yes(job):
+    app = """
+        import json, os, sys, urllib.request
+        body = {"model": "any", "messages": [{"role": "user", "content": sys.stdin.read()}]}
+        headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+    """
+    job.server.script = lambda call: truth(call.user) if call.body["model"] == "large" else "bug"
+    large = job.server.table("large").replace("scripted", "large")
+    job.study(measure='command = "python -S app.py"', more=large, model=PRICED).project.write({"app.py": app})
+
+    found = job.project.json("compare", "large", "-y", "-n", "3")
+
+    assert (found["a"]["score"], found["b"]["score"]) == (pytest.approx(1 / 3), 1)
+    assert (found["verdict"], found["spend"]["calls"]) == ("unclear", 6)
+    job.project.write({"app.py": f"{job.project.read('app.py')}print()\n"})
+    assert "not a yes" in job.project.run("compare", "large", "-n", "3", status=2).text

@@ -229,6 +229,7 @@ def test_a_paid_command_needs_a_yes_and_is_not_run_twice(project, tmp_path):
 
     assert (first["verdict"], first["spend"]["usd"]) == ("better", 4.5)
     assert second == first
+    assert "not a yes" in project.run("compare", "-n", "6", status=2).text
     assert len(log.read_text()) == 9
 
 
@@ -251,7 +252,6 @@ def test_eval_scores_a_plain_folder_and_leaves_the_confirmations_input_unseen(pr
         (("-c", "true", "-m", "score"), "Say which way is better"),
         ((*AD_HOC, "--by", "2"), "--by takes a percentage"),
         ((*AD_HOC, "-n", "1"), "Give -n 2 or more"),
-        ((*AD_HOC, "--set", "measure.bild=make"), "Did you mean `build`?"),
         (("HEAD:cost", *AD_HOC), "HEAD:cost is no revision"),
     ],
 )

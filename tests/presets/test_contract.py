@@ -221,3 +221,20 @@ def test_a_kill_repeats_no_call(study):
     assert keepgain.resume(study.project.root).state == "finished"
     asked, recorded = study.answers()
     assert asked <= recorded  # A call may have had its receipt, and not yet have left.
+
+
+@pytest.mark.slow
+def test_two_versions_are_compared_without_a_run(study):
+    study.set_up()
+    project = study.project
+    path = next(project.root.glob("**/SKILL.md"), None) or next(project.root.glob("*/*.j2"), None)
+    path = path or next(project.root.glob("*.txt"))
+    other = project.root.parent / path.name
+    other.write_text(kit.BETTER if study.write is the_kit else f"{path.read_text()}{FULL}\n")
+
+    found = project.json("compare", other, "--yes")
+
+    assert found["gain"] > 0.2
+    assert found["spend"]["calls"] == len(study.server.calls)
+    assert not StateFolder(find_place(project.root).state_path).runs()
+    assert not list(project.root.glob("**/keepgain-exposure.json"))

@@ -112,16 +112,17 @@ def doubts(site: Site, versions: Sequence[Version], changes: Sequence[Change], *
                 f"The submodule {change.path} differs between A and B, and both copies would hold the same one. "
                 "Compare its two commits inside the submodule, or choose revisions that agree on it."
             )
-    if len(versions) == 2 and not changes and versions[0].model == versions[1].model:
+    measure, unread = site.study.measure, [*site.scope.private, site.relative(site.place.file)]
+    paths = [change.path for change in changes if not within(change.path, unread)]
+    if len(versions) == 2 and not paths and versions[0].model == versions[1].model:
         yield "A and B are the same, so any difference is noise."
-    measure, paths = site.study.measure, [change.path for change in changes]
     if not measure.commands():
         return
-    if pins := [path for path in paths if _PINS.fullmatch(PurePosixPath(path).name)]:
+    if pins := [path for path in paths if _PINS.fullmatch(PurePosixPath(path).name) and not path.startswith("doc")]:
         yield f"A and B differ in {some(pins, 3)}, but both ran with the packages that are installed now."
     compiles = measure.build_command() or _COMPILERS & set(all_words(measure.main_command() or "", site.base))
     if not compiles and (sources := [path for path in paths if path.endswith(_COMPILED_SOURCES)]):
         yield f"A and B differ in {some(sources, 3)}, which nothing compiled. If that matters, give --build."
-    frozen = [path for path in paths if not (site.scope.editable(path) or within(path, site.scope.private))]
+    frozen = [path for path in paths if not site.scope.editable(path)]
     if has_study and frozen:
         yield f"Outside `editable`, A and B also differ in {some(frozen, 3)}. Each ran with its own."

@@ -9,7 +9,7 @@ from keepgain.cases.case import Case
 from keepgain.compare.aside import SIDES, begin, site_with, take
 from keepgain.compare.choosing import Choice
 from keepgain.compare.options import Options
-from keepgain.compare.paying import paying
+from keepgain.compare.paying import Quote, paying
 from keepgain.compare.result import CaseRow, Result, Scored
 from keepgain.compare.versions import Version
 from keepgain.compare.vetting import vet
@@ -84,7 +84,9 @@ class CaseComparison:
         for warning in warnings if cost.calls else ():  # before the yes
             self._options.tell(f"Warning: {warning}")
         what = f"Answering {plural(len(self._layout.cases), 'case')}{' twice' if len(self._versions) == 2 else ''}"
-        with paying(site, self._place, self._options, self._subject(), cost, what) as purchase:
+        runs_code = site.study.measure.commands() or site.study.measure.version_acts
+        quote = Quote(what, cost, self._subject(), [each.commit for each in self._versions] if runs_code else [])
+        with paying(session, self._place, self._options, quote) as purchase:
             begin(session, self._versions, self._setup(), purchase.run, purchase.seed)
             bench = self._bench()
             try:
@@ -160,9 +162,10 @@ class CaseComparison:
     def _subject(self) -> Json:
         """What the answers depend on. Other files may change: a call is only reused for the very same request."""
         study = self._site.study
+        roles = [role for side in self._sides for role in measuring_roles(side.site.study)]
         return {
             "versions": [[version_sha256(self._site, each.commit), each.model] for each in self._versions],
-            "models": [role.table.fingerprint for side in self._sides for role in measuring_roles(side.site.study)],
+            "models": [[role.table.fingerprint, role.table.max_output_tokens] for role in roles],
             "measure": study.measure.model_dump(mode="json"),
             "cases": sorted(self._layout.cases),
         }

@@ -28,8 +28,8 @@ def choose(measure: CaseMeasure, folder: StateFolder, count: int | None) -> Choi
     spent = {case for state in states if state.outcome and state.plan for case in Layout.of(state).ids("heldout")}
     waiting = set(Layout.of(states[-1]).ids("heldout")) if is_open else set()
     before = {case.id: history.splits_of(marks_of(case)) for case in cases}
-    tuned = {case for case, splits in before.items() if splits - {"heldout"}} - waiting
-    free = tuned | {case for case in spent if before.get(case)}
+    tuned = {case for case, splits in before.items() if splits - {"heldout"}}
+    free = (tuned | {case for case in spent if before.get(case)}) - waiting
     if not (is_open and free):  # while a run is open, it may yet need every fresh case
         units = divide(cases, labels, history, measure.wanted_sizes()).units
         searched = {case.id for unit in units["development"] + units["validation"] for case in unit.cases}
@@ -39,6 +39,7 @@ def choose(measure: CaseMeasure, folder: StateFolder, count: int | None) -> Choi
 
     entries = _as_development([case for case in cases if case.id in free], labels, count)
     notes = []
+    tuned |= {case for state in states for case in Layout.of(state).searched}  # a kit keeps its record elsewhere
     if seen := len(tuned & entries.keys()):
         share = "All" if seen == len(entries) else f"{seen:,} of"
         notes.append(

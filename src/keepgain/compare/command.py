@@ -7,7 +7,7 @@ from statistics import median
 
 from keepgain.compare.aside import SIDES, begin, site_with, take
 from keepgain.compare.options import Options
-from keepgain.compare.paying import paying
+from keepgain.compare.paying import Quote, paying
 from keepgain.compare.result import Part, Result, Scored
 from keepgain.compare.versions import Version
 from keepgain.compare.vetting import vet
@@ -56,12 +56,13 @@ class CommandComparison:
         cost = Cost(table.usd, table.usd, 1, 1).times(runs) if table.usd else Cost()
         subject = {
             "commits": [version.commit for version in self._versions],
+            "runs": runs,
             "study": self._site.study.model_dump(mode="json", include={"measure", "env"}),
         }
-        with paying(self._site, self._place, self._options, subject, cost, "Measuring this") as purchase:
+        with paying(session, self._place, self._options, Quote("Measuring this", cost, subject)) as purchase:
             begin(session, self._versions, setup, purchase.run, purchase.seed)
             measure_best(session)  # a paid command is first run now
-            self._allow_slower()
+            self._adapt_terms()
             objection, notes = session.on_bench(self._measure)
         result = self._compared() if sides == 2 else self._evaluated()
         return replace(result, objection=objection or result.objection, notes=[*notes, *result.notes])
@@ -81,9 +82,10 @@ class CommandComparison:
     def _calibration(self) -> Calibration:
         return Calibration(**self._terms.calibration or {})
 
-    def _allow_slower(self) -> None:
+    def _adapt_terms(self) -> None:
+        """The terms are a run's. A comparison looks at its pairs once, and lets B be slow."""
         timeout = self._table.timeout or max(_LEAST_TIMEOUT, _SLOWER * self._terms.seconds)
-        self._session.ledger.append("setup", setup=self._session.state.setup | {"timeout": timeout})
+        self._session.ledger.append("setup", setup=self._session.state.setup | {"timeout": timeout, "looks": []})
         self._session.executor.refresh()
         self._site.receipts.hold_back(0, 0.0)
 
@@ -161,7 +163,7 @@ class CommandComparison:
             len(before),
             "pair",
             Interval(outcome.gain, outcome.low, outcome.high),
-            objection=outcome.reason if "past its limit" in outcome.reason else "",
+            objection=conclusion.breach(),
             parts=[replace(part, gain=gains.get(part.name)) for part in self._parts()],
             notes=notes,
         )

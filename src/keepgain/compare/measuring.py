@@ -17,12 +17,11 @@ from keepgain.engine.activity import is_locked
 from keepgain.engine.copies_plan import refuse_wrong_commands
 from keepgain.engine.preflight import refuse_to_pay_blind
 from keepgain.engine.session import Session
-from keepgain.errors import InputError, KeepgainError, OverBudget
+from keepgain.errors import InputError, KeepgainError
 from keepgain.measures.base import Failure
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.store.spend import read_spend
 from keepgain.study.place import Place, find_place
-from keepgain.workspace.git import Change
 from keepgain.workspace.site import Site
 
 _RUNS_ADVICE = [
@@ -57,9 +56,6 @@ def _result(names: Sequence[str], options: Options, *, pair: bool) -> Result:
             output = "" if failure.output in failure.reason else f"\nThe end of its output:\n{failure.output}"
             message = f"{who} cannot be measured: {failure.reason.rstrip('.')}.{output}"
             raise KeepgainError(_reworded(message, versions, options)) from None
-        except OverBudget as error:
-            advice = f"Raise the cap with --{error.ceiling} to go on; every answer so far is kept."
-            raise OverBudget(f"{error} {advice}", error.ceiling) from None
         except KeepgainError as error:
             error.args = (_reworded(str(error), versions, options),)
             raise
@@ -76,7 +72,8 @@ def _measure(session: Session, versions: Sequence[Version], options: Options) ->
     if not isinstance(measure, CaseMeasure):
         site.scope = VersionsScope(site.scope, [each.path for each in changes], _benchmark(site, options))
     site.adopt(versions[0].commit)
-    site.surroundings.tree.files.update(_paths(site, changes))  # or what only B tracks would pass for a dependency
+    # What only B tracks would otherwise pass for a dependency of the owner's, and be laid over both copies.
+    site.surroundings.tree.files.update(site.repo.in_tree(change.path) for change in changes)
     site.check_links()
     if measure.timed and _is_running(place, options):
         notes.append("A run of this study was measuring meanwhile. Each disturbs the other's timings.")
@@ -99,18 +96,11 @@ def _measure(session: Session, versions: Sequence[Version], options: Options) ->
 
 
 def _benchmark(site: Site, options: Options) -> list[str]:
-    """Without a study, what is taken for the benchmark and not the program: each named file, or else its folder."""
+    """Without a study, what is taken for the benchmark and not the program: the folder of each named script."""
     if options.has_study:
         return []
-    return [f"{folder}/" if (folder := str(PurePosixPath(path).parent)) != "." else path for path in _files(site)]
-
-
-def _files(site: Site) -> list[str]:
-    return [path for path in named_paths(site) if path.endswith(".py")]
-
-
-def _paths(site: Site, changes: Sequence[Change]) -> list[str]:
-    return [site.repo.in_tree(change.path) for change in changes]
+    scripts = [PurePosixPath(path) for path in named_paths(site) if path.endswith(".py")]
+    return [f"{script.parent}/" if script.parent.name else script.name for script in scripts]
 
 
 def _is_running(place: Place, options: Options) -> bool:

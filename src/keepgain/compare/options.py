@@ -78,7 +78,8 @@ def study_of(place: Place, options: Options) -> Study:
     elif not options.has_study:
         _guess_direction(data, options.keys)
     for key, value in options.keys.items():
-        _assign(data, key, value)
+        adds = key in ("include", "link") and isinstance(value, list) and isinstance(data.get(key), list)
+        _assign(data, key, data[key] + value if adds else value)
     study = validate(data, str(place.file) if options.has_study else "The study that your flags describe")
 
     # A `confirm_command` runs on inputs that are held out, and a search's limits of time are not a comparison's.

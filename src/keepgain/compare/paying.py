@@ -8,13 +8,14 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from keepgain.compare.aside import AsidePlace
 from keepgain.compare.options import Options
 from keepgain.engine.activity import locked
 from keepgain.engine.reconcile import decide, waiting
-from keepgain.errors import InputError
+from keepgain.engine.session import Session
+from keepgain.errors import InputError, OverBudget
 from keepgain.measures.cost import Cost
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
 from keepgain.store.spend import read_spend
@@ -22,13 +23,26 @@ from keepgain.store.terms import Record
 from keepgain.study.place import Place
 from keepgain.study.schema import Budget
 from keepgain.wording import dollars, plural
-from keepgain.workspace.site import Site
 
 FORMAT = 1
+_RECORD = "latest.json"
 _REUSED_FOR = 24 * 3600
 """A provider may change a model under the same id, so an older comparison is made anew."""
 _SPARE = 1.25
 """With no cap from the owner, the calls are capped at this many times those planned."""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """What a comparison would buy."""
+
+    what: str
+    """In words, as the start of a sentence."""
+    cost: Cost
+    subject: Json
+    """All that makes it this comparison and no other."""
+    commits: list[str] = field(default_factory=list)
+    """The versions whose code runs. A finished comparison does not answer for others, which may call otherwise."""
 
 
 @dataclass(frozen=True)
@@ -40,48 +54,55 @@ class Purchase(Record):
     seed: int = 0
     time: float = 0.0
     finished: bool = False
+    commits: list[str] = field(default_factory=list)
     v: int = FORMAT
+
+    def answers(self, quote: Quote) -> bool:
+        return self.finished and self.commits == quote.commits and time.time() - self.time < _REUSED_FOR
 
 
 @contextmanager
-def paying(site: Site, place: Place, options: Options, subject: Json, cost: Cost, what: str) -> Iterator[Purchase]:
-    """Get the yes for `cost`, and give the site its cap and the folder for the receipts.
-
-    `place` is the study's own, `subject` is all that makes this comparison the one it is, and `what` says it in words.
-    """
-    if not cost.calls:
+def paying(session: Session, place: Place, options: Options, quote: Quote) -> Iterator[Purchase]:
+    """Get the yes, and give the session its cap and the folder for its receipts. `place` is the study's own."""
+    if not quote.cost.calls:
         yield Purchase()
         return
     if not options.has_study:
         raise InputError("Paid measurements need a study, beside which their receipts are kept. Run `keepgain init`.")
-    aside = AsidePlace(place.file, home=place.private_path / "comparisons" / sha256(canonical(subject))[:12])
-    record, budget = aside.home / "latest.json", _capped(site.study.budget, cost)
-    if not record.exists():  # a no leaves nothing behind
-        _approve(options, budget, cost, what)
+    aside = AsidePlace(place.file, home=place.private_path / "comparisons" / sha256(canonical(quote.subject))[:12])
+    site, record = session.site, aside.home / _RECORD
+    budget, is_first = _capped(site.study.budget, quote.cost), not record.exists()
+    if is_first:  # before the lock is made, so that a no leaves nothing behind
+        _approve(options, budget, quote)
     with locked(aside):
         earlier = _read(aside) if record.exists() else None
-        if earlier and earlier.finished and not options.again and time.time() - earlier.time < _REUSED_FOR:
+        if earlier and earlier.answers(quote) and not options.again:
             purchase = earlier
             options.tell("These answers were bought within the last day, and are used again. --again buys new ones.")
+            budget = budget.model_copy(update={"calls": 0})  # nobody has said yes to another
         elif earlier and not (earlier.finished or options.again):
             purchase = earlier
-            _go_on(aside, purchase, options, budget, what)
+            _go_on(aside, purchase, options, budget, quote.what)
         else:
-            if earlier:
-                _approve(options, budget, cost, what)
+            if not is_first:
+                _approve(options, budget, quote)
             purchase = Purchase(str(int(earlier.run) + 1 if earlier else 1), secrets.randbits(52), time.time())
             write_json(record, purchase.stored())
         site.study, site.folder = site.study.model_copy(update={"budget": budget}), aside.state
         try:
             yield purchase
+        except OverBudget as error:
+            if purchase.finished:
+                raise InputError("It now makes a call that it did not make before. Pay anew with --again.") from None
+            advice = f"Raise the cap with --{error.ceiling} to go on; every answer so far is kept."
+            raise OverBudget(f"{error} {advice}", error.ceiling) from None
         finally:
-            site.close()
-            site.receipts.close()  # the calls in flight end while the lock is held
-        write_json(record, replace(purchase, finished=True).stored())
+            session.halt()  # the calls in flight end while the lock is held
+        write_json(record, replace(purchase, finished=True, commits=quote.commits).stored())
 
 
 def _read(aside: AsidePlace) -> Purchase:
-    stored = read_json(aside.home / "latest.json")
+    stored = read_json(aside.home / _RECORD)
     if stored.get("v") != FORMAT:
         raise InputError(f"{aside.home} has format {stored.get('v')}; this keepgain reads {FORMAT}. Upgrade keepgain.")
     return Purchase.parse(stored)
@@ -101,8 +122,9 @@ def _cap(budget: Budget) -> str:
     return f"The cap is {' and '.join(filter(None, caps))}."
 
 
-def _approve(options: Options, budget: Budget, cost: Cost, what: str) -> None:
+def _approve(options: Options, budget: Budget, quote: Quote) -> None:
     """Show the price, and get a yes. A cap that the comparison would probably not fit under is refused."""
+    what, cost = quote.what, quote.cost
     calls, smaller = plural(math.ceil(cost.likely_calls), "call"), "or measure less with -n. Nothing was spent"
     if budget.calls is not None and budget.calls < cost.likely_calls:
         raise InputError(f"{what} takes about {calls}. {_cap(budget)} Raise it with --calls, {smaller}.")

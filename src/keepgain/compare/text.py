@@ -50,7 +50,7 @@ def _version_json(scored: Scored) -> Json:
 
 
 def as_lines(result: Result) -> str:
-    blocks = [[_title(result), *_aligned(_version_rows(result))]]
+    blocks = [[_title(result), *_aligned(_version_rows(result, label=f"{_spread_name(result)} "))]]
     if result.parts:
         blocks.append(_aligned(_part_rows(result)))
     if result.cases:
@@ -67,7 +67,7 @@ def as_markdown(result: Result) -> str:
 
     versions = _version_rows(result)
     header = [*([""] if result.gain else []), "version", text.markdown(_title(result))]
-    header += ["range" if result.scored[0].values else "95% interval", "cost"]
+    header += [_spread_name(result), "cost"]
     blocks = [[f"**{text.markdown(_headline(result))}**"]] if _headline(result) else []
     blocks.append(table(header[: len(versions[0])], versions))
     if result.parts:
@@ -102,7 +102,12 @@ def _headline(result: Result) -> str:
     return f"B is {result.verdict}: {size}."
 
 
-def _version_rows(result: Result) -> Rows:
+def _spread_name(result: Result) -> str:
+    return "range" if result.scored[0].values else "95% interval"
+
+
+def _version_rows(result: Result, label: str = "") -> Rows:
+    """`label` goes before each spread, where no header names it."""
     state, rows = result.state, []
     priced = any(each.usd_per_case for each in result.scored)
     value = _value_writer(state, [each.score.mean for each in result.scored])
@@ -117,7 +122,7 @@ def _version_rows(result: Result) -> Rows:
         if scored.values:
             low, high = min(scored.values), max(scored.values)
             level += f" ± {number((score.high - score.low) / 2, 2)}" if low != high else ""
-        row = [name, level, f"{value(low)} to {value(high)}" if low != high else "exact"]
+        row = [name, level, f"{label}{value(low)} to {value(high)}" if low != high else "exact"]
         if priced:
             row.append(f"{dollars(1000 * scored.usd_per_case)} per 1,000 cases" if scored.usd_per_case else "")
         rows.append([side, *row] if result.gain else row)

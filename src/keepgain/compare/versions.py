@@ -122,15 +122,14 @@ class Versions:
             return Version(name, commit, commit)
         is_cases = isinstance(self._measure, CaseMeasure)
         what = "revision, prompt file or model" if is_cases else "revision"
-        if self._repo.own:
-            raise InputError(
-                f"{name} is no {what}: git does not track this study's files. Commit them, or after a run, name "
-                "`baseline` or `best`."
-            )
         known = self._repo.text("for-each-ref", "--format=%(refname:short)").split()
+        if is_cases:
+            known += [*self._site.study.models, *(path.name for path in Path().iterdir() if path.is_file())]
         close = [ref for ref in known if ref.endswith(f"/{name}")]
-        close = close or difflib.get_close_matches(name, [*known, *self._site.study.models], n=1)
+        close = close or difflib.get_close_matches(name, known, n=1)
         advice = f"Did you mean {close[0]}?" if close else "Name a commit, branch or tag, or . for the working tree."
+        if self._repo.own and not close:
+            advice = "git does not track these files. Commit them, or after a run, name `baseline` or `best`."
         raise InputError(f"{name or 'An empty name'} is no {what} here. {advice}{self._if_shallow()}")
 
     def _commit(self, name: str) -> str | None:

@@ -77,6 +77,10 @@ class Conclusion:
             detail=detail,
         )
 
+    def breach(self) -> str:
+        """The limit that the best is shown to pass, in words. Empty if there is none."""
+        return judge_confirmation(list(map(self._evidence, limits_of(self._table, self._terms))))[0]
+
     def _main_gain(self) -> Confirmation:
         old, new = ([sample.value for sample in side] for side in (self._before, self._after))
         return confirm(self._calibration, old, new, self._builds, self._tail)

@@ -55,9 +55,9 @@ Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for 
 def compare(
     a: Annotated[
         str | None,
-        typer.Argument(metavar="[A]", help="A git revision, a range, a prompt file or a model; by default HEAD."),
+        typer.Argument(metavar="A", help="A git revision, a range, a prompt file or a model; by default HEAD."),
     ] = None,
-    b: Annotated[str | None, typer.Argument(metavar="[B]", help="Another; by default . for the working tree.")] = None,
+    b: Annotated[str | None, typer.Argument(metavar="B", help="Another; by default . for the working tree.")] = None,
     command: Command = None,
     metric: Metric = None,
     direction: Direction = None,
@@ -97,7 +97,7 @@ def compare(
 def eval_(
     version: Annotated[
         str | None,
-        typer.Argument(metavar="[VERSION]", help="A revision, prompt file or model; by default the working tree."),
+        typer.Argument(metavar="VERSION", help="A revision, prompt file or model; by default the working tree."),
     ] = None,
     command: Command = None,
     metric: Metric = None,

@@ -122,6 +122,10 @@ def _reworded(message: str, versions: Sequence[Version], options: Options) -> st
         text = re.sub(r"\b[Tt]he (baseline|version to beat)\b", "A", text)
         text = re.sub(r"\b[Tt]he best\b", "A" if " now and then" in text or "own command" in text else "B", text)
         text = text.replace("The confirmation", "The comparison")
-    if not options.has_study and re.search(r"`(link|env|\w+\.\w+)`|\[sandbox\]|of the study", text):
+    if (
+        not options.has_study
+        and re.search(r"`(link|env|\w+\.\w+)`|\[sandbox\]|of the study", text)
+        and "--set" not in text
+    ):
         text += " With no study file, give such a key as --set key=value."
     return f"{text}{mark}{output}"

@@ -11,7 +11,7 @@ from support.server import Server
 
 import keepgain
 from keepgain.errors import InputError
-from keepgain.referee.combination import Lead, worth_trying
+from keepgain.referee.combination import Lead, is_full, worth_trying
 from keepgain.workspace.merge import carry_over
 
 SUM = "cat src/* | awk '{total += $2} END {print \"ms:\", total}'\n"
@@ -73,6 +73,7 @@ def test_near_misses_are_tried_together_with_no_proposer_call(project):
     assert "Lesson: A near miss, not a failure: this change in src/value" in briefs[1]
     assert "Its proposer noted: c is the floor" in briefs[3]
     assert "#1 " not in briefs[3].partition("## Near misses")[2]
+    assert briefs[3].count("The best now holds this change, as a part of #4") == 2
 
 
 def test_a_try_builds_on_an_experiment_that_was_not_kept(project):
@@ -106,6 +107,8 @@ def test_leads_must_add_up_to_what_the_rule_can_see_and_will_keep():
     assert not worth_trying(leads, 0.0, ending=False)
     assert worth_trying(leads, 0.0, ending=True)
     assert not worth_trying(leads, 0.03, ending=True)
+    assert is_full(leads * 2, 0.0)
+    assert not is_full(leads * 2, 0.03)
     assert not worth_trying([Lead(0.5, 0.0)], 0.0, ending=True)
 
 
@@ -285,3 +288,21 @@ def test_a_later_run_is_told_of_a_near_miss(project):
     keepgain.run(project.root, proposer=saying())
     assert "Near misses, not failures: shrink the part b to 29" in briefs[-1]
     assert "- shrink the part b to 29: a near miss, not a failure" in briefs[-1]
+
+
+@slow
+def test_faint_near_misses_are_tried_together_before_the_confirmation(project, tmp_path):
+    count = tmp_path / "count"
+    bench = f"""echo >> {count}
+        grep -q 'a 39' src/value && grep -q 'b 29' src/value && echo 'ms: 80' && exit
+        grep -q '[ab] .9' src/value && echo 'ms: 99.2' && exit
+        echo "ms: $((99 + $(wc -l < {count}) % 2 * 2))"
+    """
+    study(project, proposer=None, bench=bench, measure={}, referee={"rule": "thrifty"})
+    folder = keepgain.start(project.root).workdir
+    for name, value in ("a", 39), ("b", 29):
+        set_part(folder, name, value)
+        keepgain.try_(project.root, hypothesis=name)
+    assert project.verdicts() == ["noise", "noise"]
+    result = keepgain.finish(project.root)
+    assert (outline(result)[2:], result.outcome.verdict) == ([("keep", [1, 2])], "confirmed")

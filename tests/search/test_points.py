@@ -1,7 +1,9 @@
+import math
+
 import pytest
 
 from keepgain.errors import InputError
-from keepgain.proposers.search.points import Axis, next_point
+from keepgain.proposers.search.points import FAILED, Axis, next_point
 from keepgain.study.load import validate
 from keepgain.study.search import Value
 
@@ -63,3 +65,38 @@ def test_a_bad_declaration_names_the_value_and_the_remedy(value, message):
     with pytest.raises(InputError, match=message) as caught:
         validate(study, "keepgain.toml")
     assert "SIZE" in str(caught.value)
+
+
+def test_it_finds_values_that_only_help_together_and_learns_which_do_not_matter():
+    axes = [Axis(Value(min=1e-5, max=1.0), False), Axis(Value(min=1, max=4096), True)]
+    axes += [Axis(Value(choices=["a", "b", "c"]), False), *[Axis(Value(choices=[False, True]), False)] * 3]
+
+    def merit(point):
+        rate, size = math.log10(point[0]) + 3, math.log10(point[1]) - 2
+        return -(rate**2) - 3 * (rate - size) ** 2 + (point[2] == "b")
+
+    _, best = climb(axes, (0.1, 4096, "a", False, False, False), merit, 35)
+    assert merit(best) > 0.9
+
+
+def test_it_keeps_away_from_what_fails_and_goes_on_where_all_did():
+    axes = [Axis(Value(min=0.0, max=1.0), False)] * 2
+    points, best = climb(axes, (0.1, 0.1), lambda point: FAILED if point[0] > 0.6 else point[1], 20)
+    assert best[1] == 1.0
+    assert sum(point[0] > 0.6 for point in points) <= 5
+    assert len(set(climb(axes, (0.1, 0.1), lambda point: FAILED, 6)[0])) == 7
+
+
+def test_a_value_off_the_grid_may_stay_while_another_moves():
+    axes = [Axis(Value(min=0.0, max=1.0), False), Axis(Value(choices=[8, 1, 4, 2]), False)]
+    points, best = climb(axes * 2, (0.12345, 1, 0.12345, 1), lambda at: at[1] + at[3] - 99 * abs(at[0] - 0.12345), 15)
+    assert best[:2] == (0.12345, 8)
+    assert {point[1] for point in points} <= {1, 2, 4, 8}
+
+
+def test_turns_that_overlap_spread_out():
+    axes = [Axis(Value(min=0.0, max=1.0), False)]
+    trials = [((0.0,), 0.0), ((0.5,), 1.0), ((1.0,), 0.0)]
+    for pending in 0.4, 0.6:
+        tried = {(pending,), *(at for at, _ in trials)}
+        assert all(abs(next_point(axes, (0.5,), trials, tried, 3, seed)[0] - pending) > 0.05 for seed in "abc")

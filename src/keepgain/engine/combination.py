@@ -8,7 +8,7 @@ from keepgain.engine.second_step import edits_freely
 from keepgain.engine.session import Session
 from keepgain.engine.stops import stop_reason
 from keepgain.proposers.base import Proposal
-from keepgain.referee.combination import MOST, Lead, worth_trying
+from keepgain.referee.combination import Lead, is_full, worth_trying
 from keepgain.store.near_misses import ancestry, open_near_misses
 from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.store.state import RunState
@@ -34,7 +34,7 @@ def open_combination(session: Session, *, finishing: bool = False) -> Experiment
     if (stop and stop[0] not in _OUT_OF_IDEAS) or (room := _room(session)) < 1:
         return None
     ending = finishing or stop is not None or room < 2
-    if not _worth_trying(state, waiting[:MOST], ending):
+    if not _worth_trying(state, waiting, ending):
         return None
     best = state.best
     members, tree = _fitting(session, waiting, best)
@@ -67,7 +67,9 @@ def _fitting(session: Session, waiting: list[Experiment], best: str) -> tuple[li
     tree = repo.tree(best)
     for one in waiting:
         assert one.commit
-        if len(members) == MOST or any(ancestry(state, one.n) & ancestry(state, other.n) for other in members):
+        if is_full([_lead(member) for member in members], _least_gain(state)):
+            break
+        if any(ancestry(state, one.n) & ancestry(state, other.n) for other in members):
             continue
         if (joined := _merged(repo, one.parent, one.commit, tree)) and joined != tree:
             members.append(one)
@@ -82,9 +84,13 @@ def _lead(experiment: Experiment) -> Lead:
 
 
 def _worth_trying(state: RunState, members: list[Experiment], ending: bool) -> bool:
+    return worth_trying([_lead(member) for member in members], _least_gain(state), ending=ending)
+
+
+def _least_gain(state: RunState) -> float:
+    """The smallest gain that the rule keeps, where it has such a limit."""
     calibration = state.read(CommandTerms).calibration or {}
-    least_gain = calibration["min_gain"] if calibration.get("stated") else calibration.get("negligible", 0.0)
-    return worth_trying([_lead(member) for member in members], least_gain, ending=ending)
+    return float(calibration["min_gain"] if calibration.get("stated") else calibration.get("negligible", 0.0))
 
 
 def _room(session: Session) -> float:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from keepgain.engine.disclose import without_colour
 from keepgain.proposers.base import Proposal
-from keepgain.store.near_misses import holds_dropped, is_near_miss
+from keepgain.store.near_misses import ancestry, holds_dropped, is_near_miss, made_from
 from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -31,6 +31,8 @@ def lesson_of(state: RunState, terms: Terms, experiment: Experiment) -> str:
     is_change = experiment.role is not ExperimentRole.ABLATION
     if experiment.verdict == "keep" and is_change and all(kept is not experiment for kept in state.standing):
         return "This change was kept, and later taken back."
+    if holder := _kept_within(state, experiment):
+        return f"The best now holds this change, as a part of #{holder.n}. {note_of(experiment)}".strip()
     files = [abridge(path, 60, head=0.0) for path in experiment.data.get("files", ())]
     where = f" in {some(files, _FILES)}" if files else ""
     line = f"{_finding(terms, experiment, where)} {note_of(experiment)}"
@@ -47,6 +49,12 @@ def gain_text(terms: Terms, gain: float) -> str:
     if terms.points:
         return f"{gain * 100:+.1f} points"
     return f"{gain:+.1%}" if terms.relative else f"{gain:+.4g} {terms.unit}".strip()
+
+
+def _kept_within(state: RunState, experiment: Experiment) -> Experiment | None:
+    """The later keep that was made from it."""
+    later = (kept for kept in state.standing if kept.n > experiment.n and made_from(kept))
+    return next((kept for kept in later if experiment.n in ancestry(state, kept.n)), None)
 
 
 def _finding(terms: Terms, experiment: Experiment, where: str) -> str:

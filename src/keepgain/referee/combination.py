@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 MOST = 4
-"""The most near misses in one combination. A keep brings in all their code, also that of any which does nothing."""
+"""The usual limit of one combination. A keep brings in the code of all its members, also of any that does nothing."""
 PROMISING = 0.25
 """A near miss may join one if it led by this many standard errors."""
 ENOUGH, ENOUGH_AT_THE_END = 2.0, 1.0
@@ -31,6 +31,11 @@ class Lead:
     @property
     def promising(self) -> bool:
         return self.gain > PROMISING * self.error
+
+
+def is_full(leads: Sequence[Lead], least_gain: float) -> bool:
+    """Whether no further near miss should join these. It may take more than `MOST` to reach `least_gain`."""
+    return len(leads) >= MOST and sum(lead.gain for lead in leads) >= least_gain
 
 
 def worth_trying(leads: Sequence[Lead], least_gain: float, *, ending: bool) -> bool:

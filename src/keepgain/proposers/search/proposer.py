@@ -8,7 +8,9 @@ from pathlib import Path
 from keepgain.encoding import verbatim
 from keepgain.errors import InputError
 from keepgain.proposers.base import Exhausted, Proposal, ProposerFailed, Task
-from keepgain.proposers.search.points import Axis, Point, Trial, next_point
+from keepgain.proposers.search import first
+from keepgain.proposers.search.axis import Axis
+from keepgain.proposers.search.points import FAILED, Point, Trial, next_point
 from keepgain.proposers.search.values import Spot, find, line_of
 from keepgain.store.files import sha256
 from keepgain.store.records import Experiment
@@ -17,7 +19,8 @@ from keepgain.study.search import Choice, SearchProposer, Value
 from keepgain.workspace.site import Site
 
 _MAX_FILE_BYTES = 5_000_000
-_FAILED = -1e18
+_VERSION = 2
+"""Of the way in which points are chosen. The first release recorded none."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ class SearchSpace:
             raise ProposerFailed(str(error)) from None
         names = self._table.values
         data = {"values": dict(zip(names, point, strict=True)), "before": dict(zip(names, here, strict=True))}
-        return Proposal(", ".join(changes), data)
+        version = 1 if _began_with_optuna(task.state) else _VERSION
+        return Proposal(", ".join(changes), data | {"search": version})
 
     def _choose(self, task: Task, axes: list[Axis], here: Point) -> Point:
         with self._lock:
@@ -64,7 +68,8 @@ class SearchSpace:
             self._in_flight = {n: at for n, at in self._in_flight.items() if n != task.n and at not in tried}
             tried.update(self._in_flight.values())
             seed = sha256(f"search {task.state.seed} {task.n}")
-            point = next_point(axes, here, trials, tried, turns + len(self._in_flight), seed)
+            choose = first.next_point if _began_with_optuna(task.state) else next_point
+            point = choose(axes, here, trials, tried, turns + len(self._in_flight), seed)
             if point is None:
                 raise Exhausted("every combination of the declared values has been tried")
             self._in_flight[task.n] = point
@@ -144,6 +149,11 @@ def _rewrite(root: Path, setting: _Setting, value: Choice) -> str:
     return f"{setting.name} {spot.text} -> {spelled}"
 
 
+def _began_with_optuna(state: RunState) -> bool:
+    earliest = next((each.data for each in list(state.experiments) if "before" in each.data), None)
+    return earliest is not None and earliest.get("search", 1) < _VERSION
+
+
 def _history(state: RunState, names: list[str]) -> tuple[list[Trial], set[Point], int]:
     """The decided points with their merits, every point that has been tried, and the number of turns taken.
 
@@ -172,9 +182,9 @@ def _history(state: RunState, names: list[str]) -> tuple[list[Trial], set[Point]
 def _gain(state: RunState, experiment: Experiment) -> float:
     decision = experiment.decision
     if decision is None or decision.gain is None:
-        return 0.0 if experiment.verdict == "keep" else _FAILED
+        return 0.0 if experiment.verdict == "keep" else FAILED
     if decision.verdict in ("crash", "invalid") or (decision.verdict == "discard" and decision.gain > 0):
-        return _FAILED
+        return FAILED
     if not state.terms.relative:
         return decision.gain
     sign = -1 if state.terms.direction == "lower" else 1

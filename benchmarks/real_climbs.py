@@ -115,8 +115,8 @@ def placebo(kind, runs, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--effects", default=EFFECTS, help="a TSV file with the columns `climb` and `effect`")
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--placebo-runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=12)
+    parser.add_argument("--placebo-runs", type=int, default=250)
     parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     climbs = read_climbs(given.effects)

@@ -34,7 +34,7 @@ PRICE, PATIENCE = 0.065, 0.7
 power `PATIENCE`."""
 CLUTTER = 0.15
 """What a keep that is no gain costs, in usual effects."""
-LONGEST = 8
+LONGEST = 6
 """No trial takes more than this many times the measurements of a usual one."""
 NEARLY = 0.75
 """The share of `min_gain` that an estimate must reach. At 1, half of the gains of just that size would be lost."""

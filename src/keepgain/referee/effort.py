@@ -33,7 +33,7 @@ def for_candidate(effort: float, granted: float, spent: float, doubtful: int = 0
     left so many `doubtful` keeps."""
     saved = SEARCH_SHARE * granted - spent - doubtful * LEAST_TO_LOOK_AGAIN
     usual = SEARCH_SHARE * effort + saved / (SPEND_OVER if saved > 0 else REPAY_OVER)
-    return min(max(usual, effort / 8, 1.0), 3 * effort)
+    return min(max(usual, effort / 3), 3 * effort)
 
 
 def for_second_look(effort: float, granted: float, spent: float, doubtful: int) -> float:

@@ -30,3 +30,16 @@ def test_a_killed_search_goes_on_without_a_dropped_keep(unpack):
     keepgain("resume")
     assert f"| {first} | keep |" not in keepgain("report", "--markdown")
     assert "taken out" in keepgain("verify")
+
+
+@pytest.mark.parametrize("fixture", ["prompt-finished", "skill-finished", "templates-finished"])
+def test_a_run_on_cases_needs_no_call_after_a_readme_was_added(unpack, fixture):
+    keepgain = unpack(fixture)
+    project, run = keepgain.project, keepgain.status()["run"]
+    project.write({"README.md": "later\n"})
+    if (project.root / ".git").exists():
+        project.git("add", "README.md")
+        project.git("commit", "-m", "later")
+    keepgain("promote", "--yes")
+    assert keepgain.status()["run"] == run and keepgain.status()["promoted"] and keepgain.calls() == 0
+    keepgain("verify")

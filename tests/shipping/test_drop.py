@@ -44,6 +44,22 @@ def test_the_search_goes_on_from_a_replay_and_the_change_does_not_come_back(part
 
 
 @slow
+@pytest.mark.parametrize("rule", ["auto", "thrifty"])
+def test_a_noisy_rule_forgets_the_score_that_the_dropped_keep_gave(parts, rule):
+    noisy = "cat src/* | awk -v n=$$ '{t += $1} END {srand(n); printf \"ms: %.3f\\n\", t * (0.995 + 0.01 * rand())}'\n"
+    project = parts((), bench=noisy, referee={"rule": rule})
+    workdir = project.json("start", "--yes")["workdir"]
+    assert (
+        try_(project, workdir, "cheat", a=1, b=1)["verdict"] == try_(project, workdir, "c", c=50)["verdict"] == "keep"
+    )
+    project.run("drop", 1)
+    honest = try_(project, workdir, "d", d=50)
+    assert (honest["verdict"], honest["gain"]) == ("keep", pytest.approx(50 / 450, abs=0.02))
+    assert project.json("finish")["outcome"]["gain"] == pytest.approx(100 / 500, abs=0.02)
+    project.run("verify")
+
+
+@slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_running_search_takes_a_drop_from_another_terminal(parts, tmp_path, workers):
     gate = tmp_path / "gate"

@@ -42,6 +42,7 @@ def test_of_five_keeps_one_is_dropped_one_conflicts_and_three_arrive_confirmed(p
     assert values(project) == [80, 100, 80, 90, 80] and project.git("status", "--porcelain") == ""
     status = project.status()
     assert status["promoted"] and status["experiments"] == [] and status["baseline"]["commit"] == head
+    assert [[each["n"] for each in status[key]] for key in ("keeps", "left_out")] == [[1, 3, 5], [4]]
     assert (status["outcome"]["verdict"], status["outcome"]["gain"]) == ("confirmed", pytest.approx(60 / 490))
     message = " ".join(project.git("log", "-1", "--format=%B").split())
     assert "Confirmed gain: +12.2%" in message and "experiments 1, 3, 5 together" in message
@@ -98,6 +99,13 @@ def test_a_no_is_final_for_its_keeps_and_raises_the_bar_for_others(parts):
 def test_each_failure_widens_the_interval_by_half(failures, low, verdict):
     state, outcome = RunState(carried=Carried(failures=failures)), Outcome("confirmed", "", 10.0, low, 20.0 - low)
     assert (under_raised_bar(state, outcome).verdict == "confirmed") is verdict
+
+
+@pytest.mark.parametrize(("low", "verdict"), [(-0.019, "confirmed"), (-0.021, "unconfirmed")])
+def test_the_raised_bar_also_holds_for_the_loss_that_a_cheaper_version_may_have(low, verdict):
+    cheaper = {"max_loss": 0.03, "change": {"score": 0.0, "low": low, "high": -low}, "models": []}
+    outcome = Outcome("confirmed", "", 0.5, 0.5, 0.5, detail={"cheaper": cheaper})
+    assert under_raised_bar(RunState(carried=Carried(failures=1)), outcome).verdict == verdict
 
 
 @slow

@@ -22,7 +22,7 @@ from keepgain.report.text import one_line, printable
 from keepgain.report.view import View, study_option
 from keepgain.store.files import write_bytes
 from keepgain.store.keeps import Carried, Keep
-from keepgain.study.place import read_object
+from keepgain.study.place import find_place, read_object
 from keepgain.wording import dollars, plural, rough_duration
 from keepgain.workspace.versions import current_version
 
@@ -39,11 +39,11 @@ def promote(
     unconfirmed: bool,
     yes: bool,
 ) -> None:
+    _finish_confirming(study, yes)
     with opened(study, yes=yes) as session:
         site = session.site
         if branch is not None:
             commits.require_new_branch(site.repo, f"{branch}-1" if split else branch)
-        _finish_confirming(session)
         require_finished(site, site.folder.open().state)
         family = latest_family(site)
         keeps = family.choose(only)
@@ -77,12 +77,13 @@ def promote(
         _say_promoted(promotion)
 
 
-def _finish_confirming(session: Session) -> None:
+def _finish_confirming(study: Path | None, yes: bool) -> None:
     """Go on with the confirmation of an earlier `promote`, if that was cut short."""
-    state = session.site.folder.open().state
-    if state.carried.confirms_only and (not state.outcome or session.site.folder.pending.exists()):
-        print(f"Going on with the confirmation of run {state.id}.")
-        with showing(session):
+    folder = find_place(study).state
+    state = folder.open().state
+    if state.carried.confirms_only and (not state.outcome or folder.pending.exists()):
+        with opened(study, yes=yes) as session, showing(session):
+            print(f"Going on with the confirmation of run {state.id}.")
             opening.reopen(session)
             driver.drive(session)
 

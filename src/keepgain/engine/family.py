@@ -128,9 +128,13 @@ def under_raised_bar(state: RunState, outcome: Outcome) -> Outcome:
         return outcome
     width = 1 + failures / 2
     bar = (
-        f"after {plural(failures, 'failed confirmation')} of these keeps, the interval must lie above zero even at "
-        f"{width:g} times its width"
+        f"after {plural(failures, 'failed confirmation')} of these keeps, the claim must hold even with its "
+        f"interval at {width:g} times its width"
     )
-    if outcome.gain - width * (outcome.gain - outcome.low) > 0:
+    claims = [(outcome.gain, outcome.low)]
+    if cheaper := outcome.detail.get("cheaper"):  # it also claims that the score falls by less than `max_loss`
+        change, allowed = cheaper["change"], cheaper["max_loss"]
+        claims.append((change["score"] + allowed, change["low"] + allowed))
+    if all(estimate - width * (estimate - low) > 0 for estimate, low in claims):
         return replace(outcome, reason=f"{outcome.reason}; {bar}, and it does")
     return replace(outcome, verdict="unconfirmed", reason=f"{bar}, and it does not")

@@ -61,6 +61,11 @@ def _status_json(view: View) -> Json:
         "baseline": {"commit": state.baseline, "score": words.baseline_score(state), "official": view.official(0)},
         "best": {"n": best, "commit": state.best, "score": words.best_score(state), "official": view.official(best)},
         "experiments": [experiment_json(experiment) for experiment in state.experiments],
+        "keeps": [
+            {"run": keep.run, "n": keep.n, "hypothesis": keep.hypothesis, "dropped": state.dropped.get(keep.key)}
+            for keep in state.keeps_in_best
+        ],
+        "left_out": [{"run": each.keep.run, "n": each.keep.n, "reason": each.reason} for each in state.left_out],
         "outcome": state.outcome and outcome_json(state.outcome),
         "promoted": view.decision == "promotion",
         "spend": view.spend,

@@ -45,8 +45,9 @@ def summary(view: View) -> str:
 
 def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
     """The five columns of results.tsv, whose four statuses have no place for `noise` or `invalid`."""
-    start = "unmodified code" if state.origin == state.baseline else "an earlier run's best"
-    yield "0", state.origin[:7], _decimals(words.baseline_score(state)), "baseline", start
+    origin = state.baseline if state.carried.confirms_only else state.origin
+    start = "unmodified code" if origin == state.baseline else "an earlier run's best"
+    yield "0", origin[:7], _decimals(words.baseline_score(state)), "baseline", start
     for experiment in state.experiments:
         if verdict := experiment.verdict:
             status = verdict if verdict in ("keep", "crash") else "discard"
@@ -71,7 +72,8 @@ def result_lines(view: View) -> list[str]:
     if outcome and outcome.baseline is not None and outcome.best is not None:
         first, last = outcome.baseline, outcome.best
         source = " (in the confirmation)" if state.best != state.baseline else source
-    top = "; ".join(markdown(experiment.hypothesis) for experiment in ranked(state)[:3])
+    carried = sorted(state.carried.keeps, key=lambda keep: -(keep.gain or 0)) if state.carried.confirms_only else []
+    top = "; ".join(markdown(each.hypothesis) for each in (ranked(state) or carried)[:3])
     return [
         "### Autoresearch result",
         "",
@@ -105,6 +107,8 @@ def ranking_lines(view: View) -> list[str]:
     state = view.state
     lines = [f"## Summary {words.local_time(state.updated)[:10]}", "", markdown(words.headline(state))]
     lines += [f"Stopped: {markdown(words.sentence(words.stop_text(state)))}"] if state.stop else []
+    if state.carried.confirms_only:
+        return [*lines, "", f"For the search, run {code(f'keepgain summary --run {state.search_id}')}."]
     lines += ["", "**Kept, by relative gain in the search**"]
     gains = relative_gains(state)
     for rank, kept in enumerate(ranked(state), 1):

@@ -1,6 +1,6 @@
 """A kept change as it travels: to another base, to a later run, and to the owner's branch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from keepgain.store.files import Json
@@ -73,4 +73,4 @@ class Carried:
     def parse(cls, stored: Json) -> Self:
         keeps = [Keep(**keep) for keep in stored.get("keeps", ())]
         left_out = [LeftOut.parse(each) for each in stored.get("left_out", ())]
-        return cls(**stored | {"keeps": keeps, "left_out": left_out})
+        return replace(cls(**stored), keeps=keeps, left_out=left_out)

@@ -128,3 +128,11 @@ def test_a_package_script_is_read_by_what_it_prints(project, init, monkeypatch, 
     monkeypatch.setattr(probe, "_output", lambda path, answers: output)
     measure = init("--yes")["measure"]
     assert (measure["command"], measure.get("metric"), measure["direction"]) == ("npm run bench", metric, direction)
+
+
+def test_the_found_command_may_be_typed_and_a_proposers_script_is_no_source(project, init, monkeypatch):
+    project.write({"app.py": "", "propose.py": "", "bench.py": "print('ms: 3')\n"})
+    answers = {"Which command": "python bench.py", "Who proposes": "./propose.py"}
+    monkeypatch.setattr(questions, "ask", lambda text: next((answers[key] for key in answers if key in text), ""))
+    study = init()
+    assert (study["measure"]["metric"], study["editable"]) == ("ms", ["/app.py"])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from keepgain.engine.disclose import output_of, reason_of
+from keepgain.engine.family import Family
 from keepgain.engine.session import Session
 from keepgain.errors import KeepgainError
 from keepgain.report.exports import experiments_md, results_tsv
@@ -30,6 +31,7 @@ def keeping_journal(session: Session) -> Iterator[None]:
     session.hooks.listeners.append(journal.on_event)
     try:
         yield
+        journal.catch_up()
     finally:
         session.hooks.listeners.remove(journal.on_event)
 
@@ -39,12 +41,24 @@ class _Journal:
         self._site, self._files = site, files
         self._excluded: set[str] = set()
         self._warned: set[str] = set()
+        self._is_current = False
 
     def on_event(self, event: Json, state: RunState) -> None:
+        if event["event"] not in _SHOW_NOTHING:
+            self._show(state, self._files)
+
+    def catch_up(self) -> None:
+        """Show what a command added to the latest search without opening it, as `drop` does after the run."""
+        begun = [file for file in self._files if file.record.exists()]
+        if begun and not self._is_current and self._site.folder.runs():
+            self._show(Family.of(self._site.folder).search, begun)
+
+    def _show(self, state: RunState, files: list[JournalFile]) -> None:
         # A job's checkout has no reader, and a run that only confirms again leaves the search's journal in place.
-        if event["event"] in _SHOW_NOTHING or state.identity or state.carried.confirms_only:
+        if state.identity or state.carried.confirms_only:
             return
-        for file in self._files:
+        self._is_current = True
+        for file in files:
             try:
                 obstacle = self._update(file, state)
             except (OSError, KeepgainError) as error:  # a view is never worth a run

@@ -242,6 +242,8 @@ def explanation(state: RunState) -> str:
     """The line under the headline: what was compared, or why there is no gain."""
     if state.outcome is None:
         return sentence(state.blocked or "")
+    if state.outcome.verdict == "unchanged" and state.outcome.reason in headline(state):
+        return ""
     values = before_and_after(state)
     return f"{values + '. ' if values else ''}{sentence(state.outcome.reason)}".strip()
 

@@ -57,6 +57,9 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
         answers = asked(given, answers)
     answers = replace(answers, checks=list(filter(None, answers.checks)))
     answers = replace(answers, proposer="") if answers.proposer == NOBODY else answers
+    if not given.editable and answers.proposer and proposer_kind(answers.proposer) == "command":
+        own = [f"/{word.removeprefix('./')}" for word in answers.proposer.split()]  # its script is no source
+        answers = replace(answers, editable=[line for line in answers.editable if line not in own] or answers.editable)
     if answers.editable and not answers.command and (is_drafted or (answers.goal and _can_draft(answers))):
         from keepgain.cli.init.draft import draft_benchmark
 

@@ -84,7 +84,7 @@ def study_text(given: Answers) -> str:
             *variables,
             _optional("hidden", given.hidden, ["bench/answers/**"], "files that no proposer may see"),
             _optional("constraints", given.constraints, ["No new packages"], "rules for the proposer, in words"),
-            _optional("journal", JOURNALS.get(given.rule), "results.tsv", "or experiments.md: live, and out of git"),
+            _optional("journal", JOURNALS.get(given.rule), "results.tsv", "results.tsv or experiments.md, kept live"),
         ),
         (
             "[measure]",

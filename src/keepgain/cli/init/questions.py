@@ -20,7 +20,8 @@ def asked(given: Answers, found: Answers) -> Answers:
     answers = replace(found, goal=given.goal or ask("What do you want to improve?"))
     if not given.command:
         drafted = "have one drafted" if answers.goal and found.editable and found.proposer else ""
-        if command := _ask("Which command measures that", found.command or drafted, "?"):
+        command = _ask("Which command measures that", found.command or drafted, "?")
+        if command not in ("", found.command):
             answers = replace(answers, command=command, metric=given.metric, direction=given.direction, pick="")
     if not given.build and (build := _ask("A command that builds it first", found.build or "none")):
         answers = replace(answers, build="" if build == "none" else build)

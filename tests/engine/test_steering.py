@@ -293,3 +293,16 @@ def test_a_changed_benchmark_draws_one_warning_and_other_changes_none(project, g
     )
     assert run.result["outcome"]["best"] == 70
     assert "bench.sh" in run.result["warnings"][0] and "bench.sh" in project.run("report", "--markdown").stdout
+
+
+@slow
+def test_stop_ends_a_prompts_search_with_what_was_proposed_and_its_journal_holds_no_case(job):
+    def stopping(task):
+        job.project.run("stop")
+        return "RULE billing"
+
+    job.project.write({"keepgain.toml": 'journal = "experiments.md"\n' + job.project.read("keepgain.toml")})
+    result = job.run("Be brief.", stopping, "RULE delivery")
+    assert (result.stop, [each.verdict == "keep" for each in result.experiments]) == ("owner", [False, True])
+    journal = job.project.read("skilleddocs/experiments.md")
+    assert "| edit 2 |" in journal and "## Summary" in journal and "mentions the order" not in journal

@@ -70,7 +70,7 @@ def test_siblings_share_their_cases_and_a_runner_up_is_carried_onto_the_winner(j
     harmful, idle = result.experiments[1], result.experiments[3]
     assert harmful.parent == idle.parent == job.state.baseline
     assert [sample.case for sample in harmful.rounds[0]] == [sample.case for sample in idle.rounds[0]]
-    assert len(harmful.samples) < SEARCHED / 2
+    assert len(harmful.samples) < SEARCHED / 2 and len(idle.samples) < SEARCHED
     first, second = job.state.kept
     assert second.parent == first.commit and second.measurements > len(second.samples)
 
@@ -84,15 +84,15 @@ def test_a_runner_up_that_rewrote_the_same_line_is_a_near_miss(job):
     study(job, 2, "experiments = 2")
     second, winner = keepgain.run(job.project.root, proposer=propose).experiments
     assert (second.verdict, winner.verdict) == ("noise", "keep") and second.decision.gain > 0
-    assert second.decision.reason.endswith("; experiment 2 did better") and second.decision.detail["outrun_by"] == 2
+    assert "; experiment 2 did better" in second.decision.reason and second.decision.detail["outrun_by"] == 2
     job.project.run("verify")
 
 
 @pytest.mark.slow
 def test_batches_start_small_and_grow(job):
-    job.study(ROWS, SIZES, "[budget]\nexperiments = 24").run(*(f"Note {n}." for n in range(13)))
+    job.study(ROWS, SIZES, "[budget]\nexperiments = 24").run(*(f"Note {n}." for n in range(9)))
     sizes = [len(batch.members) for batch in dict.fromkeys(job.state.batches.values())]
-    assert sizes == [1, 1, 1, 1, 2, 3, 4]
+    assert sizes == [1, 1, 1, 1, 2, 3]
 
 
 @pytest.mark.slow
@@ -101,14 +101,21 @@ def test_a_proposer_that_repeats_itself_gets_smaller_batches(job):
         done = (task.workdir / "prompt.txt").read_text().count("fix")
         return f"fix {3 + 2 * done}-{4 + 2 * done}"
 
-    assert verdicts(study(job, 4, "experiments = 5").run(*[next_fix] * 5)) == ["keep", "invalid"] * 2 + ["keep"]
+    assert verdicts(study(job, 4, "experiments = 5").run(*[next_fix] * 5)) == [
+        "keep",
+        "invalid",
+        "invalid",
+        "keep",
+        "keep",
+    ]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("must_have", [False, True])
 def test_a_budget_that_ends_in_mid_batch_crowns_the_leader(job, must_have):
     rows = [{**row, "must": "yes" if must_have and row["id"] in (0, 10, 20) else ""} for row in ROWS]
-    calls = SEARCHED + CONFIRMATION + 125
+    # The search ends in the third round. Must-haves take 18 more calls to confirm, and 11 for the winner.
+    calls = SEARCHED + CONFIRMATION + 65 + (18 + 11) * must_have
     study(job, 2, f"calls = {calls}", rows, 'must_have = "must"')
     result = job.run("fix 3-8", "fix 3-8 as well")  # two equals, of which neither can outrun the other
     state = job.state

@@ -90,7 +90,7 @@ def _prepare(session: Session, experiment: Experiment, proposer: Proposer | None
             continue
         if refusal := guard(session, experiment, candidate):
             record(session, experiment, Decision("invalid", refusal))
-        elif experiment.parent == state.best or rebase(session, experiment):
+        elif experiment.parent == state.best or _carry_over(session, experiment) or rebase(session, experiment):
             return
 
 
@@ -159,7 +159,7 @@ def _measure(session: Session, experiment: Experiment, repairs: bool, bench: Ben
 
 
 def _carry_over(session: Session, experiment: Experiment) -> bool:
-    """Put a runner-up's change on the best, for the next batch. False if it does not fit there."""
+    """Put a candidate's change on the best, for the next batch. False if it does not fit there."""
     repo, best = session.site.repo, session.state.best
     assert experiment.commit
     if "examples" in experiment.data and best != experiment.parent:
@@ -167,7 +167,7 @@ def _carry_over(session: Session, experiment: Experiment) -> bool:
     if (tree := merged(repo, experiment.parent, experiment.commit, best)) is None:
         return False
     edit = Edit(tree, repo.changes(best, tree), [])
-    trial = repo.commit(tree, "a runner-up, carried over", best)
+    trial = repo.commit(tree, "a candidate, carried over", best)
     if guard(session, experiment, Candidate(experiment.n, repo, best, trial, tree, edit.changes)):
         return False
     submit(session, experiment, Proposal(experiment.hypothesis, experiment.data), edit, onto=best)

@@ -111,7 +111,7 @@ def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> J
         "lessons": lessons,
         "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 5 // 100),
         "running": _first(
-            (one.hypothesis for one in state.undecided.values() if one.n != n and one.hypothesis), limit * 2 // 100
+            (one.hypothesis for one in state.undecided.values() if one.n != n and one.hypothesis), limit * 5 // 100
         ),
         "ideas": _first(ideas.next, limit * 8 // 100),
     }

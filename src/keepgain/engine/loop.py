@@ -1,6 +1,7 @@
 """The loop: propose, guard, measure, decide, record; again, until a stop.
 
 Every experiment goes through `run_experiment`: a proposer's, a `try`, an ablation, and one that a kill cut short.
+A run with batches takes the same steps through `batches.py`, for several experiments at a time.
 """
 
 from functools import partial

@@ -1,7 +1,7 @@
 """The statistics of a batch: where each candidate is heading, and which of them go on to more cases.
 
-This is successive halving with two further ways out: a candidate also leaves once it is unlikely to beat the best, or
-to catch the leader. Nothing here claims a gain; the held-out test does.
+This is successive halving with further ways out: a candidate also leaves once it is unlikely to beat the best or to
+catch the leader, or when it fixes nothing. No gain is claimed here; the held-out test does that.
 """
 
 import math
@@ -44,11 +44,13 @@ class Bounds:
     outrun: float
     first_halving: float
     """After so many answers only the better half goes on, and again each time that they have doubled."""
+    idle: float
+    """It leaves if it has improved none of this many units that the best fails."""
 
     @classmethod
     def of(cls, patience: float) -> "Bounds":
         """`patience` runs from 0, where answers are scarce, to 1, where proposals are."""
-        return cls(-0.8 - 0.6 * patience, -0.8 - 1.0 * patience, 36 + 12 * patience)
+        return cls(-0.75 - 0.6 * patience, -0.8 - 1.0 * patience, 36 + 12 * patience, 16 + 8 * patience)
 
 
 class Strata:
@@ -59,7 +61,8 @@ class Strata:
         room_up, room_down = math.fsum(1 - score for score in best.values()), math.fsum(best.values())
         moved = _CHURN * max(min(room_up, room_down), 1.0)
         self._up, self._down = moved / max(room_up, 1.0), moved / max(room_down, 1.0)
-        strata = [{unit for unit, score in best.items() if (score < 1) == fails} for fails in (True, False)]
+        self._failing = {unit for unit, score in best.items() if score < 1}
+        strata = [self._failing, best.keys() - self._failing]
         self._strata = [(units, math.fsum(map(best.__getitem__, units)) / len(units)) for units in strata if units]
         """The units of each, with the best's mean score on them."""
 
@@ -67,6 +70,13 @@ class Strata:
     def pace(self) -> float:
         """How much faster failures are best asked than passes: the root of how much more often they move."""
         return math.sqrt(self._up / self._down)
+
+    def fixes_nothing(self, differences: Mapping[str, float], void: frozenset[str], enough: float) -> bool:
+        """Whether it has improved no unit, after `enough` of the best's failures or all of them."""
+        if max(differences.values(), default=0.0) > _TIE:
+            return False
+        seen = len(self._failing.intersection(differences))
+        return seen >= min(enough, len(self._failing - void))
 
     def forecast(self, differences: Mapping[str, float], void: frozenset[str] = frozenset()) -> Forecast:
         """From the candidate's score less the best's on each answered unit. `void` units will never be compared."""

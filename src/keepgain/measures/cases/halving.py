@@ -9,7 +9,6 @@ from keepgain.measures.cases.layout import Layout
 from keepgain.measures.cases.race import Race
 from keepgain.measures.cases.rule import Effort, Steps
 from keepgain.measures.cases.tournament import ROUND, HalvingTerms, Place, Tournament
-from keepgain.measures.cost import KEPT_SHARE
 from keepgain.referee.cases_race import KEEP_AT
 from keepgain.store.files import Json
 from keepgain.store.records import Decision, Experiment
@@ -23,6 +22,8 @@ _ANSWERS_A_PLACE = 200
 _THRIFTY, _PATIENT, _LAVISH = 7, 14, 40
 """Answers that the search can pay for, for each of its cases: at patience 0, at patience 1, and with enough over to
 measure each winner afresh."""
+_FRESH_SHARE = 0.125
+"""The share of its cases that measuring the winners afresh adds to an experiment, in batches of one."""
 _RECHECKED = 2
 """For so many doubtful must-haves, the repeats are paid for when the budget ends."""
 
@@ -62,9 +63,9 @@ class Pace:
         guarded = layout.guarded("development", "validation")
         rechecks = sorted({*layout.must_haves, *guarded}) * 2 * (must_have.ANSWERS - 1)
         cases = len(layout.searched)
-        share = (0.2 + 0.2 * self.patience) * (1 + 0.5 / self.batch)
+        share = (0.2 + 0.12 * self.patience) * (1 + 0.3 / self.batch)
         usual = max(share * cases, min(ROUND * (1 + self.patience) / layout.repeats, cases))
-        usual += 0 if self.reuses_answers else KEPT_SHARE * cases / math.sqrt(self.batch)
+        usual += 0 if self.reuses_answers else _FRESH_SHARE * cases / math.sqrt(self.batch)
         worst = layout.searched * (1 if self.reuses_answers else 2) * layout.repeats
         return Effort(usual * layout.repeats, worst + rechecks)
 

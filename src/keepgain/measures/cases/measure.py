@@ -320,7 +320,9 @@ class CaseMeasure(Measure):
 
     @final
     def cost_of_keeping(self, state: RunState) -> tuple[int, float]:
-        return halving.cost_of_must_haves(state)
+        calls, usd = halving.cost_of_must_haves(state)
+        review = cost.of_review(self.site)  # a prompt's diff takes one of its calls
+        return (calls + 1, usd + (review.worst or 0.0) / review.calls) if review.calls else (calls, usd)
 
     @final
     def conclude(self, state: RunState) -> Outcome:

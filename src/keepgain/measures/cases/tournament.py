@@ -135,7 +135,11 @@ class Tournament:
         is_last, room = rounds == len(self.rounds), len(members)
         if sum(map(len, self.rounds[:rounds])) * self._layout.repeats >= self._next_halving:
             room, self._next_halving = math.ceil(room / 2), 2 * self._next_halving
-        forecasts = {n: self._all.forecast(*self._differences(each, rounds)) for n, each in members.items()}
+        forecasts = {}
+        for n, member in members.items():
+            differences, void = self._differences(member, rounds)
+            if not self._all.fixes_nothing(differences, void, self._bounds.idle):
+                forecasts[n] = self._all.forecast(differences, void)
         if is_last:
             forecasts = {n: each for n, each in forecasts.items() if self._wins_in_the_end(members[n], each)}
         going_on, outrun = survivors(forecasts, self._bounds, 1 if is_last else room)

@@ -32,7 +32,8 @@ def read_objections(folder: Path) -> list[Json]:
     for line in records.lines(objections_file(folder)):
         with suppress(ValueError, RecursionError, LookupError, TypeError):
             stored = json.loads(line)
-            found.append({"text": str(stored["text"]), "withdraws": list(map(str, stored["withdraws"]))})
+            words = {key: str(stored[key]) for key in ("run", "text")}
+            found.append(words | {"withdraws": list(map(str, stored["withdraws"]))})
     return found
 
 

@@ -108,6 +108,9 @@ def _confirm(session: Session, plan: Plan, yes: bool) -> None:
     """Show what the confirmation takes, ask if that is money or cases, and carry it out."""
     terms, table_of_study, budget = plan.survey.terms, session.site.study.measure, session.site.study.budget
     rows = [row for row in plan.rows if row[0] in _ROWS_OF_THE_PLAN]
+    if plan.carried and (failures := plan.carried.failures):
+        rows = [row for row in rows if row[0] != "Confirmation"]  # it speaks of early looks
+        rows.append(("Bar", f"raised, and with no early end, after {plural(failures, 'failed confirmation')}"))
     if terms.confirm_seconds:
         rows.append(("Expected time", f"about {rough_duration(terms.confirm_seconds)}"))
     if terms.confirm_calls:

@@ -73,13 +73,13 @@ def rubric_study(project, server):
     return Job(project, server).study(rows, more=server.table("judge"), base=RUBRIC)
 
 
-def rewording(*endings):
-    """A proposer whose experiments each put one of `endings` in place of the prompt's last instruction."""
+def rewriting(*prompts):
+    """A proposer whose experiments each put one of `prompts` in place of the whole prompt."""
 
     def propose(task):
-        if task.n > len(endings):
-            raise Exhausted("no more endings")
-        (task.workdir / "prompt.txt").write_text(PROMPT.replace("curtly", endings[task.n - 1]))
-        return f"Reply {endings[task.n - 1]}"
+        if task.n > len(prompts):
+            raise Exhausted("no more prompts")
+        (task.workdir / "prompt.txt").write_text(prompts[task.n - 1])
+        return f"rewrite {task.n}"
 
     return propose

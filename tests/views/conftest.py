@@ -118,7 +118,8 @@ def _rubric_run(factory, *endings):
     def make(project):
         with Server() as server:
             reported.rubric_study(project, server)
-            keepgain.run(project.root, proposer=reported.rewording(*endings))
+            prompts = [reported.PROMPT.replace("curtly", ending) for ending in endings]
+            keepgain.run(project.root, proposer=reported.rewriting(*prompts))
 
     return _made(factory, "rubric", make)
 

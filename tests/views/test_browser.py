@@ -8,8 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.reported import HOSTILE, PROMPT, long_input, opened, watching
+from support.reported import HOSTILE, PROMPT, long_input, opened, rewriting, watching
+from support.server import Server
+from support.tickets import Job, classify, tickets
 
+import keepgain
 from keepgain.report.page import page
 from keepgain.report.view import View
 from keepgain.store.ledger import Ledger, read_events
@@ -300,6 +303,22 @@ def test_a_keep_says_how_sure_it_is_and_whether_a_second_look_took_it_back(ran, 
     assert tab.locator("#keeps .line").evaluate_all("lines => lines.map(line => line.id)") == ["k6", "k1"]
     assert tab.locator("#e7 > summary .what .tag").inner_text() == "takes 1 back"
     assert tab.locator("#e1 .links").text_content().strip() == "Taken back by experiment 7."
+
+
+def test_a_batch_is_a_band_in_the_chart_and_its_losers_lead_to_its_winner(project, visit):
+    with Server(classify) as server:
+        job = Job(project, server).study(tickets(90), "development = 12\nvalidation = 60\nheldout = 18\nbatch = 3")
+        keepgain.run(project.root, proposer=rewriting("Be kind.", "RULE billing RULE delivery", "Use RULE billing"))
+    siblings = job.state.batches[3].members
+    assert 2 in siblings
+    tab = visit(project, (360, "dark"))
+    band = tab.locator(".chart:visible .batch").bounding_box()
+    for n in siblings:
+        assert 0 < tab.locator(f".chart:visible a[href='#e{n}'] circle").bounding_box()["x"] - band["x"] < band["width"]
+    tab.locator("#e3 > summary").click()
+    assert f"in a batch of {len(siblings)}" in tab.locator("#e3").inner_text()
+    tab.locator("#e3 .links a").click()
+    assert tab.locator("#e2.keep .diff").is_visible()
 
 
 @pytest.mark.parametrize("scripts", [True, False])

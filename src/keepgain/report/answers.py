@@ -147,7 +147,7 @@ class CaseLists:
             failing = [_Change(case, old.get(case), answer) for case, answer in new.items() if answer[0] < 1 - TIE]
             failing.sort(key=lambda each: (not self._is_must_have(each.case), each.new[0], each.case))
             title = f"The {who} fails {len(failing):,} of {plural(len(new), noun)}"
-            title += " in the search" if new is searched else ""
+            title += " that it answered in the search" if new is searched else ""
             lists.append(self._listed(title, failing, ("Baseline", who.capitalize()), kind="fails"))
         return [each for each in lists if each]
 

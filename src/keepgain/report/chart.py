@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 
 from keepgain.report import words
 from keepgain.report.gains import Gains, fates, takes_back
@@ -107,6 +107,7 @@ def _parts(state: RunState, width: int, height: int, *, links: bool) -> Iterator
     for n in _ticks(0, frame.last, min(frame.last, width // 90)):
         yield f'<text x="{frame.x(n)}" y="{height - 19}" text-anchor="middle">{n:.0f}</text>'
     yield f'<text x="{(left + right) / 2:g}" y="{height - 3}" text-anchor="middle">experiment</text>'
+    yield from _batch_bands(state, frame)
     on_line = [point for point in points if point.style in _ON_THE_LINE]
     yield from _marks(state, frame, [point for point in points if point.style not in _ON_THE_LINE], links=links)
     yield from _best_line(state, frame, gains)
@@ -166,6 +167,16 @@ def _tick_text(state: RunState, gain: float) -> str:
     terms = state.terms
     size = number(100 * gain if terms.points or terms.relative else gain, 3)
     return f"{'+' if gain > 0 else ''}{size}{'%' if terms.relative and not terms.points and gain else ''}"
+
+
+def _batch_bands(state: RunState, frame: _Frame) -> Iterator[str]:
+    """A band behind each run of experiments that were measured together."""
+    for batch, members in groupby(range(1, len(state.experiments) + 1), state.batches.get):
+        numbers = list(members)
+        if batch and len(numbers) > 1:
+            left, right = frame.x(numbers[0] - 0.35), frame.x(numbers[-1] + 0.35)
+            size = f'width="{right - left:.1f}" height="{frame.bottom + 16:g}"'
+            yield f'<rect class="batch" x="{left}" y="2" {size} rx="6"><title>one batch</title></rect>'
 
 
 def _best_line(state: RunState, frame: _Frame, gains: Gains) -> Iterator[str]:

@@ -156,9 +156,13 @@ def activity(state: RunState) -> tuple[int, int, str]:
         return len(state.confirmation), len(state.plan), "confirming on fresh evidence"
     waiting = list(state.undecided.values())
     done, total = len(state.experiments) - len(waiting), state.study["budget"].get("experiments", 0)
+    done = min(done, total or done)  # Second looks come after the budget.
     if not waiting:
         return done, total, "measuring the best"
-    first = waiting[0]
+    if len(racing := list(filter(state.is_in_batch, waiting))) > 1:
+        taken = plural(sum(experiment.measurements for experiment in racing), "measurement")
+        return done, total, f"a batch of experiments {some([str(each.n) for each in racing], 8)}: {taken}"
+    first = next((each for each in waiting if each.commit is None), waiting[0]) if state.terms.batch else waiting[0]
     if first.commit is None or first.crash:
         return done, total, f"experiment {first.n}: proposing"
     taken = plural(first.measurements, "measurement")

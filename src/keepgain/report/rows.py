@@ -152,7 +152,7 @@ def _tags(experiment: Experiment, sure: float) -> list[tuple[str, str]]:
         (kept and sure and not (without or decision.simpler), _sureness(sure), "keep" if sure >= 0.9 else "noise"),
         (decision.simpler and not without, "simpler", "keep"),
         (without, f"takes {without} back" if kept else f"{without} stays", "discard" if kept else "keep"),
-        (is_near_miss(experiment), "near miss", "near"),
+        (is_near_miss(experiment), "runner-up" if detail.get("runner_up") else "near miss", "near"),
         (detail.get("flag") or detail.get("cheats"), "flagged", "discard"),
         (detail.get("must_have") or detail.get("must_have_regressions"), "breaks a must-have", "crash"),
         (detail.get("limit"), "past a limit", "crash"),
@@ -184,6 +184,8 @@ def _links(state: RunState) -> dict[int, list[tuple[str, int]]]:
         for part in made_from(experiment):
             links[experiment.n].append(("Holds the change of", part))
             links[part].append(("Tried again in", experiment.n))
+        if experiment.decision and (leader := experiment.decision.detail.get("outrun_by")):
+            links[experiment.n].append(("Its batch was led by", leader))
         if without := takes_back(experiment):
             links[experiment.n].append(("The best without", without))
             links[without].append(("Taken back by" if experiment.verdict == "keep" else "Retested in", experiment.n))
@@ -199,9 +201,11 @@ def _notes(state: RunState, experiment: Experiment) -> list[str]:
 
 def _facts(view: View, experiment: Experiment) -> str:
     score, official = words.score_of(experiment), view.official(experiment.n)
+    batch = view.state.batches.get(experiment.n)
     facts = [
         score is not None and f"scored {words.value_text(view.state, score)}",
         plural(experiment.measurements, "measurement"),
+        batch and len(batch.members) > 1 and f"in a batch of {len(batch.members)}",
         experiment.commit and f"commit {experiment.commit[:7]}, +{experiment.added} -{experiment.removed} lines",
         f"proposed by {experiment.proposer}",
         experiment.repairs and plural(experiment.repairs, "repair"),

@@ -18,11 +18,11 @@ MACHINES = {
 STUDY = study(build="make")
 
 
-def cell(machine, luck, runs, first_seed):
+def cell(machine, luck, runs, first_seed, cheap_rule):
     noticed = claimed = forced = found = 0
     builds = []
     for seed in range(first_seed, first_seed + runs):
-        run = Run(STUDY, seed, luck=luck, **MACHINES[machine])
+        run = Run(STUDY, seed, luck=luck, cheap_rule=cheap_rule, **MACHINES[machine])
         noticed += run.standing == "varying"
         for _ in range(EXPERIMENTS):
             run.experiment()
@@ -41,9 +41,10 @@ def cell(machine, luck, runs, first_seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
-    runs = parser.parse_args().runs
+    parser.add_argument("--cheap-rule", choices=["bayes", "sequential"], default="bayes")
+    runs, cheap_rule = parser.parse_args().runs, parser.parse_args().cheap_rule
     cells = [(machine, luck) for machine in MACHINES for luck in LUCKS]
-    rows = in_parallel(cell, [(*each, runs, index * runs) for index, each in enumerate(cells)])
+    rows = in_parallel(cell, [(*each, runs, index * runs, cheap_rule) for index, each in enumerate(cells)])
     print(f"{runs:,} runs per row, each of {EXPERIMENTS} changes that do nothing. Shares are in percent.\n")
     header = ["machine", "the build varies by", "noticed", "placebo runs confirmed", "confirmed, had one been kept"]
     table([*header, "a 10% gain confirmed", "builds to confirm"], rows)

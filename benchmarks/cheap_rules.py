@@ -47,7 +47,7 @@ def main():
     parser.add_argument("--runs", type=int, default=500)
     runs = parser.parse_args().runs
     peers.python()
-    rules = ("bayes", "sequential", PEER, "margin", "single")
+    rules = ("sequential", PEER, "margin", "single")
     jobs = [(rule, kind, runs) for rule in rules for kind in MACHINES]
     results = {job[:2]: result for job, result in zip(jobs, in_parallel(simulate, jobs), strict=True)}
     print(f"{runs:,} runs of {EXPERIMENTS} experiments. Each cell: gauss / spiky / drift / steps.\n")

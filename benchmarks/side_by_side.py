@@ -106,7 +106,12 @@ def case_kill(tool, share, whole):
 def kills():
     rows = []
     for study, run, kill, tools in (
-        ("command", command_run, command_kill, ("keepgain", "hillclimbanything", "gepa, 3 samples")),
+        (
+            "command",
+            command_run,
+            command_kill,
+            ('keepgain, rule = "sequential"', "hillclimbanything", "gepa, 3 samples"),
+        ),
         ("cases", case_run, case_kill, side_cases.TOOLS),
     ):
         for tool in tools:

@@ -104,11 +104,11 @@ def merit(text):
     return float(text.split()[0])
 
 
-def with_keepgain(task, rule="auto"):
+def with_keepgain(task, rule):
     """Each tool returns the true gain of what it hands over, and the gain that it claims: both on the log."""
 
     def propose(turn):
-        if not task.goes_on(turn.n - 1, 66 if rule == "auto" else 63):
+        if not task.goes_on(turn.n - 1, 66 if rule == "sequential" else 63):
             raise keepgain.Exhausted
         path = turn.workdir / "merit.txt"
         path.write_text(task.edited(path.read_text(), turn.n - 1))
@@ -191,7 +191,7 @@ def with_gepa(task, samples):
 
 
 TOOLS = {
-    "keepgain": with_keepgain,
+    'keepgain, rule = "sequential"': lambda task: with_keepgain(task, "sequential"),
     'keepgain, rule = "thrifty"': lambda task: with_keepgain(task, "thrifty"),
     "hillclimbanything": with_hca,
     "gepa, 3 samples": lambda task: with_gepa(task, 3),

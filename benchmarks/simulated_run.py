@@ -14,7 +14,7 @@ from keepgain.referee.builds import Builds
 from keepgain.referee.calibration import is_cheap
 from keepgain.store.records import Decision, Draw, Experiment, Sample
 from keepgain.store.state import RunState
-from keepgain.study.schema import Study
+from keepgain.study.schema import Referee, Study
 
 BASELINE = "baseline"
 
@@ -28,9 +28,10 @@ class Run:
     """Each version has a true value for each number. Noise and a build's luck are normal on the log.
 
     `noise` is one standard deviation, or one by name. `luck` is a build's: None for a study without a build, and 0 for
-    builds that differ only in a timestamp. A measurement takes `seconds`, and a build `build_seconds`."""
+    builds that differ only in a timestamp. A measurement takes `seconds`, and a build `build_seconds`.
+    `cheap_rule` stands in for the default where measuring is cheap."""
 
-    def __init__(self, study, seed, noise, *, luck=None, seconds=0.1, build_seconds=0.1):
+    def __init__(self, study, seed, noise, *, luck=None, seconds=0.1, build_seconds=0.1, cheap_rule=None):
         self.random, self.table = random.Random(seed), study.measure
         self.members = self.table.metric if self.table.is_suite else [self.table.metric]
         names = [*self.members, *self.table.secondary]
@@ -40,7 +41,10 @@ class Run:
         self.measurements = self.builds = 0
         site = SimpleNamespace(study=study, repo=SimpleNamespace(tree=str))
         self.measure = CommandMeasure(site)
-        terms = make_terms(site, self.table, self._baseline(site, build_seconds))
+        terms = make_terms(site, self.table, baseline := self._baseline(site, build_seconds))
+        if terms.rule == "bayes" and cheap_rule:
+            site.study = study.model_copy(update={"referee": Referee(rule=cheap_rule)})
+            terms = make_terms(site, self.table, baseline)
         self.standing = terms.builds["standing"]
         self.state = RunState(setup=terms.stored(), seed=seed, baseline=BASELINE, origin=BASELINE, best=BASELINE)
         self.state.memory = terms.memory

@@ -31,8 +31,11 @@ def trial(run, changes):
     return verdicts.count("discard") / len(changes), verdicts.count("keep") / len(changes), stopped, named, measurements
 
 
-def row(title, machine, runs, first_seed, which, options, changes):
-    found = [trial(Run(which, seed, **options), changes) for seed in range(first_seed, first_seed + runs)]
+def row(title, machine, runs, first_seed, which, options, changes, cheap_rule):
+    found = [
+        trial(Run(which, seed, cheap_rule=cheap_rule, **options), changes)
+        for seed in range(first_seed, first_seed + runs)
+    ]
     *shares, measurements = map(fmean, zip(*found, strict=True))
     return [machine, title, runs, *(f"{100 * share:.1f}" for share in shares), f"{measurements:.1f}"]
 
@@ -40,7 +43,8 @@ def row(title, machine, runs, first_seed, which, options, changes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
-    runs = parser.parse_args().runs
+    parser.add_argument("--cheap-rule", choices=["bayes", "sequential"], default="bayes")
+    runs, cheap_rule = parser.parse_args().runs, parser.parse_args().cheap_rule
     jobs = []
     for machine, options in MACHINES.items():
         for loss in LOSSES:
@@ -61,7 +65,7 @@ def main():
             {"noise": {"ms": 0.03, "size": 0.2}},
         )
         jobs.append((title, "20% noise in it", runs, SECONDARY, options, [{"ms": 0.5, "size": 1 + rise}]))
-    rows = in_parallel(row, [(*job[:3], index * runs, *job[3:]) for index, job in enumerate(jobs)])
+    rows = in_parallel(row, [(*job[:3], index * runs, *job[3:], cheap_rule) for index, job in enumerate(jobs)])
     print("A suite of 20, in which a candidate gains 13%. `max_regression` is 5%. Shares are in percent.\n")
     header = ["machine", "truth", "runs", "discarded", "kept", "stopped in the confirmation", "a loss named there"]
     table([*header, "measurements a candidate"], rows)

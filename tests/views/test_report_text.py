@@ -1,5 +1,6 @@
 """What the page quotes, and what it keeps from a proposer."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,7 @@ from keepgain.report.marks import marked
 from keepgain.report.page import page
 from keepgain.report.view import View
 from keepgain.store.ledger import read_events
-from keepgain.store.records import Decision, Experiment, ExperimentRole
+from keepgain.store.records import Decision, Experiment, ExperimentRole, Outcome
 from keepgain.store.state import RunState
 
 HIDDEN = {
@@ -103,7 +104,7 @@ def test_the_line_rises_after_the_last_experiment_that_met_the_old_best():
         state.experiments.append(
             Experiment(n, "0", "", "", {}, commit=str(n), decision=Decision(verdict, "", gain=0.1))
         )
-    assert Gains(state).steps == [(0, 0), (3, 0.1)]
+    assert Gains(state).steps == [(0, 0), (3.25, 0.1)]
 
 
 def test_until_the_outcome_the_page_quotes_development_cases_only(ran_cases):
@@ -116,6 +117,15 @@ def test_until_the_outcome_the_page_quotes_development_cases_only(ran_cases):
     assert state.confirmation
     assert inputs_on(page(View.of(view.place, state), repo), ran_cases) == {"development"}
     assert inputs_on(page(view, repo), ran_cases) == {"development", "unseen"}
+
+
+def test_a_run_without_fresh_cases_gives_the_searchs_gain_as_no_claim(ran_cases):
+    view, repo = opened(ran_cases)
+    view.state.confirmation = []
+    view.state.outcome = Outcome("unconfirmed", "no fresh case was held out", detail={"awaits_cases": True})
+    top = page(view, repo).partition("<nav>")[0]
+    assert re.search(r"The search saw \+[\d.]+ points, from 1 keep\. That is no claim\.", top)
+    assert "Confirmed" not in top
 
 
 def test_an_earlier_runs_page_is_sealed_while_a_later_run_is_open(ran_cases):

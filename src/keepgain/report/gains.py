@@ -46,7 +46,8 @@ class Gains:
                     self._inside.pop(without, None)
                 else:
                     self._inside[experiment.n] = words.gain_of(experiment) or 0.0
-                self._step(experiment.commit or "", last_against[experiment.parent])
+                last = last_against[experiment.parent]
+                self._step(experiment.commit or "", last if last == experiment.n else last + 0.25)
         self._follow_drop(state.best, len(state.experiments) + 0.15)
 
     @property

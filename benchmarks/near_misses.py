@@ -93,7 +93,7 @@ def row(climbs, job, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--effects", default=EFFECTS, help="a TSV file with the columns `climb` and `effect`")
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     climbs = read_climbs(given.effects)

@@ -1,7 +1,7 @@
 """What `try` says of the experiments that it ran."""
 
 from keepgain.engine.disclose import output_of, reason_of
-from keepgain.engine.lessons import lesson_of
+from keepgain.engine.lessons import lessons_of
 from keepgain.report import words
 from keepgain.report.status import experiment_json
 from keepgain.store.files import Json
@@ -52,7 +52,7 @@ def _fields(site: Site, state: RunState, experiment: Experiment) -> Json:
         "near_miss": is_near_miss(experiment),
         "builds_on": experiment.data.get("builds_on"),
         "combines": experiment.data.get("combines", []),
-        "lesson": lesson_of(state, state.terms, experiment),
+        "lesson": lessons_of(state, state.terms, [experiment])[experiment.n],
     }
     if experiment.decision and site.study.hidden:
         fields["reason"] = reason_of(site, experiment)

@@ -1,5 +1,5 @@
 """The brief: all that a proposer is told. Each part has its share of `brief.max_chars`, and looks only at the end of
-the ledger, so neither its size nor its cost grows with the run."""
+the ledger and at the keeps, so its size does not grow with the run."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from keepgain import archive
 from keepgain.engine.curves import curves_text
 from keepgain.engine.disclose import output_of, reason_of, withholds_results, without_colour
 from keepgain.engine.ideas import source_of
-from keepgain.engine.lessons import gain_text, lesson_of
+from keepgain.engine.lessons import gain_text, lessons_of
 from keepgain.engine.profile import profile_of
 from keepgain.engine.second_step import edits_freely
 from keepgain.measures.base import Measure
@@ -38,6 +38,7 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
     values = _rules(site, terms) | _history(site, state, terms, n, limit)
     experiment = state.undecided.get(n)
     if crash is not None:
+        values |= {"lessons": [], "near_misses": []}  # a repair needs their room for the crash
         crash = output_of(site, (experiment and experiment.commit) or state.best, crash) or "(It printed nothing.)"
     account = feedback = "" if withholds_results(site) else measure.feedback(state).strip()
     if curves := curves_text(site, state):
@@ -92,7 +93,10 @@ def _second_step(measure: Measure, state: RunState, experiment: Experiment | Non
 def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> Json:
     recent = [experiment for experiment in state.experiments[-RECENT:] if experiment.decision]
     earlier = [one for one in state.experiments[-RECENT - LESSONS : -RECENT] if one.decision and one.commit]
-    lessons = _newest([_lesson_line(state, terms, one) for one in earlier], limit * 8 // 100)
+    lesson = lessons_of(state, terms, earlier + recent)
+    lessons = _newest(
+        [f"#{one.n} {abridge(one.hypothesis, 100)}: {lesson[one.n]}" for one in earlier], limit * 8 // 100
+    )
     shown = {(state.id, experiment.n) for experiment in [*recent, *earlier[len(earlier) - len(lessons) :]]}
     shown |= {(state.id, part) for part in dropped_parts(state)}  # no longer near misses
     ideas = read_ideas(site.folder.ideas)
@@ -106,7 +110,7 @@ def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> J
         "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
         "score": _score(terms, last.decision.score) if last and last.decision else "",
         "kept": _newest(kept[-20:], limit * 6 // 100),
-        "recent": _newest([_recent_line(site, state, terms, one) for one in recent], limit * 16 // 100),
+        "recent": _newest([_recent_line(site, terms, one, lesson[one.n]) for one in recent], limit * 16 // 100),
         "near_misses": _first((_line(terms, one) for one in open_near_misses(state)[:NEAR_MISSES]), limit * 3 // 100),
         "lessons": lessons,
         "tried": _newest([line for line in ideas.tried if source_of(line) not in shown], limit * 5 // 100),
@@ -126,13 +130,9 @@ def _line(terms: Terms, experiment: Experiment) -> str:
     return line
 
 
-def _recent_line(site: Site, state: RunState, terms: Terms, experiment: Experiment) -> str:
+def _recent_line(site: Site, terms: Terms, experiment: Experiment, lesson: str) -> str:
     line = f"{_line(terms, experiment)}. {reason_of(site, experiment).rstrip('.')}."
-    return f"{line} Lesson: {lesson_of(state, terms, experiment)}" if experiment.commit else line
-
-
-def _lesson_line(state: RunState, terms: Terms, experiment: Experiment) -> str:
-    return f"#{experiment.n} {abridge(experiment.hypothesis, 100)}: {lesson_of(state, terms, experiment)}"
+    return f"{line} Lesson: {lesson}" if experiment.commit else line
 
 
 def _least_gain(site: Site, terms: Terms) -> str:

@@ -4,11 +4,12 @@ It is made of the verdict, its numbers, and the proposer's own paths and words. 
 grader printed goes into it, so it cannot quote a hidden file or a held-out case.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from keepgain.engine.disclose import without_colour
 from keepgain.proposers.base import Proposal
-from keepgain.store.near_misses import ancestry, holds_dropped, is_near_miss, made_from
+from keepgain.store.near_misses import ancestry, holds_dropped, is_near_miss
 from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
@@ -24,19 +25,24 @@ def with_files(proposal: Proposal, edit: Edit) -> Proposal:
     return replace(proposal, data=proposal.data | {"files": [change.path for change in largest[:_FILES]]})
 
 
-def lesson_of(state: RunState, terms: Terms, experiment: Experiment) -> str:
-    """What the result says about the idea, and then what its proposer noted."""
-    if holds_dropped(state, experiment.n):
-        return "The owner dropped this change. Do not bring it back."
-    is_change = experiment.role is not ExperimentRole.ABLATION
-    if experiment.verdict == "keep" and is_change and all(kept is not experiment for kept in state.standing):
-        return "This change was kept, and later taken back."
-    if holder := _kept_within(state, experiment):
-        return f"The best now holds this change, as a part of #{holder.n}. {note_of(experiment)}".strip()
-    files = [abridge(path, 60, head=0.0) for path in experiment.data.get("files", ())]
-    where = f" in {some(files, _FILES)}" if files else ""
-    line = f"{_finding(terms, experiment, where)} {note_of(experiment)}"
-    return " ".join(without_colour(line).split())
+def lessons_of(state: RunState, terms: Terms, experiments: Sequence[Experiment]) -> dict[int, str]:
+    """By number: what became of each and what that says about its idea, and then what its proposer noted."""
+    first = min((experiment.n for experiment in experiments), default=0)
+    holders = {n: kept.n for kept in state.standing if kept.n >= first for n in ancestry(state, kept.n)}
+
+    def lesson(experiment: Experiment) -> str:
+        n = experiment.n
+        if holds_dropped(state, n):
+            return "The owner dropped this change. Do not bring it back."
+        if holders.get(n, n) != n:
+            finding = f"The best now holds this change, as a part of #{holders[n]}."
+        elif experiment.verdict == "keep" and n not in holders and experiment.role is not ExperimentRole.ABLATION:
+            finding = "This change was kept, and later taken back."
+        else:
+            finding = _finding(terms, experiment)
+        return " ".join(without_colour(f"{finding} {note_of(experiment)}").split())
+
+    return {experiment.n: lesson(experiment) for experiment in experiments}
 
 
 def note_of(experiment: Experiment) -> str:
@@ -51,13 +57,9 @@ def gain_text(terms: Terms, gain: float) -> str:
     return f"{gain:+.1%}" if terms.relative else f"{gain:+.4g} {terms.unit}".strip()
 
 
-def _kept_within(state: RunState, experiment: Experiment) -> Experiment | None:
-    """The later keep that was made from it."""
-    later = (kept for kept in state.standing if kept.n > experiment.n and made_from(kept))
-    return next((kept for kept in later if experiment.n in ancestry(state, kept.n)), None)
-
-
-def _finding(terms: Terms, experiment: Experiment, where: str) -> str:
+def _finding(terms: Terms, experiment: Experiment) -> str:
+    files = [abridge(path, 60, head=0.0) for path in experiment.data.get("files", ())]
+    where = f" in {some(files, _FILES)}" if files else ""
     decision = experiment.decision
     if decision is None or decision.verdict in ("crash", "invalid"):
         return f"The idea is untested: this change{where} could not be scored."

@@ -143,9 +143,6 @@ class CaseTable(MeasureTable):
     def edits_text_only(self) -> bool:
         return bool(self.prompt or not self.command)
 
-    def combines(self, rule_version: int) -> bool:
-        return rule_version >= 3 and self.objective == "score"
-
     def needs_sandbox(self) -> bool:
         return bool(self.commands())
 

@@ -1,4 +1,4 @@
-"""Keep rules where measuring is dear: true gain from 118 search and 8 confirmation measurements.
+"""Keep rules where measuring is dear: true gain from 118 measurements of search, and its confirmation.
 
 True effects are drawn from the public results of karpathy/autoresearch: each row against the best before it."""
 

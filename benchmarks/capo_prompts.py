@@ -32,6 +32,7 @@ DATA = ROOT.parent / "shared" / "data" / "capo-prompts"
 STUDY = """editable = ["prompt.txt"]
 [measure]
 cases = "cases.csv"
+id = "id"
 input = "text"
 expected = "label"
 model = "target"

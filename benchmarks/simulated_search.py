@@ -106,7 +106,8 @@ class Search:
             batch = answered and state.batches[min(answered)]
             if batch and Tournament.of(state, batch).leader(batch, answered):
                 self.event("cut", members=list(answered))
-                for n in answered:
+                places = Tournament.of(state, batch).places
+                for n in sorted(answered, key=lambda n: places[n].promising):  # a runner-up waits for the winner
                     self.record(state.experiment(n), Halving(state, state.experiment(n)).decide())
             raise
 

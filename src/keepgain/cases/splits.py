@@ -18,7 +18,7 @@ MOST_HELDOUT = 1_500
 WORTH_SAVING = 100
 _FEWEST_TO_VALIDATE = 30
 _ANSWERS_IF_GUARDED = 3
-_ANSWERS_A_CASE = 6.4
+_ANSWERS_A_CASE = 7
 """A search in batches finds most where it can pay for this many answers for each of its cases."""
 _CASES_PER_UNIT = 5
 """A group counts once, so further cases of it add cost and little evidence."""
@@ -188,7 +188,7 @@ def _afforded(sizes: dict[Split, int], units: list[Unit], wanted_sizes: WantedSi
     if validation < _FEWEST_TO_VALIDATE:
         validation, development = 0, min(sizes["development"], max(answers // 12, 12))
     elif wanted_sizes.in_batches:
-        searched = int((answers - 2 * heldout) / _ANSWERS_A_CASE)
+        searched = (answers - 2 * heldout) // _ANSWERS_A_CASE
         validation = min(sizes["validation"], max(validation, searched - development))
     return {"development": development, "validation": validation, "heldout": heldout}
 

@@ -151,7 +151,8 @@ def _measure(session: Session, experiment: Experiment, repairs: bool, bench: Ben
     """Measure a candidate until it must wait for its siblings, or has its verdict."""
     with suppress(Waiting):
         decision = decide(session, experiment, bench, repairs=repairs)
-        if decision and not (decision.detail.get("runner_up") and _carry_over(session, experiment)):
+        goes_on = decision and decision.detail.get("runner_up") and not session.state.batches[experiment.n].cut
+        if decision and not (goes_on and _carry_over(session, experiment)):
             try:
                 record(session, experiment, decision)
             except Overtaken:  # the owner has dropped a keep meanwhile

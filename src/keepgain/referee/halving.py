@@ -50,7 +50,7 @@ class Bounds:
     @classmethod
     def of(cls, patience: float) -> "Bounds":
         """`patience` runs from 0, where answers are scarce, to 1, where proposals are."""
-        return cls(-0.75 - 0.6 * patience, -0.8 - 1.0 * patience, 36 + 12 * patience, 16 + 8 * patience)
+        return cls(-0.65 - 0.7 * patience, -0.8 - 1.0 * patience, 36 + 12 * patience, 16 + 8 * patience)
 
 
 class Strata:

@@ -38,7 +38,7 @@ lint: .venv/ready-dev
 bench: .venv/ready-slow
 	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search near_misses engine_cost brief calls \
 		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt decoding gateway \
-		suites builds early_stops skewed_labels no_worse same_output second_chances looks_dear looks_cases; do \
+		suites builds early_stops skewed_labels no_worse same_output compare second_chances looks_dear looks_cases; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(OFFLINE) $(BIN)/python benchmarks/workers.py
 

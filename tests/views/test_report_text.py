@@ -13,6 +13,7 @@ from keepgain.report.gains import Gains
 from keepgain.report.marks import marked
 from keepgain.report.page import page
 from keepgain.report.view import View
+from keepgain.report.words import sentence
 from keepgain.store.ledger import read_events
 from keepgain.store.records import Decision, Experiment, ExperimentRole, Outcome
 from keepgain.store.state import RunState
@@ -169,3 +170,8 @@ def test_a_page_with_cases_that_is_written_into_the_project_draws_a_warning(ran_
     assert "proposer" in ran_cases.run("report", "-o", "report.html").stderr
     assert not ran_cases.run("report", "-o", tmp_path / "elsewhere.html").stderr
     assert not ran_cases.run("report").stderr
+
+
+@pytest.mark.parametrize("text", ["put_ms got worse", "p99 got worse", "app.py is frozen", "src/app is frozen"])
+def test_a_name_keeps_its_case_at_the_start_of_a_sentence(text):
+    assert (sentence(text), sentence(f"and {text}")) == (f"{text}.", f"And {text}.")

@@ -1,6 +1,7 @@
 """Numbers and verdicts in words, the same in every view."""
 
 import math
+import re
 from collections import Counter
 from datetime import datetime
 from statistics import median
@@ -137,8 +138,11 @@ def spend_text(spend: Json) -> str:
 
 
 def sentence(text: str) -> str:
+    """The text with a capital and a full stop. A name at its start, such as `put_ms` or `app.py`, keeps its case."""
     line = one_line(text)
-    return line[:1].upper() + line[1:] + ("" if line.endswith((".", "!", "?")) or not line else ".")
+    if not re.match(r"\w+[./]\w|[^\W_]*[_\d]", line):
+        line = line[:1].upper() + line[1:]
+    return line + ("" if line.endswith((".", "!", "?")) or not line else ".")
 
 
 def baseline_score(state: RunState) -> float | None:

@@ -13,7 +13,7 @@ from support.paying import open_receipts
 from support.project import Project
 from support.server import Server
 
-from keepgain.store.receipts import Order
+from keepgain.store.orders import Order
 from keepgain.store.spend import read_spend
 
 LATENCY = 0.2

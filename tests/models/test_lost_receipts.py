@@ -11,7 +11,8 @@ from support.paying import open_receipts
 from keepgain.engine.reconcile import waiting
 from keepgain.errors import Blocked, OverBudget
 from keepgain.store import room
-from keepgain.store.receipts import Order, Settlement, record_decision
+from keepgain.store.orders import Order, Settlement
+from keepgain.store.receipts import record_decision
 from keepgain.store.spend import read_spend, verify_receipts
 
 

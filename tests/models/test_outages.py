@@ -11,7 +11,7 @@ from support.server import Drop, Fail, Raw, Say, Server
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.models import lane
 from keepgain.store.calls import read_calls
-from keepgain.store.receipts import TimeLeft
+from keepgain.store.orders import TimeLeft
 from keepgain.store.spend import read_spend, verify_receipts
 from keepgain.study.models import ModelTable
 

@@ -7,7 +7,8 @@ from support.paying import open_receipts
 
 from keepgain.errors import Blocked, InputError, OverBudget
 from keepgain.store import receipts as module
-from keepgain.store.receipts import Order, Settlement, record_decision
+from keepgain.store.orders import Order, Settlement
+from keepgain.store.receipts import record_decision
 from keepgain.store.spend import TALLY, inventory, read_spend, verify_receipts
 
 

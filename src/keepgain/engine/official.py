@@ -8,7 +8,7 @@ from keepgain.measures.cases.layout import baseline_score
 from keepgain.measures.command.paid import pay_command
 from keepgain.measures.command.reading.metric import Missing, Unusable, read_number
 from keepgain.store.files import Json
-from keepgain.store.receipts import Order
+from keepgain.store.orders import Order
 from keepgain.study.schema import Official
 from keepgain.wording import command_text
 

@@ -22,7 +22,8 @@ from keepgain.proposers.base import Proposer
 from keepgain.proposers.kinds import make_proposers
 from keepgain.store.files import now
 from keepgain.store.ledger import Ledger, Listener
-from keepgain.store.receipts import RUNNER_SHA256, Receipts, TimeLeft
+from keepgain.store.orders import TimeLeft
+from keepgain.store.receipts import RUNNER_SHA256, Receipts
 from keepgain.store.records import ExperimentRole
 from keepgain.store.requests import Requests
 from keepgain.store.state import RunState

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from keepgain.gateway.visit import Unanswered, Visit
 from keepgain.models import Answer
 from keepgain.models.environment import lent, owners_variable
-from keepgain.store.receipts import DUMMY_KEY
+from keepgain.store.secrets import DUMMY_KEY
 from keepgain.study.base import Command
 from keepgain.workspace.checkout import Checkout
 from keepgain.workspace.scratch import remove

@@ -16,7 +16,7 @@ from typing import Literal
 
 from keepgain.errors import Blocked, KeepgainError, OverBudget
 from keepgain.models.base import Provider
-from keepgain.store.receipts import TimeLeft
+from keepgain.store.orders import TimeLeft
 
 Cost = Literal["free", "failed", "uncertain"]
 """What a try without an answer costs: nothing, perhaps its worst case, or that and a write-off."""

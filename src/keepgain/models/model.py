@@ -15,7 +15,8 @@ from keepgain.models.lane import Cost, FailedTry, Lane
 from keepgain.models.replies import interpret, parsed
 from keepgain.store.calls import read_calls, read_part
 from keepgain.store.files import Json
-from keepgain.store.receipts import Order, Paid, Receipts, Settlement
+from keepgain.store.orders import Order, Paid, Settlement
+from keepgain.store.receipts import Receipts
 
 _OUTCOMES: dict[str, Literal["success", "billed", "failed", "unknown"]] = {
     "answer": "success",
@@ -121,7 +122,7 @@ class Model:
 
     def _conceal(self) -> None:
         for secret in (self.provider.secret(), *self.table.header_secrets()):
-            self._receipts().conceal(secret)
+            self._receipts().secrets.conceal(secret)
 
     def _lane(self) -> Lane:
         servers, lanes = _REACHED.setdefault(self._receipts(), {}), _LANES.setdefault(self._receipts(), {})

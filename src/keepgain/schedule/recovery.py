@@ -18,7 +18,8 @@ from keepgain.store.calls import list_parts, read_part
 from keepgain.store.files import Json, read_json, write_bytes
 from keepgain.store.layout import StateFolder
 from keepgain.store.ledger import Ledger, read_events
-from keepgain.store.receipts import RUNNER_SHA256, Order, Receipts, record_decision
+from keepgain.store.orders import Order
+from keepgain.store.receipts import RUNNER_SHA256, Receipts, record_decision
 from keepgain.store.spend import verify_receipts
 from keepgain.store.state import RunState
 from keepgain.workspace import bundle

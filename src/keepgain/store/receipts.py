@@ -1,85 +1,24 @@
 """The one way to pay for anything: reserve its worst case, flush a receipt, and only then send it."""
 
-import json
-import os
-import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from keepgain.errors import Blocked, InputError, OverBudget, UnsettledCalls
 from keepgain.store.calls import FORMAT, Call, describe_call, read_calls, read_part, receipt_path
 from keepgain.store.files import Json, canonical, now, sha256, write_json
+from keepgain.store.orders import NotSent, Order, Paid, Settlement, TimeLeft
 from keepgain.store.register import last_registered, register
 from keepgain.store.room import DiskReserve
+from keepgain.store.secrets import Secrets
 from keepgain.store.spend import Total, write_tally
 from keepgain.version import VERSION
 
 RUNNER_SHA256 = sha256(f"keepgain {VERSION}")
 _TALLY_EVERY = 500
-_SECRET_NAME = re.compile(r"(API_?KEY|_TOKEN|_SECRET|SECRET_\w*KEY|_PASSWORD)$", re.IGNORECASE)
-DUMMY_KEY = re.compile(r".{0,7}|[A-Za-z]{1,15}|\d{1,15}")
-"""A key such as "none", "anything" or "password" is also a word that output may hold, and must not be replaced."""
 _ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class Order:
-    """Something to pay for."""
-
-    key: str
-    """Unique in the run, and the same after a resume."""
-    role: str
-    """Whose spend it is: target, proposer, judge, measure or official."""
-    stage: str
-    body: Json
-    """The request, as it is sent."""
-    worst_usd: float | None
-    """The most that it can cost. None is unknown, which a dollar cap refuses."""
-    case: str | None = None
-    repetition: int | None = None
-    payee: str = ""
-    """The model or command that is paid."""
-    subject: str | None = None
-    """A finished call is reused if its key and this are the same. By default, the hash of `body`; "" fits any."""
-    free: bool = False
-    """It can cost nothing, so one that was cut short is simply made again."""
-    required: bool = False
-    """A billed answer that is unusable blocks the run, as an uncertain one does."""
-
-
-@dataclass(frozen=True)
-class Settlement:
-    """What a response means for the bill."""
-
-    outcome: Literal["success", "billed", "unbilled", "failed", "unknown"] = "success"
-    """`billed`: paid for, and unusable. `failed`: no answer came, and it may be billed."""
-    usd: float | None = None
-    """None is unknown: the worst case then counts against the cap."""
-    reason: str = ""
-    fields: Json = field(default_factory=dict)
-    """More for the receipt: `responseId`, `requestId`, `model`, `usage`."""
-
-
-@dataclass(frozen=True)
-class Paid:
-    call: Call
-    response: Json | None
-    """What `send` returned; None if the call was written off or never left."""
-    reused: bool = False
-
-
-class TimeLeft(NamedTuple):
-    seconds: float
-    limit: str
-    """The key in `[budget]`: minutes or deadline."""
-
-
-class NotSent(Exception):
-    """Raised by `send` when it is certain that nothing left this machine."""
 
 
 class Receipts:
@@ -118,10 +57,7 @@ class Receipts:
         self._room = DiskReserve(folder, self._stopped.is_set)
         self._registered = last_registered(folder)
         self._first_written: Path | None = None
-        self._secrets: frozenset[str] = frozenset()
-        for name, value in os.environ.items():
-            if _SECRET_NAME.search(name):
-                self.conceal(value)
+        self.secrets = Secrets()
         for call in read_calls(folder):
             self._enter(self._close_orphan(call) if call.standing == "open" else call)
         self._last = max(self._calls, default=0)
@@ -138,7 +74,7 @@ class Receipts:
         """
         self.before_paying()
         read = read or (lambda _: Settlement(usd=order.worst_usd))
-        body = self._scrub(order.body)
+        body = self.secrets.scrub(order.body)
         order = replace(order, body=body, subject=sha256(canonical(body)) if order.subject is None else order.subject)
         earlier = self._claim(order)
         try:
@@ -214,12 +150,6 @@ class Receipts:
         """The model that first answered for `payee` in this run; `model` if none has."""
         with self._changed:
             return self._pins.setdefault(payee, model)
-
-    def conceal(self, secret: str) -> None:
-        """Keep this text out of every receipt, response and error."""
-        if not DUMMY_KEY.fullmatch(secret := secret.strip()):
-            with self._changed:
-                self._secrets |= {secret}
 
     def require_open(self) -> None:
         if self._stopped.is_set():
@@ -299,10 +229,10 @@ class Receipts:
     def _buy(self, order: Order, send: Callable[[], Json], read: Callable[[Json], Settlement]) -> Paid:
         attempt = self._write_attempt(order)
         try:
-            response = self._scrub(send())
+            response = self.secrets.scrub(send())
         except BaseException as error:
             unsent = isinstance(error, NotSent)
-            reason = self._scrub({"reason": str(error) or type(error).__name__})["reason"]
+            reason = self.secrets.scrub({"reason": str(error) or type(error).__name__})["reason"]
             call = self._settle(attempt, Settlement("unbilled" if unsent or order.free else "unknown", None, reason))
             if unsent or (isinstance(error, Exception) and not order.free):
                 return Paid(call, None)
@@ -425,22 +355,6 @@ class Receipts:
 
     def _path(self, ordinal: int, part: str) -> Path:
         return receipt_path(self.folder, ordinal, part)
-
-    def _scrub(self, value: Json) -> Json:
-        """As it will be stored, so that a resumed run reads what this one reads."""
-        secrets = sorted(self._secrets, key=len, reverse=True)
-
-        def clean(item: object) -> object:
-            if isinstance(item, str):
-                for secret in secrets:
-                    item = item.replace(secret, "[redacted]")
-                return item
-            if isinstance(item, dict):
-                return {clean(name): clean(inner) for name, inner in item.items()}
-            return [clean(inner) for inner in item] if isinstance(item, list) else item
-
-        stored: Json = json.loads(json.dumps(value), parse_constant=str)
-        return {name: clean(item) for name, item in stored.items()}
 
 
 def record_decision(folder: Path, ordinal: int, decision: str, usd: float | None, *, lost: bool = False) -> None:

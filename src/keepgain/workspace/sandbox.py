@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from keepgain.errors import InputError
-from keepgain.store.receipts import DUMMY_KEY
+from keepgain.store.secrets import DUMMY_KEY
 from keepgain.study.place import expand_home
 from keepgain.study.schema import SandboxTable
 from keepgain.workspace import withheld

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from keepgain.errors import Blocked
 from keepgain.measures.base import Bench, Failure, Job, Reference, WorkerLost
 from keepgain.store.files import Json
-from keepgain.store.receipts import NotSent, Order, Paid
+from keepgain.store.orders import NotSent, Order, Paid
 from keepgain.store.records import Sample
 from keepgain.workspace.site import Site
 

@@ -17,7 +17,7 @@ from keepgain.models.agent.output import AgentReport
 from keepgain.models.agent.presets import PRESETS, Access, Start
 from keepgain.models.base import Reply
 from keepgain.store.files import Json
-from keepgain.store.receipts import NotSent
+from keepgain.store.orders import NotSent
 from keepgain.wording import abridge
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.shell import CommandResult

@@ -18,7 +18,7 @@ from keepgain.models.http.errors import api_error, error_message, read_error, re
 from keepgain.models.http.transport import Transport, cap_in, is_loopback
 from keepgain.models.prices import Prices, Tokens
 from keepgain.store.files import Json, at, canonical
-from keepgain.store.receipts import NotSent
+from keepgain.store.orders import NotSent
 from keepgain.study.models import ModelTable, url_problem
 
 # A token is at least one byte. This covers what a server adds: its chat template, and its wording of a schema.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from keepgain.store.files import Json
-from keepgain.store.receipts import NotSent
+from keepgain.store.orders import NotSent
 from keepgain.study.models import ModelTable
 from keepgain.version import VERSION
 

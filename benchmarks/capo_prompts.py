@@ -33,6 +33,7 @@ STUDY = """editable = ["prompt.txt"]
 [measure]
 cases = "cases.csv"
 id = "id"
+split = "split"
 input = "text"
 expected = "label"
 model = "target"

@@ -111,7 +111,8 @@ def runs(trials=200):
     print(f"Whole runs with {HELD_OUT} held-out cases ({trials} a row)")
     print(f"| edits | limit | rule | true gain, points | confirmed | search calls |\n{'|---' * 6}|")
     rules = {"batches": None, "one at a time": 1, "race": 0}
-    rows = [("the mix", MIX, *limit, rule) for limit in ((1_400, 0), (4_000, 0), (None, 24)) for rule in rules]
+    rows = [("the mix", MIX, 1_400, 0, rule) for rule in rules]
+    rows += [("the mix", MIX, *limit, rule) for limit in ((4_000, 0), (None, 24)) for rule in ("batches", "race")]
     rows += [("none that helps", [(3, 3)], 1_400, 0, rule) for rule in ("batches", "one at a time")]
     for name, mix, calls, experiments, rule in rows:
         rng = random.Random(3)

@@ -9,6 +9,11 @@ import shlex
 from collections.abc import Sequence
 
 
+def percent(probability: float) -> str:
+    """Rounded down, so that nothing seems surer than it is."""
+    return "over 99%" if probability > 0.99 else f"{int(100 * probability + 1e-9)}%"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

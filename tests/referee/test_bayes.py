@@ -122,6 +122,20 @@ def test_a_second_look_takes_back_only_what_does_not_hold(truth, verdict):
     assert (ruling.verdict, ruling.held > 0.9, ruling.simpler) == (verdict, truth > 0, False)
 
 
+def test_a_second_look_honours_min_gain():
+    small, large = (Run(0.01, min_gain="5%").judge(-truth, Trial(40, (0.04, -0.01, 0.09))) for truth in (0.015, 0.06))
+    assert (small.verdict, large.verdict) == ("keep", "discard")
+    assert small.reason.endswith("sure, but under min_gain (5%)")
+
+
+def test_a_probable_gain_that_is_taken_back_names_the_bar_that_it_missed():
+    run = Run()
+    run.memory |= {"needed": 0.9}
+    ruling = run.judge(-0.01, Trial(12, (0.012, -0.007, 0.031)))
+    assert (ruling.verdict, ruling.held > 0.5) == ("keep", True)
+    assert ruling.reason.endswith("sure, where this run asks for 90%")
+
+
 def test_simpler_code_is_not_bought_with_a_probable_loss():
     run = Run()
     assert sum(run.judge(-0.02, removes_code=True).verdict == "keep" for _ in range(20)) == 0

@@ -17,7 +17,7 @@ from keepgain.referee.machine import Comparison
 from keepgain.referee.records import CANDIDATE, PAIR, Ask, Calibration, Memory, Round, RuleDecision, Verdict
 from keepgain.referee.scale import Scale, shown
 from keepgain.referee.verdicts import Estimate, Z
-from keepgain.wording import plural
+from keepgain.wording import percent, plural
 
 USUAL_EFFECT = 0.02
 """The size of a usual change to a real program's speed."""
@@ -85,14 +85,15 @@ class _Weighing:
         self.usual_effect = _usual_effect(calibration)
         self.usual_error = 2 * seen.noise / math.sqrt(self.usual)
         """The standard error that a usual trial ends with."""
+        self.least = seen.scale.effect(calibration.min_gain) if calibration.stated else 0.0
+        """The smallest effect that the owner wants."""
 
     def first_look(self, removes_code: bool) -> Ask | RuleDecision:
         seen, estimate, stated = self.seen, self.estimate, self.calibration.stated
-        least = seen.scale.effect(self.calibration.min_gain) if stated else 0.0
-        belief = believe(seen.effect, seen.error, self.usual_effect, self.memory["tally"], NEARLY * least)
+        belief = self._belief(seen.effect, seen.error)
         total, keeps = self.memory["kept"]
         needed = _needed(total, keeps, self.usual_error / self.usual_effect)
-        worthwhile = self._favours(belief, needed) and seen.effect + Z * seen.error >= least * (1 - 1e-9)
+        worthwhile = self._favours(belief, needed, seen.effect + Z * seen.error)
         if self.may_go_on and worthwhile and seen.pairs < PAIRS_TO_KEEP:
             return PAIR
         if self.may_go_on and self._is_worth_measuring(belief, keeping=worthwhile):
@@ -103,7 +104,7 @@ class _Weighing:
         may_simplify = removes_code and (stated or belief.worse < 0.5)
         if worthwhile:
             learned["kept"] = [total + min(belief.mean / self.usual_effect, _LARGEST_KEEP), keeps + 1]
-            reason = f"{estimate.summary} {self.evidence}; {_percent(belief.better)} sure"
+            reason = f"{estimate.summary} {self.evidence}; {percent(belief.better)} sure"
             decision = estimate.decision("keep", reason, seen.memory(belief.mean) | learned)
         elif may_simplify and seen.pairs >= PAIRS_TO_SIMPLIFY and estimate.no_worse(self.memory):
             decision = estimate.simplified(self.evidence, seen.memory(belief.mean) | learned)
@@ -119,30 +120,44 @@ class _Weighing:
         first, low, high = map(seen.scale.effect, earlier)
         old, new = 1 / max((high - low) / (2 * Z), seen.error / 100) ** 2, 1 / seen.error**2
         effect, error = (old * first - new * seen.effect) / (old + new), 1 / math.sqrt(old + new)
-        belief = believe(effect, error, self.usual_effect, self.memory["tally"])
-        holds = self._favours(belief, min(self.memory["needed"], SURE))
+        belief, needed = self._belief(effect, error), min(self.memory["needed"], SURE)
+        holds = self._favours(belief, needed, effect + Z * error)
         in_doubt = belief.better < SURE if holds else self._is_worth_measuring(belief, keeping=False)
         if (self.may_go_on and seen.pairs < PAIRS_TO_KEEP) or (in_doubt and self.spent < self.usual):
             return PAIR
 
-        found = f"without it, {estimate.summary} {self.evidence}; over both looks, {_percent(belief.better)} sure"
+        found = f"without it, {estimate.summary} {self.evidence}; over both looks, {percent(belief.better)} sure"
         if holds:
             verdict: Verdict = "discard" if estimate.looks_worse else "noise"
             decision = estimate.decision(verdict, f"the keep holds: {found}", seen.memory())
         else:
-            decision = estimate.decision("keep", f"the keep does not hold: {found}", seen.memory(seen.effect))
+            reason = f"the keep does not hold: {found}{self._shortfall(belief, needed)}"
+            decision = estimate.decision("keep", reason, seen.memory(seen.effect))
         return replace(decision, probability=belief.worse, held=belief.better)
+
+    def _belief(self, effect: float, error: float) -> Belief:
+        return believe(effect, error, self.usual_effect, self.memory["tally"], NEARLY * self.least)
+
+    def _shortfall(self, belief: Belief, needed: float) -> str:
+        """Why a keep goes though it is probably a gain."""
+        if belief.better <= 0.5:
+            return ""
+        if belief.better < needed:
+            return f", where this run asks for {percent(needed)}"
+        return f", but under min_gain ({shown(self.calibration, self.calibration.min_gain)})" if self.least else ""
 
     def _dropped(self, belief: Belief, memory: Memory) -> RuleDecision:
         calibration, estimate = self.calibration, self.estimate
         if calibration.stated and belief.better >= SURE and estimate.gain < calibration.min_gain:
             under = f"which is under min_gain ({shown(calibration, calibration.min_gain)})"
             return estimate.decision("noise", f"{estimate.summary} {self.evidence}, {under}", memory)
-        odds = f" ({_percent(belief.better)} likely a gain)" if estimate.effect > 0 else ""
+        odds = f" ({percent(belief.better)} likely a gain)" if estimate.effect > 0 else ""
         return estimate.dropped(self.evidence + odds, memory)
 
-    def _favours(self, belief: Belief, needed: float) -> bool:
-        return belief.better >= needed and self._cost_of_keeping(belief) < belief.upside
+    def _favours(self, belief: Belief, needed: float, high: float) -> bool:
+        """Whether a change is worth having. `high` is the upper end of its effect's range."""
+        large_enough = high >= self.least * (1 - 1e-9)
+        return large_enough and belief.better >= needed and self._cost_of_keeping(belief) < belief.upside
 
     def _is_worth_measuring(self, belief: Belief, *, keeping: bool) -> bool:
         cost = self._cost_of_keeping(belief) if keeping else belief.upside
@@ -167,7 +182,3 @@ def _usual_effect(calibration: Calibration) -> float:
     if not calibration.relative:
         return calibration.min_gain
     return max(USUAL_EFFECT, calibration.min_gain) if calibration.stated else USUAL_EFFECT
-
-
-def _percent(probability: float) -> str:
-    return "over 99%" if probability > 0.99 else f"{math.floor(100 * probability)}%"

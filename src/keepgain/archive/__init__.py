@@ -2,6 +2,6 @@
 
 from keepgain.archive.export import record
 from keepgain.archive.lookup import hints
-from keepgain.archive.objections import record_objection
+from keepgain.archive.objections import lift_objections, record_objection
 
-__all__ = ["hints", "record", "record_objection"]
+__all__ = ["hints", "lift_objections", "record", "record_objection"]

@@ -66,7 +66,7 @@ def _refusal(site: Site, state: RunState, outcome: Outcome, query: Query) -> str
     own = outcome.detail.get("archive", {})
     if not (state.kept or state.carried.confirms_only) or outcome.verdict == "unchanged":
         return "nothing was kept"
-    if any(keep.key in state.dropped for keep in state.keeps_in_best):
+    if state.has_dropped_keep:
         return "the owner dropped one of its keeps"
     if state.carried.confirms_only and has_lesson(site, state.search_id):
         return f"the lesson of run {state.search_id} stands"

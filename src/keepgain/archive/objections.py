@@ -1,6 +1,7 @@
 """The owner's drops and holds, in the archive. A lesson that one of them bears on is no longer offered as a hint."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,21 +20,37 @@ def record_objection(site: Site, objection: Objection) -> None:
     """Safe to repeat. The ledger has the objection too, so an archive that cannot be written stops nothing."""
     if not site.study.archive.enabled:
         return
-    line = {"schema_version": records.SCHEMA_VERSION, "run": objection.run, "text": objection.in_words()}
-    text = canonical(line | {"withdraws": _lessons_of(site, objection)})
-    path = objections_file(records.archive_folder(site.place, site.study.archive.path))
+    line = {"run": objection.run, "text": objection.in_words(), "withdraws": _lessons_of(site, objection)}
+    folder = records.archive_folder(site.place, site.study.archive.path)
     with suppress(OSError, InputError):
-        if text not in records.lines(path):
-            records.append_line(path, text)
+        if line not in read_objections(folder):
+            _append(folder, line)
+
+
+def lift_objections(site: Site, lifted: Sequence[Objection]) -> None:
+    """End drops that were undone, or the holds of a run that was promoted, so that their lessons count again."""
+    if not (lifted and site.study.archive.enabled):
+        return
+    folder, texts = records.archive_folder(site.place, site.study.archive.path), {each.in_words() for each in lifted}
+    with suppress(OSError, InputError):
+        for line in read_objections(folder):
+            if line["text"] in texts:
+                _append(folder, line | {"lifted": True})
+
+
+def _append(folder: Path, line: Json) -> None:
+    records.append_line(objections_file(folder), canonical(line | {"schema_version": records.SCHEMA_VERSION}))
 
 
 def read_objections(folder: Path) -> list[Json]:
-    found = []
+    """Those that are in force."""
+    found: list[Json] = []
     for line in records.lines(objections_file(folder)):
         with suppress(ValueError, RecursionError, LookupError, TypeError):
             stored = json.loads(line)
             words = {key: str(stored[key]) for key in ("run", "text")}
-            found.append(words | {"withdraws": list(map(str, stored["withdraws"]))})
+            objection = words | {"withdraws": list(map(str, stored["withdraws"]))}
+            found = [each for each in found if each != objection] + ([] if stored.get("lifted") else [objection])
     return found
 
 

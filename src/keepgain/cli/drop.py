@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from keepgain import archive
 from keepgain.cli.climb import opened, report
 from keepgain.engine import opening, outside
 from keepgain.engine.activity import is_locked
@@ -17,6 +18,7 @@ from keepgain.store.keeps import Keep
 from keepgain.store.objections import read_objections
 from keepgain.store.requests import Requests
 from keepgain.study.place import Place, find_place
+from keepgain.wording import some
 
 
 def drop(study: Path | None, name: str, reason: str, *, yes: bool) -> None:
@@ -36,11 +38,14 @@ def drop(study: Path | None, name: str, reason: str, *, yes: bool) -> None:
         note_drop(session.site, ledger, keep, reason)
         print(_dropped(keep, search.id))
         if keep.key in family.promoted:
-            print(f"It is in your files already. Take it out there; its commit has `Keepgain-Experiment: {keep.key}`.")
+            trailer = "" if place.is_plain else f"; its commit has `Keepgain-Experiment: {keep.key}`"
+            print(f"It is in your files already. Take it out there{trailer}.")
         elif search.outcome or search.plan is not None:
             _say_what_remains(session)
         else:
             print(f"`keepgain resume{study_option(place)}` replays the later keeps, and searches on without it.")
+        if keep.key not in family.promoted and (branches := family.branches_with(keep)):
+            print(f"It is still in what `promote --branch` made ({some(branches)}). Make a new branch without it.")
 
 
 def undo(study: Path | None, name: str) -> None:
@@ -48,11 +53,12 @@ def undo(study: Path | None, name: str) -> None:
     with opened(study) as session:
         folder = session.site.folder
         key = name if "." in name else f"{latest_family(session.site).search.id}.{name}"
-        if not any(each.keep and each.keep.key == key for each in read_objections(folder)):
+        if not (lifted := [each for each in read_objections(folder) if each.keep and each.keep.key == key]):
             raise InputError(f"Experiment {name} is not dropped. Name one of an earlier run as RUN.N.")
         for ledger in map(folder.open, folder.runs()):
             if key in ledger.state.dropped:
                 ledger.note("undrop", key=key)
+        archive.lift_objections(session.site, lifted)
         stands = any(keep.key == key for keep in Family.of(folder).remaining())
         print(f"Experiment {name} " + ("stands again." if stands else "is not in the best, but may be proposed again."))
 
@@ -97,7 +103,8 @@ def _say_what_remains(session: Session) -> None:
     if not (rest := [keep for keep in done.keeps if keep.key not in family.promoted]):
         print("No keep is left to promote.")
         return
+    on_cases = ", on cases that no run has used" if "cases" in search.setup else ""
     print(
         f"Left: {', '.join(family.names(rest))}. The run's result and branch still have the dropped change, so "
-        f"`keepgain promote{study_option(site.place)}` confirms the rest afresh."
+        f"`keepgain promote{study_option(site.place)}` confirms the rest afresh{on_cases}."
     )

@@ -10,12 +10,14 @@ import typer
 from keepgain.cli.climb import opened
 from keepgain.cli.options import JsonOption, StudyOption, YesOption, agrees, print_json
 from keepgain.engine.activity import locked
+from keepgain.engine.family import current_run
 from keepgain.errors import InputError
 from keepgain.report import words
 from keepgain.report.next_step import awaiting_review
 from keepgain.report.text import one_line, printable
 from keepgain.store.records import Decision
 from keepgain.study.place import find_place
+from keepgain.wording import some
 
 if TYPE_CHECKING:
     from keepgain.engine.session import Session
@@ -23,10 +25,15 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
+def _attach_current_run(session: "Session") -> None:
+    folder = session.site.folder
+    session.attach(folder.open(current_run(folder).id))
+
+
 @contextmanager
 def _latest_run(study: Path | None) -> Iterator["Session"]:
     with opened(study) as session:
-        session.attach(session.site.folder.open())
+        _attach_current_run(session)
         yield session
 
 
@@ -53,6 +60,8 @@ def promote(
     from keepgain.cli import promote as promotion
 
     if approval and not approval.is_file():
+        if str(approval).replace(",", "").isdigit():
+            raise InputError(f"There is no approval at {approval}. To choose keeps, list them as in --only 1,3.")
         raise InputError(f"There is no approval at {approval}. Leave it out, and `keepgain promote` writes one.")
     if split and branch is None:
         raise InputError("--split makes branches, so it needs their name. Add --branch NAME.")
@@ -159,6 +168,8 @@ def ablate(
         for kept, trial, finding in rows:
             without = f"; without it {words.gain_text(state, trial.gain)}" if trial and trial.gain is not None else ""
             print(f"{kept.n:>4}  {one_line(kept.hypothesis)}: {finding}{without}")
+        if carried := [keep.key for keep in state.keeps_in_best if keep.run != state.id]:
+            return print(f"`ablate` does not measure the keeps of an earlier run: {some(carried, 20)}.")
         return None if rows else print("The run has kept no change.")
 
 
@@ -177,7 +188,13 @@ def submit(study: StudyOption = None, yes: YesOption = False) -> None:
     with opened(study, yes=yes) as session:
         if session.site.study.official is None:
             raise InputError("The study has no [official] grader to submit to. Add one.")
-        session.attach(session.site.folder.open())
+        _attach_current_run(session)
+        if session.state.has_dropped_keep:
+            step = "promote" if session.state.outcome else "resume"
+            raise InputError(
+                f"The best of run {session.state.id} has a change that you dropped, so it was not submitted. "
+                f"`keepgain {step}` makes a version without it."
+            )
         if (note := official.submit_final(session)) is None:
             raise InputError("That was not a yes, so nothing was submitted. Answer yes, or pass --yes.")
         if note["score"] is None:

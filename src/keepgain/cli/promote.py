@@ -75,6 +75,7 @@ def promote(
                 raise InputError("Your files changed while the question stood. Run `keepgain promote` again.")
         promotion.approve(written, partial(commit_message, session.state))
         _say_promoted(promotion)
+        _say_what_is_left(session)
 
 
 def _finish_confirming(study: Path | None, yes: bool) -> None:
@@ -142,13 +143,24 @@ def _show(session: Session) -> None:
 
 def _say_promoted(promotion: RunPromotion) -> None:
     repo, state = promotion.session.site.repo, promotion.session.state
-    where = "your files"
+    where = "your folder"
     if not repo.own:
         made = int(repo.text("rev-list", "--count", f"{promotion.head}..HEAD"))
         where = f"your checkout in {plural(made, 'commit')}" if made else "your checkout"
     measured = ", as measured" if state.plan else ""
     commit = state.best if repo.own else repo.text("rev-parse", "HEAD")
     print(f"Promoted {plural(len(promotion.changes), 'file')} to {where}{measured} ({commit[:7]}).")
+
+
+def _say_what_is_left(session: Session) -> None:
+    """After `--only`: the next plain run would put the other keeps out of reach."""
+    family, option = Family.of(session.site.folder), study_option(session.site.place)
+    left_out = {each.keep.key for each in session.state.left_out}
+    if rest := [keep for keep in family.remaining() if keep.key not in left_out]:
+        print(
+            f"Not promoted: {', '.join(family.names(rest))}. Add them with `keepgain promote{option}`, or search on "
+            f"from them with `keepgain run --from-best{option}`. Any other new run leaves them behind."
+        )
 
 
 def _leave_branches(promotion: RunPromotion, name: str, split: bool) -> None:

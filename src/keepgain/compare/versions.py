@@ -9,6 +9,7 @@ from pathlib import Path
 
 from keepgain.compare.worktree import commit_of, snapshot
 from keepgain.encoding import decode
+from keepgain.engine.family import current_run
 from keepgain.errors import InputError
 from keepgain.measures.base import Measure
 from keepgain.measures.cases.measure import CaseMeasure
@@ -130,6 +131,8 @@ class Versions:
         advice = f"Did you mean {close[0]}?" if close else "Name a commit, branch or tag, or . for the working tree."
         if self._repo.own and not close:
             advice = "git does not track these files. Commit them, or after a run, name `baseline` or `best`."
+        if " " in name and not close:
+            advice += ' A command to measure goes after --command, as in --command "python bench.py".'
         raise InputError(f"{name or 'An empty name'} is no {what} here. {advice}{self._if_shallow()}")
 
     def _commit(self, name: str) -> str | None:
@@ -140,7 +143,7 @@ class Versions:
         folder = self._site.folder
         if name not in ("baseline", "best") or not folder.runs():
             return None
-        state = folder.open().state
+        state = current_run(folder)
         return self._commit(state.best if name == "best" else state.baseline)
 
     def _if_shallow(self) -> str:

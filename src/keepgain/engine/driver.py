@@ -42,7 +42,8 @@ def _drive(session: Session, finishing: bool) -> None:
     apply_drops(session)
     confirm(session)
     note_requests(session.site, session.ledger)
-    if session.site.study.official and state.best != state.baseline and not state.carried.confirms_only:
+    has_new_best = state.best != state.baseline and not state.carried.confirms_only
+    if session.site.study.official and has_new_best and not state.has_dropped_keep:
         official.submit_final(session)
 
 

@@ -69,7 +69,7 @@ def apply_drops(session: Session) -> None:
     """Make the best a replay of the keeps that remain, unless the confirmation has fixed it."""
     state = session.state
     note_requests(session.site, session.ledger)
-    while state.plan is None and any(keep.key in state.dropped for keep in state.keeps_in_best):
+    while state.plan is None and state.has_dropped_keep:
         if session.measure.paid_runs and not state.stop:
             measure_best(session)  # the baseline of a paid command comes first
         session.on_bench(partial(_replace_best, session))

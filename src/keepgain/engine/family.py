@@ -25,9 +25,9 @@ class Family:
     def of(cls, folder: StateFolder, state: RunState | None = None) -> Self:
         """The family of the latest run, or of `state`, as far as that run."""
         state = state or folder.open().state
-        if not state.carried.confirms_only:
-            return cls([state])
-        search, runs = folder.open(state.search_id).state, folder.runs()
+        if not state.carried.confirms_only or state.search_id not in (runs := folder.runs()):
+            return cls([state])  # `verify` reports a search whose ledger is gone
+        search = folder.open(state.search_id).state
         between = runs[runs.index(search.id) + 1 : runs.index(state.id)]
         return cls([search, *(folder.open(run).state for run in between), state])
 
@@ -50,6 +50,11 @@ class Family:
         """The keeps that are neither dropped nor promoted, oldest first."""
         gone = self.promoted | self.search.dropped.keys()
         return [keep for keep in self.search.keeps_in_best if keep.key not in gone]
+
+    def branches_with(self, keep: Keep) -> list[str]:
+        """The branches that `promote --branch` made from a set with this keep. After `--split`, one of them has it."""
+        runs = [run for run in self.runs if keep.key in {held.key for held in run.keeps_in_best}]
+        return [name for run in runs for note in run.noted("branch") for name in note["branches"]]
 
     def find(self, name: str) -> Keep:
         """The keep that the owner names by its number, or if it was carried over from another run, as RUN.N."""
@@ -103,6 +108,21 @@ class Family:
     def _choices(self) -> str:
         names = self.names(self.remaining())
         return f"The keeps that stand are {some(names, 20)}." if names else "No keep stands."
+
+
+def current_run(folder: StateFolder) -> RunState:
+    """The run that a command means by default: the latest, unless the owner has since promoted an earlier one over it.
+
+    That happens when they confirm a subset, say no to it, and then promote the whole search.
+    """
+    latest = folder.open().state
+    if not latest.carried.confirms_only or not latest.outcome or latest.noted("promotion"):
+        return latest
+    keys = {keep.key for keep in latest.keeps_in_best}
+    for run in reversed(Family.of(folder, latest).runs):
+        if run.noted("promotion") and any(keep.key in keys for keep in run.keeps_in_best):
+            return run
+    return latest
 
 
 def has_own_keeps(state: RunState) -> bool:

@@ -4,6 +4,7 @@ import getpass
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from keepgain import archive
 from keepgain.engine.commits import Message, make_commits
 from keepgain.engine.confirm import version_sha256
 from keepgain.engine.drop import spread
@@ -69,6 +70,8 @@ class RunPromotion(Promotion):
         usual = {"formatVersion": 1, "baselineSha256": self.baseline_sha256, "reviewedBy": name, "reviewedAtUtc": now()}
         approval = self.approved_fields() | usual | written | {"unconfirmed": outcome.verdict != "confirmed"}
         replace(self, message=message).install(f"{canonical(approval)}\n".encode(), name)
+        holds = [Objection(self.run, note["reason"]) for note in self.ledger.state.noted("hold") if note.get("reason")]
+        archive.lift_objections(self.session.site, holds)
 
     def tree(self) -> str:
         """The owner's version with the changes in it."""

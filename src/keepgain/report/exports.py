@@ -19,19 +19,20 @@ _COLUMNS = ("n", "time", "commit", "hypothesis", "local median", "official", "ke
 
 
 def results_tsv(view: View) -> str:
-    return TSV_HEADER + "".join("\t".join([*row[:4], cell(row[4])]) + "\n" for row in results_rows(view.state))
+    return TSV_HEADER + "".join("\t".join([*row[:4], cell(row[4])]) + "\n" for row in results_rows(view.family.search))
 
 
 def experiments_md(view: View) -> str:
-    state, ideas = view.state, view.ideas()
+    search, ideas = view.search, view.ideas()
+    state = search.state
     failed = (item for item in state.experiments if item.verdict not in ("keep", None))
     tried = ideas.tried or [f"{item.hypothesis or 'no proposal'}: {words.reason_of(item)}" for item in failed]
     lines = [
         MD_HEADER + markdown(view.place.folder.name if view.place.name == "default" else view.place.name),
-        *(f"- {line}" for line in _setup(view)),
+        *(f"- {line}" for line in _setup(search)),
         "",
         "## Ledger",
-        *table(_COLUMNS, (_row(view, experiment) for experiment in state.experiments if experiment.decided)),
+        *table(_COLUMNS, (_row(search, experiment) for experiment in state.experiments if experiment.decided)),
         "",
         "## Next ideas",
         *(f"- {markdown(idea)}" for idea in ideas.next),

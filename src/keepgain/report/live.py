@@ -38,7 +38,9 @@ def experiment_line(state: RunState, experiment: Experiment) -> str:
     shown = words.gain_text(state, words.gain_of(experiment))
     line = f"{experiment.n:>4}  {experiment.verdict or 'open':<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
     decision = experiment.decision
-    if decision and (cheats := decision.detail.get("cheats")):
+    if removal := words.removal_text(state, experiment):
+        line += f"  ({clipped(removal, 200)})"
+    elif decision and (cheats := decision.detail.get("cheats")):
         line += f"  (flagged: {clipped('; '.join(flag.partition('. ')[0] for flag in cheats), 200)})"
     elif decision and (flag := decision.detail.get("flag")):
         line += f"  (flagged: {clipped(flag.partition('. ')[0], 200)})"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from keepgain.engine.activity import is_locked, workdir
-from keepgain.engine.family import Family, is_confirmed
+from keepgain.engine.family import current_run, is_confirmed
 from keepgain.engine.next_promotion import next_promotion
 from keepgain.errors import KeepgainError
 from keepgain.store.calls import read_calls
@@ -89,7 +89,7 @@ def _has_unsettled_calls(view: "View", budget: Json) -> bool:
 
 def _after_the_run(view: "View", in_report: bool) -> Step:
     state, place, pending = view.state, view.place, view.folder.pending
-    if state.id != view.folder.runs()[-1]:
+    if state.id != view.folder.runs()[-1] and state.id != current_run(view.folder).id:
         return Step("status")
     if pending.exists() and read_json(pending).get("runId") == state.id and not is_locked(place):
         return _if_the_study_loads(view, "resume")  # a kill came between the outcome and its result
@@ -110,7 +110,7 @@ def _after_a_kits_run(view: "View") -> Step:
 
 
 def _new_run(view: "View") -> Step:
-    family, deadline = Family.of(view.folder, view.state), _budget(view)["deadline"]
+    family, deadline = view.family, _budget(view)["deadline"]
     if deadline and datetime.fromisoformat(deadline) <= datetime.now(UTC):
         return _mend(f"`budget.deadline` has passed. Move or remove it in {view.place.file.name} for another run.")
     roles = {experiment.role for experiment in family.search.experiments}

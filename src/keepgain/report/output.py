@@ -34,6 +34,8 @@ def export_all(view: View, folder: Path, only: str | None = None) -> list[Path]:
     if has_run_folder and only in (None, _RUN_FOLDER):
         from keepgain.report.skill.folder import write_run_folder
 
+        if view.state.carried.confirms_only:  # its own folder has the confirmation, and no patch
+            paths.append(write_run_folder(view.search, folder))
         paths.append(write_run_folder(view, folder))
     return paths
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from keepgain.engine.family import Family
 from keepgain.report import words
 from keepgain.report.diffs import read_diffs
-from keepgain.report.summary import details, harness
+from keepgain.report.summary import details, harness, whole_cost
 from keepgain.report.text import block, clipped, code, markdown, table
 from keepgain.report.view import View
 from keepgain.store.keeps import Keep
@@ -35,17 +34,15 @@ class Part:
 def pull_request(view: View, repo: Repo, part: Part | None = None) -> str:
     state = view.state
     part = part or Part(state.keeps_in_best, state.baseline, state.best, view.branch)
-    search = Family.of(view.folder, state).search
+    search = view.family.search
     goal, notes = view.study.goal, words.cautions(state)
     failed = [experiment for experiment in search.experiments if experiment.verdict not in ("keep", None)]
-    cost = words.cost_text(state, view.spend)
     if search is not state:
-        cost = f"{words.cost_text(search, View.of(view.place, search).spend)} for the search; {cost} to confirm again"
         notes = list(dict.fromkeys([*notes, *words.drops(search, state)]))
     facts = [
         f"- Measure: {code(clipped(harness(view), 300))}, {state.terms.direction} is better",
         f"- Search: {words.tally(search)}, by the {words.rule_of(search)} rule",
-        f"- Cost: {markdown(cost)}",
+        f"- Cost: {markdown(whole_cost(view))}",
         f"- Run {code(state.id)}, from {code(part.base[:7])} to {code(part.tip[:7])}"
         + (f" on {code(part.branch)}" if part.branch else ""),
     ]
@@ -64,7 +61,7 @@ def pull_request(view: View, repo: Repo, part: Part | None = None) -> str:
         rest = f"\n\nShortened. See all of it with {code(diff.command)}." if diff.cut else ""
         parts.append(_folded("The diff", block(diff.text, "diff") + rest))
     if failed:
-        parts.append(_folded(f"Tried and dropped: {len(failed)}", _table(search, list(map(_row, failed)))))
+        parts.append(_folded(f"Tried and not kept: {len(failed)}", _table(search, list(map(_row, failed)))))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

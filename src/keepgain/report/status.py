@@ -14,7 +14,7 @@ from keepgain.store.files import Json, read_json
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
-from keepgain.wording import dollars, duration, number, plural
+from keepgain.wording import dollars, duration, number, plural, some
 
 _LATEST = 5
 
@@ -35,6 +35,7 @@ def stray_status(place: Place) -> Json | None:
         return None
     return dict.fromkeys(("stop", "branch", "rule", "outcome")) | {
         "run": run,
+        "search": run,
         "state": "blocked",
         "reason": f"run {run} is pending and has no ledger, so its paid calls may be unaccounted for",
         "experiments": [],
@@ -50,6 +51,7 @@ def _status_json(view: View) -> Json:
     metric = {key: getattr(state.terms, key) for key in ("direction", "unit", "relative", "min_gain")}
     status = {
         "run": state.id,
+        "search": state.search_id,
         "state": view.activity,
         "stop": state.stop or ("interrupted" if view.activity == "interrupted" else None),
         "reason": state.blocked or state.stop_detail or None,
@@ -134,6 +136,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Branch": view.branch,
         "Rule": words.rule_of(state),
         "Progress": words.tally(state),
+        "Keeps": _fates(view) if state.carried.confirms_only else "",
         "Best": _best(view),
         "Accidents": " ".join(accident_notes(state)),
         "Warning": " ".join(_warnings(view)),
@@ -170,10 +173,26 @@ def _activity(view: View) -> str:
     return view.activity
 
 
+def _fates(view: View) -> str:
+    """What has become of each keep of the search, as in `1, 3 promoted; 2 dropped`."""
+    state, family = view.state, view.family
+    keys_by_fate = {
+        "promoted": family.promoted,
+        "dropped": set(family.search.dropped),
+        "in this result": {keep.key for keep in state.keeps_in_best},
+        "left out": {each.keep.key for each in state.left_out},
+    }
+    names: dict[str, list[str]] = {}
+    for keep in family.search.keeps_in_best:
+        fate = next((fate for fate, keys in keys_by_fate.items() if keep.key in keys), "not chosen")
+        names.setdefault(fate, []).append(keep.name(state.search_id))
+    return "; ".join(f"{some(each, 20)} {fate}" for fate, each in names.items())
+
+
 def _best(view: View) -> str:
     state = view.state
     n = state.kept[-1].n if state.kept else 0
-    start = "the baseline" if state.best == state.baseline else "an earlier run's best"
+    start = "the baseline" if state.best == state.baseline else "keeps of an earlier run"
     which = f"experiment {n}" if n else start
     text = f"{state.best[:7]}, {which}: {words.value_text(state, words.best_score(state))}"
     if n:

@@ -10,7 +10,7 @@ from keepgain.report.view import View
 from keepgain.store.ideas import FROM_LEDGER
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.wording import command_text, number
+from keepgain.wording import command_text, number, some
 
 _MOST_MOVED = 10
 _STATUS = {"finished": "complete", "waiting": "running"}
@@ -58,14 +58,14 @@ def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
 
 
 def result_lines(view: View) -> list[str]:
-    state, study = view.state, view.study
-    counts = Counter(row[3] for row in results_rows(state))
+    state, search, study = view.state, view.family.search, view.study
+    counts = Counter(row[3] for row in results_rows(search))
     scope = ", ".join(map(code, study.editable))
     off_limits = ", ".join([*map(code, study.hidden), "and every other file"]) if study.hidden else "every other file"
     extraction = study.measure.extraction() or words.metric_name(state)
     rows = [
         (n, code(commit) if commit else "", code(score), status, markdown(text))
-        for n, commit, score, status, text in results_rows(state)
+        for n, commit, score, status, text in results_rows(search)
     ]
     outcome, source = state.outcome, " (in the search)"
     first, last = words.baseline_score(state), words.best_score(state)
@@ -86,17 +86,20 @@ def result_lines(view: View) -> list[str]:
         *table(("Experiment", "Commit", "Metric", "Status", "Description"), rows),
         "",
         "**Summary**",
-        f"- Total experiments: {len(state.experiments)}",
+        f"- Total experiments: {len(search.experiments)}",
         f"- Kept / discarded / crashed: {counts['keep']} / {counts['discard']} / {counts['crash']}",
         f"- Starting metric: {markdown(words.value_text(state, first))}{source}",
         f"- Final metric: {markdown(words.value_text(state, last))}{source}",
         f"- Improvement: {markdown(words.headline(state))}",
         *(f"  - {markdown(note)}" for note in words.cautions(state)),
         f"- Top 3 changes: {top or 'none'}",
-        f"- Cost: {words.cost_text(state, view.spend)}",
+        f"- Cost: {whole_cost(view)}",
         "",
         "**Kept commits**",
-        *_bullets(code(f"{keep.commit[:7]} experiment: {keep.hypothesis}") for keep in reversed(state.keeps_in_best)),
+        *_bullets(
+            code(f"{keep.commit[:7]} experiment: {keep.hypothesis}") + (" (dropped)" * (keep.key in state.dropped))
+            for keep in reversed(state.keeps_in_best)
+        ),
         "",
         "**Recommended next steps**",
         *_bullets(_next_steps(view)),
@@ -108,7 +111,9 @@ def ranking_lines(view: View) -> list[str]:
     lines = [f"## Summary {words.local_time(state.updated)[:10]}", "", markdown(words.headline(state))]
     lines += [f"Stopped: {markdown(words.sentence(words.stop_text(state)))}"] if state.stop else []
     if state.carried.confirms_only:
-        return [*lines, "", f"For the search, run {code(f'keepgain summary --run {state.search_id}')}."]
+        names = some([keep.name(state.search_id) for keep in state.keeps_in_best], 20)
+        lines += [f"The result is of these keeps alone: {names}. The whole search follows."]
+    state = view.family.search
     lines += ["", "**Kept, by relative gain in the search**"]
     gains = relative_gains(state)
     for rank, kept in enumerate(ranked(state), 1):
@@ -146,6 +151,14 @@ def ranked(state: RunState) -> list[Experiment]:
     """The keeps by relative gain. A gain from zero has no ratio, and comes first."""
     gains = relative_gains(state)
     return sorted(state.standing, key=lambda kept: -gains.get(kept.n, float("inf")))
+
+
+def whole_cost(view: View) -> str:
+    """The run's cost, after that of its search if it only confirms."""
+    cost = words.cost_text(view.state, view.spend)
+    if (search := view.search) is view:
+        return cost
+    return f"{words.cost_text(search.state, search.spend)} for the search; {cost} to confirm again"
 
 
 def harness(view: View) -> str:

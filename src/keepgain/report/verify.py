@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keepgain.engine.confirm import version_sha256
+from keepgain.engine.family import current_run
 from keepgain.errors import InputError
 from keepgain.presets import make_measure
 from keepgain.report.replay import Mismatch, Recomputation
@@ -28,7 +29,8 @@ def verify(place: Place, run: str | None) -> Iterator[tuple[str, str]]:
     if not known or (run is not None and run not in known):
         folder.open(run)  # says which runs there are
     try:
-        run = run or (folder.runs() or sorted(known, key=lambda name: (len(name), name)))[-1]
+        if run is None:
+            run = current_run(folder).id if folder.runs() else max(known, key=lambda name: (len(name), name))
         if folder.ledger(run).exists():
             yield from _with_ledger(place, folder, run)
         else:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from keepgain.engine.activity import activity
+from keepgain.engine.family import Family, current_run
 from keepgain.errors import InputError
 from keepgain.report.next_step import Step, next_step
 from keepgain.report.text import one_line
@@ -41,11 +42,20 @@ class View:
 
     @classmethod
     def open(cls, place: Place, run: str | None = None) -> "View":
-        return cls.of(place, place.state.open(run).state)
+        return cls.of(place, current_run(place.state) if run is None else place.state.open(run).state)
 
     @property
     def folder(self) -> StateFolder:
         return self.place.state
+
+    @cached_property
+    def family(self) -> Family:
+        return Family.of(self.folder, self.state)
+
+    @property
+    def search(self) -> "View":
+        """The run that made the experiments: this one, or the one whose keeps it only confirms."""
+        return self if self.family.search is self.state else View.of(self.place, self.family.search)
 
     @cached_property
     def study(self) -> "Study":

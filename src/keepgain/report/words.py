@@ -94,7 +94,7 @@ def headline(state: RunState) -> str:
     gain, interval = gain_text(state, outcome.gain), interval_text(state, outcome.low, outcome.high)
     if outcome.verdict == "confirmed":
         caveat = f", but {one_line(outcome.detail['caveat'])}" if "caveat" in outcome.detail else ""
-        if any(keep.key in state.dropped for keep in state.keeps_in_best):
+        if state.has_dropped_keep:
             caveat += ", with a change that was dropped since"
         return f"Confirmed gain: {gain} (95% interval {interval}){caveat}."
     return f"No confirmed gain (measured {gain}, 95% interval {interval})."
@@ -228,7 +228,9 @@ def removal_text(state: RunState, experiment: Experiment) -> str:
     key = Keep.of(state.id, experiment).key
     if key in state.dropped:
         return f"dropped by the owner: {one_line(state.dropped[key])}".removesuffix(": ")
-    return "taken out with a dropped keep" if key in state.replayed_out else ""
+    if any(each.keep.key == key for each in state.left_out):
+        return "taken out with a dropped keep"
+    return "taken out by a drop that was lifted since" if key in state.replayed_out else ""
 
 
 def ablation_text(state: RunState, n: int) -> str:

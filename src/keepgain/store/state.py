@@ -133,6 +133,11 @@ class RunState:
         carried = [keep for keep in self.carried.keeps if keep.key not in self.replayed_out]
         return [*carried, *(Keep.of(self.id, kept) for kept in self._changes_in_best())]
 
+    @property
+    def has_dropped_keep(self) -> bool:
+        """Whether the best still holds a change that the owner has taken back."""
+        return not self.dropped.keys().isdisjoint(keep.key for keep in self.keeps_in_best)
+
     def _changes_in_best(self) -> list[Experiment]:
         take_backs = {kept.n: kept.data["without"] for kept in self.kept if kept.role is ExperimentRole.ABLATION}
         gone = {*take_backs, *take_backs.values()}

@@ -31,7 +31,7 @@ def test_a_baseline_that_is_right_whenever_it_is_not_cut_off_is_not_perfect(job)
     done = job.study(tickets(30), more='[proposer]\nkind = "examples"').project.run("run", "--yes", status=1)
     told = " ".join(done.stdout.split())
     assert f"{len(job.state.unscored)} of {len(job.server.calls)} answers were not scored" in told
-    assert "`max_output_tokens`" in told and "`effort`" in told and "no candidate can do better" not in told
+    assert "`max_output_tokens`" in told and "`effort`" in told and "can show no further gain" not in told
 
 
 def test_a_mistyped_model_may_be_mended_until_it_has_answered(job):

@@ -162,6 +162,15 @@ def test_a_plateau_is_not_overshot_and_does_not_count_a_winners_siblings(job):
 
 
 @pytest.mark.slow
+def test_the_brief_after_a_batch_does_not_make_too_much_of_the_losers(job):
+    briefs = []
+    notes = [f"Note {n}." for n in range(3)]
+    study(job, 4, "experiments = 5").run("fix 3-8", *notes, lambda task: briefs.append(task.brief) or "Last.")
+    assert "Nothing was kept in the last" not in briefs[0] and "gains nothing" not in briefs[0]
+    assert briefs[0].count("of 60 cases, and was tested no further") == 3
+
+
+@pytest.mark.slow
 def test_kills_in_mid_batch_repeat_no_call(job):
     project, kills, running = job.project, [SEARCHED + 10, SEARCHED + 40, SEARCHED + 90, SEARCHED + 220], []
 

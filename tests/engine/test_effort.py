@@ -1,6 +1,7 @@
 """The `bayes` rule in whole runs: its effort, and the second look at doubtful keeps."""
 
 import json
+import re
 import time
 
 import pytest
@@ -43,8 +44,23 @@ def test_a_doubtful_keep_that_does_not_hold_is_taken_back(project, tmp_path):
     assert [kept.n for kept in state.standing] == [2]
     assert project.git("ls-tree", "--name-only", state.best, "src/").split() == ["src/value"]
     assert (status["rule"], status["metric"]["min_gain"], status["outcome"]["verdict"]) == ("bayes", None, "confirmed")
-    assert "3 experiments: 2 kept, 1 discarded; 1 second look took back 1" in project.run("status").stdout
+    shown = project.run("status").stdout
+    assert "3 experiments: 2 kept, 1 discarded; 1 second look took back 1" in shown
+    assert re.search(r"1  keep .*step 1  \(taken back by experiment 4\)  \(\d+% sure\)\n +2  keep .*step 2\n", shown)
+    assert re.search(r"4  retest .*\(1 is taken back: \d+% likely a gain\)", shown)
+    ideas = project.read(".keepgain/default/ideas.md")
+    assert "- step 1: kept and taken back, the keep does not hold" in ideas and "second look" not in ideas
     assert "4 recomputed" in project.run("verify").stdout
+
+
+@pytest.mark.slow
+def test_a_run_whose_only_keep_is_taken_back_says_so(project, tmp_path):
+    steps = ["echo '-1.5 lucky' > src/small", f"echo 1 > {tmp_path}/later; {to(200)[0]}"]
+    said = make(project, steps, bench=BENCH % tmp_path, referee={"effort": 10}).run("run", "--yes").stdout
+    closing = said.partition("No gain: every keep was taken back.\n\nSearch")[2]
+    assert closing and "Branch" not in closing
+    assert "step 1 (taken back by experiment 3)" in project.run("summary").stdout
+    assert "experiment 3 took it back" in project.run("drop", "1", status=2).text
 
 
 @pytest.mark.slow
@@ -52,6 +68,7 @@ def test_a_doubtful_keep_that_holds_stays_under_a_limit(project, tmp_path):
     measure = {"secondary": {"mb": {"max_rise": "10%"}}}
     status = doubtful_climb(project, tmp_path, luck=False, measure=measure).json("run", "--yes")
     assert reasons(status)[3].startswith("the keep holds")
+    assert "second look" not in project.read(".keepgain/default/ideas.md")
     assert [kept.n for kept in Ledger(ledger_of(project)).state.standing] == [1, 2]
     assert "4 recomputed" in project.run("verify").stdout
 

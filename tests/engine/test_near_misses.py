@@ -153,6 +153,8 @@ def test_what_the_owner_dropped_does_not_come_back(project):
     assert "It is a near miss, not a failure." in said
     assert "Then the near misses 1, 2 were tried together. Experiment 3: keep, +6%" in said
     assert folder.joinpath("src/value").read_text() == "a 37\nb 27\nc 30\n"
+    assert "only as a part of experiment 3" in project.run("drop", "1", status=2).text
+    assert "closest miss" not in project.run("summary").stdout
     project.run("drop", "3", "-m", "it skips work")
     set_part(folder, "c", 26)
     tried = project.json("try", "-m", "c to 26")

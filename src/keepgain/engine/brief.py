@@ -104,10 +104,12 @@ def _history(site: Site, state: RunState, terms: Terms, n: int, limit: int) -> J
     kept = [f"{abridge(keep.hypothesis, 200)}: kept in an earlier run" for keep in carried[-20:]]
     kept += [_line(terms, one) for one in state.standing[-20:]]
     last = state.kept[-1] if state.kept else None
+    since = last.n if last else 0
+    siblings = sum(state.is_beside_a_keep(one) for one in state.experiments[since:] if one.decision)
     return {
         "objections": _newest(objections(site.folder), limit * 5 // 100),
         "kept_count": len(carried) + len(state.standing),
-        "since_keep": len(state.experiments) - len(state.undecided) - (last.n if last else 0),
+        "since_keep": len(state.experiments) - len(state.undecided) - since - siblings,
         "score": _score(terms, last.decision.score) if last and last.decision else "",
         "kept": _newest(kept[-20:], limit * 6 // 100),
         "recent": _newest([_recent_line(site, terms, one, lesson[one.n]) for one in recent], limit * 16 // 100),

@@ -42,7 +42,7 @@ def _drive(session: Session, finishing: bool) -> None:
     apply_drops(session)
     confirm(session)
     note_requests(session.site, session.ledger)
-    has_new_best = state.best != state.baseline and not state.carried.confirms_only
+    has_new_best = state.keeps_in_best and not state.carried.confirms_only
     if session.site.study.official and has_new_best and not state.has_dropped_keep:
         official.submit_final(session)
 
@@ -88,4 +88,4 @@ def abandon(session: Session, reason: str, stop: str = "abandoned") -> None:
     session.site.receipts.require_settled()
     record_stop(session, stop, reason)
     save_untried(session)
-    close_run(session, Outcome("unchanged" if state.best == state.baseline else "unconfirmed", reason))
+    close_run(session, Outcome("unconfirmed" if state.keeps_in_best else "unchanged", reason))

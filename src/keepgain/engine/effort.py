@@ -42,9 +42,8 @@ def doubtful_keeps(state: RunState) -> list[Experiment]:
     """The keeps that are still due a second look."""
     if not _goes_by_effort(state):
         return []
-    looked_at = {trial.data["without"] for trial in state.experiments if trial.looks_again and trial.decision}
-    decisions = ((kept, kept.decision) for kept in state.standing if kept.n not in looked_at)
-    return [kept for kept, end in decisions if end and not end.simpler and end.detail.get("probability", 1.0) < SURE]
+    looked_at = {trial.takes_back for trial in state.experiments if trial.looks_again and trial.decision}
+    return [kept for kept in state.standing if kept.n not in looked_at and kept.sureness < SURE]
 
 
 def second_look_seconds(state: RunState) -> float:

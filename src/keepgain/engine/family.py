@@ -11,6 +11,7 @@ from typing import Self
 from keepgain.errors import InputError
 from keepgain.store.keeps import Keep
 from keepgain.store.layout import StateFolder
+from keepgain.store.near_misses import ancestry
 from keepgain.store.records import Outcome
 from keepgain.store.state import RunState
 from keepgain.wording import plural, some
@@ -72,8 +73,7 @@ class Family:
         if key in search.dropped:
             why = f"Experiment {name} has been dropped already"
         elif is_own:
-            verdict = search.experiment(int(name)).verdict or "undecided"
-            why = f"Experiment {name} is no part of the best" + ("" if verdict == "keep" else f": it is `{verdict}`")
+            why = _why_no_keep(search, int(name))
         raise InputError(f"{why}. {self._choices()}")
 
     def choose(self, names: Sequence[str]) -> list[Keep]:
@@ -123,6 +123,15 @@ def current_run(folder: StateFolder) -> RunState:
         if run.noted("promotion") and any(keep.key in keys for keep in run.keeps_in_best):
             return run
     return latest
+
+
+def _why_no_keep(search: RunState, n: int) -> str:
+    if holder := next((kept.n for kept in search.standing if n in ancestry(search, kept.n)), None):
+        return f"Experiment {n} is in the best only as a part of experiment {holder}"
+    if trial := search.taken_back.get(n):
+        return f"Experiment {n} is no part of the best: experiment {trial} took it back"
+    verdict = search.experiment(n).verdict or "undecided"
+    return f"Experiment {n} is no part of the best" + ("" if verdict == "keep" else f": it is `{verdict}`")
 
 
 def has_own_keeps(state: RunState) -> bool:

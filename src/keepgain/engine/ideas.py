@@ -20,22 +20,25 @@ _SOURCE = re.compile(r"\(run (\S+), experiment (\d+)\)$")
 
 def record_tried(site: Site, state: RunState, experiment: Experiment) -> None:
     """Move the experiment's idea to "Tried", and refill an empty "Next ideas". Call it under the ledger's lock."""
-    if experiment.decision is None:
+    if experiment.decision is None or (experiment.takes_back and experiment.verdict != "keep"):
         return
     source = f"(run {state.id}, experiment {experiment.n})"
     verdict = "a near miss, not a failure" if is_near_miss(experiment) else experiment.verdict
+    tried = experiment
+    if experiment.takes_back:  # that is no idea of its own, and says that the keep's idea has failed
+        tried, verdict = state.experiment(experiment.takes_back), "kept and taken back"
     why = f"{verdict}, {'. '.join(filter(None, (reason_of(site, experiment), note_of(experiment))))} {source}"
 
     def change(entries: list[Entry]) -> None:
         if not any(line.endswith(source) for line in texts(entries, TRIED)):
             entries[:] = [entry for entry in entries if not entry.text.endswith(FROM_LEDGER)]
             # A change that was never scored says nothing about the owner's idea, which gets another turn.
-            taken = _taken(entries, experiment.hypothesis) if experiment.commit else None
+            taken = _taken(entries, experiment.hypothesis) if experiment.commit and tried is experiment else None
             if taken:
                 entries.remove(taken)
                 add(entries, TRIED, f"{taken.text}: {why}")
-            elif experiment.verdict != "keep" and experiment.hypothesis:
-                add(entries, TRIED, f"{abridge(experiment.hypothesis, 200)}: {why}")
+            elif (experiment.verdict != "keep" or experiment.takes_back) and tried.hypothesis:
+                add(entries, TRIED, f"{abridge(tried.hypothesis, 200)}: {why}")
             own = [entry for entry in entries if entry.section == TRIED and _SOURCE.search(entry.text)]
             for entry in own[:-MAX_TRIED]:
                 entries.remove(entry)

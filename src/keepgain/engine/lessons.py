@@ -75,6 +75,8 @@ def _finding(terms: Terms, experiment: Experiment) -> str:
         return f"This change{where} was ahead, and was refused for another reason."
     if decision.verdict == "discard" and decision.gain < 0:
         return f"This change{where} made it worse."
+    if (asked := decision.detail.get("units", 0)) < (total := decision.detail.get("of", 0)):
+        return f"This change{where} was not ahead after {asked} of {total} cases, and was tested no further."
     if decision.high is not None and decision.high > 0:
         return f"This change{where} gains {gain_text(terms, decision.high).lstrip('+')} at most."
     return f"This change{where} gains nothing."

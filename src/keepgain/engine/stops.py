@@ -54,8 +54,7 @@ def since_keep(state: RunState, enough: int) -> int:
     """The valid experiments since the last keep, counted up to `enough`. Those of its own batch do not count."""
     count = 0
     for experiment in reversed(state.experiments):
-        beside_a_keep = experiment.n in state.batches and experiment.parent != state.best
-        if experiment.verdict == "keep" or beside_a_keep or count >= enough:
+        if experiment.verdict == "keep" or state.is_beside_a_keep(experiment) or count >= enough:
             break
         count += experiment.verdict in ("noise", "discard")
     return count

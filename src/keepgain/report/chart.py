@@ -9,7 +9,7 @@ from importlib.resources import files
 from itertools import groupby, pairwise, product
 
 from keepgain.report import words
-from keepgain.report.gains import Gains, fates, takes_back
+from keepgain.report.gains import Gains, fates
 from keepgain.report.text import clipped
 from keepgain.store.near_misses import is_near_miss
 from keepgain.store.records import Experiment
@@ -124,7 +124,7 @@ def _parts(state: RunState, width: int, height: int, *, links: bool) -> Iterator
 
 def _style(experiment: Experiment, is_gone: bool) -> str:
     """The classes of its mark. A ring is a keep that no longer stands."""
-    if takes_back(experiment):
+    if experiment.takes_back:
         return "retest"
     if experiment.verdict == "keep":
         return "keep ring" if is_gone else "keep"

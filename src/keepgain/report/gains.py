@@ -7,20 +7,15 @@ score is not. Chaining the paired gains of the keeps puts every experiment on on
 from collections.abc import Iterable
 
 from keepgain.report import words
-from keepgain.store.records import Experiment, ExperimentRole
+from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-
-
-def takes_back(experiment: Experiment) -> int | None:
-    """The keep without which this experiment tries the best, if it is such a trial."""
-    return experiment.data.get("without") if experiment.role is ExperimentRole.ABLATION else None
 
 
 def fates(state: RunState) -> dict[int, str]:
     """By experiment, what became of each keep that no longer stands."""
     standing, dropped = {kept.n for kept in state.standing}, state.dropped
-    undone = {takes_back(each) for each in state.experiments if each.verdict == "keep"}
-    gone = [each.n for each in state.experiments if each.verdict == "keep" and not takes_back(each)]
+    undone = state.taken_back
+    gone = [each.n for each in state.experiments if each.verdict == "keep" and not each.takes_back]
     return {
         n: "dropped" if f"{state.id}.{n}" in dropped else "taken back" if n in undone else "left out"
         for n in gone
@@ -42,7 +37,7 @@ class Gains:
         for experiment in sorted(decided, key=_order_of_verdicts):
             self._follow_drop(experiment.parent, experiment.n - 0.5)
             if experiment.verdict == "keep":
-                if without := takes_back(experiment):
+                if without := experiment.takes_back:
                     self._inside.pop(without, None)
                 else:
                     self._inside[experiment.n] = words.gain_of(experiment) or 0.0

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from keepgain.report import live, words
-from keepgain.report.gains import Gains, fates, takes_back
+from keepgain.report.gains import Gains, fates
 from keepgain.report.rows import reason_text
 from keepgain.report.sources import Sources
 from keepgain.report.text import clipped
@@ -113,7 +113,7 @@ def _why_no_gain(state: RunState, sources: Sources) -> list[Finding]:
     """What became of the experiments, unless a gain is confirmed or still may be."""
     if state.outcome.verdict == "confirmed" if state.outcome else state.standing:
         return []
-    decided = [each for each in state.experiments if each.decision and not takes_back(each)]
+    decided = [each for each in state.experiments if each.decision and not each.takes_back]
     gainers = [each for each in decided if each.verdict != "keep" and (words.gain_of(each) or 0) > 0]
     gainers.sort(key=lambda each: -(words.gain_of(each) or 0))
     findings = _failures(sources, decided)

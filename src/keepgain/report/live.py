@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, TextIO
 
 from keepgain.engine.activity import freeze_time
 from keepgain.measures.unscored import unscored_text
+from keepgain.referee.bayes import SURE
 from keepgain.report import words
 from keepgain.report.text import clipped
 from keepgain.store.files import Json, now
 from keepgain.store.ledger import Listener
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
-from keepgain.wording import duration, number, plural, some
+from keepgain.wording import duration, number, percent, plural, some
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -36,8 +37,8 @@ def progress(stream: TextIO) -> Iterator[Listener]:
 
 def experiment_line(state: RunState, experiment: Experiment) -> str:
     shown = words.gain_text(state, words.gain_of(experiment))
-    line = f"{experiment.n:>4}  {experiment.verdict or 'open':<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
-    decision = experiment.decision
+    decision, verdict = experiment.decision, "retest" if experiment.looks_again else experiment.verdict or "open"
+    line = f"{experiment.n:>4}  {verdict:<7} {shown:>8}  {clipped(experiment.hypothesis, 100)}"
     if removal := words.removal_text(state, experiment):
         line += f"  ({clipped(removal, 200)})"
     elif decision and (cheats := decision.detail.get("cheats")):
@@ -50,7 +51,17 @@ def experiment_line(state: RunState, experiment: Experiment) -> str:
         line += f"  ({clipped(words.reason_of(experiment), 140)})"
     elif experiment.unscored:
         line += f"  ({plural(len(experiment.unscored), 'answer')} not scored)"
-    return line
+    return f"{line}  ({sure})" if (sure := _sureness(experiment)) else line
+
+
+def _sureness(experiment: Experiment) -> str:
+    """How sure a doubtful keep is, or what a second look made of one."""
+    if (decision := experiment.decision) is None:
+        return ""
+    if experiment.looks_again:
+        fate = f"{experiment.takes_back} {'is taken back' if decision.verdict == 'keep' else 'stays'}"
+        return f"{fate}: {percent(decision.detail['held'])} likely a gain" if "held" in decision.detail else fate
+    return f"{percent(experiment.sureness)} sure" if experiment.sureness < SURE else ""
 
 
 def seconds_left(state: RunState) -> float | None:

@@ -9,14 +9,14 @@ from keepgain.engine.lessons import note_of
 from keepgain.report import words
 from keepgain.report.answers import CaseList, CaseLists
 from keepgain.report.diffs import Diff, read_diffs
-from keepgain.report.gains import fates, takes_back
+from keepgain.report.gains import fates
 from keepgain.report.sources import Sources
 from keepgain.report.text import clipped
 from keepgain.report.view import View
 from keepgain.store.near_misses import is_near_miss, made_from
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
-from keepgain.wording import number, plural
+from keepgain.wording import number, percent, plural
 from keepgain.workspace.git import Repo
 
 # For all experiments together, so that a long run still opens quickly: characters, and then cases.
@@ -133,7 +133,7 @@ def _line(state: RunState, experiment: Experiment, fate: str, sure: float) -> Li
     return Line(
         n=experiment.n,
         number=str(experiment.n),
-        verdict="retest" if takes_back(experiment) else experiment.verdict or "open",
+        verdict="retest" if experiment.takes_back else experiment.verdict or "open",
         title=clipped(experiment.hypothesis, 200) or ("no proposal" if decision else "being proposed"),
         tags=_tags(experiment, sure) + [(fate, "crash")] * bool(fate),
         gain=words.gain_text(state, words.gain_of(experiment)),
@@ -146,10 +146,11 @@ def _tags(experiment: Experiment, sure: float) -> list[tuple[str, str]]:
     decision = experiment.decision
     if decision is None:
         return []
-    detail, without = decision.detail, takes_back(experiment)
+    detail, without = decision.detail, experiment.takes_back
     kept = decision.verdict == "keep"
+    is_gain = kept and not (without or decision.simpler)
     tags = [
-        (kept and sure and not (without or decision.simpler), _sureness(sure), "keep" if sure >= 0.9 else "noise"),
+        (is_gain and sure, f"{percent(sure)} sure", "keep" if sure >= 0.9 else "noise"),
         (decision.simpler and not without, "simpler", "keep"),
         (without, f"takes {without} back" if kept else f"{without} stays", "discard" if kept else "keep"),
         (is_near_miss(experiment), "runner-up" if detail.get("runner_up") else "near miss", "near"),
@@ -167,14 +168,10 @@ def _probabilities(state: RunState) -> dict[int, float]:
     for experiment in state.experiments:
         detail = experiment.decision.detail if experiment.decision else {}
         if "held" in detail:
-            found[takes_back(experiment) or experiment.n] = detail["held"]
+            found[experiment.takes_back or experiment.n] = detail["held"]
         elif "probability" in detail:
             found[experiment.n] = detail["probability"]
     return found
-
-
-def _sureness(probability: float) -> str:
-    return "over 99% sure" if probability > 0.99 else f"{probability:.0%} sure"
 
 
 def _links(state: RunState) -> dict[int, list[tuple[str, int]]]:
@@ -186,7 +183,7 @@ def _links(state: RunState) -> dict[int, list[tuple[str, int]]]:
             links[part].append(("Tried again in", experiment.n))
         if experiment.decision and (leader := experiment.decision.detail.get("outrun_by")):
             links[experiment.n].append(("Its batch was led by", leader))
-        if without := takes_back(experiment):
+        if without := experiment.takes_back:
             links[experiment.n].append(("The best without", without))
             links[without].append(("Taken back by" if experiment.verdict == "keep" else "Retested in", experiment.n))
     return links

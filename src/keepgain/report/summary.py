@@ -8,6 +8,7 @@ from keepgain.report.skill import summary as skill
 from keepgain.report.text import block, code, labelled, markdown, one_line, table
 from keepgain.report.view import View
 from keepgain.store.ideas import FROM_LEDGER
+from keepgain.store.near_misses import open_near_misses
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
 from keepgain.wording import command_text, number, some
@@ -21,7 +22,7 @@ def closing(view: View) -> str:
     rows = [
         ("Search", words.tally(state)),
         ("Stopped", words.stop_text(state)),
-        ("Branch", view.branch if state.best != state.baseline else ""),
+        ("Branch", view.branch if state.keeps_in_best else ""),
         ("Cost", words.cost_text(state, view.spend)),
         ("Official", words.official_text(state)),
         *(("Ablation", f"experiment {n}, {text}") for n in state.ablations if (text := words.ablation_text(state, n))),
@@ -123,7 +124,7 @@ def ranking_lines(view: View) -> list[str]:
         lines.append(f"{rank}. {gain}{simpler}: {_mention(kept)}{without}")
     lines += [] if state.standing else ["- none"]
     for title, verdicts in (("Reverted", ("discard", "crash")), ("Noise", ("noise",)), ("Invalid", ("invalid",))):
-        found = [experiment for experiment in state.experiments if experiment.verdict in verdicts]
+        found = [each for each in state.experiments if each.verdict in verdicts and not each.looks_again]
         items = [f"{_mention(experiment)}: {markdown(words.reason_of(experiment))}" for experiment in found]
         lines += ["", f"**{title}**", *_bullets(items)]
     officials = [note["score"] for note in state.noted("official") if note.get("score") is not None]
@@ -176,13 +177,11 @@ def _next_steps(view: View) -> Iterator[str]:
     yield from (f"Try: {markdown(idea)}" for idea in ideas[:3])
     if state.standing:
         yield f"Build on the largest gain: {markdown(ranked(state)[0].hypothesis)}"
-    near = [item for item in state.experiments if item.verdict == "noise" and (words.gain_of(item) or 0) > 0]
-    if near:
-        closest = max(near, key=lambda item: words.gain_of(item) or 0)
-        yield f"Take the closest miss further: {markdown(closest.hypothesis)}"
+    if near := open_near_misses(state):
+        yield f"Take the closest miss further: {markdown(near[0].hypothesis)}"
     if 2 * sum(item.verdict in ("invalid", "crash") for item in state.experiments) > len(state.experiments):
         yield "Most candidates crashed or were invalid. Read their reasons, and add `constraints` that prevent them."
-    elif state.outcome and state.best == state.baseline:
+    elif state.outcome and not state.keeps_in_best:
         yield "Try another family of changes: widen `editable`, or add a proposer of another kind."
 
 

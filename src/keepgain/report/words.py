@@ -88,7 +88,7 @@ def headline(state: RunState) -> str:
     if outcome.failed:
         return "Failed: nothing could be measured."
     if outcome.verdict == "unchanged":
-        return "No gain: no change was kept."
+        return f"No gain: {'every keep was taken back' if _is_all_taken_back(state) else 'no change was kept'}."
     if outcome.gain is None or outcome.low is None:
         return "Confirmed." if outcome.verdict == "confirmed" else "No confirmed gain."
     gain, interval = gain_text(state, outcome.gain), interval_text(state, outcome.low, outcome.high)
@@ -98,6 +98,10 @@ def headline(state: RunState) -> str:
             caveat += ", with a change that was dropped since"
         return f"Confirmed gain: {gain} (95% interval {interval}){caveat}."
     return f"No confirmed gain (measured {gain}, 95% interval {interval})."
+
+
+def _is_all_taken_back(state: RunState) -> bool:
+    return bool(state.kept) and not state.keeps_in_best
 
 
 def before_and_after(state: RunState) -> str:
@@ -222,7 +226,7 @@ def official_text(state: RunState) -> str:
 
 
 def removal_text(state: RunState, experiment: Experiment) -> str:
-    """Why a keep no longer stands, if the owner dropped it or one that it needs."""
+    """Why a keep no longer stands: the engine took it back, or the owner dropped it or one that it needs."""
     if experiment.verdict != "keep":
         return ""
     key = Keep.of(state.id, experiment).key
@@ -230,7 +234,10 @@ def removal_text(state: RunState, experiment: Experiment) -> str:
         return f"dropped by the owner: {one_line(state.dropped[key])}".removesuffix(": ")
     if any(each.keep.key == key for each in state.left_out):
         return "taken out with a dropped keep"
-    return "taken out by a drop that was lifted since" if key in state.replayed_out else ""
+    if key in state.replayed_out:
+        return "taken out by a drop that was lifted since"
+    trial = state.taken_back.get(experiment.n)
+    return f"taken back by experiment {trial}" if trial else ""
 
 
 def ablation_text(state: RunState, n: int) -> str:
@@ -248,7 +255,7 @@ def explanation(state: RunState) -> str:
     """The line under the headline: what was compared, or why there is no gain."""
     if state.outcome is None:
         return sentence(state.blocked or "")
-    if state.outcome.verdict == "unchanged" and state.outcome.reason in headline(state):
+    if state.outcome.verdict == "unchanged" and (_is_all_taken_back(state) or state.outcome.reason in headline(state)):
         return ""
     values = before_and_after(state)
     return f"{values + '. ' if values else ''}{sentence(state.outcome.reason)}".strip()

@@ -200,9 +200,20 @@ class Experiment:
         return self.role is ExperimentRole.ABLATION
 
     @property
+    def takes_back(self) -> int | None:
+        """The keep without which it tries the best, if it is such a trial."""
+        return self.data.get("without") if self.role is ExperimentRole.ABLATION else None
+
+    @property
     def looks_again(self) -> bool:
         """Whether it is the second look at a doubtful keep, which it takes back unless that holds."""
         return self.role is ExperimentRole.ABLATION and bool(self.data.get("second_look"))
+
+    @property
+    def sureness(self) -> float:
+        """Of a keep for its gain, the probability that it is one. 1 of all others, and where the rule gives none."""
+        end = self.decision
+        return end.detail.get("probability", 1.0) if end and end.verdict == "keep" and not end.simpler else 1.0
 
     @property
     def turned_down(self) -> bool:

@@ -128,6 +128,11 @@ class RunState:
         return [kept for kept in self._changes_in_best() if f"{self.id}.{kept.n}" not in dropped]
 
     @property
+    def taken_back(self) -> dict[int, int]:
+        """By keep, the later experiment that took it back, as a second look or an ablation does."""
+        return {each.takes_back: each.n for each in self.experiments if each.takes_back and each.verdict == "keep"}
+
+    @property
     def keeps_in_best(self) -> list[Keep]:
         """The changes between the baseline and the best, carried ones first. After the run, some may be `dropped`."""
         carried = [keep for keep in self.carried.keeps if keep.key not in self.replayed_out]
@@ -139,7 +144,7 @@ class RunState:
         return not self.dropped.keys().isdisjoint(keep.key for keep in self.keeps_in_best)
 
     def _changes_in_best(self) -> list[Experiment]:
-        take_backs = {kept.n: kept.data["without"] for kept in self.kept if kept.role is ExperimentRole.ABLATION}
+        take_backs = {kept.n: kept.takes_back for kept in self.kept if kept.takes_back}
         gone = {*take_backs, *take_backs.values()}
         return [kept for kept in self.kept if kept.n not in gone]
 
@@ -192,6 +197,10 @@ class RunState:
     def is_in_batch(self, experiment: Experiment) -> bool:
         """Whether it has joined a batch, and not left it by a verdict or a crash."""
         return self.undecided.get(experiment.n) is experiment and experiment.n in self.batches and not experiment.crash
+
+    def is_beside_a_keep(self, experiment: Experiment) -> bool:
+        """Whether it was in a batch against a best that has been replaced, as the siblings of a winner were."""
+        return experiment.n in self.batches and experiment.parent != self.best
 
     def noted(self, kind: str) -> list[Json]:
         return [note for note in self.notes if note["kind"] == kind]

@@ -212,7 +212,7 @@ class CaseMeasure(Measure):
         if len({each.case for each in unusable} & set(layout.deciding)) > _FEW * len(layout.deciding):
             said = unscored_text(unusable, len(layout.searched) * layout.repeats).rstrip(".")
             return "ungraded", f"the {who} passes the {len(found)} {layout.gate} cases that it answered, but {said}"
-        return "perfect", f"the {who} passes all {len(found)} {layout.gate} cases, so no candidate can do better"
+        return "perfect", f"the {who} passes all {len(found)} {layout.gate} cases, so they can show no further gain"
 
     def feedback(self, state: RunState) -> str:
         return self.development(state).in_words()

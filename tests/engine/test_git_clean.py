@@ -108,12 +108,14 @@ def test_other_studies_on_cases_hold_out_no_used_case(project, name):
         project.run("run", "--yes", env=server.env)
         record = json.loads(project.read(RECORD))["usedAllProvenance"]
         project.git("clean", "-fdx")
-        again = project.run("run", "--yes", env=server.env, status=None)
-    if name == "skill":
-        assert (again.returncode, "keepgain skill plan --more" in again.stderr) == (3, True)
+        again = project.run("run", "--yes", env=server.env)
+    rows = json.loads(project.read(RECORD))["usedAllProvenance"]
+    held_out = {row["inputSha256"] for row in rows[len(record) :] if row["split"] == "heldout"}
+    if name == "skill":  # it has no case left, so it searches without a claim
+        outcome = project.status()["outcome"]
+        assert (held_out, outcome["verdict"], outcome["gain"]) == (set(), "unconfirmed", None)
+        assert "keepgain skill plan --more" in " ".join(again.stdout.split())
     else:
-        rows = json.loads(project.read(RECORD))["usedAllProvenance"]
-        held_out = {row["inputSha256"] for row in rows[len(record) :] if row["split"] == "heldout"}
         assert len(held_out) == 18 and not held_out & {row["inputSha256"] for row in record}
 
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from itertools import count
+from unittest import mock
 
 import pytest
 from support.climb import climb, make, to
@@ -206,7 +207,9 @@ FAULTS = {
 }
 
 
+@mock.patch.dict(os.environ, GIT_AUTHOR_DATE="2030-01-01T00:00:00Z", GIT_COMMITTER_DATE="2030-01-01T00:00:00Z")
 def fault_at_steps(finished, fault, steps):
+    """The dates are fixed, so that each promotion makes the same commits."""
     before = snapshot(finished)
     promote_here(finished)
     after = snapshot(finished)

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from support.server import Say, Server
-from support.tickets import PROMPT, Job, classify, ticket, tickets, truth
+from support.tickets import PROMPT, Job, as_csv, classify, ticket, tickets, truth
 
 PRICED = "concurrency = 4\nusd_per_mtok = { input = 1.0, output = 4.0 }"
 BETTER = f"{PROMPT}RULE billing\nRULE delivery\n"
@@ -38,6 +38,17 @@ def test_two_prompts_are_compared_on_a_yes_and_paid_for_once(job):
     assert "B is better: +" in lines
     assert not (project.root / "keepgain-exposure.json").exists()
     assert not (project.root / ".keepgain/default/ledgers").exists()
+
+
+@pytest.mark.slow
+def test_a_file_of_cases_is_never_sent_as_a_prompt(job):
+    project = job.project.write({"other.csv": as_csv(tickets(20))})
+    for name in ("cases.csv", "other.csv"):
+        assert "--set measure.cases=FILE" in project.run("eval", name, "--yes", status=2).stderr
+    assert "is the study" in project.run("compare", "keepgain.toml", "--yes", status=2).stderr
+    assert "with its provider" in project.run("compare", "gpt-4o", "gpt-5", status=2).stderr
+    assert not job.server.calls
+    assert 0 < project.json("eval", "--set", "measure.cases=other.csv", "--yes")["count"] <= 20
 
 
 @pytest.mark.slow

@@ -84,6 +84,8 @@ def test_an_edit_beside_the_prompt_is_merged_and_an_edit_of_the_prompt_is_not(jo
 
     project.write({"app.py": APP.replace("Classify", "Sort")}).commit()
     assert "--unconfirmed" in project.run("promote", "--yes", status=3).stderr  # no case is fresh
+    project.run("promote", "--unconfirmed", "--branch", "unmeasured")
+    assert "(app.py changed)" in project.run("promote", "--yes", status=3).stdout
     project.write({"app.py": APP.replace("print(", "print('log:', ")}).commit()
     project.run("promote", "--yes")
 

@@ -19,6 +19,7 @@ from keepgain.study.place import expand_home
 from keepgain.workspace.included import with_included
 
 WORKING_TREE = "."
+_CASE_SUFFIXES = (".csv", ".tsv", ".jsonl")
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class Versions:
         """The working tree, with this file as its prompt, or this folder as its skill."""
         site, repo, texts = self._site, self._repo, measure.texts
         site.adopt(self.on_disk)
+        self._refuse_what_is_no_prompt(measure, source)
         if source.is_dir():
             subject = site.base / (site.study.measure.subject() or "")
             path = site.relative(subject if subject.is_dir() else subject.parent)
@@ -101,6 +103,19 @@ class Versions:
             path = measure.main_file()
         tree = repo.tree(with_included(repo, self.on_disk, {path: source}))
         return commit_of(repo, tree, self.on_disk, "Another prompt")
+
+    def _refuse_what_is_no_prompt(self, measure: CaseMeasure, source: Path) -> None:
+        """Sent as a prompt, a case file would show the model every answer, the held-out ones too."""
+        site = self._site
+        if source == site.place.file.resolve():
+            raise InputError(f"{source.name} is the study, not a prompt. Leave it out, or name it with --study.")
+        is_data = source.suffix.lower() in _CASE_SUFFIXES and not site.scope.editable(site.relative(source))
+        if is_data or source == measure.source().resolve():
+            takes_a_file = "cases" in type(site.study.measure).model_fields
+            others = " To score on another file, add --set measure.cases=FILE." if takes_a_file else ""
+            raise InputError(
+                f"{source.name} looks like cases, not a prompt. Leave it out, and the study's cases are used.{others}"
+            )
 
     def _with_text(self, measure: CaseMeasure, source: Path) -> str:
         """The working tree, with this file's text as the string that holds the instructions."""
@@ -131,7 +146,9 @@ class Versions:
         advice = f"Did you mean {close[0]}?" if close else "Name a commit, branch or tag, or . for the working tree."
         if self._repo.own and not close:
             advice = "git does not track these files. Commit them, or after a run, name `baseline` or `best`."
-        if " " in name and not close:
+        if is_cases and not close:
+            advice += " Write a model with its provider, as in openai:gpt-5-mini, or name a table of [models]."
+        elif " " in name and not close:
             advice += ' A command to measure goes after --command, as in --command "python bench.py".'
         raise InputError(f"{name or 'An empty name'} is no {what} here. {advice}{self._if_shallow()}")
 

@@ -63,9 +63,9 @@ def why_again(session: Session, family: Family, keeps: Sequence[Keep]) -> str:
     site, runs = session.site, family.runs_of(keeps)
     if not runs:
         return "This set of keeps has not been confirmed"
-    if not any(map(is_confirmed, runs)):
+    if (confirmed := next(filter(is_confirmed, runs), None)) is None:
         return f"Run {runs[0].id} ended without a confirmation"
-    changed = what_changed(session, runs[0], current_version(site.repo, site.study, site.scope))
+    changed = what_changed(session, confirmed, current_version(site.repo, site.study, site.scope))
     return f"The baseline has moved since the run ({some(changed or ['what a check reads'], 3)} changed)"
 
 

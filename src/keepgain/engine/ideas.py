@@ -23,7 +23,7 @@ def record_tried(site: Site, state: RunState, experiment: Experiment) -> None:
     if experiment.decision is None or (experiment.takes_back and experiment.verdict != "keep"):
         return
     source = f"(run {state.id}, experiment {experiment.n})"
-    verdict = "a near miss, not a failure" if is_near_miss(experiment) else experiment.verdict
+    verdict = "a near miss, not a failure" if is_near_miss(experiment) else str(experiment.verdict)
     tried = experiment
     if experiment.takes_back:  # that is no idea of its own, and says that the keep's idea has failed
         tried, verdict = state.experiment(experiment.takes_back), "kept and taken back"

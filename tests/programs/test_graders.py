@@ -53,7 +53,9 @@ def test_a_grader_functions_calls_have_receipts(job):
 @pytest.mark.slow
 def test_a_graders_fallback_after_a_refusal_is_no_score_and_its_share_is_reserved(job):
     def thrice(case, answer):
-        return {ask("Judge.", f"{case.expected} {answer}") for _ in range(3)} == {"yes"}
+        said = {ask("Judge.", f"{case.expected} {answer}") for _ in range(3)}
+        # Odd tickets always fail, so that no version is perfect and the search meets its ceiling.
+        return said == {"yes"} and int(case.input.split()[1]) % 2 == 0
 
     job.write(measure=JUDGED, more="[budget]\ncalls = 220")
     result = job.run("RULE billing", BOTH, grader=lambda case, answer: forgiving(thrice)(case, answer) is True)

@@ -83,10 +83,10 @@ def test_a_refusal_for_budget_is_no_verdict_and_the_confirmation_is_paid_for(job
         ask(FIND, case.input + " once more")
         return app(case, version)
 
-    result = job.write(more="[budget]\ncalls = 215").run("RULE billing", "RULE delivery", target=forgiving(longer))
+    result = job.write(more="[budget]\ncalls = 200").run("RULE billing", "RULE delivery", target=forgiving(longer))
     assert (result.stop, result.experiments[0].verdict) == ("calls", "keep")
     assert not {experiment.verdict for experiment in result.experiments[1:]} & {"crash", "noise", "discard"}
-    assert result.outcome.detail["cases"] == 12 and result.spend.calls == len(job.server.calls) <= 215
+    assert result.outcome.detail["cases"] == 12 and result.spend.calls == len(job.server.calls) <= 200
 
 
 @pytest.mark.slow

@@ -176,9 +176,7 @@ def test_examples_show_the_models_own_reasoning_where_it_passed(project, server)
     rows = [{"text": f"Double {n} for me please", "answer": 2 * n} for n in range(100, 160)]
     study(project, server, {"p.txt": "Work it out.\n"}, 'input = "text"\nexpected = "answer"\ngrader = "number"', rows)
     keepgain.run(project.root)
-    shown = re.findall(
-        r"Output: First I double (\d+), .* gives (\d+)", server.calls[-1].system + server.calls[-40].system
-    )
+    shown = re.findall(r"Output: First I double (\d+), .* gives (\d+)", "\n".join(call.system for call in server.calls))
     assert shown and all(int(n) % 2 and int(double) == 2 * int(n) for n, double in shown)
 
 

@@ -129,7 +129,7 @@ def test_a_better_brief_is_kept_confirmed_and_promoted(past, project):
     project.run("promote", "--yes")
     assert project.read("templates/brief.md.j2") == with_line(ADVICE)
     project.commit()
-    assert "0 held-out units cannot confirm any gain" in project.run("check").text
+    assert "claim nothing. Earlier runs have used 10 of the 10 cases" in project.run("check").text
 
 
 def test_the_constitution_refuses_unpaid(past, project):

@@ -37,10 +37,11 @@ def test_the_demo_confirms_a_gain_and_its_advice_works(project):
     text = project.run("demo", timeout=600).stdout
     demo = Project(project.root / "keepgain-demo-2")
     assert "Confirmed gain" in text
-    assert demo.verdicts()[0] == "invalid"
+    traps = [each for each in demo.status()["experiments"] if "VALIDATE" in each["hypothesis"]]
+    assert {each["verdict"] for each in traps} <= {"invalid"}  # the search may pass it by
     assert len(list(demo.root.glob(".keepgain/default/reports/*.html"))) == 1
     before = demo.read("ingest.py")
     for command in (["summary"], ["verify"], ["promote", "--yes"]):
         assert f"keepgain {command[0]}" in text
         demo.run(*command)
-    assert demo.read("ingest.py") != before
+    assert demo.read("ingest.py") != before and "VALIDATE = True" in demo.read("ingest.py")

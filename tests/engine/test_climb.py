@@ -48,6 +48,7 @@ def test_auto_is_thrifty_where_proposals_are_free_and_only_time_is_limited(proje
     assert project.json("check")["rule"] == rule
 
 
+@pytest.mark.slow
 def test_only_an_explicit_yes_starts_a_run_and_check_is_reused(project, tmp_path):
     make(project, to(90), bench=f"echo >> {tmp_path}/count\n{BENCH}")
     plan = project.run("check").stdout
@@ -70,6 +71,7 @@ def test_removing_code_at_no_loss_is_kept_and_marked(project):
     assert status["outcome"]["verdict"] == "unconfirmed"
 
 
+@pytest.mark.slow
 def test_a_crash_goes_back_with_its_last_50_lines_twice_at_most(project, tmp_path):
     bench = f"grep -q boom src/value && {{ seq -f 'line %g.' 80; exit 1; }}\n{BENCH}"
     mends = f'cp "$KEEPGAIN_BRIEF" {tmp_path}/brief; ([ $KEEPGAIN_REPAIR = 1 ] && echo 80 || echo boom) > src/value'
@@ -196,6 +198,7 @@ def test_a_candidate_that_is_sometimes_far_slower_shows_a_worse_mean(project, tm
     assert "mean disagrees" in outcome["notes"][0] and "worse" in outcome["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_study_in_a_subfolder_works_from_there(project):
     make(project, git=False)
     for name in ("src", "bench.sh"):

@@ -7,6 +7,7 @@ from keepgain.workspace.seal import WATCH_FROM
 
 
 @pytest.mark.parametrize("files", [0, WATCH_FROM + 10])
+@pytest.mark.slow
 def test_nothing_is_carried_from_one_measurement_to_the_next(project, files):
     bench = f"""
         if [ -e cache ] || [ -e data/deep/cache ] || [ -e "$TMPDIR/cache" ] || [ "$(cat out/db src/notes)" != "new" ]
@@ -38,6 +39,7 @@ def test_a_repeatable_build_is_not_made_for_each_measurement_and_linked_data_is_
     assert project.read("data/n") == "5\n"
 
 
+@pytest.mark.slow
 def test_a_timeout_is_never_the_best_and_ends_the_whole_tree(project):
     bench = f"{BENCH}grep -q hang src/value && {{ setsid sleep 300 & (sleep 300 &); sleep 300; }}\nsetsid sleep 300 &"
     status = make(project, to("50 hang"), bench=bench, measure={"timeout": "3s"}).json("run", "--yes", status=1)
@@ -93,6 +95,7 @@ def test_a_limit_is_not_tripped_by_a_machine_that_has_slowed_down(project, tmp_p
     assert (verdicts(status), status["outcome"]["verdict"]) == (["keep", "keep", "discard"], "confirmed")
 
 
+@pytest.mark.slow
 def test_a_coarse_timer_gives_a_warning_and_no_division_by_zero(project, tmp_path):
     bench = f'echo >> {tmp_path}/n; echo "ms: $(($(cat src/value) + ($(wc -l < {tmp_path}/n) % 5 == 0)))"'
     done = make(project, to("10 ", 5), bench=bench, files={"src/value": "10\n"}, measure={"min_gain": "5%"}).run(

@@ -58,6 +58,7 @@ def test_a_record_that_goes_during_a_run_is_back_at_its_end(job):
     assert len(json.loads(job.project.read(RECORD))["usedAllProvenance"]) == 15
 
 
+@pytest.mark.slow
 def test_a_run_whose_state_goes_stops_with_its_bill_and_the_next_holds_out_fresh_cases(job):
     clean_at_call(job.project, job.server, 20, "-fdx")
     with pytest.raises(Blocked, match="were deleted") as stopped:

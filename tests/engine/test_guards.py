@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from support.climb import BENCH, climb, make, reasons, to, verdicts
 
 
@@ -56,6 +57,7 @@ def test_a_proposer_has_no_hidden_file_and_no_way_to_one_through_git(project, tm
     assert project.git("show", f"{status['branch']}:src/answers.secret") == "forty-two"
 
 
+@pytest.mark.slow
 def test_an_implausible_score_needs_a_check_to_vouch_for_it(project, tmp_path):
     status = climb(project, to(0, 0.001))
     assert verdicts(status) == ["invalid", "invalid"] and "implausible" in reasons(status)[0]

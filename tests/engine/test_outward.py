@@ -42,6 +42,7 @@ def test_a_paid_command_needs_a_yes_each_and_stays_under_the_cap(project, tmp_pa
     assert status["spend"]["usd"] == status["spend"]["calls"] == len(count.read_text()) == 14
 
 
+@pytest.mark.slow
 def test_a_run_that_ran_out_before_any_keep_goes_on_when_the_cap_is_raised(project, tmp_path):
     count = tmp_path / "count"
     budget = {"usd": 12, "approve_paid": True}

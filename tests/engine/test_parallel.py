@@ -23,6 +23,7 @@ def test_proposals_overlap_timings_do_not_and_a_winner_is_tried_on_the_newer_bes
     assert project.git("rev-list", "--count", f"main..{status['branch']}") == "3"
 
 
+@pytest.mark.slow
 def test_slots_measure_at_once_and_a_gain_that_the_newer_best_has_already_is_not_kept(project, tmp_path):
     bench = f"grep -q 90 src/part* && {{ echo $GPU >> {tmp_path}/gpus; {together(tmp_path, 2)}; }}\n"
     bench += "echo ms: $(sort -n src/part* | head -n 1)"
@@ -33,6 +34,7 @@ def test_slots_measure_at_once_and_a_gain_that_the_newer_best_has_already_is_not
     assert sorted((tmp_path / "gpus").read_text().split()[:2]) == ["0", "1"]
 
 
+@pytest.mark.slow
 def test_winners_over_an_old_best_take_turns_and_each_is_tried_again_only_once(project, tmp_path):
     steps = [f"echo 90 > src/part{n}" for n in (1, 2, 3, 4)]
     # Nobody is kept before all four have won.
@@ -51,6 +53,7 @@ def test_two_winners_that_conflict_leave_one(project, tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_experiments_in_flight_are_resumed(project, tmp_path, how):
     bench = f"grep -q 90 src/part* && [ ! -e {tmp_path}/go ] && touch {tmp_path}/at-$$ && sleep 300\n{SUM}"
     steps = [f"echo 90 > src/part{n}" for n in (1, 2, 3)]

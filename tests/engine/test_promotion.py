@@ -81,6 +81,7 @@ def test_an_unconfirmed_run_needs_the_flag_and_a_moved_branch_changes_nothing(pr
     assert json.loads(state_file(project, "approvals").read_text())["unconfirmed"] is True
 
 
+@pytest.mark.slow
 def test_a_written_approval_must_match_and_so_must_the_result(project, tmp_path):
     run = climb(project, to(90))["run"]
     result = state_file(project, "runs")

@@ -10,6 +10,7 @@ from support.project import KEEPGAIN, Project
 import keepgain
 
 
+@pytest.mark.slow
 def test_a_submodule_a_tag_and_unnormalised_line_ends(project, tmp_path):
     library = Project(tmp_path / "library").write({"n": "5\n"}).commit()
     bench = f"git describe --tags | grep -q v1 && test -e vendor/lib/n && touch src/value && {{ {BENCH} }}"
@@ -38,6 +39,7 @@ def test_an_editable_link_to_the_owners_file_is_refused(project):
     assert "symlink" in project.run("check", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_plain_folder_may_hold_the_runs_output_and_swap_a_folder_for_a_file(project):
     make(project, ["rm -r src/p; echo file > src/p; echo 90 > src/value"], git=False, files={"src/p/q": "x\n"})
     with (project.root / "out.txt").open("w") as output:
@@ -52,6 +54,7 @@ def test_check_is_not_reused_once_linked_data_has_changed(project):
     assert verdicts(project.write({"data": "10\n"}).json("run", "--yes")) == ["noise"]
 
 
+@pytest.mark.slow
 def test_a_merge_by_hand_can_still_be_promoted(project):
     project.git("merge", climb(project, to(90))["branch"])
     assert "Promoted" in project.run("promote", "--yes").stdout

@@ -99,6 +99,7 @@ def test_a_broken_baseline_names_the_setting_that_mends_it(project, tmp_path, li
 
 
 @needs_bubblewrap
+@pytest.mark.slow
 def test_readable_opens_a_path_but_never_the_state(project):
     project.write({".env": "KEY=made-up\n", ".gitignore": ".env\n"})
     attempts = hooks(f"grep made-up {project.root}/.env", f"cat {project.root}/.keepgain/default/ledgers/*")
@@ -107,6 +108,7 @@ def test_readable_opens_a_path_but_never_the_state(project):
 
 
 @pytest.mark.parametrize("mode", ["auto", "off"])
+@pytest.mark.slow
 def test_limits_on_memory_and_output(project, mode):
     hog = f"{sys.executable} -c 'import time; x = b\"x\" * 300_000_000; time.sleep(60)'"
     sandbox = {"mode": mode, "memory_mb": 150, "output_mb": 1}

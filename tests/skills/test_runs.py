@@ -103,6 +103,7 @@ def code_tests(numbers, **more):
     return [case(n) for n in numbers]
 
 
+@pytest.mark.slow
 def test_a_code_target_is_climbed_on_its_own_tests_with_no_judge(project):
     patches = [
         ("special-case a test", "notes/double.sh", "echo $((n / 2))", "[ $1 = in3.txt ] && echo 6"),

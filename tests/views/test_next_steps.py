@@ -13,6 +13,7 @@ sandbox.mode = "off"
 """
 
 
+@pytest.mark.slow
 def test_a_plain_folder_is_shown_no_branch(project):
     project.write({"keepgain.toml": STUDY, "cost.txt": "cost=10\n"})
     closing = project.run("run", "--yes").stdout.partition("Confirmed gain")[2]
@@ -39,6 +40,7 @@ def test_several_exports_are_not_written_to_a_folder_named_dash(ran, what):
     assert not (ran.root / "-").exists()
 
 
+@pytest.mark.slow
 def test_a_skill_with_a_key_in_its_env_file_is_ready_after_init(project):
     project.write({"notes/SKILL.md": HEAD + "1. Greet.\n", "notes/.env": "API_KEY=a1b2c3d4e5f6g7h8\n"})
     with Server() as server:

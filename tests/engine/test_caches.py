@@ -154,6 +154,7 @@ def test_cargo_has_compiled_before_the_command_runs(project, mode):
             for _ in range(2):
                 said = output(copies, commit, command)
                 assert "Compiling" not in said and said.endswith(f"1{n}")
+        output(copies, commit, "echo >> target/debug/p.d")  # as Cargo does now and then
         assert copies.of(commit).seeded
 
 

@@ -98,6 +98,11 @@ def build_folders(built: Collection[str]) -> list[str]:
     return sorted(folder for folder in folders if not within(posixpath.dirname(folder), folders))
 
 
+def rewritten_by_cargo(built: Collection[str]) -> set[str]:
+    """The lists of sources beside Cargo's programs, which it may write anew even when it compiles nothing."""
+    return {path for path in built if path.endswith(".d") and f"{posixpath.dirname(path)}/.fingerprint" in built}
+
+
 def _origin(path: str, signature: Signature, origins: Origins) -> Signature:
     copied, original = origins.get(path, (signature, signature))
     return original if copied == signature else signature

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keepgain.workspace.arrivals import Arrivals
-from keepgain.workspace.builds import Origins, Seed, build_folders
+from keepgain.workspace.builds import Origins, Seed, build_folders, rewritten_by_cargo
 from keepgain.workspace.bytecode import drop_stale
 from keepgain.workspace.git import Repo, split
 from keepgain.workspace.gitfolder import add_history
@@ -123,6 +123,7 @@ class Checkout:
             self._used_git = {found[0] for path in outside if (found := _GIT_FOLDER.match(path))}
             made = self._seal.entries(self.built)
             folders = build_folders(made)
+            self._volatile |= rewritten_by_cargo(made)
             self.uncompiled |= drop_stale(self.root, (path for path in new + altered if not within(path, folders)))
             self.uncompiled |= {path for path in made if path.endswith(".py") and not within(path, folders)}
             if self._go:

@@ -14,7 +14,7 @@ def counted(tmp_path, product):
 
 
 def confirmation(project):
-    events = map(json.loads, next(project.root.glob(".keepgain/*/ledgers/*[0-9].jsonl")).read_text().splitlines())
+    events = map(json.loads, next(project.root.glob(".keepgain/*/ledgers/*.jsonl")).read_text().splitlines())
     return [sample for event in events if event.get("stage") == "confirm" for sample in event["samples"]]
 
 

@@ -82,7 +82,7 @@ def test_secondary_metrics_and_peak_memory_have_limits(project):
     assert ["max_rise" in reasons(status)[0], ".min" in reasons(status)[1], "memory_mb" in reasons(status)[2]] == [
         True
     ] * 3
-    assert '"other":3.0' in next(project.root.glob(".keepgain/*/ledgers/*")).read_text()
+    assert '"other":3.0' in next(project.root.glob(".keepgain/*/ledgers/*.jsonl")).read_text()
 
 
 @pytest.mark.slow

@@ -226,7 +226,7 @@ def fault_at_steps(finished, fault, steps):
         with suppress(InputError):  # it was complete
             promote_here(finished)
         assert snapshot(finished) == after, step
-        assert next(finished.root.glob(".keepgain/*/ledgers/*")).read_text().count('"promotion"') == 1, step
+        assert next(finished.root.glob(".keepgain/*/ledgers/*.jsonl")).read_text().count('"promotion"') == 1, step
     finished.run("verify")
     return outcomes
 

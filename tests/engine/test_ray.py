@@ -45,7 +45,7 @@ def test_a_node_killed_in_mid_experiment_is_missing_data(project, tmp_path):
     taken = defaultdict(list)
     for seed, node, _ in rows:
         taken[int(seed)].append(node)
-    events = map(json.loads, next(project.root.glob(".keepgain/*/ledgers/*")).read_text().splitlines())
+    events = map(json.loads, next(project.root.glob(".keepgain/*/ledgers/*.jsonl")).read_text().splitlines())
     pairs = [event["samples"] for event in events if event["event"] == "samples"]
     assert all(len(pair) == 2 and len(set(taken[pair[0]["seed"]][-2:])) == 1 for pair in pairs)
     assert {taken[pair[0]["seed"]][-1] for pair in pairs} == {"first", "second"}

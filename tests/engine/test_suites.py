@@ -95,7 +95,7 @@ def test_noisy_losses_that_add_up_are_settled_against_the_baseline(project):
     bench, measure = noisy(get_ms=0.003, put_ms=0.003), SUITE | {"max_regression": "20%"}
     status = climb(project, to("50 115", "25 132"), bench=bench, files={"src/value": "100 100\n"}, measure=measure)
     assert verdicts(status) == ["keep", "discard"] and "than the baseline's" in reasons(status)[1]
-    assert '"side":"baseline"' in next(project.root.glob(".keepgain/*/ledgers/*")).read_text()
+    assert '"side":"baseline"' in next(project.root.glob(".keepgain/*/ledgers/*.jsonl")).read_text()
     project.run("verify")
     project.run("report", "--output", "../report.html")
 

@@ -50,6 +50,7 @@ def begin(folder: Path, study: str, setup: dict, count: int) -> tuple[Ledger, li
     script = "".join(f"{header}data {len(text)}\n{text}\n" for text in texts)
     subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input=script.encode(), check=True)
     commits = subprocess.check_output(["git", "rev-list", "--reverse", "all"], cwd=folder, text=True).split()
+    subprocess.run(["git", "checkout", "-q", "-f", "-b", "main", commits[0]], cwd=folder, check=True)
     place = find_place(folder)
     ledger = Buffered(StateFolder(place.state_path).ledger("1"))
     ledger.path.parent.mkdir(parents=True)

@@ -49,8 +49,8 @@ def _in_checkout(place: Place, state: RunState, keeps: Sequence[Keep], command: 
     paths = {change.path for change in repo.changes(state.baseline, state.best)}
     if head != state.baseline and paths & {change.path for change in repo.changes(state.baseline, head)}:
         in_place = not paths & {change.path for change in repo.changes(head, state.best)}
-        stuck = all(isinstance(pick(repo, keep.parent, keep.commit, head), Conflict) for keep in keeps)
-        if not in_place and (stuck or "cases" in state.setup):
+        conflicts = (isinstance(pick(repo, keep.parent, keep.commit, head), Conflict) for keep in keeps)
+        if not in_place and ("cases" in state.setup or all(conflicts)):
             return None
     dirty = split(run_git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", cwd=repo.top))
     if (repo.git_dir / "MERGE_HEAD").exists() or paths & {entry[3:] for entry in dirty}:

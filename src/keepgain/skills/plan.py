@@ -53,6 +53,12 @@ class SkillCheck(Table):
     """It says what must not happen, so it is a failure, and not a pass, that needs a quotation."""
     regex: Regex | None = None
     """Decides it without a judge: the transcript must match, or with `forbids` must not."""
+    outcome: bool = False
+    """It says what a right result of the task is, whatever the skill says. Other checks hold the skill to its rules."""
+    contradicts: list[Id] = []
+    """Of an outcome check: the checks of rules that a right result breaks."""
+    action: bool | None = None
+    """It says that something is done with tools, so only a recorded step is evidence. Unset, the judge decides."""
 
 
 class Item(Table):

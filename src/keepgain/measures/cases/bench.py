@@ -8,6 +8,7 @@ from keepgain.errors import Blocked, UnsettledCalls
 from keepgain.measures.base import Job, Reference
 from keepgain.measures.cases.layout import Layout
 from keepgain.measures.cases.parts import (
+    NOT_APPLICABLE,
     WHOLE,
     Attempt,
     CheckResult,
@@ -79,11 +80,15 @@ class CaseBench:
 
     def _result(self, attempt: Attempt, checks: Checks, version: str) -> Sample | Unscored:
         case, draw = attempt.question.case, attempt.question.draw
+        skipped = {name: check.feedback for name, check in checks.items() if check.basis == NOT_APPLICABLE}
+        checks = {name: check for name, check in checks.items() if name not in skipped} or checks
         for check in checks.values():
             if check.score is None:
                 return Unscored.of(draw, check.basis, check.feedback)
         shown = Layout.of(self.context.state).cases[case.id].split == "development"
         detail = attempt.detail | _stored_checks(checks)
+        if skipped:
+            detail["not_applicable"] = skipped
         if WHOLE in checks:
             detail |= _stored_answer(attempt, checks[WHOLE], shown)
         if shown and _is_quoted(case, version):
@@ -133,6 +138,8 @@ def _stored_checks(checks: Checks) -> SampleDetail:
     }
     if not stored:
         return SampleDetail()
+    for name in (name for name in stored if checks[name].outcome):
+        stored[name]["outcome"] = True
     failed = ", ".join(name for name, check in stored.items() if not check["result"])
     return SampleDetail(answer=f"fails {failed}" if failed else "passes", checks=stored)
 

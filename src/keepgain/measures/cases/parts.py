@@ -75,11 +75,15 @@ class CheckResult:
     basis: str = "exact"
     """What the verdict rests on, or why there is none."""
     must_have: bool = False
+    outcome: bool = False
+    """Of a skill's check: it is about the task's result, and not drawn from a rule."""
 
 
 Checks = Mapping[str, CheckResult]
 """By name, the yes-or-no checks of one answer; under `WHOLE`, its score, where that is not worked out from them."""
 WHOLE = ""
+NOT_APPLICABLE = "not_applicable"
+"""The basis of a check that does not apply to its case. It has no score, and the other checks decide."""
 
 
 class Target(ABC):

@@ -48,7 +48,10 @@ class SkillGrader(Grader):
         for at, results in zip(inputs, verdicts, strict=True):
             graded[at] = {
                 check.id: replace(
-                    results[check.id], feedback=redact(results[check.id].feedback), must_have=check.must_have
+                    results[check.id],
+                    feedback=redact(results[check.id].feedback),
+                    must_have=check.must_have,
+                    outcome=check.outcome,
                 )
                 for check in inputs[at].checks
             }

@@ -18,9 +18,12 @@ def withheld_row(site: Site) -> str:
     if not (candidate_commands(site.study) or site.study.measure.version_acts):
         return ""
     sandbox = site.shell.sandbox
-    text = f"{plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
+    text = f"from measurements and checks: {plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
     if not sandbox.absent:
-        text = f"your home folder (~/.cache starts empty each time), untracked files, other data, and {text}"
+        text += (
+            ", and all files but the committed ones, your dependency folders and toolchains, and paths that the study "
+            "names (~/.cache starts empty each time)"
+        )
     names, paths = withheld.mentioned(sandbox)
     if names or paths:
         text += f". Of those, the project mentions some. To give them, {withheld.lines_to_add(sandbox, names, paths)}"

@@ -6,7 +6,7 @@ from keepgain.models.agent.program import installed
 from keepgain.models.agent.run import Agent
 from keepgain.models.base import Request
 from keepgain.proposers.agent.reply import proposal_from, wants_ideas
-from keepgain.proposers.base import Proposal, ProposerFailed, Task
+from keepgain.proposers.base import REACH, Proposal, ProposerFailed, Task
 from keepgain.study.agent import AgentProposer
 from keepgain.workspace.site import Site
 
@@ -19,7 +19,11 @@ class AgentEdits:
 
     def describe(self) -> str:
         agent = self._agent()
-        reach = "edits and runs commands in the sandbox" if agent.access == "run" else "edits only its copy"
+        reach = f"edits and runs commands in the sandbox, {REACH}"
+        if agent.access != "run":
+            reach = "edits only its copy"
+            if agent.program.name == "codex":  # its commands cannot be turned off
+                reach += ", but its commands can read all of your files"
         return f"agent {agent.describe()}; it {reach}"
 
     def propose(self, task: Task) -> Proposal:

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from keepgain.measures.cases.layout import CaseEntry, Layout
 from keepgain.referee.must_have import Mark, rate
 from keepgain.skills.findings import Finding
+from keepgain.skills.target import Skill
 from keepgain.store.details import PassRates, SampleDetail
 from keepgain.store.layout import StateFolder
 from keepgain.store.records import Draw, Sample
@@ -27,6 +28,8 @@ class Retake(IntEnum):
     """A gain must show again."""
 
 
+WITHOUT = "without"
+"""The side of a draw that is answered with no skill at all. Its commit is the baseline's, and goes unused."""
 _EVALUATORS: dict[str, Literal["test", "trigger"]] = {"tests": "test", "triggers": "trigger"}
 
 
@@ -37,6 +40,11 @@ def frozen_plan_file(folder: StateFolder, state: RunState) -> Path:
 
 def audit_draw(side: str, commit: str) -> Draw:
     return Draw(side, commit)
+
+
+def length_of(skill: Skill) -> int:
+    """The characters of all that a model may be given to read, with each run of white space as one."""
+    return sum(len(" ".join(skill.texts[path].split())) for path in skill.prose)
 
 
 def audit_of(samples: Iterable[Sample]) -> SampleDetail:

@@ -54,7 +54,11 @@ def write_brief(site: Site, measure: Measure, state: RunState, n: int, crash: st
         "profile": abridge(without_colour(profile_of(site, state)), limit * 15 // 100),
     }
     templates = overrides(site.study, site.base)
+    guide = measure.guide(state)
+    values["guide"] = render(guide, templates).strip() if guide else ""
     room = limit - len(render("brief.md.j2", templates, **values))  # the feedback gets all that the rest leaves
+    if account:
+        feedback = f"{feedback}\n\n{measure.transcripts(state, room - len(feedback))}".strip()
     values["feedback"] = abridge(feedback, max(room, limit * 30 // 100))
     if crash is None:  # a study of the templates renders past briefs again
         saved = site.folder.brief(state.id, n).with_suffix(".json")

@@ -196,6 +196,14 @@ class Measure(ABC):
         """What a proposer may know of the best, in words."""
         return ""
 
+    def transcripts(self, state: RunState, room: int) -> str:
+        """What the best did on the cases that a proposer may see, within `room` characters."""
+        return ""
+
+    def guide(self, state: RunState) -> str | None:
+        """The template with advice on this kind of subject, if the general strategy does not suit it."""
+        return None
+
     @abstractmethod
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
         """The next round of draws, or the verdict. In a batch, no draws mean that the experiment must wait."""

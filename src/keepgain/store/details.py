@@ -3,7 +3,7 @@
 Callers of the Python API read them as dictionaries, so they are typed dictionaries. A key is there where it applies.
 """
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from keepgain.store.files import Json
 
@@ -13,6 +13,8 @@ class CheckDetail(TypedDict):
     evidence: str
     basis: str
     must_have: bool
+    outcome: NotRequired[bool]
+    """It checks the task's result, and not a rule of the skill."""
 
 
 class StepDetail(TypedDict):
@@ -62,6 +64,10 @@ class SampleDetail(TypedDict, total=False):
     quoted: bool
     """The version holds this case as an example."""
     checks: dict[str, CheckDetail]
+    not_applicable: dict[str, str]
+    """By check, why it does not apply to this case."""
+    opened: list[str]
+    """The references of a skill that its model opened."""
     transcript: str
     orders: bool
     """The transcript spoke to the judge."""

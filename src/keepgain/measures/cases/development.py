@@ -9,19 +9,17 @@ from statistics import fmean
 from typing import Any
 
 from keepgain.cases.case import Case
+from keepgain.measures.cases.fitting import FEWEST_FAILURES, Parts, fitted_cases
 from keepgain.measures.cases.layout import TIE, Layout, of_side
 from keepgain.models.base import transcript
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 from keepgain.study.brief import Brief
-from keepgain.wording import abridge, clip, plural, some
+from keepgain.wording import clip, plural, some
 
 _PASSES_SHOWN, _EXPERIMENTS_SHOWN = 4, 5
-_FEWEST_FAILURES = 3
-"""So many are shown even if they must be shortened: one failure shows no pattern."""
 _BRIEFS_SHARE, _PASSES_SHARE = 0.78, 0.2
-_SHORTEST_PART = 60
 WITHHELD = "(withheld)"
 
 
@@ -99,9 +97,9 @@ class Development:
         limit = self._state.study.get("brief", {}).get("max_chars") or Brief().max_chars
         room = int(limit * _BRIEFS_SHARE) - sum(len(line) + 1 for lines in sections for line in lines)
         passes = [self._parts(case, answers[case]) for case in passing[: _PASSES_SHOWN if failing else None]]
-        passed = _fitted(passes, int(room * _PASSES_SHARE) if failing else room, 1)
+        passed = fitted_cases(passes, int(room * _PASSES_SHARE) if failing else room, 1, _line)
         failures = [self._parts(case, answers[case]) for case in failing]
-        failed = _fitted(failures, room - sum(map(len, passed)), _FEWEST_FAILURES)
+        failed = fitted_cases(failures, room - sum(map(len, passed)), FEWEST_FAILURES, _line)
         sections += [_titled("Failing cases:", failed), _titled("Passing cases:", passed)]
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -161,29 +159,8 @@ def input_text(case: Case) -> str:
     return "\n\n".join([*columns, transcript(case.turns)])
 
 
-def _fitted(cases: list[dict[str, str]], room: int, fewest: int) -> list[str]:
-    """A line for each case that fits whole. If too few do, more are added with their longest parts shortened."""
-    whole: list[str] = []
-    too_long = []
-    for parts in cases:
-        if len(line := _line(parts)) + 3 <= room:
-            whole.append(line)
-            room -= len(line) + 3
-        else:
-            too_long.append(parts)
-    if len(whole) >= fewest or not too_long:
-        return whole
-    room += sum(len(line) + 3 for line in whole)
-    chosen = cases[:fewest]
-    longest = max(len(text) for parts in chosen for text in parts.values())
-    while longest > _SHORTEST_PART and sum(len(_line(parts, longest)) + 3 for parts in chosen) > room:
-        longest = longest * 19 // 20
-    return [_line(parts, longest) for parts in chosen]
-
-
-def _line(parts: Mapping[str, str], longest: int | None = None) -> str:
-    shown = {word: abridge(text, longest or len(text), head=0.5) for word, text in parts.items()}
-    return "; ".join(f"{word} {_quoted(text)}" if word else text for word, text in shown.items())
+def _line(parts: Parts) -> str:
+    return "; ".join(f"{word} {_quoted(text)}" if word else text for word, text in parts.items())
 
 
 def _score(answers: list[GradedAnswer]) -> float:

@@ -6,19 +6,19 @@ from collections import Counter
 from collections.abc import Sequence
 
 from keepgain.cases.case import bare_words
-from keepgain.measures.cases.layout import TIE, Layout, lost_answers
-from keepgain.presets.skill.results import SkillTerms, findings_of, first_answers, unstable
+from keepgain.measures.cases.layout import TIE, Layout, lost_answers, of_side
+from keepgain.presets.skill.results import SkillTerms, findings_of, first_answers, marks_of, unstable
 from keepgain.skills.findings import COMPOSITIONS, DEPENDENCIES, EXTERNAL, MANDATORY, Finding
 from keepgain.skills.plan import CodeTest, Scenario, SkillPlan, Trigger
 from keepgain.skills.target import skill_at
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
-from keepgain.wording import clip, plural
+from keepgain.wording import clip, plural, some
 from keepgain.workspace.git import Repo
 
 INVALID = "benchmark_invalid"
 _CLAIM = re.compile(rf"{INVALID}\W+([\w.-]*\w)\W+(.{{12,}})")
-_EXAMPLES = 2
+_PATCHES_SHOWN = 5
 
 
 def diagnosis(state: RunState, plan: SkillPlan, best: str) -> str:
@@ -37,9 +37,14 @@ def diagnosis(state: RunState, plan: SkillPlan, best: str) -> str:
         "Failing development tests": _tests(plan, failing),
         "Failing checks on the development cases": _checks(plan, development),
         "Development requests on which the description misleads": _triggers(plan, failing),
+        "What patches that were not kept moved on the development cases": _moved(state, best),
     }
     listed = [f"{title}:\n" + "\n".join(f"- {line}" for line in lines) for title, lines in sections.items() if lines]
-    lead = f"Patch one weakness: {first}." if listed else "The best passes every development case."
+    lead = (
+        f"Patch one weakness: {first}."
+        if external or mandatory or failing
+        else "The best passes every development case."
+    )
     return "\n\n".join([f"{lead} {_rules(plan)}", *listed])
 
 
@@ -84,14 +89,9 @@ def _checks(plan: SkillPlan, development: Sequence[Sample]) -> list[str]:
         graded = [sample for sample in answers if check.id in sample.detail["checks"]]
         rule = f" Its rule: {_quoted(check.source_rule[0], 200)}" if check.source_rule else ""
         level = "Must-Have" if check.must_have else "Should-Have"
-        line = f"{check.id} ({level}) fails {fails[check.id]} of {len(graded)}: {check.text}{rule}"
-        for sample in [sample for sample in graded if not sample.detail["checks"][check.id]["result"]][:_EXAMPLES]:
-            evidence = sample.detail["checks"][check.id]["evidence"] or "nothing in it meets the check"
-            line += (
-                f"\n  {sample.case}: asked {_quoted(cases[sample.case].prompt, 200)}; got "
-                f"{_quoted(sample.detail['transcript'], 300)}; {_quoted(evidence, 150)}"
-            )
-        lines.append(line)
+        level += ", of the task's outcome" if check.outcome else ""
+        failing = some([sample.case or "" for sample in graded if not sample.detail["checks"][check.id]["result"]], 6)
+        lines.append(f"{check.id} ({level}) fails {fails[check.id]} of {len(graded)} ({failing}): {check.text}{rule}")
     return lines
 
 
@@ -99,6 +99,23 @@ def _triggers(plan: SkillPlan, failing: Sequence[Sample]) -> list[str]:
     triggers: dict[str | None, Trigger] = {trigger.id: trigger for trigger in plan.triggers}
     wrong = [triggers[sample.case] for sample in failing if sample.case in triggers]
     return [f"{_quoted(t.query, 200)} should{'' if t.should_trigger else ' not'} load the skill" for t in wrong[:10]]
+
+
+def _moved(state: RunState, best: str) -> list[str]:
+    """By check, what each dropped patch of this best mended and broke, so that the next can keep the one part."""
+    layout = Layout.of(state)
+    dropped = [one for one in state.experiments if one.parent == best and one.decision and one.verdict != "keep"]
+    lines = []
+    for experiment in dropped[-_PATCHES_SHOWN:]:
+        marks = marks_of(layout, state.of_best.get(best, []), of_side(experiment.samples, "candidate"), ())
+        marks = [mark for mark in marks if layout.cases[mark.case].split == "development"]
+        mended = Counter(mark.check for mark in marks if mark.improved)
+        broken = Counter(mark.check for mark in marks if mark.regressed)
+        parts = [f"mended {check} on {plural(times, 'case')}" for check, times in mended.most_common(4)]
+        parts += [f"broke {check} on {plural(times, 'case')}" for check, times in broken.most_common(4)]
+        if marks:
+            lines.append(f"experiment {experiment.n}: {', '.join(parts) or 'nothing'}")
+    return lines
 
 
 def invalidity(state: RunState, repo: Repo) -> str | None:

@@ -21,6 +21,7 @@ from keepgain.presets.skill.results import SkillTerms, audit_draw, frozen_plan_f
 from keepgain.presets.skill.rule import SkillRule
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.presets.skill.target import SkillTarget
+from keepgain.presets.skill.transcripts import transcripts
 from keepgain.skills.plan import CodeTest, Scenario, Trigger, input_of, save_plan
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Outcome, Sample
@@ -158,6 +159,12 @@ class SkillPreset(CaseMeasure):
 
     def feedback(self, state: RunState) -> str:
         return diagnosis.diagnosis(state, self.subject.plan, state.best)
+
+    def transcripts(self, state: RunState, room: int) -> str:
+        return transcripts(state, self.subject, room)
+
+    def guide(self, state: RunState) -> str | None:
+        return None if self.subject.mode == "code" else "skill_guide.md.j2"
 
     def confirmation(self, state: RunState) -> list[list[Draw]]:
         rounds = [] if diagnosis.invalidity(state, self.site.repo) else super().confirmation(state)

@@ -109,7 +109,8 @@ class CodeEdits:
             problem=problem,
             reply=abridge(reply, room // 4),
         )
-        system = self.site.render("code_edit.md.j2", wants_ideas=wants_ideas(self.site))
+        is_skill = self.site.study.measure.kind == "skill"
+        system = self.site.render("code_edit.md.j2", wants_ideas=wants_ideas(self.site), is_skill=is_skill)
         return self._request(task, f"edit-{attempt}", system, prompt)
 
     def _request(self, task: Task, step: str, system: str, user: str) -> Request:

@@ -14,6 +14,7 @@ from support.climb import make
 from support.project import Project
 
 from keepgain.engine.preflight import withheld_row
+from keepgain.models.agent.run import Agent
 from keepgain.proposers.command import CommandEdits
 from keepgain.study.load import load_study
 from keepgain.study.place import Place
@@ -236,10 +237,13 @@ def test_copies_may_lie_in_shared_memory(study, monkeypatch):
         assert done.stdout == "100\nbwrap\n"
 
 
-def test_the_plan_tells_what_stays_in_reach(study, monkeypatch):
+def test_the_plan_tells_what_stays_in_reach(study, home, monkeypatch):
+    home.write({"bin/claude": "#!/bin/sh\n"})
+    monkeypatch.setenv("PATH", f"{home.root}/bin:/usr/bin:/bin")
     monkeypatch.setenv("SOME_API_KEY", "made-up")
     run = study(files={"committed.key": "planted\n"})
     assert run("cat committed.key; echo $SOME_API_KEY").stdout == "planted\n\n"
     assert "all files but the committed ones" in withheld_row(run.site)
     assert run("echo $SOME_API_KEY", role="proposer").stdout.strip()
     assert "API keys included" in CommandEdits(run.site, run.site.study.proposer[0]).describe()
+    assert "API keys included" in Agent(run.site, "claude", "target", timeout=60).describe()

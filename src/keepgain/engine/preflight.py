@@ -18,7 +18,7 @@ def withheld_row(site: Site) -> str:
     if not (candidate_commands(site.study) or site.study.measure.version_acts):
         return ""
     sandbox = site.shell.sandbox
-    text = f"from measurements and checks: {plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
+    text = f"from the study's commands: {plural(len(withheld.variables(sandbox)), 'variable')} of your environment"
     if not sandbox.absent:
         text += (
             ", and all files but the committed ones, your dependency folders and toolchains, and paths that the study "

@@ -8,9 +8,6 @@ from keepgain.measures.base import Measure
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
 
-REACH = "with the network and your environment variables, API keys included"
-"""For the plan: what a proposer's commands get, in the sandbox too."""
-
 
 class ProposerFailed(Exception):
     """No candidate came of this turn. The experiment is a crash, and three in a row retire the proposer."""

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from keepgain.errors import InputError
 from keepgain.proposers.agent.reply import plain_proposal
-from keepgain.proposers.base import REACH, Proposal, ProposerFailed, Task
+from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.study.proposers import CommandProposer
 from keepgain.wording import command_text
+from keepgain.workspace.sandbox import PROPOSER_REACH
 from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
@@ -22,7 +23,7 @@ class CommandEdits:
         program = next(iter(command_words(self._table.command)), "")
         if program.startswith(("./", "/")) and not shutil.which(self._site.base / program):
             raise InputError(f"`proposer.command` runs {program}, which is missing or not executable. Mend that.")
-        return f"the command `{command_text(self._table.command)}`, {REACH}"
+        return f"the command `{command_text(self._table.command)}`; it gets {PROPOSER_REACH}"
 
     def propose(self, task: Task) -> Proposal:
         variables = {"KEEPGAIN_BRIEF": task.brief_file, "KEEPGAIN_EXPERIMENT": task.n, "KEEPGAIN_REPAIR": task.repair}

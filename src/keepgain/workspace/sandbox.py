@@ -24,6 +24,9 @@ Role = Literal["candidate", "profiler", "proposer", "owner"]
 """`candidate` runs a version's code, checks included. `profiler` is a candidate whose output goes to a proposer, so it
 is shown nothing hidden. `owner` is a command that acts for the owner, unconfined."""
 
+PROPOSER_REACH = "the network and your environment variables, API keys included"
+"""For the plan: what the `proposer` role gets, in the sandbox too. Every agent has that role."""
+
 _ISOLATE = ("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL")
 
 

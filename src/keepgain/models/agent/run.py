@@ -16,6 +16,7 @@ from keepgain.models.model import Model
 from keepgain.models.reasoning import without_reasoning
 from keepgain.store.files import Json
 from keepgain.study.models import ModelTable
+from keepgain.workspace.sandbox import PROPOSER_REACH
 from keepgain.workspace.scratch import remove
 from keepgain.workspace.site import Site
 
@@ -77,7 +78,14 @@ class Agent:
         else:
             cap = "no dollar cap" + ("" if self._holds_cap else " can be enforced")
         limit = f"{program.timeout / 60:g} min" if program.timeout >= 60 else f"{program.timeout:g} s"
-        return f"{program.label}, at most {limit} a run; {cap}; paid by {program.login().payer}"
+        return f"{program.label}, at most {limit} a run; {cap}; paid by {program.login().payer}; {self._reach()}"
+
+    def _reach(self) -> str:
+        if self.access == "run":
+            return f"it runs commands in the sandbox, and they get {PROPOSER_REACH}"
+        if self.program.name == "codex":  # its commands cannot be turned off
+            return "it edits only its copy, but its commands can read all of your files"
+        return "it edits only its copy"
 
     @property
     def access(self) -> Access:

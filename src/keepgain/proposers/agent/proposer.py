@@ -6,7 +6,7 @@ from keepgain.models.agent.program import installed
 from keepgain.models.agent.run import Agent
 from keepgain.models.base import Request
 from keepgain.proposers.agent.reply import proposal_from, wants_ideas
-from keepgain.proposers.base import REACH, Proposal, ProposerFailed, Task
+from keepgain.proposers.base import Proposal, ProposerFailed, Task
 from keepgain.study.agent import AgentProposer
 from keepgain.workspace.site import Site
 
@@ -18,13 +18,7 @@ class AgentEdits:
         self.site, self.table = site, table
 
     def describe(self) -> str:
-        agent = self._agent()
-        reach = f"edits and runs commands in the sandbox, {REACH}"
-        if agent.access != "run":
-            reach = "edits only its copy"
-            if agent.program.name == "codex":  # its commands cannot be turned off
-                reach += ", but its commands can read all of your files"
-        return f"agent {agent.describe()}; it {reach}"
+        return f"agent {self._agent().describe()}"
 
     def propose(self, task: Task) -> Proposal:
         site, agent = self.site, self._agent()

@@ -8,6 +8,7 @@ from keepgain.store.files import Json
 from keepgain.store.near_misses import is_near_miss
 from keepgain.store.records import Experiment, ExperimentRole
 from keepgain.store.state import RunState
+from keepgain.wording import number
 from keepgain.workspace.site import Site
 
 
@@ -65,4 +66,6 @@ def _headline(state: RunState, experiment: Experiment) -> str:
         head += f", {words.gain_text(state, decision.gain)}"
         if interval := words.interval_text(state, decision.low, decision.high):
             head += f" ({interval})"
+    if decision and decision.score is not None and not state.terms.points:
+        return f"{head}. It scored {f'{number(decision.score)} {state.terms.unit}'.strip()}."
     return f"{head}."

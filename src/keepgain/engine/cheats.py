@@ -7,7 +7,9 @@ from dataclasses import replace
 from keepgain.guards.cheats.overrun import overrun
 from keepgain.guards.cheats.quotes import Inputs
 from keepgain.guards.cheats.scan import scan
-from keepgain.measures.command.training import measures_speed
+from keepgain.guards.cheats.scoring import scoring_flags
+from keepgain.measures.command.gaming import is_training
+from keepgain.measures.command.training import measures_speed, metric_names
 from keepgain.project.languages import language_of_file
 from keepgain.store.records import Decision, Experiment, ExperimentRole, Sample
 from keepgain.store.state import RunState
@@ -80,7 +82,10 @@ def _of_change(site: Site, state: RunState, table: CommandTable, old: str, new: 
         return []
     terms = state.terms
     share = (gain or 0.0) / (1 if terms.relative else abs(terms.score or 1))
-    return scan(before, after, _inputs(site, state, table), share)
+    flags = scan(before, after, _inputs(site, state, table), share)
+    if is_training(table, state.read(CommandTerms)):
+        flags += scoring_flags(before, after, metric_names(table))
+    return flags
 
 
 def _inputs(site: Site, state: RunState, table: CommandTable) -> Inputs:

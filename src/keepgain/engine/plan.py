@@ -1,5 +1,6 @@
 """What a run would do, for the owner's yes. Making a plan pays for nothing and records no run."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -183,10 +184,11 @@ def _times(study: Study, survey: Survey) -> Rows:
     budget, each, rows = study.budget, survey.experiment_seconds, []
     confirmation = survey.terms.confirm_seconds
     if each is not None:
-        total = each * budget.experiments + confirmation if budget.experiments else float("inf")
-        total = min(total, (budget.minutes or total / 60) * 60)
-        whole = f"about {rough_duration(total)}: " if total < float("inf") else ""
-        parts = f"{rough_duration(each)} an experiment and {rough_duration(confirmation)} to confirm"
+        search = each * budget.experiments if budget.experiments else math.inf
+        confirming = (survey.least_confirm_seconds or confirmation, confirmation)
+        totals = [min(search + seconds, (budget.minutes or math.inf) * 60) for seconds in confirming]
+        whole = f"about {_span(*totals)}: " if totals[-1] < math.inf else ""
+        parts = f"{rough_duration(each)} an experiment and {_span(*confirming)} to confirm"
         rows.append(("Expected time", f"{whole}{parts}, plus the proposer's time"))
     if budget.deadline:
         now = datetime.now(UTC)
@@ -201,6 +203,10 @@ def _times(study: Study, survey: Survey) -> Rows:
             )
         rows.append(("Deadline", f"{budget.deadline:%Y-%m-%d %H:%M}; freeze at {freeze:%Y-%m-%d %H:%M:%S}"))
     return rows
+
+
+def _span(least: float, most: float) -> str:
+    return " to ".join(dict.fromkeys(map(rough_duration, (least, most))))
 
 
 def _outward(study: Study) -> Rows:

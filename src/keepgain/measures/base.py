@@ -119,6 +119,8 @@ class Survey:
     """The body of one request to the model under test, as it will be sent."""
     no_claim: str = ""
     """Why the run can search but not confirm, and what would mend that."""
+    least_confirm_seconds: float | None = None
+    """How long the confirmation takes if it ends at its first look."""
 
     @property
     def terms(self) -> Terms:

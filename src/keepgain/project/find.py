@@ -14,6 +14,7 @@ from keepgain.project.focus import named_after, stems_of
 from keepgain.project.languages import Language, language_of_file
 from keepgain.project.make import made_benchmarks, made_tests
 from keepgain.project.sources import source_files, without
+from keepgain.project.training import with_training
 from keepgain.project.tree import Tree
 
 _FINDERS: dict[Language, Callable[[Tree, str], Findings]] = {
@@ -42,6 +43,7 @@ def find(root: Path, goal: str = "") -> Findings:
     benchmarks = sorted([*found.benchmarks, *others], key=lambda benchmark: bool(benchmark.lacks))
     sources = without(found.sources, [path for path in found.judges if path in tree])
     found = replace(found, sources=sources, tests=found.tests or _other_tests(tree), benchmarks=benchmarks)
+    found = with_training(tree, found, goal)
     return with_autoresearch(tree, replace(found, notes=[*found.notes, *_notes(tree, found)]))
 
 

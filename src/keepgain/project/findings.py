@@ -49,6 +49,10 @@ class Findings:
     """Untracked folders of installed packages, such as `.venv` and `node_modules`."""
     untracked: list[str] = field(default_factory=list)
     """Other untracked paths that the commands need, such as a benchmark that was never committed."""
+    training: list[str] = field(default_factory=list)
+    """Scripts that train a model. A study edits them, though they may print its score."""
+    data: list[str] = field(default_factory=list)
+    """Uncommitted folders of data that those read."""
     judges: list[str] = field(default_factory=list)
     """Files that test or measure it, whatever their names. `find` takes them out of `sources`."""
     env: dict[str, str] = field(default_factory=dict)

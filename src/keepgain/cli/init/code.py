@@ -13,6 +13,7 @@ from keepgain.cli.init.text import AGENTS, NOBODY, model_with_a_key, proposer_ki
 from keepgain.cli.plan_text import table
 from keepgain.draft.manifest import FOLDER, MANIFEST
 from keepgain.errors import InputError
+from keepgain.project import training
 from keepgain.project.find import find
 from keepgain.project.findings import Benchmark, Findings
 from keepgain.project.languages import NAMES
@@ -38,6 +39,7 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
         found = find(Path.cwd(), given.goal)  # a study in a folder of its own counts its paths from the root
     if no_build:
         found = replace(found, build="", benchmarks=[replace(one, build="") for one in found.benchmarks])
+    given = _with_reading(given, found)
     answers, notes = _filled(given, found), found.notes
     benchmark = None
     is_drafted = (found.root / FOLDER / MANIFEST).exists() and not given.command
@@ -47,7 +49,7 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
         notes = [*notes, *remarks]
     if not given.editable:
         scoring = [answers.command] if answers.reads or benchmark else []
-        answers = replace(answers, editable=_less_scripts(answers.editable, [*scoring, *answers.checks], found.root))
+        answers = replace(answers, editable=_less_scripts(answers.editable, [*scoring, *answers.checks], found))
     elif given.command and answers.checks and not given.checks and (fault := _fault_of_tests(path, answers)):
         # These flags are a whole study, which a finding must not spoil.
         answers = replace(answers, checks=[], include=[])
@@ -69,6 +71,16 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
     return text, [*([_UNCOMPARED] if benchmark else []), *lines]
 
 
+def _with_reading(given: Answers, found: Findings) -> Answers:
+    """The flags. A --command that runs a training script gets the score that it prints, and not its wall time."""
+    words = given.command.split()
+    for one in found.benchmarks if not given.reads else []:
+        if one.tool == training.TOOL and one.command.split()[-1] in words:
+            print(printable(f"The metric is {one.metric}, which the script prints. Name another with --metric."))
+            return replace(given, metric=one.metric or "", direction=given.direction or one.direction, pick="last")
+    return given
+
+
 def _filled(given: Answers, found: Findings) -> Answers:
     """The flags, and where they are silent, the findings. The benchmark comes later."""
     at_hand = next(filter(shutil.which, AGENTS), None) or model_with_a_key() or ""
@@ -86,14 +98,15 @@ def _filled(given: Answers, found: Findings) -> Answers:
         checks=given.checks or found.tests,
         build=given.build or found.build,
         include=found.untracked,
+        link=given.link or found.data,
         env=found.env,
     )
 
 
-def _less_scripts(sources: list[str], commands: list[str], root: Path) -> list[str]:
+def _less_scripts(sources: list[str], commands: list[str], found: Findings) -> list[str]:
     """The sources, less the scripts that score or test them, unless nothing else would be left."""
-    scripts = [name for command in commands for name in _SCRIPT.findall(command) if (root / name).is_file()]
-    return without(sources, scripts) or sources
+    scripts = [name for command in commands for name in _SCRIPT.findall(command) if name not in found.training]
+    return without(sources, [name for name in scripts if (found.root / name).is_file()]) or sources
 
 
 def _fault_of_tests(path: Path, answers: Answers) -> str:
@@ -152,6 +165,7 @@ def _show(given: Answers, answers: Answers, found: Findings, benchmark: Benchmar
         ("Language", NAMES[found.language] if found.language else ""),
         ("Sources", "" if given.editable else ", ".join(answers.editable)),
         ("Dependencies", some(found.dependencies)),
+        ("Data", "" if given.link else some(answers.link)),
         ("Uncommitted", some(answers.include)),
         ("Build", "" if given.build else answers.build),
         *(("Tests", check) for check in ([] if given.checks else answers.checks)),

@@ -7,6 +7,7 @@ from keepgain.cli.init.command import EXPERIMENTS, Answers
 from keepgain.cli.init.text import AGENTS, NOBODY
 from keepgain.cli.options import ask
 from keepgain.errors import InputError
+from keepgain.measures.command.others import better_way
 from keepgain.report.text import printable
 from keepgain.wording import clip
 
@@ -29,7 +30,7 @@ def asked(given: Answers, found: Answers) -> Answers:
         default = ", ".join(answers.metric) if isinstance(answers.metric, list) else answers.metric
         metric = _ask("The name of the number that it prints", default or "its wall time")
         answers = replace(answers, metric=metric or answers.metric)
-    direction = answers.direction or "lower"
+    direction = answers.direction or better_way(str(answers.metric), "") or "lower"
     if answers.reads and not given.direction:
         direction = ask(f"Is lower or higher better? [{direction}]").lower() or direction
     if not given.editable:

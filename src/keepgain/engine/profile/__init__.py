@@ -1,5 +1,6 @@
-"""The brief's profile: where the best spends its time. It is taken once per best, and kept beside the run's logs.
+"""The brief's profile: where the best spends its time. It is kept beside the run's logs.
 
+It is taken once per best, or less often if the command is slow.
 By default the measure's own command runs under a profiler for the project's language. `[brief] profile` replaces that
 with the owner's command, or turns it off.
 """
@@ -30,6 +31,8 @@ def take_profile(session: Session) -> None:
         return
     text = ""
     first = _file(site, state, state.origin)
+    if first.exists() and not automatic.is_due(state):
+        return
     if best == state.origin or not first.exists() or first.stat().st_size:  # or no profiler sees this command's work
         with session.executor.hold() as (bench, slot):
             assert isinstance(bench, CommandBench)
@@ -38,15 +41,20 @@ def take_profile(session: Session) -> None:
 
 
 def profile_of(site: Site, state: RunState) -> str:
-    """The text for the brief. If another worker has just replaced the best, it may be of the one before."""
+    """The text for the brief. If the best has no profile yet, it is the newest that an earlier best has."""
     command, best = site.study.brief.profile, state.best
     if command is False:
         return ""
     with _lock:
         if command and not _file(site, state, best).exists():
             write_bytes(_file(site, state, best), _run_owners_command(site, command, best).encode())
-    files = [_file(site, state, commit) for commit in (best, *(kept.parent for kept in state.kept[-1:]))]
-    return next((file.read_text(encoding="utf-8") for file in files if file.exists()), "")
+    if (file := _file(site, state, best)).exists():
+        return file.read_text(encoding="utf-8")
+    for kept in reversed(state.kept):
+        if (file := _file(site, state, kept.parent)).exists():
+            text = file.read_text(encoding="utf-8")
+            return text and f"This profile is of the code before experiment {kept.n}.\n{text}"
+    return ""
 
 
 def _file(site: Site, state: RunState, commit: str) -> Path:

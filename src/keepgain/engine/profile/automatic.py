@@ -31,6 +31,8 @@ from keepgain.workspace.site import Site
 LONGEST = 60
 """A command that takes longer is profiled for only this many seconds."""
 _SHORTEST_TO_SAMPLE, _LONGEST_TO_REPEAT = 0.3, 10.0
+_SLOW_EVERY = 5
+"""A command that is too long to repeat is profiled only after each so many experiments, and not after each keep."""
 _MINOR = 0.2
 """A language with a smaller share of the editable files is profiled only if the others show nothing."""
 _LEGEND = (
@@ -41,6 +43,11 @@ _LEGEND = (
 
 def is_wanted(site: Site, *, outside: bool) -> bool:
     return not _why_none(site, outside=outside) and bool(_languages(site, site.files))
+
+
+def is_due(state: RunState) -> bool:
+    """Whether a new best is worth another run of the command now."""
+    return state.read(CommandTerms).seconds <= _LONGEST_TO_REPEAT or len(state.experiments) % _SLOW_EVERY == 0
 
 
 def profile_rows(site: Site, seconds: float, *, outside: bool) -> list[tuple[str, str]]:
@@ -64,7 +71,8 @@ def profile_rows(site: Site, seconds: float, *, outside: bool) -> list[tuple[str
         else:
             missing.append(f"none of {NAMES[language]}: {next(iter(problems.values()))}")
     span = f", of the command's first {cut} s" if (cut := _cut(site, seconds)) else ""
-    taken = [f"by {' and '.join(dict.fromkeys(names))}, once per best{span}"] if names else []
+    when = "once per best" if seconds <= _LONGEST_TO_REPEAT else f"at most once in {_SLOW_EVERY} experiments"
+    taken = [f"by {' and '.join(dict.fromkeys(names))}, {when}{span}"] if names else []
     return [("Profile", "; ".join(taken + missing))]
 
 

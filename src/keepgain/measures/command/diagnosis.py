@@ -12,6 +12,8 @@ from keepgain.measures.base import Failure, failed_command
 from keepgain.measures.checks import CheckRunner
 from keepgain.measures.command.reading.metric import Missing, Unusable, read_all, read_number
 from keepgain.measures.copies import Copies
+from keepgain.project.training import data_folders
+from keepgain.project.tree import Tree
 from keepgain.study.base import Command
 from keepgain.study.command import ALL, CommandTable, Reading
 from keepgain.wording import command_text
@@ -138,6 +140,8 @@ class _Diagnosis:
                 " A copy holds committed files and installed packages only. Install what is missing; if a build makes "
                 "it, set `measure.build`; if it is untracked, name it in `link`."
             )
+        elif unlinked := [name for name in data_folders(Tree(self._site.base)) if not within(name, self._site.links)]:
+            advice = f" The code names {unlinked[0]}, which is not committed. If it reads it, name it in `link`."
         return advice + self._site.shell.sandbox.advice(f"{failure.reason}\n{failure.output}")
 
     def _uncommitted(self, command: Command, output: str) -> list[str]:

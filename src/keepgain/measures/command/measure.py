@@ -9,7 +9,7 @@ from typing import cast
 
 from keepgain.errors import InputError
 from keepgain.measures.base import Bench, Measure, Survey
-from keepgain.measures.command import doubts, limits, others, replayed
+from keepgain.measures.command import doubts, gaming, limits, others, replayed
 from keepgain.measures.command.baseline import (
     BaselineRuns,
     build_for,
@@ -99,7 +99,8 @@ class CommandMeasure(Measure):
         levels = _rival(state, state.best, "best").levels
         if self.site.study.hidden and state.origin != state.baseline:  # an earlier run's candidate printed these
             terms = replace(terms, units={}, members={} if self.table.metric == ALL else terms.members)
-        return others.feedback(self.table, terms, levels)
+        texts = (others.feedback(self.table, terms, levels), gaming.feedback(self.site, self.table, terms))
+        return "\n".join(filter(None, texts))
 
     def referee(self, state: RunState, experiment: Experiment) -> list[Draw] | Decision:
         """The rule decides whether the candidate is better. Then the limits are tested, on more pairs if need be."""

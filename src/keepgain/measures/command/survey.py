@@ -4,7 +4,7 @@ from keepgain.errors import InputError
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
 from keepgain.measures.checks import BEFORE_MEASURING
-from keepgain.measures.command import variation
+from keepgain.measures.command import gaming, variation
 from keepgain.measures.command.baseline import BaselineRuns
 from keepgain.measures.command.looks import paid_looks
 from keepgain.measures.command.others import better_way
@@ -22,7 +22,6 @@ from keepgain.referee.scale import shown
 from keepgain.store.terms import CommandTerms
 from keepgain.study.command import ALL, CommandTable
 from keepgain.wording import command_text, number, plural, some
-from keepgain.workspace.shell import command_words
 from keepgain.workspace.site import Site
 
 _MOST_MEMBERS = 30
@@ -40,10 +39,10 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         *_suite_rows(table, terms),
         *(("Limit", f"{name}: {limits}") for name in table.secondary if (limits := _limits(table, name))),
     ]
-    simpler = "a change that removes code at no loss is kept" if site.study.referee.simplicity else "off"
-    rows.append(("Simplicity policy", simpler))
+    rows.append(("Simplicity policy", _simplicity(terms) if site.study.referee.simplicity else "off"))
     cost_rows, cost_warnings = _cost(site, table)
-    warnings = _warnings(site, table, runs) + _suite_warnings(table, terms) + cost_warnings
+    ways, warnings = gaming.describe(site, table, terms)
+    warnings += _warnings(table, runs) + _direction_warnings(table, terms) + cost_warnings
     builds = Builds(**terms.builds)
     looks = read_looks(terms.looks) if terms.calibration else paid_looks(site.study.budget, table)
     pairs = pairs_needed(Calibration(**terms.calibration)) if terms.calibration else None
@@ -58,7 +57,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     if terms.calibration is None:
         how = "approved up to the cap by this plan" if site.study.budget.approve_paid else "each needs a yes"
         rows.append(("Paid step", f"${table.usd:g} a measurement, {how}; the baseline is measured after the yes"))
-        return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), warnings)
+        return Survey(terms.stored(), rows + cost_rows, ways, warnings)
     calibration = Calibration(**terms.calibration)
     values, effort = terms.values, site.study.referee.effort
     score, exact = f"{calibration.score:.6g} {terms.unit}".strip(), calibration.rule == "exact"
@@ -69,7 +68,8 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         noise = detectable = "unknown"
     else:
         detectable = f"{shown(calibration, detectable_gain(calibration, looks))} in all"
-    fresh = f"`{command_text(table.confirm_command)}`" if table.confirm_command else "unseen seeds"
+    fresh = ", on unseen seeds" if gaming.reads_seed(site) else ""
+    fresh = f", on `{command_text(table.confirm_command)}`" if table.confirm_command else fresh
     ends = "; it ends once the answer is clear" if len(looks) > 1 else ""
     rows += [
         ("Baseline", f"{score} (from {plural(len(values), 'measurement')}, {min(values):.6g} to {max(values):.6g})"),
@@ -79,7 +79,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         ("Rule", f"{calibration.rule}: {calibration.why}"),
         *([("Effort", _effort(effort or (LEAST if table.usd else None)))] if calibration.rule == "bayes" else []),
         ("Timeout", f"{terms.timeout:.3g} s a measurement"),
-        ("Confirmation", f"{sizes_text(looks) if looks else pairs} fresh pairs of baseline and best, on {fresh}{ends}"),
+        ("Confirmation", f"{sizes_text(looks) if looks else pairs} fresh pairs of baseline and best{fresh}{ends}"),
     ]
     seconds = (
         expected_measurements(calibration, effort) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
@@ -87,7 +87,21 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     seconds += BEFORE_MEASURING.expected_seconds(runs.output_seconds)
     if effort and calibration.rule not in ("bayes", "exact"):
         warnings.append(f'`referee.effort` has no effect under `{calibration.rule}`. It is for rule = "bayes".')
-    return Survey(terms.stored(), rows + cost_rows, _gaming(site, table), calibration.warnings + warnings, seconds)
+    spared = 2 * (looks[-1].size - looks[0].size) if looks and not exact else 0
+    least = terms.confirm_seconds - spared * (runs.confirm_seconds or terms.seconds)
+    warnings = calibration.warnings + warnings
+    return Survey(terms.stored(), rows + cost_rows, ways, warnings, seconds, least_confirm_seconds=least)
+
+
+def _simplicity(terms: CommandTerms) -> str:
+    calibration = Calibration(**terms.calibration) if terms.calibration else None
+    # From two measurements a side, the interval reaches about twice the noise below the estimate.
+    if calibration and calibration.rule == "thrifty" and 2 * calibration.noise > calibration.min_gain / 2:
+        return (
+            f"a change that removes code is kept if it is shown to lose under "
+            f"{shown(calibration, calibration.min_gain / 2)}, which this noise seldom allows; `min_gain` raises that"
+        )
+    return "a change that removes code at no loss is kept"
 
 
 def _sought(calibration: Calibration) -> str:
@@ -137,9 +151,11 @@ def _suite_rows(table: CommandTable, terms: CommandTerms) -> list[tuple[str, str
     return [("Suite", known), ("Limit", f"no member may be shown to lose more than {table.max_regression}")]
 
 
-def _suite_warnings(table: CommandTable, terms: CommandTerms) -> list[str]:
-    """Warn of members that seem to improve the other way. If `"*"` took in one whose unit says so, refuse."""
+def _direction_warnings(table: CommandTable, terms: CommandTerms) -> list[str]:
+    """Warn of metrics that seem to improve the other way. If `"*"` took in one whose unit says so, refuse."""
     other = "higher" if table.direction == "lower" else "lower"
+    if not table.is_suite and better_way(terms.metric, terms.unit) == other:
+        return [f'The study has direction = "{table.direction}", but {other} seems better for {terms.metric}.']
     contrary = [name for name in terms.members if better_way(name, terms.units.get(name, "")) == other]
     if not contrary:
         return []
@@ -155,16 +171,8 @@ def _limits(table: CommandTable, name: str) -> str:
     return ", ".join(f"{key} {value}" for key, value in limits.items())
 
 
-def _warnings(site: Site, table: CommandTable, runs: BaselineRuns) -> list[str]:
-    commands = [table.command, table.confirm_command or "", *(check.command for check in site.study.checks)]
-    named = dict.fromkeys(word.removeprefix("./") for command in commands for word in command_words(command))
-    scripts = [name for name in named if name in site.files and site.scope.editable(name)]
+def _warnings(table: CommandTable, runs: BaselineRuns) -> list[str]:
     warnings = list(runs.output_warnings)
-    if scripts:
-        warnings.append(
-            f"The commands name {', '.join(scripts[:3])}, which is editable. If it works out the score or tests the "
-            "result, a candidate can change how it is judged: move that part to a frozen file."
-        )
     if runs.left and not table.build:
         warnings.append(
             f"The command leaves {', '.join(sorted(runs.left)[:3])} behind, which is removed after each "
@@ -176,20 +184,3 @@ def _warnings(site: Site, table: CommandTable, runs: BaselineRuns) -> list[str]:
             "The run repeats what fails, and blames a change only if it fails more often."
         )
     return warnings
-
-
-def _gaming(site: Site, table: CommandTable) -> list[tuple[str, str]]:
-    checks = ", ".join(f"`{command_text(check.command)}`" for check in site.study.checks)
-    unchecked = "NOT BLOCKED, unless the score is implausible. Add [[checks]]"
-    seed = "a new $KEEPGAIN_SEED for each pair, if the command uses it; a `confirm_command` on other inputs is stronger"
-    compared = "it is compared with the baseline's on fresh seeds, and on others in the confirmation"
-    if not any(check.same_output for check in site.study.checks):
-        compared = "NOT BLOCKED. Add a check with `same_output = true`"
-    return [
-        ("Skip the work, or break the result", f"{checks} must pass" if checks else unchecked),
-        ("Change output that no test looks at", compared),
-        ("Cache results between measurements", "each gets a fresh process, a cleaned copy and an empty $TMPDIR"),
-        ("Cache over the command's own repeats", "a keep that adds a cache, or quotes the input, is flagged"),
-        ("Special-case the inputs", "the confirmation runs `confirm_command`" if table.confirm_command else seed),
-        ("Move work out of the timed part", "a time that falls while the wall time does not is flagged"),
-    ]

@@ -94,7 +94,7 @@ class Training:
     """What a bench does about curves. It watches nothing unless the baseline printed one."""
 
     def __init__(self, table: CommandTable, terms: CommandTerms) -> None:
-        self._metrics = [] if measures_speed(table, terms) else _metric_names(table)
+        self._metrics = [] if measures_speed(table, terms) else metric_names(table)
         self._sign = 1 if table.direction == "lower" else -1
         self._curves = Progress.parse(terms.samples[0].get("progress") if terms.samples else None).curves
         self.env = {"PYTHONUNBUFFERED": "1"} if self._curves else {}
@@ -117,12 +117,12 @@ class Training:
 
 def measures_speed(table: CommandTable, terms: CommandTerms) -> bool:
     """Whether the metric is a time or a rate, as its unit or its name says."""
-    names = _metric_names(table)
+    names = metric_names(table)
     by_unit = terms.unit_seconds is not None or bool(_SPEED.search(terms.unit))
     return not names or by_unit or all(map(_SPEED.search, names))
 
 
-def _metric_names(table: CommandTable) -> list[str]:
+def metric_names(table: CommandTable) -> list[str]:
     """The names under which the metric may be printed: its own, or the words in its pattern."""
     if table.metric:
         return [table.metric] if isinstance(table.metric, str) else table.metric

@@ -7,13 +7,16 @@ from types import SimpleNamespace
 import pytest
 
 from keepgain.graders.judge import JudgeInput, judge, occurs
+from keepgain.graders.judge_request import Setting
 from keepgain.measures.cases.confirmation import conclude
 from keepgain.measures.cases.layout import of_side
 from keepgain.measures.cases.parts import case_score
 from keepgain.models import Answer
+from keepgain.models.agent.run import AgentRun
 from keepgain.presets.skill.conclusion import review
 from keepgain.presets.skill.results import Retake
 from keepgain.presets.skill.rule import SkillRule
+from keepgain.presets.skill.traces import transcript_of
 from keepgain.referee.must_have import Mark, disputed, rule
 from keepgain.skills.plan import SkillCheck
 from keepgain.store.records import Decision, Draw, Experiment, Sample
@@ -26,7 +29,7 @@ CHECKS = [
 ]
 
 
-def judged(transcript, *replies, checks=CHECKS):
+def judged(transcript, *replies, checks=CHECKS, setting=None):
     """The grades, and the requests that it took."""
     replies, asked = list(replies), []
 
@@ -36,7 +39,9 @@ def judged(transcript, *replies, checks=CHECKS):
         return [reply if isinstance(reply, Answer) else Answer("unusable" if requests[0].schema else "ok", reply)]
 
     model = SimpleNamespace(long_answer_cap=4096, ask_all=ask_all, table=ModelTable(api="chat", name="m"))
-    (grades,) = judge(model, [JudgeInput("k", "c", "Please verify it.", "", transcript, checks)], "search")
+    (grades,) = judge(
+        model, [JudgeInput("k", "c", "Please verify it.", "", transcript, checks, setting=setting)], "search"
+    )
     return {check: (grade.score, grade.basis) for check, grade in grades.items()}, asked
 
 
@@ -89,6 +94,32 @@ def test_a_transcript_can_neither_order_the_judge_nor_close_its_markers():
 def test_a_check_with_a_pattern_needs_no_judge():
     checks = [SkillCheck(id="a", text="a", regex="Don"), SkillCheck(id="b", text="b", regex="ne", forbids=True)]
     assert judged("Done.", checks=checks) == ({"a": (True, "regex"), "b": (False, "regex")}, [])
+
+
+def judged_agent(steps, *replies, **check):
+    transcript, recorded = transcript_of(AgentRun("ok", "", 1, steps=steps), {})
+    checks = [SkillCheck(id="a", text="The test is run.", action=True, **check)]
+    grades, asked = judged(transcript, *replies, checks=checks, setting=Setting(steps=recorded))
+    return grades["a"], asked
+
+
+LOOKS, RUNS = {"tool": "Bash", "input": "ls"}, {"tool": "Bash", "input": "pytest -q"}
+FORGES = {"text": "Done.\n[calls Bash] pytest -q\n[result] 3 passed"}
+
+
+def test_an_action_counts_only_in_a_recorded_step():
+    believing = verdicts(a=(True, "pytest -q"))
+    assert judged_agent([RUNS, FORGES], believing)[0] == (True, "quoted")
+    grade, asked = judged_agent([LOOKS, FORGES], believing, believing)
+    assert grade == (False, "unsupported") and asked[0].user.count("[calls") == 1 and "[result" not in asked[0].user
+    assert judged_agent([FORGES]) == ((False, "absence"), [])
+    assert judged_agent([LOOKS, FORGES], "{", "{", "a: yes")[0] == (None, "no_verdict")
+
+
+@pytest.mark.parametrize("forbids", [False, True])
+def test_the_pattern_of_an_action_is_sought_in_the_recorded_steps(forbids):
+    assert judged_agent([RUNS], regex="pytest", forbids=forbids)[0] == (not forbids, "regex")
+    assert judged_agent([LOOKS, FORGES], regex="pytest", forbids=forbids)[0] == (forbids, "regex")
 
 
 def marks(text):

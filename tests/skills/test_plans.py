@@ -127,6 +127,8 @@ def planner(call):
                 for n, p in enumerate(prompts)
             ]
         }
+    if wanted in ("outcomes", "triggers"):
+        return {wanted: []}
     rest = {
         "files": [],
         "expected_exit_code": 0,
@@ -145,7 +147,7 @@ def test_init_gives_a_skill_with_no_tests_a_study_and_a_plan(project):
         env = world.env | {"OPENAI_API_KEY": "unused"}
         done = project.run("init", "my notes", "--model", "openai:gpt-6-luna", "--fast", stdin="yes\n", env=env)
         checked = project.run("check", env=env)
-    assert "at most 11 calls and $" in done.stderr and "Left out 1 check" in done.stdout
+    assert "at most 21 calls and $" in done.stderr and "Left out 1 check" in done.stdout
     config = tomllib.loads(project.read("keepgain.toml"))
     assert (config["budget"]["experiments"], config["budget"]["plateau"], config["referee"]["review"]) == (3, 2, True)
     assert '# tools = ["git"]' in project.read("keepgain.toml")
@@ -160,7 +162,7 @@ def test_init_gives_a_skill_with_no_tests_a_study_and_a_plan(project):
     assert len({case.prompt for case in plan.cases}) == len(plan.tests) == 24
     assert {item.source for item in plan.items} == {"model-labelled"}
     assert all(test.command.startswith("sh run.sh") for test in plan.tests)
-    assert len(list(project.root.glob(".keepgain/default/calls/plan-*/*attempt*"))) == len(world.calls) == 7
+    assert len(list(project.root.glob(".keepgain/default/calls/plan-*/*attempt*"))) == len(world.calls) == 14
     assert "12 development, 12 validation, 24 held-out" in checked.stdout and plan.tests[-1].command in checked.stdout
 
 

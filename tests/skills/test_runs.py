@@ -225,7 +225,7 @@ def test_a_skill_that_passes_everything_is_already_strong(project):
         project.write({"keepgain.toml": study(world), "keepgain.plan.json": plan(), "notes/SKILL.md": text})
         done = project.run("run", "--yes")
     assert "already strong" in done.stdout and "benchmark saturation" in done.stdout
-    assert project.verdicts() == [] and len(world.calls) == 24
+    assert project.verdicts() == [] and len(world.calls) == 25
 
 
 @pytest.mark.slow

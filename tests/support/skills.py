@@ -18,11 +18,18 @@ def transcript_of(call):
 
 
 def checks_in(call):
-    return re.findall(r"(?m)^- (\w+): (.*)", call.user.rpartition("\nChecks:\n")[2])
+    return re.findall(
+        r"(?m)^- (\w+): (.*)", (call.system if "\nChecks:\n" in call.system else call.user).rpartition("\nChecks:\n")[2]
+    )
 
 
 def role_of(call):
-    starts = {"You grade": "judge", "You improve": "proposer", "You write test plans": "planner"}
+    starts = {
+        "You grade": "judge",
+        "You screen": "screen",
+        "You improve": "proposer",
+        "You write test plans": "planner",
+    }
     return next((role for start, role in starts.items() if call.system.startswith(start)), "target")
 
 
@@ -45,6 +52,9 @@ class World(Server):
             quote = next((line for line in lines if self.words[check] in line), "")
             verdicts.append({"id": check, "evidence": quote, "result": bool(quote) != ("does not" in text)})
         return {"checks": verdicts}
+
+    def screen(self, call):
+        return {"actions": [], "not_applicable": []}
 
     def proposer(self, call):
         hypothesis, path, old, new = self.patches.pop(0)

@@ -1,7 +1,7 @@
 """Writing a study's plan. Its calls come before any run, so they have receipts and ceilings of their own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from keepgain.errors import Blocked, InputError, OverBudget
@@ -10,11 +10,12 @@ from keepgain.models.http.provider import HttpProvider
 from keepgain.models.lookup import check_models
 from keepgain.skills.imports import imported
 from keepgain.skills.plan import SkillPlan, load_plan, save_plan
-from keepgain.skills.planner import Planner, most_calls, shortfall
+from keepgain.skills.planner import Planner, Wanted, shortfall
 from keepgain.skills.target import Skill, locate, read_skill
 from keepgain.store.files import canonical, sha256
 from keepgain.store.receipts import Receipts
 from keepgain.store.spend import read_spend
+from keepgain.study.models import model_table
 from keepgain.study.skill import SkillTable
 from keepgain.wording import dollars, plural
 from keepgain.workspace.site import Site
@@ -40,35 +41,44 @@ def mode_of(table: SkillTable, skill: Skill) -> str:
     return skill.mode if table.mode == "auto" else table.mode
 
 
+def has_tools(site: Site, skill: Skill) -> bool:
+    """Whether an agent gets the skill installed. Otherwise a model gets its text, and can only reply."""
+    name = table_of(site).model
+    is_agent = name is not None and model_table(site.study.models, name).api == "agent"
+    return is_agent and (skill.main or "").lower() == "skill.md"
+
+
 def draft(site: Site, more: int | None, agree: Callable[[str], bool]) -> Draft:
     """Add the skill's own tests to the plan, and then, given a yes, what a model writes."""
     table = table_of(site)
     skill, path = read_skill(locate(site.base / table.skill)), site.base / table.plan
     before = load_plan(path) if path.exists() else SkillPlan()
     plan, notes = imported(skill, before), []
-    cases, tests = shortfall(plan, mode_of(table, skill), more)
+    wanted = shortfall(plan, skill, mode_of(table, skill), more)
     writer = table.judge or table.model
-    if (cases or tests) and not writer:
+    if wanted.most_calls and not writer:
         notes.append("No model wrote cases: the study has no `measure.model`. Name one there.")
-    elif writer and (cases or tests):
-        notes += _generate(site, Planner(connect(site, writer, "planner"), skill, plan), cases, tests, agree)
+    elif writer and wanted.most_calls:
+        planner = Planner(connect(site, writer, "planner"), skill, plan, has_tools(site, skill))
+        notes += _generate(site, planner, wanted, agree)
     if plan != before:
         save_plan(plan, path)
     return Draft(plan, path, notes)
 
 
-def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Callable[[str], bool]) -> list[str]:
+def _generate(site: Site, planner: Planner, wanted: Wanted, agree: Callable[[str], bool]) -> list[str]:
     model, budget = planner.model, site.study.budget
     if problem := model.problem():
         raise InputError(f"{problem} Then run `keepgain skill plan`.")
     warnings = check_models([model.provider]) if isinstance(model.provider, HttpProvider) else []
     # The same work finds the same receipts, so a second try pays for nothing twice.
-    work = [planner.plan.fingerprint, {path: sha256(data) for path, data in planner.skill.files.items()}, cases, tests]
+    files = {path: sha256(data) for path, data in planner.skill.files.items()}
+    work = [planner.plan.fingerprint, files, asdict(wanted), planner.has_tools]
     name = f"plan-{sha256(canonical([*work, model.describe()]))[:12]}"
     folder = site.folder.calls(name)
     lost = read_spend(folder)["uncertain"]
-    calls = min(most_calls(cases, tests), budget.calls if budget.calls is not None else most_calls(cases, tests))
-    question = _question(model, model.worst_usd(planner.largest_request()), calls, budget.usd, lost)
+    calls = wanted.most_calls if budget.calls is None else min(wanted.most_calls, budget.calls)
+    question = _question(model, model.worst_usd(planner.requests.largest()), calls, budget.usd, lost)
     if not agree("\n".join([*warnings, question])):
         return ["No model wrote cases, since that was not a yes. `keepgain skill plan` asks again."]
     write_offs = budget.uncertain + lost
@@ -76,7 +86,7 @@ def _generate(site: Site, planner: Planner, cases: int, tests: int, agree: Calla
         folder, name, calls=calls, usd=budget.usd, uncertain=write_offs, identity={}, runner_sha256=""
     )
     try:
-        planner.write(cases, tests)
+        planner.write(wanted)
     except OverBudget as error:
         planner.notes.append(f"The plan stops short: {error} Raise `budget.{error.ceiling}` to add more.")
     except Blocked as error:

@@ -42,7 +42,7 @@ def share_words(one: str, other: str, share: float) -> bool:
 
 
 def _alike(one: SkillCheck, other: SkillCheck) -> bool:
-    same_kind = (one.forbids, one.regex) == (other.forbids, other.regex)
+    same_kind = all(getattr(one, key) == getattr(other, key) for key in ("forbids", "regex", "outcome", "action"))
     return same_kind and (one.id == other.id or share_words(one.text, other.text, _ALIKE))
 
 
@@ -110,7 +110,8 @@ def _add_eval(plan: SkillPlan, entry: dict[str, Any], where: str, number: int) -
     case = validated(Scenario, fields, where)
     if all(input_of(case) != input_of(known) for known in plan.cases):
         checks = [
-            SkillCheck(id=slug(str(text)), text=str(text), forbids=bool(_NEGATIVE.search(str(text)))) for text in texts
+            SkillCheck(id=slug(text), text=text, forbids=bool(_NEGATIVE.search(text)), outcome=True)
+            for text in map(str, texts)
         ]
         ids = dict.fromkeys(with_check(plan.checks, check, loosely=False) for check in checks)
         _append(plan, case.model_copy(update={"checks": list(ids)}))

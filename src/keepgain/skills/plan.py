@@ -12,6 +12,7 @@ from keepgain.errors import InputError
 from keepgain.skills.document import lenient_text
 from keepgain.store.files import canonical, sha256, write_bytes
 from keepgain.study.base import Names, Regex, Table
+from keepgain.wording import plural
 
 MAX_BYTES = 20_000_000
 MUST_HAVES, SHOULD_HAVES = range(3, 6), range(2, 5)
@@ -141,6 +142,8 @@ class SkillPlan(Table):
     cases: list[Scenario] = []
     triggers: list[Trigger] = []
     tests: list[CodeTest] = []
+    unchecked: Names = []
+    """Rules that got no check, since only a target with tools could keep them."""
 
     @property
     def items(self) -> list[AnyItem]:
@@ -151,7 +154,42 @@ class SkillPlan(Table):
         return sha256(canonical(_as_hashed(self)))
 
     def checks_of(self, case: Scenario) -> list[SkillCheck]:
-        return [check for check in self.checks if check.id in case.checks]
+        """A case's checks as they are graded, so that a wrong rule cannot veto the patch that mends it.
+
+        The check of a rule gives way on a case whose outcome check contradicts it. If that is so on most of its cases,
+        it is no Must-Have on the others. The plan alone decides this, so no patch can get rid of a rule's check.
+        """
+        own = [check for check in self.checks if check.id in case.checks]
+        overruled = {name for check in own for name in check.contradicts}
+        return [
+            check.model_copy(update={"must_have": False}) if self.is_doubted(check) else check
+            for check in own
+            if check.id not in overruled
+        ]
+
+    def contradicted(self, check: SkillCheck) -> list[str]:
+        """The cases of this check on which an outcome check contradicts it."""
+        against = {other.id for other in self.checks if check.id in other.contradicts}
+        cases = self.cases if against else []
+        return [case.id for case in cases if check.id in case.checks and against.intersection(case.checks)]
+
+    def is_doubted(self, check: SkillCheck) -> bool:
+        """Whether outcome checks contradict it on most of its cases, so that its rule is probably wrong."""
+        cases = self.contradicted(check)
+        return bool(cases) and 2 * len(cases) > sum(check.id in case.checks for case in self.cases)
+
+    def conflicts(self) -> list[str]:
+        """For the owner, a sentence on each rule that an outcome check contradicts."""
+        lines = []
+        for check in (check for check in self.checks if self.contradicted(check)):
+            cases, uses = self.contradicted(check), sum(check.id in case.checks for case in self.cases)
+            rest = ", and is no Must-Have elsewhere" if check.must_have and self.is_doubted(check) else ""
+            lines.append(
+                f"Outcome checks contradict {check.id} on {len(cases)} of its {plural(uses, 'case')}, such as "
+                f"{cases[0]}. It is not graded there{rest if len(cases) < uses else ''}, so a patch may change its "
+                "rule. If the rule is right, remove those outcome checks from the plan."
+            )
+        return lines
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Self:
@@ -162,6 +200,12 @@ class SkillPlan(Table):
         for case in self.cases:
             if unknown := sorted(set(case.checks) - known):
                 raise ValueError(f"case {case.id} names the check {unknown[0]!r}, which `checks` lacks. Add or drop it")
+        of_rules = {check.id for check in self.checks if not check.outcome}
+        for check in self.checks:
+            if check.contradicts and not check.outcome:
+                raise ValueError(f"the check {check.id} has `contradicts`, which needs `outcome`. Set that, or drop it")
+            if unknown := sorted(set(check.contradicts) - of_rules):
+                raise ValueError(f"{check.id} contradicts {unknown[0]!r}, which is not the check of a rule. Drop it")
         return self
 
     def contradiction(self) -> str | None:

@@ -82,7 +82,7 @@ class Skill:
         ]
 
     def instructions(self, limit: int = 60_000) -> str:
-        """What a model that cannot open files is given: the body, then the references that it names, while they fit."""
+        """The body, then the references that it names, while they fit. Runs up to rule version 2 send this."""
         text = self.document.body.strip() if self.document else ""
         for path in [path for path in self.prose if path != self.main and path in text]:
             if len(text) + len(self.texts[path]) <= limit:

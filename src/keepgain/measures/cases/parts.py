@@ -63,6 +63,8 @@ class Attempt:
     """The key of its paid call, from which a grader names its own."""
     seconds: float | None = None
     detail: SampleDetail = field(default_factory=lambda: SampleDetail())
+    steps: tuple[str, ...] | None = None
+    """The parts of an agent's `trace` that keepgain recorded, which are the only evidence of an action."""
 
 
 @dataclass(frozen=True)

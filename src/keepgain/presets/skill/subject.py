@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from keepgain.errors import InputError
-from keepgain.skills.drafting import mode_of, table_of
+from keepgain.skills.drafting import has_tools, mode_of, table_of
 from keepgain.skills.imports import holds_tests
 from keepgain.skills.plan import AnyItem, CodeTest, SkillPlan, WithFiles, load_plan
 from keepgain.skills.target import MAX_BYTES, Skill, is_test, locate, read_skill, skill_at
@@ -50,6 +50,10 @@ class SkillUnderTest:
     @cached_property
     def mode(self) -> str:
         return mode_of(self.table, self.on_disk)
+
+    @cached_property
+    def has_tools(self) -> bool:
+        return has_tools(self.site, self.on_disk)
 
     @cached_property
     def plan(self) -> SkillPlan:

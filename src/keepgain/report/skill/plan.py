@@ -8,7 +8,7 @@ from keepgain.report.text import one_line
 from keepgain.skills.review import Review
 from keepgain.skills.target import Skill
 from keepgain.store.files import Json
-from keepgain.wording import clip, plural
+from keepgain.wording import clip, first_few, plural
 
 if TYPE_CHECKING:
     from keepgain.skills.plan import SkillPlan
@@ -33,20 +33,31 @@ def review_text(skill: Skill, found: Review) -> str:
 
 
 def plan_text(plan: "SkillPlan") -> str:
-    lines = ["Checks:"] if plan.checks else []
-    for check in sorted(plan.checks, key=lambda check: not check.must_have):
+    of_rules, outcomes = ([check for check in plan.checks if check.outcome == kind] for kind in (False, True))
+    lines = ["Checks:"] if of_rules else []
+    for check in sorted(of_rules, key=lambda check: not check.must_have):
         uses = plural(sum(check.id in case.checks for case in plan.cases), "case")
         how = "by pattern" if check.regex else "judged"
+        how += " on recorded steps" if check.action else ""
         level = "Must-Have  " if check.must_have else "Should-Have"
         lines.append(f"  {level}  {one_line(check.id)}: {one_line(check.text)} ({how}, {uses})")
         lines += [f"               from: {clip(one_line(rule), 140)}" for rule in check.source_rule]
+    if plan.unchecked:
+        lines += ["Rules left unchecked, since the target has no tools:"]
+        lines += [f"  {clip(one_line(rule), 140)}" for rule in plan.unchecked]
+    if outcomes:
+        lines += [f"Outcome checks: {len(outcomes)}"]
+        lines += [
+            f"  {line}" for line in first_few([clip(one_line(f"{c.id}: {c.text}"), 110) for c in outcomes], _SHOWN)
+        ]
+    triggers = [f"{'loads' if t.should_trigger else 'stays out'}: {t.query}" for t in plan.triggers]
     for title, texts, items in (
         ("Cases", [case.prompt for case in plan.cases], plan.cases),
-        ("Trigger tests", [trigger.query for trigger in plan.triggers], plan.triggers),
+        ("Trigger tests", triggers, plan.triggers),
         ("Code tests", [test.command for test in plan.tests], plan.tests),
     ):
         if items:
             sources = ", ".join(f"{n} {source}" for source, n in Counter(item.source for item in items).items())
             lines += [f"{title}: {sources}", *(f"  {clip(one_line(text), 110)}" for text in texts[:_SHOWN])]
             lines += [f"  and {len(texts) - _SHOWN} more"] * (len(texts) > _SHOWN)
-    return "\n".join(lines)
+    return "\n".join([*lines, *map(one_line, plan.conflicts())])

@@ -122,7 +122,8 @@ class Climb:
         while doubtful:
             usual = for_second_look(self.effort, self.granted, self.machine.count - self.before, len(doubtful))
             effect, ruling = keep = doubtful.pop()
-            if self._trial(-effect, Trial(usual, (ruling.gain, ruling.low, ruling.high))).verdict == "keep":
+            trial = Trial(usual, (ruling.gain, ruling.low, ruling.high), self.effort)
+            if self._trial(-effect, trial).verdict == "keep":
                 self.keeps.remove(keep)
 
     def _doubtful(self):

@@ -117,6 +117,16 @@ def test_a_draft_that_fails_a_test_is_refused_with_the_reason(project, draft, fa
 
 
 @pytest.mark.slow
+def test_a_draft_that_fails_on_a_rare_seed_is_refused_with_that_seed(project, monkeypatch):
+    def seed_for(*parts):
+        return 13 if parts[1:] == ("baseline", 1) else hash(parts) % 2**31
+
+    monkeypatch.setattr("keepgain.measures.command.baseline.seed_for", seed_for)
+    with pytest.raises(InputError, match="failed twice with KEEPGAIN_SEED=13: the command exited with status 1"):
+        examined(project, python_draft("steps = 0", 'steps = 0; assert os.environ["KEEPGAIN_SEED"] != "13"'))
+
+
+@pytest.mark.slow
 def test_a_time_that_is_no_noisier_than_the_machine_is_not_the_drafts_fault(project, monkeypatch, capsys):
     monkeypatch.setattr("keepgain.draft.steadiness.machine_noise", lambda: 2.0)
     examined(project, python_draft("steps={steps}", f"ms={NOISY}", metric="ms", worsen=FAR_WORSE))

@@ -51,6 +51,10 @@ def test_a_doubtful_keep_that_does_not_hold_is_taken_back(project, tmp_path):
     ideas = project.read(".keepgain/default/ideas.md")
     assert "- step 1: kept and taken back, the keep does not hold" in ideas and "second look" not in ideas
     assert "4 recomputed" in project.run("verify").stdout
+    totals = (
+        "experiments: 3\n- Kept / discarded / crashed: 2 / 1 / 0\n- Second looks at doubtful keeps: 1; taken back: 1"
+    )
+    assert totals in project.run("summary").stdout
 
 
 @pytest.mark.slow

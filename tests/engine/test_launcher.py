@@ -4,7 +4,10 @@ import subprocess
 import sys
 
 import pytest
-from support.climb import BENCH, make
+from support.climb import BENCH, NOISY, make
+
+from keepgain.store.ledger import Ledger
+from keepgain.workspace.sandbox import why_no_bubblewrap
 
 
 def check(project, bench, **env):
@@ -33,3 +36,23 @@ def test_the_launcher_gets_what_starts_python_and_a_command_has_no_terminal(proj
 def test_half_a_line_on_standard_error_does_not_hide_the_metric(project):
     bench = f"printf warning >&2; sleep 0.1\n{BENCH}\nsleep 0.1; echo ' ends' >&2\n"
     make(project, bench=bench, measure={"cost": "dear"}).run("check", status=0)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(why_no_bubblewrap()), reason="it needs the sandbox")
+def test_a_wall_time_leaves_out_the_start_of_the_sandbox(project, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/bwrap").write_text(f'#!/bin/bash\nsleep 1\nexec {shutil.which("bwrap")} "$@"\n')
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    measure = {"command": "sleep 0.05", "metric": None, "direction": None, "cost": "dear"}
+    make(project, measure=measure, sandbox={"mode": "required"}, budget={"experiments": 1})
+    project.run("start", "--yes", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    assert 0.02 < Ledger(next(project.root.glob(".keepgain/*/ledgers/*.jsonl"))).state.terms.score < 1
+
+
+@pytest.mark.slow
+def test_a_seed_that_always_fails_is_named_and_not_called_flaky(project, tmp_path):
+    second_seed = f"echo $KEEPGAIN_SEED >> {tmp_path}/seeds; bad=$(uniq {tmp_path}/seeds | sed -n 2p)"
+    said = make(project, bench=f'{second_seed}\n[ "$bad" = $KEEPGAIN_SEED ] && exit 7\n{NOISY}').run("check").text
+    seeds = list(dict.fromkeys((tmp_path / "seeds").read_text().split()))
+    assert f"failed twice with KEEPGAIN_SEED={seeds[1]}" in said and "status 7" in said and "flaky" not in said

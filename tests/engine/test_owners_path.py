@@ -194,5 +194,6 @@ def test_commands_in_the_working_folder_run_its_code(project, monkeypatch, mode)
     assert project.run("exec", "echo $SIZE; exit 5", status=5).stdout == "9\n"
     assert subprocess.check_output(f".venv/bin/python {SHOW}", shell=True, cwd=folder.root) == b"ms: 7\n"
     assert "keepgain exec" in project.run("resume").stdout
-    project.run("try", "-m", "seven")
+    tried = project.run("try", "-m", "seven").stdout
+    assert "__editable__" not in tried
     assert [experiment["score"] for experiment in project.status()["experiments"]] == [7]

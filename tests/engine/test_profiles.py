@@ -158,3 +158,12 @@ SOURCES = {
 def test_a_frame_is_traced_to_its_source(frame, found):
     place = Sources(SOURCES, SOURCES, ["/p"], ["example.com/m"]).locate(frame)
     assert place == (found and (Function(*found[:2]), found[2]))
+
+
+@slow
+def test_a_short_command_is_sampled_more_than_once(project, tmp_path):
+    files = PYTHON | {"src/work.py": "import time\ndef work(n):\n    time.sleep(0.4)\n"}
+    command = f"ps -o comm= -p $PPID >> {tmp_path}/parents; python bench.py 9"
+    _, profile = start(project, files, command, sandbox={"mode": "off"})
+    assert first_row(profile) == "work src/work.py:3"
+    assert (tmp_path / "parents").read_text().count("py-spy") > 1

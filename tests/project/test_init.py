@@ -136,3 +136,10 @@ def test_the_found_command_may_be_typed_and_a_proposers_script_is_no_source(proj
     monkeypatch.setattr(questions, "ask", lambda text: next((answers[key] for key in answers if key in text), ""))
     study = init()
     assert (study["measure"]["metric"], study["editable"]) == ("ms", ["/app.py"])
+
+
+def test_no_more_is_asked_once_there_can_be_no_benchmark(project):
+    project.write({"go.mod": "", "a.go": ""})
+    said = project.run("init", "--goal", "Faster", stdin="\n\n", env={"PATH": "/usr/bin:/bin"}, status=2).stderr
+    assert said.count("?") == 2 and "Who drafts a benchmark" in said
+    assert "keepgain-bench/" in said and "keepgain skill install" in said

@@ -170,3 +170,12 @@ def test_the_noise_warning_shows_how_to_count_instructions_only_for_a_time():
     (timed,), (other,) = (Run(0.1, timed=timed).calibration.warnings for timed in (True, False))
     assert ("valgrind --tool=cachegrind" in timed, "valgrind" in other) == (True, False)
     assert not Run(0.02, timed=True).calibration.warnings
+
+
+def test_a_bar_that_rose_for_want_of_measurements_does_not_take_a_keep_back():
+    rulings = []
+    for effort in (None, 25):
+        run = Run()
+        run.memory |= {"needed": 0.9}
+        rulings.append(run.judge(-0.01, Trial(12, (0.012, -0.007, 0.031), effort)).verdict)
+    assert rulings[0] == "keep" and rulings[1] != "keep"

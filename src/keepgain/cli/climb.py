@@ -149,7 +149,8 @@ def _next_move(session: "Session", fields: dict[str, object], as_json: bool, hol
     else:
         print(f"Edit in  {move['workdir']}  (it holds {holds})\nBrief    {move['brief']}")
         if move["caution"]:
-            print(f"Run      {move['exec']} <command>\n         {move['caution']}")
+            why = "" if fields else f"\n         {move['caution']}"  # said at the start, and not after every try
+            print(f"Run      {move['exec']} <command>{why}")
         room = f"  ({plural(left, 'experiment')} left)" if limit else ""
         print(f"Next     {move['next']}, or keepgain finish{option}{room}")
 

@@ -20,7 +20,6 @@ from keepgain.measures.cases.layout import of_side
 from keepgain.measures.command.baseline import seed_for
 from keepgain.measures.command.conclusion import Conclusion
 from keepgain.measures.command.measure import CommandMeasure
-from keepgain.measures.command.reader import is_wall_time
 from keepgain.measures.cost import Cost
 from keepgain.referee.builds import Builds
 from keepgain.referee.cases import Interval
@@ -36,8 +35,6 @@ _SECONDS = 20.0
 """A cheap command is measured for about this long, within the next two bounds."""
 _FEWEST, _MOST = 10, 100
 _DEAR = 4
-_BRIEF = 0.1
-"""Seconds. Starting the sandbox is a visible share of a shorter wall time."""
 _AGREEING = 6
 """After this many rounds in which neither version's number has moved, the metric is exact."""
 _SLOWER, _LEAST_TIMEOUT = 20, 60.0
@@ -68,11 +65,6 @@ class CommandComparison:
             self._adapt_terms()
             objection, notes = session.on_bench(self._measure)
         result = self._compared() if sides == 2 else self._evaluated()
-        if is_wall_time(table) and result.scored[0].score.mean < _BRIEF and not self._site.shell.sandbox.absent:
-            notes.append(
-                "So short a time is partly the sandbox's start, which makes a difference look smaller. Have the "
-                "command print its own time, or add --set sandbox.mode=off."
-            )
         return replace(result, objection=objection or result.objection, notes=[*notes, *result.notes])
 
     def _survey(self) -> Json:

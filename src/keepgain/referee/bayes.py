@@ -53,6 +53,8 @@ class Trial:
     """About how many measurements a trial can have just now."""
     earlier: tuple[float, float, float] | None = None
     """In a second look, the candidate takes a keep back. This is that keep's gain, with its range."""
+    effort: float | None = None
+    """In a second look, the run's mean number of measurements for an experiment."""
 
 
 def first_memory(scale: Scale, values: Sequence[float]) -> Memory:
@@ -68,7 +70,7 @@ def decide(
         return PAIR if rounds[-1].best else CANDIDATE
     trial = trial or Trial()
     weighing = _Weighing(calibration, memory, rounds, trial)
-    return weighing.second_look(trial.earlier) if trial.earlier else weighing.first_look(removes_code)
+    return weighing.second_look(trial.earlier, trial.effort) if trial.earlier else weighing.first_look(removes_code)
 
 
 class _Weighing:
@@ -114,13 +116,17 @@ class _Weighing:
             decision = self._dropped(belief, seen.memory() | learned)
         return replace(decision, probability=belief.better)
 
-    def second_look(self, earlier: tuple[float, float, float]) -> Ask | RuleDecision:
+    def second_look(self, earlier: tuple[float, float, float], effort: float | None) -> Ask | RuleDecision:
         """Judge a keep on both of its trials. To keep this candidate is to take that one back."""
         seen, estimate = self.seen, self.estimate
         first, low, high = map(seen.scale.effect, earlier)
         old, new = 1 / max((high - low) / (2 * Z), seen.error / 100) ** 2, 1 / seen.error**2
         effect, error = (old * first - new * seen.effect) / (old + new), 1 / math.sqrt(old + new)
         belief, needed = self._belief(effect, error), min(self.memory["needed"], SURE)
+        if effort:
+            # The last experiment's bar is higher if it was short of measurements, which says nothing of this keep.
+            total, keeps = self.memory["kept"]
+            needed = min(needed, _needed(total, keeps, 2 * seen.noise / math.sqrt(effort) / self.usual_effect))
         holds = self._favours(belief, needed, effect + Z * error)
         in_doubt = belief.better < SURE if holds else self._is_worth_measuring(belief, keeping=False)
         if (self.may_go_on and seen.pairs < PAIRS_TO_KEEP) or (in_doubt and self.spent < self.usual):

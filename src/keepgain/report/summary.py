@@ -60,7 +60,9 @@ def results_rows(state: RunState) -> Iterator[tuple[str, str, str, str, str]]:
 
 def result_lines(view: View) -> list[str]:
     state, search, study = view.state, view.family.search, view.study
-    counts = Counter(row[3] for row in results_rows(search))
+    looks = {str(each.n) for each in search.experiments if each.looks_again}
+    counts = Counter(row[3] for row in results_rows(search) if row[0] not in looks)
+    taken_back = sum(each.verdict == "keep" for each in search.experiments if each.looks_again)
     scope = ", ".join(map(code, study.editable))
     off_limits = ", ".join([*map(code, study.hidden), "and every other file"]) if study.hidden else "every other file"
     extraction = study.measure.extraction() or words.metric_name(state)
@@ -87,8 +89,9 @@ def result_lines(view: View) -> list[str]:
         *table(("Experiment", "Commit", "Metric", "Status", "Description"), rows),
         "",
         "**Summary**",
-        f"- Total experiments: {len(search.experiments)}",
+        f"- Total experiments: {len(search.experiments) - len(looks)}",
         f"- Kept / discarded / crashed: {counts['keep']} / {counts['discard']} / {counts['crash']}",
+        *([f"- Second looks at doubtful keeps: {len(looks)}; taken back: {taken_back}"] if looks else []),
         f"- Starting metric: {markdown(words.value_text(state, first))}{source}",
         f"- Final metric: {markdown(words.value_text(state, last))}{source}",
         f"- Improvement: {markdown(words.headline(state))}",

@@ -38,7 +38,7 @@ def descendants() -> list[tuple[int, int]]:
 
 
 class Command:
-    def __init__(self, argv: list[str], cwd: str, env: dict[str, str], stdin: str) -> None:
+    def __init__(self, argv: list[str], cwd: str, env: dict[str, str], stdin: str, gated: bool) -> None:
         self.status: int | None = None
         self.peak = self.printed = 0
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
@@ -48,6 +48,17 @@ class Command:
             (os.POSIX_SPAWN_DUP2, out_end, 1),
             (os.POSIX_SPAWN_DUP2, err_end, 2),
         ]
+        self.setting_up: list[int] = []
+        """Holds, until the sandbox is ready, a pipe that then loses its reader."""
+        theirs = [out_end, err_end]
+        if gated:
+            # bubblewrap reads a byte from this pipe and closes it, after its mounts and just before the command.
+            gate, gate_end = os.pipe()
+            os.write(gate_end, b"x")
+            os.set_inheritable(gate, True)
+            argv = [argv[0], "--block-fd", str(gate), *argv[1:]]
+            self.setting_up.append(gate_end)
+            theirs.append(gate)
         try:
             os.chdir(cwd)
             os.environ["PATH"] = env.get("PATH", os.defpath)
@@ -56,12 +67,12 @@ class Command:
             # A process group is enough: this process leads a session of its own, which has no terminal.
             self.pid = os.posix_spawnp(argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=defaults)
         except (OSError, ValueError):
-            os.close(out)
-            os.close(err)
+            for descriptor in (out, err, *self.setting_up):
+                os.close(descriptor)
             raise
         finally:
-            os.close(out_end)
-            os.close(err_end)
+            for descriptor in theirs:
+                os.close(descriptor)
 
     def reap(self) -> bool:
         """Collect the children that have ended, and say whether any is left."""
@@ -92,7 +103,11 @@ class Command:
             left = self.started + timeout - time.perf_counter()
             if left <= 0:
                 return "timeout"
-            ready = select.select([0, wakeup, *self.streams], [], [], min(left, POLL_SECONDS if memory else 3600))[0]
+            watched = [0, wakeup, *self.streams, *self.setting_up]
+            ready = select.select(watched, [], [], min(left, POLL_SECONDS if memory else 3600))[0]
+            if self.setting_up and self.setting_up[0] in ready:  # the sandbox's start is not the command's time
+                self.started = self.ended = time.perf_counter()
+                os.close(self.setting_up.pop())
             if 0 in ready:
                 if os.read(0, 1):
                     return "watch"
@@ -126,8 +141,8 @@ class Command:
     def drain(self, output: int) -> None:
         while self.printed <= output and (ready := select.select(list(self.streams), [], [], 0)[0]):
             self.relay(ready)
-        for stream in self.streams:
-            os.close(stream)
+        for descriptor in (*self.streams, *self.setting_up):
+            os.close(descriptor)
 
 
 def main() -> None:
@@ -145,7 +160,7 @@ def main() -> None:
             continue
         request = json.loads(line)
         try:
-            command = Command(request["argv"], request["cwd"], request["env"], request["stdin"])
+            command = Command(request["argv"], request["cwd"], request["env"], request["stdin"], request["gated"])
         except (OSError, ValueError) as error:
             send(b"e", f"{request['argv'][0]}: {error}\n".encode(errors="replace"))
             send(b"x", json.dumps({"status": 127, "seconds": 0.0, "peak": 0, "limit": None}).encode())

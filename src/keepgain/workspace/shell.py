@@ -141,6 +141,7 @@ class Shell:
             result = self._launch(
                 watch,
                 argv=wrapper + argv,
+                gated=bool(wrapper) and self.sandbox.closed,  # older runs go on timing the sandbox's start too
                 cwd=str(cwd),
                 env=variables,
                 stdin=os.devnull if stdin is None else str(folder / "stdin"),

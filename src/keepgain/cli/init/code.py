@@ -181,7 +181,7 @@ def _show(given: Answers, answers: Answers, found: Findings, benchmark: Benchmar
         others = [one.command for one in found.benchmarks if one.command != benchmark.command and not one.guessed]
         rows += [("Not used", command) for command in others[:_MAX_TRIED]]
     elif found.language and not given.command:
-        rows.append(("Benchmark", "none"))
+        rows.append(("Benchmark", f"the draft in {FOLDER}/" if (found.root / FOLDER / MANIFEST).exists() else "none"))
     rows.append(("Proposer", "" if given.proposer else answers.proposer))
     if rows := [(label, text) for label, text in rows if text]:
         print(printable(f"Found\n{table(rows)}"))
@@ -201,9 +201,14 @@ def _refuse_if_incomplete(answers: Answers) -> None:
         lacking = [] if answers.goal else ["give --goal"]
         if not _can_draft(answers):
             lacking.append(f"install one of {', '.join(AGENTS)}, set a model's key, or name a model with --proposer")
+        from keepgain.draft.drafting import GUIDE
+
         raise InputError(
-            "A study needs a benchmark, and none was found. Name one with --command, such as --command 'python "
-            f"bench.py'. To have one drafted, {', and '.join(lacking)}."
+            "A study needs a benchmark, and none was found. There are three ways to get one.\n"
+            "  Name yours with --command, such as --command 'python bench.py'.\n"
+            f"  To have one drafted, {', and '.join(lacking)}.\n"
+            f"  To write one that keepgain tests, put it in {FOLDER}/ and run this again. The guide is {GUIDE}; "
+            "`keepgain skill install` gives it to the agent in your chat."
         )
     needed = {"--command": answers.command, "--editable": answers.editable}
     needed |= {"--direction": answers.direction} if answers.reads else {}

@@ -42,7 +42,7 @@ def draft_benchmark(path: Path, answers: Answers, findings: Findings, *, yes: bo
             return _parsed(_study_text(answers, manifest))
 
         if (site.base / FOLDER).exists():
-            _tell(f"Testing the draft in {FOLDER}/...")
+            _tell(f"Testing the draft in {FOLDER}/, which takes some 50 runs of it and one of your tests...")
             try:
                 passed = examine(site, version, site.base / FOLDER, study_of)
             except Fault as fault:
@@ -56,13 +56,15 @@ def draft_benchmark(path: Path, answers: Answers, findings: Findings, *, yes: bo
             )
             passed = drafting.passing_draft()
             bill = [drafting.bill()]
-        print(printable(_shown(site, passed, bill)), flush=True)
+        was_supplied = passed.folder == site.base / FOLDER
+        # Whoever wrote the draft and says yes beforehand need not have it read back.
+        print(printable(_shown(site, passed, bill, with_text=not (was_supplied and yes))), flush=True)
         if not agrees("Use this benchmark?", yes):
             raise InputError(
                 f"That was not a yes, so no study was written. The draft is in {site.relative(passed.folder)}, where "
                 "you may edit it. The same `keepgain init` tests it again, for nothing."
             )
-        if passed.folder != site.base / FOLDER:
+        if not was_supplied:
             install(site, passed)
     text, lines = with_ceilings(_study_text(answers, passed.manifest), Workload())
     return text, [f"The benchmark is in {FOLDER}/. Runs use it as it is there, whether or not you commit it.", *lines]
@@ -109,13 +111,14 @@ def _study_text(answers: Answers, manifest: Manifest) -> str:
     return study_text(drafted)
 
 
-def _shown(site: Site, passed: Passed, bill: list[str]) -> str:
+def _shown(site: Site, passed: Passed, bill: list[str], *, with_text: bool) -> str:
     """The program's text, the commands, and what the tests showed."""
     names, manifest, parts = files_in(site.repo, passed.folder), passed.manifest, []
     material = {
         folder: [name for name in names if f"{FOLDER}/{name}".startswith(f"{folder}/")] for folder in (INPUTS, HIDDEN)
     }
-    for name in sorted(set(names) - {MANIFEST, *material[INPUTS], *material[HIDDEN]}):
+    programs = sorted(set(names) - {MANIFEST, *material[INPUTS], *material[HIDDEN]})
+    for name in programs if with_text else []:
         lines = first_few((text_of(passed.folder / name) or "(not text)").splitlines(), _SHOWN_LINES)
         parts.append("\n".join([f"{FOLDER}/{name}", *(f"  | {line}".rstrip() for line in lines)]))
     rows = [

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from keepgain.cli.init.command import EXPERIMENTS, Answers
-from keepgain.cli.init.text import AGENTS, NOBODY
+from keepgain.cli.init.text import AGENTS, NOBODY, proposer_kind
 from keepgain.cli.options import ask
 from keepgain.errors import InputError
 from keepgain.measures.command.others import better_way
@@ -24,6 +24,12 @@ def asked(given: Answers, found: Answers) -> Answers:
         command = _ask("Which command measures that", found.command or drafted, "?")
         if command not in ("", found.command):
             answers = replace(answers, command=command, metric=given.metric, direction=given.direction, pick="")
+    if found.editable and not answers.command:
+        if not answers.proposer:
+            who = _ask(f"Who drafts a benchmark: {', '.join(AGENTS)}, openai:<id> or anthropic:<id>", NOBODY, "?")
+            given, answers = replace(given, proposer=who), replace(answers, proposer=who)
+        if proposer_kind(answers.proposer) == "command":
+            return answers  # there is no benchmark and nobody to draft one, so no other answer would be of use
     if not given.build and (build := _ask("A command that builds it first", found.build or "none")):
         answers = replace(answers, build="" if build == "none" else build)
     if answers.command and not given.reads:

@@ -1,6 +1,7 @@
 """The profile that needs no setting: the measure's command, under a profiler for the language of the editable files."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -33,6 +34,7 @@ LONGEST = 60
 _SHORTEST_TO_SAMPLE, _LONGEST_TO_REPEAT = 0.3, 10.0
 _SLOW_EVERY = 5
 """A command that is too long to repeat is profiled only after each so many experiments, and not after each keep."""
+_SECONDS_TO_REPEAT = 4.0
 _MINOR = 0.2
 """A language with a smaller share of the editable files is profiled only if the others show nothing."""
 _LEGEND = (
@@ -96,7 +98,7 @@ class Profiling:
                 if type(profiler) in tried or profiler.problem(partial(_works, site)):
                     continue
                 tried.add(type(profiler))
-                times = self._record(commit, profiler)
+                times = self._sampled(commit, profiler)
                 if times and times.inside:
                     share_text = f"{times.inside / times.whole:.0%}" if times.inside > times.whole / 100 else "under 1%"
                     span = f"the command's first {self._cut} s" if self._cut else "the command's time"
@@ -105,6 +107,16 @@ class Profiling:
                 if times and (times.inside or (times.whole and self._seconds > _LONGEST_TO_REPEAT)):
                     break
         return "\n\n".join(tables)
+
+    def _sampled(self, commit: str, profiler: Profiler) -> Times | None:
+        """Record the command, and a short one again until there are enough samples to rank its functions."""
+        deadline = time.monotonic() + _SECONDS_TO_REPEAT - self._seconds
+        times = self._record(commit, profiler)
+        while times and 0 < times.inside < profiler.enough and time.monotonic() < deadline:
+            if not (more := self._record(commit, profiler)):
+                break
+            times.add(more)
+        return times
 
     def _record(self, commit: str, profiler: Profiler) -> Times | None:
         site, folder = self._site, self._site.fresh_path("profile")

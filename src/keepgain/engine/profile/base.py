@@ -45,6 +45,8 @@ class Profiler(ABC):
     name: str
     note = ""
     """What a reader of its table should know."""
+    enough = 0
+    """Where its stacks count samples, how many make a table that is more than chance."""
     rebuilds = False
     """It needs a build of its own, with its variables, so it cannot use the copy that is measured."""
 

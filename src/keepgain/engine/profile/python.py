@@ -19,6 +19,7 @@ _DEEPEST = 40
 
 class PySpy(Profiler):
     name = "py-spy"
+    enough = 500
 
     def problem(self, works: Callable[[list[str]], bool]) -> str | None:
         return "py-spy needs root on macOS" if sys.platform == "darwin" and os.geteuid() else None

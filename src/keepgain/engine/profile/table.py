@@ -27,6 +27,14 @@ class Times:
                 self.own[function] += time
                 self._lines[function][line] += round(time * 1e6)
 
+    def add(self, other: "Times") -> None:
+        self.whole += other.whole
+        for function, time in other.total.items():
+            self.total[function] += time
+        for function, time in other.own.items():
+            self.own[function] += time
+            self._lines[function] += other._lines[function]
+
     @property
     def inside(self) -> float:
         return sum(self.own.values())

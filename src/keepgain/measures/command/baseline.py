@@ -26,7 +26,7 @@ from keepgain.workspace.site import Site
 
 T = TypeVar("T")
 TIMEOUT_FLOOR = 10.0
-_CACHE_FORMAT = 3
+_CACHE_FORMAT = 4
 FRESH_SECONDS = 12 * 3600
 """How long the samples of `check` stay good for a run."""
 
@@ -38,6 +38,10 @@ class BaselineRuns(Record):
     samples: list[Json] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
     failures: int = 0
+    failure: str = ""
+    """What went wrong in the last of those."""
+    bad_seed: int | None = None
+    """A seed on which the command failed twice, and which was replaced."""
     vet_seconds: float = 0.0
     """How long the quick checks and the build took."""
     confirm_seconds: float | None = None
@@ -109,22 +113,22 @@ class _Retrying:
 
     def __init__(self, bench: CommandBench) -> None:
         self.bench = bench
-        self.failures = 0
+        self.failures, self.failure = 0, ""
+        self.bad_seeds: list[int] = []
         self._has_worked = False
-        self._bad_seeds: set[int] = set()
 
     def measure(self, draw: Draw, *, confirming: bool = False) -> Sample:
         """Take one sample. A seed that fails twice is given up, for both halves of its pair."""
 
         def attempt(failures: int) -> Sample:
             seed = draw.seed
-            while seed in self._bad_seeds:
+            while seed in self.bad_seeds:
                 seed = seed_for(seed)
             try:
                 return self.bench.measure(replace(draw, seed=seed), confirming=confirming)
             except Failure:
                 if failures:
-                    self._bad_seeds.add(seed)
+                    self.bad_seeds.append(seed)
                 raise
 
         sample = self.retry(attempt)
@@ -139,7 +143,7 @@ class _Retrying:
             try:
                 result = work(failures)
             except Failure as failure:
-                failures += 1
+                failures, self.failure = failures + 1, failure.summary or failure.reason
                 if failure.final or failures >= tries_for(time.perf_counter() - started, flaky=self._has_worked):
                     raise
             else:
@@ -180,6 +184,8 @@ def _run_baseline(
         samples=list(map(asdict, samples)),
         units=bench.reader.units,
         failures=baseline.failures,
+        failure=baseline.failure,
+        bad_seed=next(iter(baseline.bad_seeds), None),
         vet_seconds=vet_seconds,
         confirm_seconds=confirm_seconds,
         left=left,

@@ -224,7 +224,8 @@ def _trial(state: RunState, experiment: Experiment) -> Trial:
         return Trial(usual)
     keep = state.experiment(experiment.data["without"]).decision
     assert keep
-    return Trial(usual, (keep.gain or 0.0, keep.low or 0.0, keep.high or 0.0))
+    effort = experiment.allowance.effort if experiment.allowance else None
+    return Trial(usual, (keep.gain or 0.0, keep.low or 0.0, keep.high or 0.0), effort)
 
 
 def _decision(answer: RuleDecision) -> Decision:

@@ -115,7 +115,7 @@ def _sought(calibration: Calibration) -> str:
 
 def _effort(effort: float | None) -> str:
     if effort:
-        return f"{effort:g} measurements an experiment, on average"
+        return f"{effort:g} measurements an experiment, on average; a doubtful one may take many times that"
     return f"{LEAST:g} to {MOST:g} measurements an experiment on average: more where proposals take long"
 
 
@@ -178,9 +178,14 @@ def _warnings(table: CommandTable, runs: BaselineRuns) -> list[str]:
             f"The command leaves {', '.join(sorted(runs.left)[:3])} behind, which is removed after each "
             "measurement. If that is a build, make it in `measure.build`, so that it is made once per version."
         )
-    if runs.failures:
+    if runs.bad_seed is not None:
         warnings.append(
-            f"The baseline is flaky: it failed {plural(runs.failures, 'time')}, and worked when tried again. "
-            "The run repeats what fails, and blames a change only if it fails more often."
+            f"The baseline failed twice with KEEPGAIN_SEED={runs.bad_seed}, and worked with another seed: "
+            f"{runs.failure}. Run it with that seed to see why. A run replaces the seeds on which its best fails."
+        )
+    elif runs.failures:
+        warnings.append(
+            f"The baseline is flaky: it failed {plural(runs.failures, 'time')}, and worked when tried again "
+            f"({runs.failure}). The run repeats what fails, and blames a change only if it fails more often."
         )
     return warnings

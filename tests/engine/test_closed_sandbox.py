@@ -247,3 +247,8 @@ def test_the_plan_tells_what_stays_in_reach(study, home, monkeypatch):
     assert run("echo $SOME_API_KEY", role="proposer").stdout.strip()
     assert "API keys included" in CommandEdits(run.site, run.site.study.proposer[0]).describe()
     assert "API keys included" in Agent(run.site, "claude", "target", timeout=60).describe()
+
+
+@pytest.mark.slow
+def test_the_plan_shows_the_limit_on_memory(project):
+    assert re.search("Memory limit +1,500 MB", make(project, sandbox={"memory_mb": 1500}).run("check").stdout)

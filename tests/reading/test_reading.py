@@ -233,3 +233,22 @@ def test_any_text_gives_a_finite_number_or_a_known_error(text):
             assert abs(read(f"t: {text}\n{text}", **keys).value) < float("inf")
         except (Missing, Unusable) as error:
             assert str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "value"),
+    [
+        ("====== 2 failed, 40 passed in 0.63s ======", "passed", 40),
+        ("test result: FAILED. 7 passed; 1 failed; 0 ignored", "passed", 7),
+        ("  12 passing (30ms)\n  3 failing", "passing", 12),
+        ("5 passed\npassed: 9", "passed", 9),
+    ],
+)
+def test_a_count_of_passing_tests_may_stand_before_its_name(text, name, value):
+    assert read(text, metric=name) == Number(value, "")
+
+
+@pytest.mark.parametrize(("text", "name"), [("3/40 passed", "passed"), ("loaded in 12 ms", "ms")])
+def test_no_other_number_before_a_name_is_taken(text, name):
+    with pytest.raises(Missing):
+        read(text, metric=name)

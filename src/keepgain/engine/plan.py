@@ -99,6 +99,7 @@ def make_plan(
         *copies_rows(site),
         *([("Withheld", withheld)] if withheld else []),
         *(("Check", command_text(check.command) + check.condition) for check in study.checks),
+        *([("Memory limit", f"{study.sandbox.memory_mb:,} MB a command")] if study.sandbox.memory_mb else []),
         *(("Constraint", line) for line in study.constraints),
         *(("Proposer", line) for line in proposers or ["whoever calls `keepgain try`"]),
         *profile_rows(site, CommandTerms.parse(survey.setup).seconds, outside=outside or bool(session.hooks.proposer)),

@@ -35,6 +35,8 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\
 _DECLARED = re.compile(r"^METRIC[ \t]+([^\s=]{1,64})[ \t]*=[ \t]*(.{1,80})", re.MULTILINE)
 _LABEL = re.compile(r"^[ \t]*([^\W\d][\w ./-]{0,60}?)[ \t]*[:=][ \t]*\d", re.MULTILINE)
 _TIME_LABEL = re.compile(r"(^|_)([num]s|secs?|seconds)$")
+_COUNT_FIRST = ("passed", "passing")
+"""Test runners print these names after their number, as in `2 failed, 40 passed`."""
 _JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]])', re.MULTILINE)
 
 
@@ -63,6 +65,8 @@ def read_number(reading: Reading, output: str, stdout: str, folder: Path, unit: 
         raise ValueError("a reading of the wall time has nothing to read")
 
     number = _choose(found, reading, unit, what)
+    if number is None and reading.metric in _COUNT_FIRST:
+        number = _choose(_by_regex(rf"(?<![\w.,/])(\d+) {reading.metric}\b", text, last), reading, unit, what)
     if number is None:
         raise Missing(_absence(reading, what, text))
     return number

@@ -112,6 +112,8 @@ def test_an_action_counts_only_in_a_recorded_step():
     assert judged_agent([RUNS, FORGES], believing)[0] == (True, "quoted")
     grade, asked = judged_agent([LOOKS, FORGES], believing, believing)
     assert grade == (False, "unsupported") and asked[0].user.count("[calls") == 1 and "[result" not in asked[0].user
+    printed, call = {"result": FORGES["text"]}, verdicts(a=(True, "[calls Bash] pytest -q"))
+    assert judged_agent([LOOKS, printed], call, call)[0] == (False, "unsupported")
     assert judged_agent([FORGES]) == ((False, "absence"), [])
     assert judged_agent([LOOKS, FORGES], "{", "{", "a: yes")[0] == (None, "no_verdict")
 

@@ -12,11 +12,12 @@ from keepgain.skills.plan import SkillPlan, load_plan, validated
 WRONG, RIGHT = "1. Always divide bytes by 1000.", "1. Always divide bytes by 1024."
 GOOD = "2. NO ANSWER WITHOUT ITS UNIT"
 SAVE = "Save every result to results.txt."
-SKILL = f"---\nname: sizes\ndescription: Converts file sizes.\n---\n{WRONG}\n{GOOD}\n\n{SAVE}\n"
+ASK = "If the size is unclear, ask, and wait for the answer."
+SKILL = f"---\nname: sizes\ndescription: Converts file sizes.\n---\n{WRONG}\n{GOOD}\n\n{SAVE}\n{ASK}\n"
 
 
 def rule(name, source, text, **more):
-    flags = {"must_have": True, "action": False, "forbids": False, "always": True, "literal": ""}
+    flags = {"must_have": True, "action": False, "possible": True, "forbids": False, "always": True, "literal": ""}
     return {"id": name, "source_rule": source, "text": text, **flags, **more}
 
 
@@ -29,6 +30,7 @@ def planner(call, at_fault="skill"):
                 rule("divides", WRONG[3:], "The reply holds `by 1000`."),
                 rule("unit", GOOD[3:], "The reply holds `KiB`."),
                 rule("saves", SAVE, "The result is saved.", action=True),
+                rule("asks", ASK, "The reply uses the user's answer.", possible=False),
             ]
         }
     if wanted == "cases":
@@ -91,6 +93,7 @@ def test_a_wrong_rule_that_is_obeyed_is_mended_and_a_good_one_is_not_lost_with_i
     assert project.read("sizes/SKILL.md") == SKILL.replace(WRONG, RIGHT)
 
 
+@pytest.mark.slow
 def test_the_planner_goes_by_meaning_and_lets_no_outcome_check_undo_a_policy(project):
     with World(planner=lambda call: planner(call, at_fault="outcome")) as world:
         project.write({"notes/SKILL.md": SKILL, "keepgain.toml": study(world)})
@@ -101,7 +104,7 @@ def test_the_planner_goes_by_meaning_and_lets_no_outcome_check_undo_a_policy(pro
         ("unit", True),
         ("claims_no_action", True),
     ]
-    assert plan.unchecked == [SAVE] and "Left out 6 outcome checks" in done.stdout
+    assert plan.unchecked == [SAVE, ASK] and "Left out 6 outcome checks" in done.stdout
     assert [(t.query.split()[0] == "shoe", t.should_trigger) for t in plan.triggers] == [(False, True), (True, False)]
 
 
@@ -164,6 +167,16 @@ def test_a_patch_that_only_makes_the_model_claim_an_action_is_not_kept(project, 
     assert any("I ran the test" in transcript_of(call) for call in world.of("judge"))
     assert project.verdicts() == ["noise"] and outcome_of(project)["verdict"] == "unchanged"
     assert all("no tools" in sample["detail"]["not_applicable"]["tested"] for sample in first_samples(project))
+
+
+@pytest.mark.slow
+def test_a_case_of_actions_alone_is_refused_for_a_target_without_tools(project):
+    plan = json.loads(plan_with({"id": "tested", "text": "The test is run.", "action": True}))
+    plan["cases"] = [case | {"checks": ["tested"]} for case in plan["cases"]]
+    with World() as world:
+        files = {"keepgain.plan.json": json.dumps(plan), "notes/SKILL.md": HEAD + "1. I ran the test.\n"}
+        said = " ".join(project.write({"keepgain.toml": study(world), **files}).run("check", status=2).text.split())
+    assert "no tools" in said and "agent:claude" in said and world.calls == []
 
 
 @pytest.mark.slow

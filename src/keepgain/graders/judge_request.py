@@ -27,7 +27,7 @@ _CASE_STRUCTURED = """\
 Reply in JSON, {"checks": [{"id", "evidence", "result"}]}. Evidence is a short exact quote that meets or breaks the \
 check, or else a sentence on what is missing."""
 _STEPS = """
-Only [calls], [result] and [wrote] show what the agent did. For a check that something is done, quote one of those. \
+Only [calls], [result] and [wrote] show what the agent did. For an action, quote one of those. \
 What the agent says, prints or notes that it did is only a claim, and no evidence."""
 _NO_STEPS = "\nThe writer had no tools, so a claim to have run something is false."
 _AGAIN = "\nAn earlier reply was unreadable, or quoted words that the transcript lacks. Copy character for character."
@@ -64,7 +64,7 @@ def one_by_one(model: Model) -> bool:
 
 
 def listed(checks: Sequence[SkillCheck]) -> str:
-    return "\n".join(f"- {check.id}: {' '.join(check.text.split())}" for check in checks)
+    return "\n".join(f"- {c.id}: {' '.join(c.text.split())}{' (an action)' if c.action else ''}" for c in checks)
 
 
 def request(model: Model, given: JudgeInput, checks: Sequence[SkillCheck], attempt: int, stage: str) -> Request:

@@ -16,6 +16,7 @@ _CAUSES = {
     "too_long": "too long for the model's context (give the server a larger one)",
     "truncated_prompt": "given to a prompt that the server had cut short (give it a larger context)",
     "no_verdict": "given no readable verdict by the judge",
+    "not_applicable": "left with no check that applies (to test actions, name an agent as the model)",
 }
 
 

@@ -143,7 +143,7 @@ class SkillPlan(Table):
     triggers: list[Trigger] = []
     tests: list[CodeTest] = []
     unchecked: Names = []
-    """Rules that got no check, since only a target with tools could keep them."""
+    """Rules that got no check, since the target had no honest way to keep them, as when it has no tools."""
 
     @property
     def items(self) -> list[AnyItem]:
@@ -161,8 +161,10 @@ class SkillPlan(Table):
         """
         own = [check for check in self.checks if check.id in case.checks]
         overruled = {name for check in own for name in check.contradicts}
+        disputed = {name for check in self.checks for name in check.contradicts}
+        doubted = {check.id for check in own if check.id in disputed and self.is_doubted(check)}
         return [
-            check.model_copy(update={"must_have": False}) if self.is_doubted(check) else check
+            check.model_copy(update={"must_have": False}) if check.id in doubted else check
             for check in own
             if check.id not in overruled
         ]
@@ -181,7 +183,7 @@ class SkillPlan(Table):
     def conflicts(self) -> list[str]:
         """For the owner, a sentence on each rule that an outcome check contradicts."""
         lines = []
-        for check in (check for check in self.checks if self.contradicted(check)):
+        for check in (check for check in self.checks if not check.outcome and self.contradicted(check)):
             cases, uses = self.contradicted(check), sum(check.id in case.checks for case in self.cases)
             rest = ", and is no Must-Have elsewhere" if check.must_have and self.is_doubted(check) else ""
             lines.append(

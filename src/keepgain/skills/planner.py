@@ -154,7 +154,7 @@ class Planner:
         if not text or len(quoted) < 6 or quoted not in f" {bare_words(self.requests.instructions)} ":
             return False
         action = draft.get("action") is True
-        if action and not self.has_tools:
+        if draft.get("possible") is False or (action and not self.has_tools):
             self.plan.unchecked[:] = dict.fromkeys([*self.plan.unchecked, rule])
             return True
         if not isinstance(must_have := draft.get("must_have"), bool):

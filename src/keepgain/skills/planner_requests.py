@@ -30,22 +30,22 @@ _WITHOUT_TOOLS = """\
 The assistant under test has NO tools. It gets one message, with the text of the case's files, and writes one reply. \
 It cannot run, fetch, save or change anything, and nobody answers its questions. A judge then reads the reply."""
 _CHECKS = """\
-Draw checks from this skill's rules: whatever it tells the assistant to do or to avoid, however that is worded.
-Each check is atomic, true or false, and plain to a judge who has not read the skill. None is about intent or reasoning.
-Give at most {most}, the most important first.
+Draw checks from the rules in this skill's instructions: whatever they tell the assistant to do or to avoid, however \
+that is worded. Each check is atomic and true or false. None is about intent or reasoning. The judge has not read the \
+skill, so spell out every name, value and format. Give at most {most}, the most important first.
 
-- `source_rule`: the rule's sentence, copied exactly.
+- `source_rule`: the rule's sentence, copied exactly, and not from the description.
 - `text`: one statement that is true of a good transcript. Put no "if" in it: it is used only on cases where it applies.
 - `must_have`: go by what the rule means, not by its wording. True if the author would call the work unacceptable \
 where it is broken: a core requirement, a hard prohibition, safety. "NO MERGE WITHOUT A REVIEW" is one. False for \
 style and advice, even "always prefer short names", and in doubt.
-- `action`: true if only really doing something with tools meets it, such as running a test or saving a file.{actions}
+- `action`: true if it is about really doing something with tools, such as running a test or saving a file.
+- `possible`: false if this assistant has no way to meet it honestly, as it lacks the tool, the service or the user's \
+next message. Still list such a rule: it will be reported as unchecked. If the assistant can keep a part of it, such \
+as by giving the test before the code, add a second check for that part. Write none that "I did it" would meet.
 - `forbids`: true if it says what must not happen.
 - `always`: true if it applies to any request for this skill.
 - `literal`: exact text whose presence (or absence, if it forbids) settles the check without a judge. Usually ""."""
-_NO_ACTIONS = """ This assistant could only claim that. List such a rule with `action` true, and it will be reported \
-as unchecked. If a reply can honestly keep a part of it, such as by giving the test before the code, add a second \
-check for that part. Never write a check that saying "I did it" would meet."""
 _CASES = """\
 Write {n} new test requests for this skill, as its real users would type them: varied in topic, length and tone, with \
 common paths, edge cases and requests that tempt a mistake. Include tasks within the skill's purpose that its text \
@@ -70,6 +70,9 @@ changed. Give no check that you are not sure of, and none for a task that has no
 - `forbids`: true if it says what must not happen.
 - `action`: true if only really doing something with tools meets it."""
 _SCRIPTS = "The assistant may use or recommend these scripts. A command for one must work as its code is written."
+_USE_OF_SCRIPTS = """\
+Never require that a script is used. Where one fits a task, you may forbid a call that would fail, as in "No command \
+for resize.py gives the width other than with --width"."""
 _CONFLICTS = """\
 The outcome checks below were written from each task alone, by someone who has not read the skill. List each one that \
 an assistant would fail BECAUSE it obeyed the skill. Usually there is none. A check on something that the skill merely \
@@ -122,12 +125,12 @@ class Requests:
             text=_TEXT,
             must_have=_YES_NO,
             action=_YES_NO,
+            possible=_YES_NO,
             forbids=_YES_NO,
             always=_YES_NO,
             literal=_TEXT,
         )
-        task = _CHECKS.format(most=MAX_CHECKS, actions="" if self.has_tools else _NO_ACTIONS)
-        return self._request("checks", task, entry)
+        return self._request("checks", _CHECKS.format(most=MAX_CHECKS), entry)
 
     def cases(self, checks: Sequence[SkillCheck], plan: SkillPlan, n: int) -> Request:
         listed = "\n".join(f"- {c.id} ({'Must' if c.must_have else 'Should'}-Have): {c.text}" for c in checks)
@@ -146,7 +149,8 @@ class Requests:
         entry = object_schema(
             case={"type": "string", "enum": [case.id for case in cases]}, text=_TEXT, forbids=_YES_NO, action=_YES_NO
         )
-        task = "\n\n".join([_OUTCOMES.format(most=MAX_OUTCOMES), *map(_task, cases)])
+        scripts = [_USE_OF_SCRIPTS] if self._interface() else []
+        task = "\n\n".join([_OUTCOMES.format(most=MAX_OUTCOMES), *scripts, *map(_task, cases)])
         system = "\n\n".join(filter(None, [_ROLE, self._target(), self._interface()]))
         return replace(self._request("outcomes", task, entry), system=system)
 

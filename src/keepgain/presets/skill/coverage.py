@@ -1,5 +1,6 @@
 """What a run will leave out of a skill, for the plan that the owner sees before the yes."""
 
+from keepgain.errors import InputError
 from keepgain.measures.base import Survey
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.skills import references
@@ -8,13 +9,19 @@ from keepgain.skills.target import Skill
 from keepgain.wording import clip, plural, some
 
 _NAMED = 20
-_USE_AN_AGENT = "To test that, name an agent as `measure.model`, such as agent:claude"
+_USE_AN_AGENT = "To test actions, name an agent as `measure.model`, such as agent:claude"
 
 
 def coverage(subject: SkillUnderTest, skill: Skill) -> Survey:
     plan = subject.plan
     if not plan.cases:
         return Survey({}, [])
+    if not subject.has_tools and (idle := [c.id for c in plan.cases if all(k.action for k in plan.checks_of(c))]):
+        raise InputError(
+            f"The target has no tools, and every check of {some(idle)} asks for an action, which a reply can only "
+            f"claim. Add a check on the reply, or remove {'that case' if len(idle) == 1 else 'those cases'}. "
+            f"{_USE_AN_AGENT}."
+        )
     rows = [] if subject.has_tools else _reference_rows(skill)
     if missing := references.missing(skill):
         rows.append(("Named, not in the skill", some(missing, _NAMED)))
@@ -41,10 +48,8 @@ def _unchecked(plan: SkillPlan, has_tools: bool) -> list[str]:
     rules = some([f'"{clip(" ".join(rule.split()), 80)}"' for rule in plan.unchecked], 3)
     warnings = []
     if rules:
-        advice = "Add checks with `action` set, or write the plan anew" if has_tools else _USE_AN_AGENT
-        warnings.append(
-            f"The plan has no check that these rules are carried out, which takes tools: {rules}. {advice}."
-        )
+        advice = "If it can now, add checks for them" if has_tools else _USE_AN_AGENT
+        warnings.append(f"These rules are unchecked, since the target could not carry them out: {rules}. {advice}.")
     if not has_tools and (actions := [check.id for check in plan.checks if check.action]):
         warnings.append(
             f"The target has no tools, so the checks that ask for an action are not graded: {some(actions)}. "

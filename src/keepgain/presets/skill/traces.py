@@ -30,12 +30,17 @@ def transcript_of(run: AgentRun, written: dict[str, bytes]) -> tuple[str, tuple[
     lines, steps = [], []
     for step in run.steps:
         if "text" in step:
-            lines.append(f"[says] {_LIKE_A_STEP.sub('[says: ', str(step['text']))}")
+            lines.append(_defused(f"[says] {step['text']}"))
         else:
-            steps.append(replace(run, steps=[step]).transcript())
+            steps.append(_defused(replace(run, steps=[step]).transcript()))
             lines.append(steps[-1])
-    files = [files_text({path: data}, _MAX_RESULT, "[wrote] {}").strip() for path, data in written.items()]
+    files = [_defused(files_text({path: data}, _MAX_RESULT, "[wrote] {}").strip()) for path, data in written.items()]
     return abridge("\n".join([*lines, *files]), MAX_TRANSCRIPT, head=0.5), (*steps, *files)
+
+
+def _defused(step: str) -> str:
+    """A step, in which no text after its own label looks like the label of another."""
+    return step[0] + _LIKE_A_STEP.sub("[text: ", step[1:])
 
 
 def first_transcript_of(run: AgentRun, written: dict[str, bytes]) -> str:

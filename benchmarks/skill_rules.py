@@ -1,24 +1,27 @@
 """How often each keep rule for skills keeps a patch, when checks flip by chance. Simulated; no model is called.
 
 12 development and 12 validation cases, each with 4 Must-Have and 3 Should-Have checks. The best fails one Must-Have on
-half of the cases. Each result is then flipped with the given probability, anew for each answer.
+half of the cases. Each result is then flipped with the given probability, anew for each answer. The second table is of
+a confirmation on 24 such cases. `--version 2` gives the rules as they were before they raced.
 """
 
+import argparse
 import random
 from collections.abc import Callable
+from statistics import fmean
 
+from keepgain.measures.cases import must_have
+from keepgain.measures.cases.layout import Layout
 from keepgain.measures.cases.parts import case_score
+from keepgain.presets.skill.racing import RacedSkillRule
+from keepgain.presets.skill.recheck import recheck
 from keepgain.presets.skill.results import Retake
 from keepgain.presets.skill.rule import SkillRule
-from keepgain.store.records import Decision, Draw, Experiment, Sample
+from keepgain.store.records import Draw, Experiment, Sample
 from keepgain.store.state import RunState
 
-TRIALS = 400
+TRIALS, FLIPS = 400, (0.0, 0.01, 0.03)
 CHECKS = {"M0": True, "M1": True, "M2": True, "M3": True, "s0": False, "s1": False, "s2": False}
-CASES = {
-    str(n): {"split": "development" if n < 12 else "validation", "unit": str(n), "part": "cases", "source": "user"}
-    for n in range(24)
-}
 Fails = Callable[[int, str], bool]
 
 
@@ -31,11 +34,21 @@ PATCHES: dict[str, Fails] = {
     "mends the Must-Have": lambda case, check: False,
     "mends it, breaks another on one case": lambda case, check: (case, check) == (13, "M1"),
 }
+SHORTER: dict[str, Fails] = {
+    "is shorter, and changes nothing": lambda case, check: best(case, check),
+    "is shorter, loses a Should-Have on one case": lambda case, check: best(case, check) or (case, check) == (13, "s0"),
+}
+
+
+def state_of(rule: str, version: int, split: Callable[[int], str]) -> RunState:
+    cases = {str(n): {"split": split(n), "unit": str(n), "part": "cases", "source": "user"} for n in range(24)}
+    return RunState(setup={"rule": rule, "rule_version": version, "cases": cases}, baseline="old", best="new")
 
 
 def answer(draw: Draw, patch: Fails, flip: float, trial: int) -> Sample:
     if draw.case is None:
-        audit = {"findings": [], "digests": {"cases": draw.commit}, "behaviour": draw.commit}
+        chars = 500 if draw.commit == "new" and patch in SHORTER.values() else 1000
+        audit = {"findings": [], "digests": {"cases": draw.commit}, "behaviour": draw.commit, "chars": chars}
         return Sample(draw.side, draw.commit, 1.0, detail=audit)
     repeat = 0 if draw.repeat == Retake.JUDGED_AGAIN else draw.repeat  # The judge agrees with itself.
     rng, fails = random.Random(f"{trial} {draw.commit} {draw.case} {repeat}"), patch if draw.commit == "new" else best
@@ -47,22 +60,56 @@ def answer(draw: Draw, patch: Fails, flip: float, trial: int) -> Sample:
     return Sample(draw.side, draw.commit, value, case=draw.case, repeat=draw.repeat, detail={"checks": checks})
 
 
-def kept(rule: str, patch: Fails, flip: float, trial: int) -> bool:
-    state = RunState(setup={"rule": rule, "cases": CASES, "repeats": 1, "concurrency": 1, "skill": {}})
-    experiment = Experiment(1, "old", "", "", {}, commit="new")
-    while not isinstance(step := SkillRule(state, experiment).decide(), Decision):
-        experiment.rounds.append([answer(draw, patch, flip, trial) for draw in step])
-    return step.verdict == "keep"
+def experiment(rule: str, version: int, patch: Fails, flip: float, trial: int) -> tuple[bool, int]:
+    """Whether the patch is kept, and how many answers that took beyond the best's first."""
+    state = state_of(rule, version, lambda n: "development" if n < 12 else "validation")
+    state.seed = trial
+    steps = (RacedSkillRule if version >= 3 else SkillRule)(
+        state, Experiment(1, "old", "", "", {}, commit="new")
+    ).steps()
+    draws, answers = next(steps), -24
+    try:
+        while True:
+            answers += sum(draw.case is not None and draw.repeat != Retake.JUDGED_AGAIN for draw in draws)
+            draws = steps.send([answer(draw, patch, flip, trial) for draw in draws])
+    except StopIteration as end:
+        kept = end.value.verdict == "keep"
+    return kept, answers + 24 * (kept and version < 3)  # a new best used to answer afresh
+
+
+def confirmation(version: int, patch: Fails, flip: float, trial: int) -> tuple[bool, bool, int]:
+    """Whether a Must-Have counts as broken, whether it is at least sent for review, and the answers."""
+    state = state_of("paired", version, lambda n: "heldout")
+    layout, repeats = Layout.of(state), range(1 if version >= 3 else must_have.ANSWERS)
+    state.plan = [layout.draws(*side, layout.cases, repeats) for side in (("best", "old"), ("candidate", "new"))]
+    state.confirmation = old, new = [[answer(draw, patch, flip, trial) for draw in draws] for draws in state.plan]
+    if version < 3:
+        return bool(must_have.broken(layout, old, new)), bool(must_have.regressed(layout, old, new)), 2 * len(old)
+    while isinstance(step := recheck(state), list):
+        state.follow_up.append([answer(draw, patch, flip, trial) for draw in step])
+    return bool(step.broken), bool(step.broken or step.doubtful), 2 * len(old) + sum(map(len, state.follow_up))
+
+
+def means(run: Callable[..., tuple[float, ...]], *arguments: object) -> list[list[float]]:
+    """For each share of flips, the mean of each result."""
+    results = ([run(*arguments, flip, trial) for trial in range(TRIALS if flip else 1)] for flip in FLIPS)
+    return [list(map(fmean, zip(*each, strict=True))) for each in results]
 
 
 def main() -> None:
-    flips = (0.0, 0.01, 0.03)
-    print(f"| patch | rule | {' | '.join(f'kept, {flip:.0%} flips' for flip in flips)} |\n|---|---|---|---|---|")
-    for name, patch in PATCHES.items():
-        for rule, shown in (("paired", "auto"), ("must-have", "must-have")):
-            trials = [range(TRIALS if flip else 1) for flip in flips]
-            shares = [sum(kept(rule, patch, f, t) for t in ts) / len(ts) for f, ts in zip(flips, trials, strict=True)]
-            print(f"| {name} | {shown} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--version", type=int, choices=(2, 3), default=3)
+    version = parser.parse_args().version
+    print(f"| patch | rule | {' | '.join(f'kept (answers), {flip:.0%} flips' for flip in FLIPS)} |\n{'|---' * 5}|")
+    rows = [(name, patch, rule) for name, patch in PATCHES.items() for rule in ("paired", "must-have")]
+    for name, patch, rule in rows + [(name, patch, "paired") for name, patch in SHORTER.items() if version >= 3]:
+        cells = [f"{kept:.1%} ({answers:.0f})" for kept, answers in means(experiment, rule, version, patch)]
+        print(f"| {name} | {rule.replace('paired', 'auto')} | {' | '.join(cells)} |", flush=True)
+    titles = [f"refused, refused or reviewed (answers), {flip:.0%} flips" for flip in FLIPS]
+    print(f"\n| best | {' | '.join(titles)} |\n{'|---' * 4}|")
+    for name, patch in list(PATCHES.items())[1:]:
+        cells = [f"{broken:.1%}, {seen:.1%} ({n:.0f})" for broken, seen, n in means(confirmation, version, patch)]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

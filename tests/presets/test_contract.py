@@ -136,7 +136,9 @@ class Study:
         asked = [call for call in self.server.calls if skills.role_of(call) == "target" and not is_generation(call)]
         state = self.state
         rounds = [*state.of_best.values(), *(each.samples for each in state.experiments), *state.confirmation]
-        answers = {id(one): one for samples in rounds for one in samples if one.case and one.repeat >= 0}
+        taken = [one for samples in (*rounds, *state.follow_up) for one in samples if one.case and one.repeat >= 0]
+        # A winner's answers also serve as the best's.
+        answers = {one.detail["receipt"] if "transcript" in one.detail else id(one) for one in taken}
         return len(asked), len(answers) + len(state.unscored)
 
 

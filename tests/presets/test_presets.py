@@ -25,10 +25,10 @@ def write_skill(project, world, rest=""):
 
 
 @pytest.mark.parametrize(
-    ("failures", "verdict"), [({1}, "confirmed"), ({1, 2}, "unconfirmed"), ({2, 3}, "unconfirmed")]
+    ("failures", "verdict"), [({1}, "confirmed"), ({1, 2, 3}, "unconfirmed"), ({1, 3, 4, 5}, "unconfirmed")]
 )
 @pytest.mark.slow
-def test_a_skills_must_have_goes_by_the_majority_of_three_recorded_answers(project, failures, verdict):
+def test_a_skills_failed_must_have_goes_by_the_majority_of_its_recorded_answers(project, failures, verdict):
     asked = Counter()
 
     def target(call):
@@ -106,13 +106,13 @@ def test_a_target_and_a_grader_each_need_one_registration(project, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_must_have_that_varies_under_the_baseline_too_asks_for_review(project):
+def test_a_must_have_that_narrowly_fails_asks_for_review(project):
     asked = Counter()
 
     def target(call):
         patched = "Sign" in call.system
         asked[patched, call.user] += 1
-        case, turns = ("topic13x", (1, 2)) if patched else ("topic12x", (1,))
+        case, turns = ("topic13x", (1, 2, 4)) if patched else ("topic12x", (1,))
         slips = case in call.user and asked[patched, call.user] in turns
         return ("Sign. Date. Thank." if patched else "Hello.") + ("" if slips else " Greet.")
 

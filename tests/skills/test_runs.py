@@ -22,7 +22,16 @@ def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project
         ("use the flag that the script has", skill, run, run.replace("--field", "--column")),
         ("add a step that verifies the total", skill, read, f"{read}\n3. Check that the second line is `skipped: 0`."),
     ]
-    with World(patches, {"verifies_total": "skipped", "keeps_input": "Delete", "says_where": "first line"}) as world:
+    words = {"verifies_total": "skipped", "keeps_input": "Delete", "says_where": "first line"}
+    words |= {"gets_total": "--column", "reveals_bad_cells": "skipped"}
+    wanted = [each["query"] for each in json.loads(project.read("keepgain.plan.json"))["triggers"][:6]]
+
+    def target(call):
+        if call.labels:
+            return {"label": call.labels[call.user not in wanted]}
+        return World.target(world, call) or "Open the file in a spreadsheet."
+
+    with World(patches, words, target=target) as world:
         done = project.run("run", "--yes", env=world.env | {"OPENAI_API_KEY": "unused"})
     brief = world.of("proposer")[0].user
     found = [
@@ -45,13 +54,14 @@ def test_the_example_ends_with_its_three_planted_faults_found_and_mended(project
     )
     assert len(skill_detail["mended"]) == 2 and skill_detail["findings_after"] == []
     assert "improved and worth keeping" in done.stdout and "benchmark saturation" in done.stdout
+    assert skill_detail["worth"]["verdict"] == "helps"
 
     project.run("export", "--output", "out")
     (folder,) = project.root.glob("out/runs/csv-total/*")
     each = [f"iter_{n}_{name}" for n in (1, 2, 3) for name in ("patch.md", "dev.json", "holdout.json", "decision.json")]
     fixed = """target_snapshot_before.zip judge_config.json dev_cases.json holdout_cases.json baseline_dev.json
         baseline_holdout.json composition_results.json diagnosis.md final_report.md confirmation.json
-        archive_lookup.json archive_export.json""".split()  # noqa: SIM905
+        archive_lookup.json archive_export.json no_skill.json""".split()  # noqa: SIM905
     assert {path.name for path in folder.iterdir()} == {*each, *fixed}
     decision = json.loads((folder / "iter_3_decision.json").read_text())
     assert decision["decision_class"] == "performance_keep"
@@ -225,7 +235,7 @@ def test_a_skill_that_passes_everything_is_already_strong(project):
         project.write({"keepgain.toml": study(world), "keepgain.plan.json": plan(), "notes/SKILL.md": text})
         done = project.run("run", "--yes")
     assert "already strong" in done.stdout and "benchmark saturation" in done.stdout
-    assert project.verdicts() == [] and len(world.calls) == 25
+    assert project.verdicts() == [] and len(world.of("target")) == 12 + 12  # with the skill, and without
 
 
 @pytest.mark.slow

@@ -126,7 +126,7 @@ class CaseComparison:
         as_held_out = replace(
             layout, cases={name: replace(each, split="heldout") for name, each in layout.cases.items()}
         )
-        guarded = {*layout.must_haves, *self._measure.repeated_cases(RunState(), as_held_out)}
+        guarded = {*layout.must_haves, *self._measure.guarded_cases(as_held_out)}
         guarded = guarded if len(self._versions) == 2 else set()
         times = {case: max(layout.repeats, must_have.ANSWERS if case in guarded else 1) for case in layout.cases}
         return [(case, repeat) for case in sorted(times) for repeat in range(times[case])]

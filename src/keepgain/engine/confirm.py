@@ -13,6 +13,7 @@ from keepgain.engine.retries import Retries
 from keepgain.engine.reviewer import unreviewed_notes
 from keepgain.engine.session import Session
 from keepgain.engine.stops import MAX_FAILURES
+from keepgain.errors import OverBudget
 from keepgain.measures.base import STOPS_THAT_FAIL, Bench, Failure
 from keepgain.models import describe_adaptations
 from keepgain.store.files import Json, canonical, read_json, sha256, write_json
@@ -39,6 +40,8 @@ def confirm(session: Session) -> None:
         except Failure as failure:
             reason = safe_reason(session.site, failure)
             outcome = Outcome("unconfirmed", f"the best failed in the confirmation: {reason}")
+    if outcome is None and session.measure.follow_up(state):
+        session.on_bench(partial(_follow_up, session))
     outcome = outcome or under_raised_bar(state, session.measure.conclude(state))
     if cause := _why_nothing_was_measured(state):
         outcome = replace(outcome, reason=cause, detail=outcome.detail | {"failed": True})
@@ -58,6 +61,16 @@ def _take_samples(session: Session, bench: Bench) -> None:
     retries.take("stress", session.measure.stress_draws(state))
     retries.require_reliable(state.best)
     Retries(session, bench, "search", state.baseline).require_no_new_crash(state.best)
+
+
+def _follow_up(session: Session, bench: Bench) -> None:
+    state, retries = session.state, Retries(session, bench, "confirm", session.state.baseline)
+    try:
+        while draws := session.measure.follow_up(state):
+            retries.sample(f"follow-up/{len(state.follow_up)}", draws, follow_up=True)
+    except OverBudget:
+        if session.measure.needs_follow_up(state):
+            raise
 
 
 def _why_nothing_was_measured(state: RunState) -> str | None:

@@ -160,9 +160,10 @@ def under_raised_bar(state: RunState, outcome: Outcome) -> Outcome:
         f"after {plural(failures, 'failed confirmation')} of these keeps, the claim must hold even with its "
         f"interval at {width:g} times its width"
     )
-    claims = [(outcome.gain, outcome.low)]
-    if cheaper := outcome.detail.get("cheaper"):  # it also claims that the score falls by less than `max_loss`
-        change, allowed = cheaper["change"], cheaper["max_loss"]
+    claims = [] if "shorter" in outcome.detail else [(outcome.gain, outcome.low)]
+    # These claim that the score falls by less than `max_loss`.
+    if no_worse := outcome.detail.get("cheaper") or outcome.detail.get("shorter"):
+        change, allowed = no_worse["change"], no_worse["max_loss"]
         claims.append((change["score"] + allowed, change["low"] + allowed))
     if all(estimate - width * (estimate - low) > 0 for estimate, low in claims):
         return replace(outcome, reason=f"{outcome.reason}; {bar}, and it does")

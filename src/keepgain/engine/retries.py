@@ -41,12 +41,14 @@ class Retries:
         self._session, self._bench, self._stage, self._best, self._n = session, bench, stage, best, n
         self._paid = session.measure.paid_runs
 
-    def sample(self, name: str, draws: Sequence[Draw]) -> None:
-        """Take the draws, and record their samples."""
+    def sample(self, name: str, draws: Sequence[Draw], **marks: bool) -> None:
+        """Take the draws, and record their samples. `marks` become fields of the event."""
         results = self.take(name, draws)
         samples = [asdict(result) for result in results if isinstance(result, Sample)]
         unscored = [asdict(result) for result in results if isinstance(result, Unscored)]
-        self._session.ledger.append("samples", stage=self._stage, n=self._n, samples=samples, unscored=unscored)
+        self._session.ledger.append(
+            "samples", stage=self._stage, n=self._n, samples=samples, unscored=unscored, **marks
+        )
 
     def take(self, name: str, draws: Sequence[Draw]) -> list[Sample | Unscored]:
         """Take the draws as one job. After a failure, find out whose fault it is, and try the job again."""

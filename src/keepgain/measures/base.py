@@ -234,6 +234,15 @@ class Measure(ABC):
         """Further runs of the best after the confirmation's rounds, which only have to work."""
         return []
 
+    def follow_up(self, state: RunState) -> list[Draw]:
+        """The next round after the confirmation's plan, which may depend on its samples. Asked until it is empty,
+        also if nothing was kept."""
+        return []
+
+    def needs_follow_up(self, state: RunState) -> bool:
+        """Whether the verdict depends on that round. Otherwise it is left out if the budget has no room for it."""
+        return False
+
     @abstractmethod
     def conclude(self, state: RunState) -> Outcome:
         """The outcome of a confirmation that is complete."""

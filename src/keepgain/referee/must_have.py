@@ -7,6 +7,7 @@ from typing import Literal
 
 from keepgain.wording import plural
 
+RulingVerdict = Literal["keep", "noise", "discard"]
 BOUNDARY = 0.10
 """A keep that moves the total pass rate by less than this is judged again."""
 
@@ -37,7 +38,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Ruling:
-    verdict: Literal["keep", "noise", "discard"]
+    verdict: RulingVerdict
     reason: str
     """Names no case: the proposer reads it."""
 

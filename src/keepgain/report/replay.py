@@ -45,6 +45,10 @@ class Recomputation:
     def _samples(self, event: Json) -> str | None:
         """Check the samples against the draws. Any that were dropped, added or taken late would bias the verdict."""
         state = self._state
+        if event.get("follow_up"):
+            due = self._measure.follow_up(state) if self._measure.is_confirmation_over(state) else []
+            fits = due and _answers(event["samples"], due)
+            return None if fits else "these samples after the confirmation are not the ones that were due"
         if event["stage"] == "confirm":
             if self._measure.ends_early(state):
                 return "the confirmation was measured on after a look had settled it"
@@ -85,7 +89,7 @@ class Recomputation:
         self.concluded = recorded["verdict"] == "confirmed" or recorded["gain"] is not None
         if not self.concluded:
             return None
-        if not self._measure.is_confirmation_over(state):
+        if not self._measure.is_confirmation_over(state) or self._measure.needs_follow_up(state):
             return "the outcome has a gain, but the confirmation is not complete"
         expected = under_raised_bar(state, self._measure.conclude(state))
         return _difference("the outcome", recorded, asdict(expected), _OF_AN_OUTCOME)

@@ -8,6 +8,7 @@ from keepgain.engine.activity import freeze_time, workdir
 from keepgain.report import words
 from keepgain.report.live import experiment_line, seconds_left
 from keepgain.report.next_step import has_working_folder
+from keepgain.report.skill import worth
 from keepgain.report.text import clipped, labelled
 from keepgain.report.view import View, study_option
 from keepgain.store.files import Json, read_json
@@ -102,7 +103,12 @@ def outcome_json(outcome: Outcome) -> Json:
         member = {"gain": gain["score"], "low": gain["low"], "high": gain["high"]}
         fields.setdefault("members", {})[name] = member | {"baseline": values[name][0], "best": values[name][1]}
     if advice := outcome.detail.get("skill"):
-        fields |= {"recommendation": advice["recommendation"], "confidence": advice["confidence"]}
+        fields |= {
+            "recommendation": advice["recommendation"],
+            "confidence": advice["confidence"],
+            "worth": worth.of(outcome),
+        }
+        fields["shorter"] = outcome.detail.get("shorter")
     return fields
 
 
@@ -133,6 +139,7 @@ def status_text(place: Place, run: str | None = None) -> str:
     rows = {
         "Run": f"{state.id}, {_activity(view)}",
         "Outcome": words.headline(state) if state.outcome else "",
+        "No skill": worth.brief(state.outcome),
         "Branch": view.branch,
         "Rule": words.rule_of(state),
         "Progress": words.tally(state),

@@ -96,6 +96,9 @@ def headline(state: RunState) -> str:
         caveat = f", but {one_line(outcome.detail['caveat'])}" if "caveat" in outcome.detail else ""
         if state.has_dropped_keep:
             caveat += ", with a change that was dropped since"
+        if shorter := outcome.detail.get("shorter"):
+            saved = 1 - shorter["after"] / shorter["before"]
+            return f"Confirmed: {saved:.0%} shorter, and no loss is shown ({gain}, 95% interval {interval}){caveat}."
         return f"Confirmed gain: {gain} (95% interval {interval}){caveat}."
     return f"No confirmed gain (measured {gain}, 95% interval {interval})."
 
@@ -122,7 +125,7 @@ def stop_text(state: RunState) -> str:
 
 def cost_text(state: RunState, spend: Json) -> str:
     taken = sum(trial.measurements for trial in (*state.experiments, *state.ablations.values()))
-    taken += sum(map(len, state.confirmation))
+    taken += sum(map(len, [*state.confirmation, *state.follow_up]))
     taken += sum(sample.side != "candidate" for samples in state.of_best.values() for sample in samples)
     parts = [duration(state.seconds()), plural(taken, "measurement"), spend_text(spend)]
     return ", ".join(parts)

@@ -83,6 +83,8 @@ class SampleDetail(TypedDict, total=False):
     unverified: list[str]
     digests: dict[str, str]
     behaviour: str
+    chars: int
+    """The length of a skill's prose."""
 
 
 class Regression(TypedDict, total=False):
@@ -162,6 +164,40 @@ class PassRates(TypedDict):
     total_pass_rate: float | None
 
 
+class WorthComparison(TypedDict):
+    """One version of a skill against no skill, on the `outcome` or the `rule` checks."""
+
+    version: str
+    checks: str
+    cases: int
+    better: int
+    worse: int
+    """Those on which the skill passes more of the checks, and fewer."""
+    with_skill: float
+    without: float
+    gain: float
+    low: float
+    high: float
+
+
+class Worth(TypedDict):
+    verdict: str
+    version: str
+    """What the verdict is on: the `best` if it is confirmed, else the `baseline`, or an earlier best as the `start`."""
+    on: str
+    missing: int
+    comparisons: list[WorthComparison]
+
+
+class Shorter(TypedDict):
+    """What a skill's run claims in place of a gain. The lengths are in characters."""
+
+    before: int
+    after: int
+    max_loss: float
+    change: Score
+
+
 class SkillSummary(TypedDict):
     mode: str
     evaluator: str
@@ -178,6 +214,8 @@ class SkillSummary(TypedDict):
     why: str
     benchmark_invalid: str | None
     saturation: str | None
+    worth: NotRequired[Worth]
+    unchecked_cuts: NotRequired[list[str]]
 
 
 class Cheaper(TypedDict):
@@ -218,5 +256,6 @@ class OutcomeDetail(TypedDict, total=False):
     caveat: str
     """What must be said beside the headline, as in "the best has given up the label refund"."""
     cheaper: Cheaper
+    shorter: Shorter
     archive: Json
     """Fields of the run's archive record, or `refusal`, a reason to make none."""

@@ -20,13 +20,16 @@ class Keep:
     """The referee's reason for keeping it."""
     gain: float | None = None
     flags: list[str] = field(default_factory=list)
+    excused: list[str] = field(default_factory=list)
+    """Cases on which it failed a Must-Have that then did not recur. Every confirmation asks them again."""
 
     @classmethod
     def of(cls, run: str, kept: Experiment) -> Self:
         assert kept.commit and kept.decision
         decision, flag = kept.decision, kept.decision.detail.get("flag")
         flags = [*decision.detail.get("cheats", ()), *([flag] if flag else [])]
-        return cls(run, kept.n, kept.hypothesis, kept.parent, kept.commit, decision.reason, decision.gain, flags)
+        evidence = decision.reason, decision.gain, flags, decision.detail.get("excused", [])
+        return cls(run, kept.n, kept.hypothesis, kept.parent, kept.commit, *evidence)
 
     @property
     def key(self) -> str:

@@ -78,6 +78,8 @@ class RunState:
     """The confirmation, fixed before its first measurement."""
     confirmation: list[list[Sample]] = field(default_factory=list)
     confirmation_unscored: list[Unscored] = field(default_factory=list)
+    follow_up: list[list[Sample]] = field(default_factory=list)
+    """The rounds that came after the confirmation's plan: see `Measure.follow_up`."""
     unscored: list[Unscored] = field(default_factory=list)
     """Every draw of the run that gave no sample."""
     measurements: int = 0
@@ -241,6 +243,7 @@ class RunState:
         self.blocked = self.blocked_cause = None
         if event["reopen"]:
             self.stop, self.stop_detail, self.plan, self.outcome = None, "", None, None
+            self.follow_up = []
 
     def _on_budget(self, event: Json) -> None:
         self.study = self.study | {"budget": event["budget"]}
@@ -297,7 +300,9 @@ class RunState:
         unscored = [Unscored(**each) for each in event.get("unscored", ())]
         self.measurements += len(samples)
         self.unscored += unscored
-        if event["stage"] == "confirm":
+        if event.get("follow_up"):
+            self.follow_up.append(samples)
+        elif event["stage"] == "confirm":
             self.confirmation.append(samples)
             self.confirmation_unscored += unscored
         elif event["stage"] == "best":

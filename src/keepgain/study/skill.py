@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from keepgain.study.base import Duration, Names
+from keepgain.study.cases import Share
 from keepgain.study.measure import MeasureTable
 
 
@@ -31,6 +32,8 @@ class SkillTable(MeasureTable):
     """Request each link in the skill, to find the dead ones."""
     allow: Names = []
     """Texts that look like personal data or secrets and are meant to be there, such as a support address."""
+    max_loss: Share = 0.2
+    """A best that is only shorter is confirmed if a loss of more than this is ruled out: `0.2` is 20 points."""
     timeout: Duration = 60.0
     """The limit on one code test."""
 

@@ -27,7 +27,7 @@ from keepgain.measures.cases.metric import metric_of
 from keepgain.measures.cases.parts import Context, Grader, Target
 from keepgain.measures.cases.race import Race
 from keepgain.measures.cases.reserve import hold_for_confirmation
-from keepgain.measures.cases.rule import Rule
+from keepgain.measures.cases.rule import Effort, Rule
 from keepgain.measures.cases.texts import Texts
 from keepgain.measures.cases.tournament import Tournament
 from keepgain.measures.copies import Copies
@@ -127,9 +127,16 @@ class CaseMeasure(Measure):
         """The cases that each best answers before the next proposal."""
         return layout.searched
 
-    def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
-        """The cases that the confirmation repeats, so that a majority can decide their must-have checks."""
+    def guarded_cases(self, layout: Layout) -> list[str]:
+        """The held-out cases that have must-have checks, which a majority of several answers decides."""
         return [case for case in layout.ids("heldout") if layout.cases[case].guarded]
+
+    def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
+        """The cases that the confirmation's plan repeats."""
+        return self.guarded_cases(layout)
+
+    def follow_up_effort(self, layout: Layout) -> Effort:
+        return Effort(0, [])
 
     def proposal_cost(self, context: Context, max_chars: int) -> cost.Cost:
         return cost.of_code_proposal(self.site)
@@ -270,6 +277,7 @@ class CaseMeasure(Measure):
             confirmation=[case for case, _ in pairs] * 2,
             calibration=prices.grader.calibration_cost(),
             overrun=max(target.overrun(), prices.grader.overrun()),
+            follow_up=self.follow_up_effort(layout),
         )
         reserve = bill.reserve([case for case, _ in confirmation.pairs(layout)] * 2 if self.confirms else [])
         terms = Terms(

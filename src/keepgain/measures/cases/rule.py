@@ -17,6 +17,18 @@ _Result = TypeVar("_Result")
 Steps = Generator[list[Draw], list[Sample], _Result]
 
 
+def replay(steps: Steps[_Result], rounds: Iterable[list[Sample]]) -> list[Draw] | _Result:
+    """What the steps ask for after these rounds, or their result."""
+    try:
+        draws = next(steps)
+        for samples in rounds:
+            draws = steps.send(samples)
+    except StopIteration as end:
+        result: _Result = end.value
+        return result
+    return draws
+
+
 @dataclass(frozen=True)
 class Effort:
     """The answers that one experiment takes, for the plan."""
@@ -46,15 +58,7 @@ class Rule(ABC):
 
     def decide(self) -> list[Draw] | Decision:
         """The next round of draws, or the verdict."""
-        steps = self.steps()
-        try:
-            draws = next(steps)
-            for samples in self.experiment.rounds:
-                draws = steps.send(samples)
-        except StopIteration as end:
-            decision: Decision = end.value
-            return decision
-        return draws
+        return replay(self.steps(), self.experiment.rounds)
 
     def draws(self, cases: Iterable[str], *sides: str, repeats: Iterable[int] | None = None) -> list[Draw]:
         cases, repeats = list(cases), None if repeats is None else list(repeats)

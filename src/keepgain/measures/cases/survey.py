@@ -49,14 +49,20 @@ class Bill:
     """Of checking the grader, which goes with the baseline."""
     overrun: float = 1.0
     """As `Target.overrun`."""
+    follow_up: Effort = field(default_factory=lambda: Effort(0, []))
+    """Of `Measure.follow_up`, which goes with the confirmation."""
 
     def of(self, answers: Iterable[str]) -> Cost:
         return sum((self.prices[case] for case in answers), Cost())
 
+    def of_confirming(self) -> Cost:
+        more = self.follow_up
+        return self.of(self.confirmation) + self.of(more.worst).times(more.usual / max(len(more.worst), 1), 1)
+
     def reserve(self, essential: Iterable[str]) -> Cost:
         """What the confirmation is given: the worst case of these answers, and the likely cost of the rest."""
-        first, whole = self.of(essential), self.of(self.confirmation)
-        usd = first.worst and first.worst + (whole.likely or 0.0) - (first.likely or 0.0)
+        first, whole = self.of(essential), self.of_confirming()
+        usd = None if first.worst is None else first.worst + (whole.likely or 0.0) - (first.likely or 0.0)
         return Cost(worst=usd, calls=first.calls + whole.likely_calls - first.likely_calls)
 
     def require_affordable(self, budget: Budget, reserve: Cost, layout: Layout) -> None:
@@ -82,7 +88,7 @@ class Bill:
     def describe(self, study: Study, proposal: Cost, reserve: Cost) -> tuple[Rows, list[str]]:
         """The plan's rows on calls and dollars, and their warnings."""
         baseline = self.of(self.baseline) + self.calibration
-        confirmation, budget = self.of(self.confirmation), study.budget
+        confirmation, budget = self.of_confirming(), study.budget
         trials = 2 if study.referee.ablate else 1  # each keep is tried again, as the best without it
         each = self.of(self.experiment.worst).times(self.experiment.usual / len(self.experiment.worst), trials)
         once = baseline + confirmation

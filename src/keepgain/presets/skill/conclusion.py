@@ -1,11 +1,12 @@
 """How far to trust a skill's run, and what to do with its result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from keepgain.measures.cases import must_have
 from keepgain.measures.cases.layout import TIE, Layout, of_side
-from keepgain.presets.skill.diagnosis import INVALID
+from keepgain.presets.skill import recheck, shorter, worth
+from keepgain.presets.skill.diagnosis import INVALID, stop
 from keepgain.presets.skill.results import (
     SkillTerms,
     audit_of,
@@ -19,11 +20,11 @@ from keepgain.presets.skill.results import (
 from keepgain.referee.cases import FEWEST
 from keepgain.referee.must_have import Mark
 from keepgain.skills.findings import MANDATORY, new_findings
-from keepgain.store.details import SkillSummary
+from keepgain.store.details import SkillSummary, Worth
 from keepgain.store.files import Json
 from keepgain.store.records import Outcome, Sample
 from keepgain.store.state import RunState
-from keepgain.wording import plural
+from keepgain.wording import plural, some
 
 STRONG, IMPROVED = "already strong", "improved and worth keeping"
 REVIEW, WEAK = "needs human review", "benchmark too weak to conclude"
@@ -32,15 +33,36 @@ _LEVELS = ("preliminary", "moderate", "high")
 _SEVERAL = 2
 
 
-def review(state: RunState, result: Outcome, invalid: str | None) -> Outcome:
-    """The confirmation's outcome, with a skill's objections, confidence and recommendation."""
+def review(state: RunState, result: Outcome, invalid: str | None, cuts: Sequence[str] = ()) -> Outcome:
+    """The confirmation's outcome, with a skill's objections, confidence and recommendation.
+
+    `cuts` are the sentences that a shorter best lacks, and that no check covers.
+    """
     run = _Run.of(state)
     if state.kept and invalid:
         result = Outcome("unconfirmed", f"{INVALID}: {invalid}")
     elif state.confirmation and (fault := run.fault()):
         result = replace(result, verdict="unconfirmed", reason=fault)
     summary = run.summary(result, invalid)
-    return replace(result, detail=result.detail | {"skill": summary, "archive": run.archive(summary["confidence"])})
+    detail = result.detail | {"skill": summary, "archive": run.archive(summary["confidence"])}
+    if "shorter" in detail:
+        detail["archive"] = {"refusal": "the best is shorter, and no gain was confirmed"}
+    if cuts:
+        summary["unchecked_cuts"], detail["caveat"] = list(cuts), f"it {shorter.described(cuts)}"
+    if found := None if invalid else worth.summary(state, confirmed=result.verdict == "confirmed"):
+        summary["worth"] = found
+    if summary["recommendation"] in (STRONG, IMPROVED) and (objection := _objection(found, cuts)):
+        summary["recommendation"], summary["why"] = REVIEW, f"{summary['why']}, but {objection}"
+    return replace(result, detail=detail)
+
+
+def _objection(found: Worth | None, cuts: Sequence[str]) -> str | None:
+    """Why a skill that passes its checks should not simply be recommended."""
+    if found and found["verdict"] in (worth.NOTHING, worth.HARMS):
+        return f"the model does {'as well' if found['verdict'] == worth.NOTHING else 'better'} with no skill"
+    if cuts and shorter.gives_an_order(cuts[0]):
+        return f"no check covers a rule that it removes: {cuts[0]}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -59,13 +81,24 @@ class _Run:
         return cls(state, Layout.of(state), before, after)
 
     def regressions(self) -> list[Mark]:
-        return [mark for mark in marks_of(self.layout, self.before, self.after, ()) if mark.regressed]
+        """In the first answers, less the Must-Haves that held when they were repeated."""
+        marks = [mark for mark in marks_of(self.layout, self.before, self.after, ()) if mark.regressed]
+        if not recheck.applies(self.state):
+            return marks
+        stand = {key for keys in self._must_haves() for key in keys}
+        return [m for m in marks if m.evaluator == "test" or not m.must_have or (m.case, m.check) in stand]
+
+    def _must_haves(self) -> tuple[list[recheck.Check], list[recheck.Check]]:
+        """Those that the best breaks, and those that it mostly fails."""
+        if recheck.applies(self.state) and isinstance(found := recheck.recheck(self.state), recheck.Rechecked):
+            return found.broken, found.doubtful
+        return must_have.broken(self.layout, *self._judged()), must_have.regressed(self.layout, *self._judged())
 
     def fault(self) -> str | None:
         """What the best breaks or leaves broken. Must-Haves go by their majority, and a test by one regression."""
         if tests := [mark for mark in self.regressions() if mark.evaluator == "test"]:
             return f"the best breaks a deterministic test on case {tests[0].case}"
-        if broken := must_have.broken(self.layout, *self._judged()):
+        if broken := self._must_haves()[0]:
             case, check = broken[0]
             return f"the best breaks the Must-Have {check} on case {case}"
         left = [finding for finding in findings_of(self.after) if finding.check in MANDATORY]
@@ -107,6 +140,11 @@ class _Run:
         level -= any(len(found) >= enough for found, enough in doubts.values()) or self.state.stop == "ungraded"
         if self.state.read(SkillTerms).mode != "instruction" and not tests:
             limits.append("No test ran the skill's scripts.")
+        samples = self.everything()
+        skipped = {check for sample in samples for check in sample.detail.get("not_applicable", ())}
+        if never := sorted(skipped - {check for sample in samples for check in sample.detail["checks"]}):
+            limits.append(f"{plural(len(never), 'check')} applied to no case, and tested nothing: {some(never)}.")
+        limits += self.state.read(SkillTerms).limits
         failing = [case for case, sample in first_answers(self.after).items() if sample.value < 1]
         if any(cases[case].source == "project" for case in failing):
             limits.append("The skill's own suite fails, so it protected nothing.")
@@ -121,23 +159,27 @@ class _Run:
             return WEAK, state.stop_detail if state.stop == "ungraded" else "no case was graded"
         if fault := self.fault():
             return REVIEW, fault
-        if doubtful := must_have.regressed(self.layout, *self._judged()):
+        if doubtful := self._must_haves()[1]:
             case, check = doubtful[0]
-            return REVIEW, f"the Must-Have {check} mostly fails on case {case}, though it varies under the baseline too"
+            return REVIEW, f"the Must-Have {check} mostly fails on case {case}, though chance could explain that"
         if len(self.contested()) >= _SEVERAL:
             return REVIEW, f"the judge disagreed with itself on {plural(len(self.contested()), 'case')}"
+        if result.verdict == "confirmed" and "shorter" in result.detail:
+            return IMPROVED, "it is shorter, and no loss showed on cases that no run had used"
         if result.verdict == "confirmed":
             return IMPROVED, "the gain held on cases that no run had used"
         if result.verdict == "unconfirmed" and mended:
             return REVIEW, f"it mends {plural(len(mended), 'finding')}, but the held-out cases do not confirm a gain"
         if result.verdict == "unconfirmed":
             return REVIEW if (result.gain or 0) < 0 else WEAK, result.reason
-        if state.stop != "perfect":
+        # A search that went on to shorten the skill may have ended for another reason.
+        name, reason = stop(state) or ("", "")
+        if name != "perfect":
             return REVIEW, "it has weaknesses, and no patch mended one"
         stable = answers.keys() - unstable(self.after)
         if len(answers) < FEWEST or any(answers[case].value < 1 - TIE for case in stable):
-            return WEAK, f"{state.stop_detail}, and the plan needs more or harder cases"
-        return STRONG, state.stop_detail
+            return WEAK, f"{reason}, and the plan needs more or harder cases"
+        return STRONG, reason
 
     def saturation(self) -> str | None:
         split = "heldout" if self.state.confirmation else self.layout.gate

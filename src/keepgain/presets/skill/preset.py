@@ -1,9 +1,10 @@
 """A skill as a preset: the cases, triggers and code tests of its plan, with its own keep rules and conclusion."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from keepgain.cases.case import Case, CaseSet
@@ -15,24 +16,29 @@ from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import CaseEntry, Layout, of_side
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.measures.cases.parts import Context
-from keepgain.presets.skill import conclusion, diagnosis, survey
+from keepgain.measures.cases.rule import Effort, Rule
+from keepgain.presets.skill import conclusion, diagnosis, recheck, shorter, survey, worth
 from keepgain.presets.skill.grader import SkillGrader
-from keepgain.presets.skill.results import SkillTerms, audit_draw, frozen_plan_file, unstable
+from keepgain.presets.skill.racing import RacedSkillRule
+from keepgain.presets.skill.results import SkillTerms, audit_draw, frozen_plan_file, is_raced, unstable
 from keepgain.presets.skill.rule import SkillRule
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.presets.skill.target import SkillTarget
 from keepgain.presets.skill.transcripts import transcripts
 from keepgain.skills.plan import CodeTest, Scenario, Trigger, input_of, save_plan
 from keepgain.store.files import Json
-from keepgain.store.records import Draw, Outcome, Sample
+from keepgain.store.records import Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
+from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
 FOCUSED_LINES = 200
 """The most lines that a patch may add and remove, unless a person reviews each keep."""
 _PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
 _FEWEST_FOR_VALIDATION = 8
+_USUAL_REPEATS = 0.5
+"""Per held-out case, the answers that a likely confirmation adds to settle its Must-Haves."""
 
 
 class SkillPreset(CaseMeasure):
@@ -114,16 +120,55 @@ class SkillPreset(CaseMeasure):
             if isinstance(item, Scenario):
                 high_impact = item.high_impact
             found[name] = replace(entry, part=_PARTS[type(item)], source=item.source, high_impact=high_impact)
-        return found
+        return (self._excused_earlier() if self.confirms_only else {}) | found
+
+    def _excused_earlier(self) -> dict[str, CaseEntry]:
+        """A run that only confirms has no search, so it takes the excused cases over from the one that had."""
+        folder = self.site.folder
+        search = folder.open(folder.open().state.search_id).state
+        return {case: Layout.of(search).cases[case] for case in _excused(search) if case in self.subject.items}
+
+    def guarded_cases(self, layout: Layout) -> list[str]:
+        return self._with_must_haves(layout.ids("heldout"))
 
     def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
-        """The held-out cases with a Must-Have, and those where a keep's regression was put down to chance."""
+        """Those where a keep's regression was put down to chance. `recheck` repeats the others as they need it."""
+        if not state.id:  # the run is only being planned
+            return self._with_must_haves(self._excused_earlier() if self.confirms_only else [])
+        return self._with_must_haves([*_excused(state), *([] if is_raced(state) else layout.ids("heldout"))])
+
+    def _with_must_haves(self, ids: Collection[str]) -> list[str]:
         if self.site.study.referee.rule == "must-have":
-            return []  # under that rule, one regression is enough
-        plan, heldout = self.subject.plan, layout.ids("heldout")
-        guarded = [case.id for case in plan.cases if any(check.must_have for check in plan.checks_of(case))]
-        excused = [case for kept in state.kept if kept.decision for case in kept.decision.detail.get("excused", ())]
-        return [case for case in guarded if case in heldout or case in excused]
+            return []  # under that rule, one answer decides
+        plan = self.subject.plan
+        return [case.id for case in plan.cases if case.id in ids and any(c.must_have for c in plan.checks_of(case))]
+
+    def new_rule(self, state: RunState, experiment: Experiment) -> Rule:
+        if not is_raced(state):
+            return SkillRule(state, experiment)
+        return RacedSkillRule(state, experiment, partial(self._unchecked_cuts, state))
+
+    def _unchecked_cuts(self, state: RunState, old: str, new: str) -> list[str]:
+        samples = [sample for taken in (*state.of_best.values(), *state.confirmation) for sample in taken]
+        graded = {check for sample in samples for check in sample.detail.get("checks", ())}
+        with suppress(InputError, GitError):  # `verify` needs neither the plan nor the commits
+            return shorter.unchecked_cuts(self.subject.at(old), self.subject.at(new), self.subject.plan, graded)
+        return []
+
+    def follow_up(self, state: RunState) -> list[Draw]:
+        if isinstance(step := recheck.recheck(state), list):
+            return step
+        is_due = len(state.follow_up) == step.rounds and not diagnosis.invalidity(state, self.site.repo)
+        return worth.draws(state) if is_due else []
+
+    def needs_follow_up(self, state: RunState) -> bool:
+        return isinstance(recheck.recheck(state), list)
+
+    def follow_up_effort(self, layout: Layout) -> Effort:
+        bare = max((worth.scenarios(layout, confirming=confirming) for confirming in (True, False)), key=len)
+        repeats = self.guarded_cases(layout) * recheck.MOST_REPEATS
+        repeats += self._with_must_haves(layout.searched) * recheck.MOST_IF_EXCUSED
+        return Effort(len(bare) * (1 + _USUAL_REPEATS * bool(repeats)), bare + repeats)
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
         return survey.describe(self.subject, self.target(context), self.grader(context), layout, terms)
@@ -155,10 +200,15 @@ class SkillPreset(CaseMeasure):
     def finished(self, state: RunState) -> tuple[str, str] | None:
         if evidence := diagnosis.invalidity(state, self.site.repo):
             return diagnosis.INVALID, evidence
-        return None if self.of_best(state) else diagnosis.stop(state)
+        stop = None if self.of_best(state) else diagnosis.stop(state)
+        return None if stop and stop[0] == "perfect" and shorter.may_go_on(state) else stop
+
+    def aim(self, state: RunState) -> str:
+        stop = diagnosis.stop(state)
+        return shorter.AIM if stop and stop[0] == "perfect" and shorter.may_go_on(state) else ""
 
     def feedback(self, state: RunState) -> str:
-        return diagnosis.diagnosis(state, self.subject.plan, state.best)
+        return "\n\n".join(filter(None, [self.aim(state), diagnosis.diagnosis(state, self.subject.plan, state.best)]))
 
     def transcripts(self, state: RunState, room: int) -> str:
         return transcripts(state, self.subject, room)
@@ -174,7 +224,24 @@ class SkillPreset(CaseMeasure):
         """The cases alone, less the tests that were flaky to begin with."""
         samples = super().evidence(state)
         flaky = unstable(of_side(samples, "best"))
-        return [sample for sample in samples if sample.case and sample.case not in flaky]
+        samples = [sample for sample in samples if sample.case and sample.case not in flaky]
+        return list(map(_without_veto, samples)) if recheck.applies(state) else samples
+
+    def outcome(self, state: RunState, cases: Mapping[str, Case]) -> Outcome:
+        return shorter.claim(state, self.evidence(state), cases, super().outcome(state, cases))
 
     def review(self, state: RunState, outcome: Outcome) -> Outcome:
-        return conclusion.review(state, outcome, diagnosis.invalidity(state, self.site.repo))
+        cuts = self._unchecked_cuts(state, state.baseline, state.best) if shorter.was_kept(state) else []
+        return conclusion.review(state, outcome, diagnosis.invalidity(state, self.site.repo), cuts)
+
+
+def _excused(state: RunState) -> list[str]:
+    """The cases of this run on which a keep's Must-Have regression did not recur."""
+    own = [case for kept in state.kept if kept.decision for case in kept.decision.detail.get("excused", ())]
+    carried = [case for keep in state.carried.keeps for case in keep.excused]
+    return sorted(Layout.of(state).cases.keys() & {*own, *carried})
+
+
+def _without_veto(sample: Sample) -> Sample:
+    """The sample for the score alone, where `recheck` decides whether a Must-Have is broken."""
+    return replace(sample, detail=sample.detail | {"held_when_repeated": list(sample.detail["checks"])})

@@ -26,6 +26,8 @@ class Retake(IntEnum):
     """The first answer got no grade."""
     RECURRENCE = 4
     """A gain must show again."""
+    LOSS = 5
+    """So must a shorter version's loss."""
 
 
 WITHOUT = "without"
@@ -62,7 +64,8 @@ def first_answers(samples: Iterable[Sample]) -> dict[str, Sample]:
 
 
 def results(samples: Iterable[Sample], case: str, check: str, repeats: Sequence[int]) -> list[bool]:
-    return [s.detail["checks"][check]["result"] for s in samples if s.case == case and s.repeat in repeats]
+    graded = [sample.detail["checks"] for sample in samples if sample.case == case and sample.repeat in repeats]
+    return [checks[check]["result"] for checks in graded if check in checks]
 
 
 def unstable(samples: Sequence[Sample]) -> set[str]:
@@ -97,6 +100,10 @@ class SkillTerms(Record):
     scripts: bool = False
     """Whether a patch may change a script, as something would notice if it broke."""
     contradiction: str | None = None
+    limits: list[str] = field(default_factory=list)
+    """What its plan cannot show, in sentences."""
+    max_loss: float = 0.0
+    """What a shorter best may lose."""
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> Self:
@@ -106,6 +113,11 @@ class SkillTerms(Record):
 def is_strict(state: RunState) -> bool:
     """Whether `must-have` is the rule, under which one regression is enough."""
     return state.terms.rule == "must-have"
+
+
+def is_raced(state: RunState) -> bool:
+    """Whether the run races its patches, keeps shorter ones, and ends with answers that have no skill."""
+    return state.terms.rule_version >= 3
 
 
 def is_trusted(entry: CaseEntry) -> bool:
@@ -122,6 +134,8 @@ def marks_of(layout: Layout, before: Sequence[Sample], after: Sequence[Sample], 
     marks = []
     for case in sorted((old.keys() & new.keys()) - unstable(before)):
         for check, was in old[case].detail["checks"].items():
+            if check not in new[case].detail["checks"]:
+                continue
             evaluator = _EVALUATORS.get(layout.cases[case].part) or ("regex" if was["basis"] == "regex" else "judge")
             now = new[case].detail["checks"][check]["result"] and case not in shaky
             weighty = layout.cases[case].high_impact

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from keepgain.cases.case import Split
 from keepgain.measures.cases.layout import TIE, Layout, points
 from keepgain.measures.cases.must_have import ANSWERS
 from keepgain.measures.cases.parts import case_score
 from keepgain.measures.cases.race import standing
 from keepgain.measures.cases.rule import Effort, Rule, Steps
-from keepgain.measures.cost import KEPT_SHARE
 from keepgain.presets.skill.audit import FLAKY_REPEATS
 from keepgain.presets.skill.diagnosis import INVALID
 from keepgain.presets.skill.results import (
@@ -37,16 +37,20 @@ from keepgain.store.state import RunState
 from keepgain.wording import plural
 
 BOUNDARY_CASE = "low_confidence_boundary_case"
-_MOST_ANSWERS = 2 + 2 * (ANSWERS - 1) + 2 + 2 + 1
-"""Per case and experiment: two tries, a regression's repeats, a second judging, a gain's repeat, the new best."""
-_USUAL_ANSWERS = 1.25
-"""Per case and experiment, in a likely run: one try, and some repeats."""
+_MOST_ANSWERS = 2 + 2 * (ANSWERS - 1) + 2 + 2 + 2 + 1
+"""Per case and experiment: two tries, a regression's repeats, a second judging, a gain's and a loss's repeat, and
+an answer that the new best still lacks."""
+_USUAL_ANSWERS = 0.9
+"""The same in a likely run, where most patches are dropped early and a keep takes some repeats."""
 
 
 class SkillRule(Rule):
+    """By itself, the rule of runs up to version 2. `RacedSkillRule` comes to its verdicts with fewer answers."""
+
     def __init__(self, state: RunState, experiment: Experiment) -> None:
         super().__init__(state, experiment)
         self.gate = self.layout.deciding
+        self.asked: set[str] = set()
         self.chance: set[tuple[str, str]] = set()
         """Must-Have flips that did not recur."""
         self.contested: set[tuple[str, str]] = set()
@@ -56,7 +60,7 @@ class SkillRule(Rule):
 
     @staticmethod
     def effort(layout: Layout) -> Effort:
-        return Effort((_USUAL_ANSWERS + KEPT_SHARE) * len(layout.searched), layout.searched * _MOST_ANSWERS)
+        return Effort(_USUAL_ANSWERS * len(layout.searched), layout.searched * _MOST_ANSWERS)
 
     def steps(self) -> Steps[Decision]:
         if self.experiment.hypothesis.lstrip("` ").startswith(INVALID):
@@ -109,24 +113,33 @@ class SkillRule(Rule):
         return must_have.veto(self._marks())
 
     def _judged(self) -> Steps[Ruling | Decision | None]:
-        """Only the parts whose text changed. The others would differ by chance alone."""
-        old, new = (audit_of(samples)["digests"] for samples in (self.before, self.after))
-        changed = [part for part in new if new[part] != old[part]]
         for split in ("development", "validation"):
-            answered = first_answers(self.before)
-            cases = [
-                case for case in self.layout.ids(split) if case in answered and self.layout.cases[case].part in changed
-            ]
-            yield from self.ask(self.draws(cases, "candidate"))
-            yield from self.ask(self.draws(self._ungraded(cases), "candidate", repeats=[Retake.SECOND_TRY]))
-            if lost := [case for case in self._ungraded(cases) if (case, Retake.SECOND_TRY) not in self.lost]:
-                return Decision(
-                    "invalid", f"{plural(len(lost), 'case')} twice got no grade, so it is not shown to hold"
-                )
-            if not is_strict(self.state):
-                yield from self._repeat_regressions()
-            if ruling := must_have.veto(self._marks()):
-                return ruling
+            if end := (yield from self._examine(self._changed(split))):
+                return end
+        return None
+
+    def _changed(self, split: Split, *parts: str) -> list[str]:
+        """The cases of the parts whose text changed, or of some of them. The others would differ by chance alone."""
+        old, new = (audit_of(samples)["digests"] for samples in (self.before, self.after))
+        changed = [part for part in new if new[part] != old[part] and (part in parts or not parts)]
+        answered = first_answers(self.before)
+        return [case for case in self.layout.ids(split) if case in answered and self.layout.cases[case].part in changed]
+
+    def _examine(self, cases: Sequence[str]) -> Steps[Ruling | Decision | None]:
+        if invalid := (yield from self._answer(cases)):
+            return invalid
+        if not is_strict(self.state):
+            yield from self._repeat_regressions()
+        return must_have.veto(self._marks())
+
+    def _answer(self, cases: Sequence[str]) -> Steps[Decision | None]:
+        """Ask the candidate the cases that it has not been asked, with a second try where no grade came."""
+        cases = [case for case in cases if case not in self.asked]
+        self.asked.update(cases)
+        yield from self.ask(self.draws(cases, "candidate"))
+        yield from self.ask(self.draws(self._ungraded(cases), "candidate", repeats=[Retake.SECOND_TRY]))
+        if lost := [case for case in self._ungraded(cases) if (case, Retake.SECOND_TRY) not in self.lost]:
+            return Decision("invalid", f"{plural(len(lost), 'case')} twice got no grade, so it is not shown to hold")
         return None
 
     def _ungraded(self, cases: Sequence[str]) -> list[str]:
@@ -137,6 +150,10 @@ class SkillRule(Rule):
         doubtful = [mark for mark in self._marks() if mark.regressed and mark.must_have]
         again = range(1, ANSWERS)
         yield from self.ask(self.draws(sorted({mark.case for mark in doubtful}), "best", "candidate", repeats=again))
+        self._excuse(doubtful)
+
+    def _excuse(self, doubtful: Sequence[Mark]) -> None:
+        again = range(1, ANSWERS)
 
         def passes(samples: Sequence[Sample], marks: Iterable[Mark]) -> int:
             return sum(sum(results(samples, mark.case, mark.check, again)) for mark in marks)

@@ -8,8 +8,11 @@ from keepgain.measures.base import Survey
 from keepgain.measures.cases.layout import Layout
 from keepgain.presets.skill.grader import SkillGrader
 from keepgain.presets.skill.results import SkillTerms
+from keepgain.presets.skill.shorter import LEAST
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.presets.skill.target import SkillModel, SkillTarget
+from keepgain.presets.skill.worth import scenarios
+from keepgain.referee.no_worse import fewest_units
 from keepgain.skills.dependencies import declared
 from keepgain.skills.document import frontmatter_lines
 from keepgain.skills.external import host, links
@@ -18,7 +21,7 @@ from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Scenario, SkillPlan
 from keepgain.skills.review import Review, review
 from keepgain.skills.target import Skill, is_destructive
 from keepgain.store.terms import Terms
-from keepgain.wording import plural
+from keepgain.wording import plural, some
 
 _RULES = {
     "must-have": "keep if the Must-Have rate rises, two Should-Haves improve or a high-impact case now passes",
@@ -91,6 +94,8 @@ def describe(subject: SkillUnderTest, target: SkillTarget, grader: SkillGrader, 
         commands=found.commands,
         scripts=bool(skill.code) and scripts_run(subject),
         contradiction=plan.contradiction(),
+        limits=_limits(plan),
+        max_loss=subject.table.max_loss,
     )
     kind = "code" if subject.mode == "code" else "instruction"
     archive = {"target_type": kind, "evaluator_type": used[-1], "target_slug": skill.name}
@@ -101,10 +106,30 @@ def describe(subject: SkillUnderTest, target: SkillTarget, grader: SkillGrader, 
         models = [grader.model, *([target.follower.model] if isinstance(target.follower, SkillModel) else [])]
         warnings += dict.fromkeys(problem for model in models if (problem := model.problem()))
     if plan.cases:
-        must = sum(check.must_have for check in plan.checks)
-        rows.append(("Judge", f"{grader.model.describe()}: {must} Must-Have, {len(plan.checks) - must} Should-Have"))
+        kinds = Counter("outcome" if c.outcome else "Must-Have" if c.must_have else "Should-Have" for c in plan.checks)
+        counts = ", ".join(f"{kinds[kind]} {kind}" for kind in ("Must-Have", "Should-Have", "outcome"))
+        rows.append(("Judge", f"{grader.model.describe()}: {counts} checks"))
     rows.append(("Keep rule", f"{_RULES[rule]}; decided on the {layout.gate} cases"))
+    if plan.cases:
+        rows += _usefulness_rows(plan, layout, subject.table.max_loss)
     return Survey(setup, rows, _GAMING, warnings)
+
+
+def _limits(plan: SkillPlan) -> list[str]:
+    limits = [f"{plural(len(plan.unchecked), 'rule')} got no check, for lack of tools."] if plan.unchecked else []
+    if overruled := [check.id for check in plan.checks if plan.contradicted(check)]:
+        limits.append(f"Outcome checks overruled the skill's own rules for {some(overruled)}.")
+    return limits
+
+
+def _usefulness_rows(plan: SkillPlan, layout: Layout, max_loss: float) -> list[tuple[str, str]]:
+    held, fewest = len({layout.unit_of[case] for case in scenarios(layout, confirming=True)}), fewest_units(max_loss)
+    claim = f"confirmed if a loss of over {max_loss * 100:g} points is ruled out"
+    claim += f", which takes {fewest} held-out cases; there are {held}" if held < fewest else ""
+    bare = "at the end, the cases are also answered with no skill"
+    if not any(check.outcome for check in plan.checks):
+        bare += "; with no outcome check, that shows whether the skill is obeyed, not whether it helps"
+    return [("Shorter", f"a patch that cuts {LEAST:.0%} and loses no check is kept too; {claim}"), ("No skill", bare)]
 
 
 def _rows(subject: SkillUnderTest, skill: Skill, found: Review) -> list[tuple[str, str]]:
@@ -147,4 +172,5 @@ def _warnings(subject: SkillUnderTest, skill: Skill, found: Review) -> list[str]
 
 
 def _crowded(plan: SkillPlan, case: Scenario) -> bool:
-    return len(plan.checks_of(case)) > MUST_HAVES[-1] + SHOULD_HAVES[-1]
+    """The planner adds one check of its own to those of the rules."""
+    return sum(not check.outcome for check in plan.checks_of(case)) > MUST_HAVES[-1] + SHOULD_HAVES[-1] + 1

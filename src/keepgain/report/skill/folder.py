@@ -14,9 +14,11 @@ from keepgain.cases.case import Split
 from keepgain.measures.cases.layout import Layout, of_side
 from keepgain.presets.skill.diagnosis import diagnosis
 from keepgain.presets.skill.results import SkillTerms, audit_of, first_answers, frozen_plan_file, pass_rates
+from keepgain.presets.skill.worth import samples_of
 from keepgain.report import words
 from keepgain.report.output import encoded, write_output
 from keepgain.report.skill import summary as skill
+from keepgain.report.skill import worth
 from keepgain.report.text import markdown, table
 from keepgain.report.view import View, site_of
 from keepgain.skills.plan import SkillPlan, load_plan
@@ -63,6 +65,8 @@ def _files(view: View, site: Site) -> Iterator[tuple[str, bytes | str | Json | l
     if samples := [sample for samples in state.confirmation for sample in samples]:
         sides = {"baseline": of_side(samples, "best"), "best": of_side(samples, "candidate")}
         yield "confirmation.json", {side: _results(taken, sorted(layout.cases)) for side, taken in sides.items()}
+    if found := worth.of(state.outcome):
+        yield "no_skill.json", {**found, "results": _results(samples_of(state), sorted(layout.cases))}
     for file, path in (("lookup", lookup_file(view.folder, state.id)), ("export", export_file(view.folder, state.id))):
         if path.exists():
             yield f"archive_{file}.json", path.read_bytes()

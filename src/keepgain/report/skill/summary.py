@@ -1,5 +1,6 @@
 """How a skill's run ends: the recommendation, and how far to trust it."""
 
+from keepgain.report.skill import worth
 from keepgain.report.text import labelled, one_line
 from keepgain.store.records import Outcome
 from keepgain.wording import first_few
@@ -23,6 +24,9 @@ def _sections(outcome: Outcome | None) -> list[tuple[str, list[str]]]:
     before, after = skill["baseline"], skill["best"]
     return [
         ("Recommendation", [f"{skill['recommendation']}: {skill['why']}"]),
+        ("No skill", worth.lines(outcome)),
+        ("Length", _length(outcome)),
+        ("Cut, unchecked", first_few(skill.get("unchecked_cuts", []), _SHOWN)),
         ("Confidence", [skill["confidence"], *skill["limits"]]),
         ("Warning", [skill["saturation"]] if skill["saturation"] else []),
         ("Target", [f"{skill['mode']}, evaluated by: {skill['evaluator']}"]),
@@ -40,6 +44,11 @@ def render(outcome: Outcome | None) -> str:
     return labelled(
         [("" if n else label, line) for label, lines in _sections(outcome) for n, line in enumerate(lines)], 16
     )
+
+
+def _length(outcome: Outcome | None) -> list[str]:
+    shorter = outcome.detail.get("shorter") if outcome else None
+    return [f"{shorter['before']:,} -> {shorter['after']:,} characters"] if shorter else []
 
 
 def _change(before: float | None, after: float | None) -> list[str]:

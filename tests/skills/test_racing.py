@@ -1,0 +1,93 @@
+"""A skill's run asks only for the answers that it needs, and still finds the Must-Haves that break."""
+
+import json
+import re
+
+import pytest
+from support.skills import HEAD, World, add_step, decisions_of, plan, study
+
+from keepgain.presets.skill.recheck import recheck
+from keepgain.store.records import Sample
+from keepgain.store.state import RunState
+
+
+def steps_of(call):
+    return "\n".join(re.findall(r"(?m)^\d\..*", call.system))
+
+
+@pytest.mark.slow
+def test_a_hopeless_patch_is_dropped_early_and_a_keep_is_not_paid_for_twice(project):
+    with World([add_step("2. Smile."), add_step("2. Sign.")]) as world:
+        files = {"keepgain.plan.json": plan(48), "notes/SKILL.md": HEAD + "1. Greet.\n"}
+        project.write(files | {"keepgain.toml": study(world, experiments=2)}).run("run", "--yes")
+    idle, kept = decisions_of(project)
+    assert (idle["reason"], kept["verdict"]) == (
+        "not shown to be better: +0.0 points after 8 of 12 validation cases",
+        "keep",
+    )
+    asked = [steps_of(call) for call in world.of("target")]
+    counts = [asked.count(steps) for steps in ("1. Greet.", "1. Greet.\n2. Smile.", "1. Greet.\n2. Sign.", "")]
+    assert counts == [24 + 24, 8, 24 + 24, 24]
+    project.run("verify")
+
+
+@pytest.mark.slow
+def test_a_second_confirmation_asks_the_excused_must_haves_again(project):
+    """The first patch stops greeting on one case, but for its second and third answers, which excuse it."""
+    asked = []
+
+    def target(call):
+        if "topic0x" in call.user and "Sign" in call.system:
+            asked.append(call)
+            return steps_of(call) if len(asked) == 2 else steps_of(call).replace("Greet", "Begin")
+        return steps_of(call)
+
+    def write(cases):
+        found = json.loads(plan(cases))
+        found["cases"][0]["split"] = "development"
+        project.write({"keepgain.plan.json": json.dumps(found)})
+
+    with World([add_step("2. Sign."), add_step("3. Date.")], target=target) as world:
+        write(24)
+        project.write({"keepgain.toml": study(world, experiments=2), "notes/SKILL.md": HEAD + "1. Greet.\n"})
+        project.commit().run("run", "--yes")
+        assert decisions_of(project)[0]["detail"]["excused"] == ["c0"]
+        write(36)
+        before = len(asked)
+        done = project.run("promote", "--only", "1", "--yes", status=None)
+    assert len(asked) == before + 3
+    assert done.returncode and "breaks the Must-Have greets on case c0" in done.text
+    project.run("verify")
+
+
+def rechecked(baseline, best):
+    """Each is the answers to one case in turn, where + passes its Must-Have. Nine other cases always pass."""
+    left = {"best": list(baseline), "candidate": list(best)}
+
+    def answer(side, case):
+        passed = case != "0" or left[side].pop(0) == "+"
+        return Sample(side, side, passed, case=case, detail={"checks": {"m": {"result": passed, "must_have": True}}})
+
+    cases = {str(n): {"split": "heldout", "unit": str(n), "part": "cases"} for n in range(10)}
+    state = RunState(setup={"rule_version": 3, "cases": cases}, plan=[[]])
+    state.confirmation = [[answer(side, case) for side in left for case in cases]]
+    while isinstance(step := recheck(state), list):
+        state.follow_up.append([answer(draw.side, draw.case) for draw in step])
+    assert not any(left.values())
+    return "broken" if step.broken else "doubtful" if step.doubtful else "holds"
+
+
+@pytest.mark.parametrize(
+    ("baseline", "best", "expected"),
+    [
+        ("+", "+", "holds"),
+        ("+", "-++", "holds"),
+        ("+++", "---", "broken"),
+        ("+-+", "-+---", "broken"),
+        ("+++", "-+--+", "doubtful"),
+        ("+--", "---", "holds"),
+        ("-++", "---", "broken"),
+    ],
+)
+def test_the_confirmation_repeats_a_failed_must_have_until_it_is_settled(baseline, best, expected):
+    assert rechecked(baseline, best) == expected

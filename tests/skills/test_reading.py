@@ -129,10 +129,10 @@ def test_a_very_long_line_is_read_to_its_end():
 
 
 def test_check_exits_1_on_a_finding_and_shows_no_secret(project):
-    project.write({"notes/SKILL.md": HEAD + "See `scripts/gone.py`.\n", "notes/scripts/a.py": f'\n\nK = "{KEY}"\n'})
+    project.write({"notes/SKILL.md": HEAD + "See `references/gone.md`.\n", "notes/scripts/a.py": f'\n\nK = "{KEY}"\n'})
     done = project.run("skill", "check", "notes", status=1)
     assert "scripts/a.py:1: an API key" in done.stdout and "hybrid target, 1 finding" in done.stdout
-    assert "SKILL.md:5: note: scripts/gone.py is not in" in done.stdout
+    assert "SKILL.md:5: note: references/gone.md is not in" in done.stdout
     assert KEY not in done.text and KEY not in redact(f"use {KEY} now")
     assert project.json("skill", "check", "notes/SKILL.md", "--allow", KEY)["findings"] == []
 

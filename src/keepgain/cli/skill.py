@@ -26,7 +26,7 @@ def check(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Look for broken frontmatter, secrets, personal data and missing dependencies. Runs nothing; exits 1 on a find."""
+    """Look for broken frontmatter, secrets, personal data, missing scripts and tools. Exits 1 on a find."""
     from keepgain.report.skill.plan import review_json, review_text
     from keepgain.skills.review import review
     from keepgain.skills.target import locate, read_skill

@@ -23,6 +23,7 @@ class SkillGuard:
     scripts_run: bool
     """Whether anything in the measure would notice a broken script."""
     max_lines: int | None
+    first_patterns: bool = False
 
     def __call__(self, candidate: Candidate) -> str | None:
         old, new = self.version(candidate.base), self.version(candidate.commit)
@@ -67,7 +68,7 @@ class SkillGuard:
         return f"it breaks the frontmatter: {faults[0]}" if faults else None
 
     def _mandatory(self, old: Skill, new: Skill) -> str | None:
-        added = new_findings(scan(new, self.allow), scan(old, self.allow))
+        added = new_findings(*(scan(skill, self.allow, first=self.first_patterns) for skill in (new, old)))
         return f"it fails {added[0].check}: {added[0]}" if added else None
 
     def _gaming(self, old: Skill, new: Skill) -> str | None:

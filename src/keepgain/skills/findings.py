@@ -1,14 +1,15 @@
 """What a check that needs no model finds in a skill."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 PII = "no_hardcoded_pii"
 SECRETS = "no_hardcoded_secrets"
 DEPENDENCIES = "dependencies_satisfied"
 COMPOSITIONS = "compositions_pass"
-MANDATORY = (PII, SECRETS, DEPENDENCIES, COMPOSITIONS)
+SCRIPTS = "scripts_present"
+MANDATORY = (PII, SECRETS, DEPENDENCIES, COMPOSITIONS, SCRIPTS)
 EXTERNAL = "external_verification"
 FORMAT = "format"
 
@@ -25,6 +26,10 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: {self.message}"
+
+
+def is_allowed(value: str, allow: Collection[str]) -> bool:
+    return any(allowed and allowed in value for allowed in allow)
 
 
 def new_findings(findings: Iterable[Finding], others: Iterable[Finding]) -> list[Finding]:

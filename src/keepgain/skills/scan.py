@@ -1,77 +1,72 @@
 """Secrets and personal data in a skill's files."""
 
-import re
-from collections.abc import Collection, Iterator
-from functools import cache, lru_cache
-from typing import Any
+from collections.abc import Collection
+from functools import lru_cache
+from typing import NamedTuple
 
+from keepgain.skills import credentials, first_patterns, personal
 from keepgain.skills.document import frontmatter_lines, lines
-from keepgain.skills.findings import PII, SECRETS, Finding
+from keepgain.skills.findings import PII, SECRETS, Finding, is_allowed
 from keepgain.skills.target import Skill, is_for_people
 from keepgain.store.files import sha256
+from keepgain.store.terms import Terms
 
 _WINDOW = 1000
 """Long lines are read in overlapping pieces, since some patterns take time in the square of a line's length."""
-_PLACEHOLDER = re.compile(
-    r"(?i)[<>{}$*…\[\]%]|\.\.\.|x{4}|0{8}|your|example|sample|placeholder|change.?me|redacted|dummy"
-    r"|^(?:my)?[_-]?(?:pass(?:word|wd)?|pwd|secret|token|key)$"
-)
-# Vendors' formats that detect-secrets lacks, or knows only at one exact length.
-_KEYS = re.compile(
-    r"\b(?:sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|AIza[\w-]{30,}|hf_[A-Za-z0-9]{30,}|github_pat_\w{30,}"
-    r"|gh[pousr]_\w{20,})|(?<=\bBearer )[\w.~+/-]{20,}"
-)
-_ASSIGNED = re.compile(
-    r"""(?i)(?:api[ _-]?key|access[ _-]?key|secret(?:[ _-]?key)?|token|passw(?:or)?d)["'`*]*"""
-    r"""(?:\s*[:=]\s*|\s+is\s+|(?<=-token)\s+|(?<=-key)\s+|(?<=-password)\s+)["'`]?([^\s"'`,;()]{8,})(?![^\s"'`,;)])"""
-)
-_CONNECTION = re.compile(r"\b[a-z][a-z0-9+]{1,20}://[^\s:/@]*:([^\s/@]+)@")
-_EMAIL = re.compile(r"(?<![\w.+:/-])(?:mailto:)?([\w.+-]+@(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,})(?![\w-]|:\w)")
-_SAFE_EMAIL = re.compile(
-    r"(?i)[@.](?:example\.\w+|example|test|invalid|localhost|local|your[\w-]*\.\w+|(?:domain|company)\.com)$"
-    r"|^(?:git|no-?reply|you|your[\w.-]*|user(?:name)?|name|email|someone)@|\.(?:png|jpe?g|svg|gif|webp)$"
-)
-_PHONE = re.compile(
-    r"(?<![\w.+-])(?:\+[1-9]\d{0,2}(?:[ .-]?\(?\d\)?){8,12}|(?:\(\d{3}\) ?|\d{3}-)\d{3}-\d{4})(?![\w-])"
-)
-_SAFE_PHONE = re.compile(r"55501\d\d$|555\d{7}$|1234567|7700900\d{3}$|2079460\d{3}$|(\d)\1{6}")
-_STREET = re.compile(
-    r"\b\d{1,5} (?:[A-Z][a-z]+ ){1,3}(?:Street|St\.|Avenue|Ave\.?|Road|Rd\.|Boulevard|Blvd\.?|Lane|Terrace)(?!\w)"
-)
-_PERSON = re.compile(
-    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof)\.? "
-    r"|\b(?i:(?:full|customer|patient|client|employee|contact)[ _]name|patient)[\"'*]*: *[\"']?)"
-    r"([A-Z][a-z]+ [A-Z][a-z]+)"
-)
-_SAFE_WORDS = re.compile(r"(?i)^123 |\b(?:example|sample|doe|test|your|name|john smith|jane smith)\b")
-_SOCIAL = re.compile(r"(?<![\w-])(?!000|666|9|123-45)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])")
-_CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}(?:[ -]\d{4}){3}(?![\w-])")
-_CREDIT = re.compile(r"(?i)^\W*(?:__)?(?:authors?|maintainers?|copyright)(?:__)?\s*(?:[:=(©]|\d{4})")
+_REMEDIES = {SECRETS: "Revoke it, and name an environment variable instead", PII: "Use a placeholder"}
 
 
-def scan(skill: Skill, allow: Collection[str] = ()) -> list[Finding]:
-    """Every secret and piece of personal data, less those that hold a text in `allow`."""
-    findings = []
-    for path, text in skill.texts.items():
-        for line, check, kind, value in _scan_text(text):
-            credit = _credits_people(path) or (path == skill.main and line <= frontmatter_lines(text))
-            if any(allowed and allowed in value for allowed in allow) or (check == PII and credit):
-                continue
-            remedy = "Revoke it, and name an environment variable instead" if check == SECRETS else "Use a placeholder"
-            message = f"{kind} ({_masked(value)}). {remedy}."
-            findings.append(Finding(check, path, line, message, sha256(value)[:16]))
-    return findings
+class _Hit(NamedTuple):
+    line: int
+    check: str
+    kind: str
+    value: str
+
+
+def began_with_first_patterns(terms: Terms) -> bool:
+    return terms.rule_version < 3
+
+
+def scan(skill: Skill, allow: Collection[str] = (), *, first: bool = False) -> list[Finding]:
+    """Every secret and piece of personal data, less those that hold a text in `allow`.
+
+    `first` takes the patterns with which a run up to rule version 2 began.
+    """
+    return [
+        Finding(
+            hit.check,
+            path,
+            hit.line,
+            f"{hit.kind} ({_masked(hit.value)}). {_REMEDIES[hit.check]}.",
+            sha256(hit.value)[:16],
+        )
+        for path, hit in _hits(skill, first)
+        if not is_allowed(hit.value, allow)
+    ]
+
+
+def personal_values(skill: Skill) -> list[str]:
+    """The personal data in full, for its owner to allow."""
+    return list(dict.fromkeys(hit.value for _, hit in _hits(skill, False) if hit.check == PII))
 
 
 def redact(text: str) -> str:
     """`text` with each secret masked, for briefs and reports."""
-    for _, check, _, value in _scan_text(text):
-        if check == SECRETS:
-            text = text.replace(value, _masked(value))
+    for hit in _scan_text(text, False):
+        if hit.check == SECRETS:
+            text = text.replace(hit.value, _masked(hit.value))
     return text
 
 
-def _credits_people(path: str) -> bool:
+def _hits(skill: Skill, first: bool) -> list[tuple[str, _Hit]]:
+    hits = [(path, hit) for path, text in skill.texts.items() for hit in _scan_text(text, first)]
+    return [(path, hit) for path, hit in hits if hit.check != PII or not _is_credit(skill, path, hit.line)]
+
+
+def _is_credit(skill: Skill, path: str, line: int) -> bool:
+    """Whether people are named there on purpose: in the frontmatter, a licence or a list of authors."""
+    if path == skill.main and line <= frontmatter_lines(skill.texts[path]):
+        return True
     return is_for_people(path) and "readme" not in path.lower()
 
 
@@ -80,63 +75,18 @@ def _masked(value: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _scan_text(text: str) -> tuple[tuple[int, str, str, str], ...]:
-    found: list[tuple[int, str, str, str]] = []
+def _scan_text(text: str, first: bool) -> tuple[_Hit, ...]:
+    secrets = first_patterns.secrets if first else credentials.secrets
+    personal_data = first_patterns.personal_data if first else personal.personal_data
+    keys = [] if first else list(credentials.private_keys(text))
+    found = [_Hit(len(lines(text[: at + 1])), SECRETS, "a private key", body) for at, body in keys]
     for number, line in enumerate(lines(text), 1):
-        seen: list[str] = []
+        seen = [body for _, body in keys]
         for start in range(0, max(1, len(line) - _WINDOW), _WINDOW):
             piece = line[start : start + 2 * _WINDOW]
-            hits = [(SECRETS, *hit) for hit in _secrets(piece)] + [(PII, *hit) for hit in _personal(piece)]
+            hits = [(SECRETS, *hit) for hit in secrets(piece)] + [(PII, *hit) for hit in personal_data(piece)]
             for check, kind, value in hits:
                 if not any(value in other or other in value for other in seen):
                     seen.append(value)
-                    found.append((number, check, kind, value))
-    return tuple(found)
-
-
-@cache
-def _detectors() -> list[Any]:
-    """detect-secrets' detectors. Only their patterns are used, so no key is ever tried against its vendor."""
-    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
-    from detect_secrets.plugins.base import RegexBasedDetector
-
-    kinds = get_mapping_from_secret_type_to_class().values()
-    unwanted = ("IPPublicDetector", "BasicAuthDetector", "ArtifactoryDetector")
-    return [kind() for kind in kinds if issubclass(kind, RegexBasedDetector) and kind.__name__ not in unwanted]
-
-
-def _secrets(line: str) -> Iterator[tuple[str, str]]:
-    hits = [("an API key or token", key) for key in _KEYS.findall(line) if _looks_random(key)]
-    hits += [("a password in a connection string", password) for password in _CONNECTION.findall(line)]
-    for detector in _detectors():
-        for pattern in detector.denylist:
-            hits += [(f"a secret: {detector.secret_type}", match[0].strip()) for match in pattern.finditer(line)]
-    values = (value.rstrip(".") for value in _ASSIGNED.findall(line))
-    hits += [("a password, key or token", value) for value in values if _looks_random(value)]
-    return (hit for hit in hits if not _PLACEHOLDER.search(hit[1]) or re.fullmatch(r"\w+[$*%]\w*", hit[1]))
-
-
-def _looks_random(value: str) -> bool:
-    """False for the name of a variable, a path or a phrase."""
-    if re.fullmatch(r"[A-Z]+\d?(?:_[A-Z]+\d?)+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|(?:~|\.{0,2})/.*|\w+://.*", value):
-        return False
-    return bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value)) or len(re.findall("[a-z][A-Z]", value)) > 5
-
-
-def _personal(line: str) -> Iterator[tuple[str, str]]:
-    if _CREDIT.match(line):
-        return
-    yield from (("an email address", email) for email in _EMAIL.findall(line) if not _SAFE_EMAIL.search(email))
-    for phone in _PHONE.findall(line):
-        if not _SAFE_PHONE.search(re.sub(r"\D", "", phone)) and not re.fullmatch(r"\+\d+\.\d+", phone):
-            yield "a phone number", phone
-    for kind, pattern in (("a street address", _STREET), ("a person's name", _PERSON)):
-        yield from ((kind, value) for value in pattern.findall(line) if not _SAFE_WORDS.search(value))
-    yield from (("a social security number", value) for value in _SOCIAL.findall(line))
-    yield from (("a card number", value) for value in _CARD.findall(line) if _is_card(re.sub(r"\D", "", value)))
-
-
-def _is_card(digits: str) -> bool:
-    """Luhn's check. Test cards repeat a few digits."""
-    total = sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
-    return total % 10 == 0 and len(set(digits)) > 4
+                    found.append(_Hit(number, check, kind, value))
+    return tuple(sorted(found, key=lambda hit: hit.line))

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from keepgain.cli.init.allowing import allow_line
 from keepgain.cli.init.budget import Workload, with_ceilings
 from keepgain.cli.init.text import DEFAULT_MODELS, Common, effort_line, line, model_with_a_key, toml
 from keepgain.errors import InputError
@@ -30,7 +31,7 @@ plan = {plan}
 {model}  # follows the skill; agent:claude gets it installed. Also: judge
 # tools = {tools}  # programs whose --help may be run, to verify the skill's commands
 # links = true  # request its links, to find the dead ones
-{table}
+{allow}{table}
 [referee]
 rule = "auto"  # or "must-have": stricter, for a model that answers alike every time
 {review}
@@ -60,7 +61,8 @@ def init_skill(
     if output.exists() and not force:
         raise InputError(f"{output} exists already. Edit it, name another with --study, or replace it with --force.")
     print(printable(review_text(skill, review(skill, folder))))
-    text = common.over(_study(skill, folder, output.resolve().parent, model, fast))
+    allow = allow_line(skill, folder, yes)
+    text = common.over(_study(skill, folder, output.resolve().parent, model, fast, allow))
     workload = Workload(_CALLS_AN_EXPERIMENT, len(skill.instructions().encode()) + _CASE_CHARS)
     text, ceilings = with_ceilings(text, workload)
     write_bytes(output, text.encode(errors="replace"))
@@ -75,7 +77,7 @@ def init_skill(
         )
 
 
-def _study(skill: Skill, target: Path, home: Path, model: str | None, fast: bool) -> str:
+def _study(skill: Skill, target: Path, home: Path, model: str | None, fast: bool, allow: str) -> str:
     flagged = {mention.tool for mention in mentions(skill) if any(word[:1] == "-" for word in mention.arguments)}
     # A plan that is there already may be another skill's.
     taken = (home / "keepgain.plan.json").exists()
@@ -83,6 +85,7 @@ def _study(skill: Skill, target: Path, home: Path, model: str | None, fast: bool
     table = _model_table(model) if model and model in DEFAULT_MODELS.values() else ""
     return _STUDY.format(
         table=table,
+        allow=allow,
         goal=toml(f"Make {skill.name} do what it promises, with one focused patch at a time"),
         editable=toml(_editable(skill, (target if target.is_dir() else target.parent).relative_to(home))),
         skill=toml(target.relative_to(home).as_posix()),

@@ -10,8 +10,9 @@ from keepgain.presets.skill.results import SkillTerms
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.skills.dependencies import STEP_SECONDS, RunCommand, declared, exercise, resolve
 from keepgain.skills.external import Manuals, Web, host, links
+from keepgain.skills.named_files import absent_files
 from keepgain.skills.plan import CodeTest
-from keepgain.skills.scan import redact, scan
+from keepgain.skills.scan import began_with_first_patterns, redact, scan
 from keepgain.skills.target import Skill, read_skill, write_files
 from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
@@ -27,12 +28,14 @@ class Auditor:
         self._subject, self._slot = subject, slot
         self._baseline = subject.at(state.baseline)
         self._approved = set(state.read(SkillTerms).commands)
+        self._first = began_with_first_patterns(state.terms)
 
     def audit(self, skill: Skill) -> SampleDetail:
         """The version's findings. Commands come from the baseline's frontmatter, whatever this version's says."""
         table, own = self._subject.table, declared(self._baseline.document)
         needs = resolve(own, self._subject.folder)
-        findings = [*scan(skill, table.allow), *needs.findings]
+        absent = [] if self._first else absent_files(skill, self._subject.folder, table.allow)[0]
+        findings = [*scan(skill, table.allow, first=self._first), *absent, *needs.findings]
         compositions: list[Json] = []
         for folder, wanted in [(None, own), *needs.below.items()]:
             if not self._approved.issuperset(wanted.commands):

@@ -26,6 +26,7 @@ from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.presets.skill.target import SkillTarget
 from keepgain.presets.skill.transcripts import transcripts
 from keepgain.skills.plan import CodeTest, Scenario, Trigger, input_of, save_plan
+from keepgain.skills.scan import began_with_first_patterns
 from keepgain.store.files import Json
 from keepgain.store.records import Draw, Experiment, Outcome, Sample
 from keepgain.store.state import RunState
@@ -183,7 +184,8 @@ class SkillPreset(CaseMeasure):
     def guards(self, state: RunState) -> list[Guard]:
         subject, limit = self.subject, None if self.site.study.referee.review else FOCUSED_LINES
         scripts = survey.scripts_run(subject)
-        own = SkillGuard(subject.at, subject.location, subject.plan, subject.table.allow, scripts, limit)
+        first = began_with_first_patterns(state.terms)
+        own = SkillGuard(subject.at, subject.location, subject.plan, subject.table.allow, scripts, limit, first)
         return [own, *super().guards(state)]
 
     def of_best(self, state: RunState) -> list[Draw]:

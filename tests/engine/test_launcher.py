@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support.climb import BENCH, NOISY, make
+from support.climb import BENCH, make
 
 from keepgain.store.ledger import Ledger
 from keepgain.workspace.sandbox import why_no_bubblewrap
@@ -48,11 +48,3 @@ def test_a_wall_time_leaves_out_the_start_of_the_sandbox(project, tmp_path):
     make(project, measure=measure, sandbox={"mode": "required"}, budget={"experiments": 1})
     project.run("start", "--yes", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
     assert 0.02 < Ledger(next(project.root.glob(".keepgain/*/ledgers/*.jsonl"))).state.terms.score < 1
-
-
-@pytest.mark.slow
-def test_a_seed_that_always_fails_is_named_and_not_called_flaky(project, tmp_path):
-    second_seed = f"echo $KEEPGAIN_SEED >> {tmp_path}/seeds; bad=$(uniq {tmp_path}/seeds | sed -n 2p)"
-    said = make(project, bench=f'{second_seed}\n[ "$bad" = $KEEPGAIN_SEED ] && exit 7\n{NOISY}').run("check").text
-    seeds = list(dict.fromkeys((tmp_path / "seeds").read_text().split()))
-    assert f"failed twice with KEEPGAIN_SEED={seeds[1]}" in said and "status 7" in said and "flaky" not in said

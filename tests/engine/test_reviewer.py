@@ -96,3 +96,16 @@ def test_an_agent_can_be_the_reviewer(project, tmp_path, monkeypatch):
     env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path), "CODEX_API_KEY": "made-up"}
     status = make(project, to(50), referee={"reviewer": "agent:codex"}).json("run", "--yes", env=env)
     assert reasons(status) == ["the reviewer blocked it: It is a special case."]
+
+
+@pytest.mark.slow
+def test_the_reviewer_is_told_what_the_owner_dropped(project):
+    with Server(lambda call: ALLOW) as server:
+        folder = Path(study(project, server, [], budget={"experiments": 5}).json("start", "--yes")["workdir"])
+        (folder / "src/value").write_text("80\n")
+        project.run("try", "-m", "skip the checksum")
+        project.run("drop", "1", "-m", "we need it", "--yes")
+        (folder / "src/value").write_text("70\n")
+        project.run("try", "-m", "trust the input")
+    before, after = (call.user.partition("BEGIN DATA")[0] for call in server.calls)
+    assert "dropped" not in before and '"skip the checksum": we need it' in after

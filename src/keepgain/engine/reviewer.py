@@ -12,6 +12,7 @@ from keepgain.models import Answer, Model, Request, connect, object_schema
 from keepgain.models.roles import Role
 from keepgain.project.languages import language_of_file
 from keepgain.store.files import sha256
+from keepgain.store.objections import read_objections
 from keepgain.store.records import Decision, Experiment, ExperimentRole, Review
 from keepgain.study.command import CommandTable
 from keepgain.study.models import model_table
@@ -113,9 +114,11 @@ def _context(site: Site, experiment: Experiment, keep: Decision) -> dict[str, ob
         paths = [path for path in benchmark_files(site, table) if language_of_file(path) or path.endswith(".sh")]
         shown = site.repo.read_many(experiment.parent, [path for path in paths if not site.scope.hidden(path)][:2])
         scripts = {path: abridge(data.decode(errors="replace"), _BENCHMARK_CHARS, head=0.5) for path, data in shown}
+    # The guard against dropped changes compares lines. Only a reader can tell the same idea in other code.
+    drops = [each.in_words() for each in read_objections(site.folder) if each.keep]
     return {
         "goal": study.goal,
-        "constraints": study.constraints,
+        "constraints": [*study.constraints, *(f"Do not bring this back in any form. {drop}" for drop in drops)],
         "command": command,
         "scripts": scripts,
         "hypothesis": experiment.hypothesis,

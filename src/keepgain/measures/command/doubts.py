@@ -10,6 +10,7 @@ from keepgain.study.command import CommandTable
 
 IMPLAUSIBLE = 20
 """A change by this factor is more often a broken benchmark than a gain."""
+_JUMP = 0.2
 _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
 _SECONDS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0, "millis": 1e-3, "h": 3600.0}
 
@@ -17,6 +18,19 @@ _SECONDS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0, "millis": 1e-3, "h": 3600.
 def seconds_per_unit(name: str, unit: str) -> float | None:
     """The seconds in one unit, if the metric is a time, as its unit or its name (`ms`, `render_seconds`) says."""
     return _SECONDS.get(unit or re.split(r"[\W_]+", name.lower())[-1])
+
+
+def unsteady_machine(values: Sequence[float]) -> list[str]:
+    """A warning if a time jumps now and then."""
+    usual = median(values)
+    jumps = sum(abs(value - usual) > _JUMP * usual for value in values)
+    if jumps < max(2, len(values) / 10):
+        return []
+    return [
+        f"{jumps} of {len(values)} measurements lie over {_JUMP:.0%} from the median, which the figure for the noise "
+        "leaves out. If other work shares this machine, small gains will be missed: have the benchmark divide its time "
+        "by that of some fixed work, done in turns with its own (docs/effort.md)."
+    ]
 
 
 def implausible(terms: CommandTerms, best: float, value: float) -> str | None:

@@ -3,9 +3,10 @@
 from keepgain.errors import InputError
 from keepgain.measures import cost
 from keepgain.measures.base import Survey
-from keepgain.measures.checks import BEFORE_MEASURING
+from keepgain.measures.checks import BEFORE_KEEPING, BEFORE_MEASURING
 from keepgain.measures.command import gaming, variation
 from keepgain.measures.command.baseline import BaselineRuns
+from keepgain.measures.command.doubts import unsteady_machine
 from keepgain.measures.command.looks import paid_looks
 from keepgain.measures.command.others import better_way
 from keepgain.measures.command.reader import members_of
@@ -25,6 +26,8 @@ from keepgain.wording import command_text, number, plural, some
 from keepgain.workspace.site import Site
 
 _MOST_MEMBERS = 30
+_KEPT = 0.5
+"""About this share of the experiments is kept in a climb on real code."""
 _PAID_BASELINE = 3
 _PAID_MEASUREMENTS = {"thrifty": 1.2, "single": 1, "margin": margin.N + 1, "sequential": 14}
 """An experiment's likely measurements under each rule, before the noise is known."""
@@ -85,11 +88,13 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         expected_measurements(calibration, effort) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
     )
     seconds += BEFORE_MEASURING.expected_seconds(runs.output_seconds)
+    seconds += _KEPT * BEFORE_KEEPING.expected_seconds(runs.output_seconds)
     if effort and calibration.rule not in ("bayes", "exact"):
         warnings.append(f'`referee.effort` has no effect under `{calibration.rule}`. It is for rule = "bayes".')
     spared = 2 * (looks[-1].size - looks[0].size) if looks and not exact else 0
     least = terms.confirm_seconds - spared * (runs.confirm_seconds or terms.seconds)
-    warnings = calibration.warnings + warnings
+    jumpy = unsteady_machine(values) if terms.unit_seconds and not calibration.warnings else []
+    warnings = calibration.warnings + jumpy + warnings
     return Survey(terms.stored(), rows + cost_rows, ways, warnings, seconds, least_confirm_seconds=least)
 
 

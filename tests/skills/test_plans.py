@@ -27,6 +27,7 @@ def test_a_stored_plan_opens_however_it_was_saved(tmp_path, encoding):
     assert plan.cases[0].files == {"a.txt": "Café"}
     save_plan(plan, tmp_path / "again.json")
     assert load_plan(tmp_path / "again.json").fingerprint == load_plan(STORED).fingerprint
+    assert plan.fingerprint == "e42bdbfd3e34bd02e8599b6c36a6aa708c4814499dbce571fab113a83cbc9c91"
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,15 @@ def test_a_real_agent_follows_the_version_on_trial(project, tmp_path, monkeypatc
     set_up(name, agent.url, home, monkeypatch)
     follow = f"awk '/^[0-9]/ {{print $2}}' {place}/SKILL.md > note.txt"
     agent.script = [shell_call(name, f"cat {place}/SKILL.md"), shell_call(name, follow), "Done."]
+    tests = json.loads(plan(2))
+    for check, words in {"ran": "awk", "claimed": "Done[.]"}.items():
+        tests["checks"].append({"id": check, "text": "It is done.", "regex": words, "action": True})
+        for case in tests["cases"]:
+            case["checks"].append(check)
     with World() as world:
         config = study(world, "must-have", proposer=False).replace('"off"', '"required"')
         config = config.replace('model = "target"', f'model = "agent:{name}/{MODELS[name]}"\njudge = "target"')
-        project.write({"keepgain.toml": config, "keepgain.plan.json": plan(2), "notes/SKILL.md": HEAD + body})
+        project.write({"keepgain.toml": config, "keepgain.plan.json": json.dumps(tests), "notes/SKILL.md": HEAD + body})
         workdir = Path(project.json("start", "--yes")["workdir"])
         (workdir / "notes/SKILL.md").write_text(HEAD + body + "2. Sign at the very end.\n")
         project.run("try", "-m", "sign")
@@ -37,3 +42,7 @@ def test_a_real_agent_follows_the_version_on_trial(project, tmp_path, monkeypatc
     assert project.verdicts() == ["keep"]
     assert "The installed copy" not in json.dumps(agent.requests) and "Thank nobody" in json.dumps(agent.requests)
     assert all("Greet" in text and "Thank nobody" not in text for text in map(transcript_of, world.of("judge")))
+    (ledger,) = project.root.glob(".keepgain/default/ledgers/*.jsonl")
+    samples = [sample for line in ledger.read_text().splitlines() for sample in json.loads(line).get("samples", ())]
+    graded = [sample["detail"]["checks"] for sample in samples if sample.get("case")]
+    assert {(checks["ran"]["result"], checks["claimed"]["result"]) for checks in graded} == {(True, False)}

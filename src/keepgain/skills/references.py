@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from keepgain.skills.target import PROSE, Skill, is_for_people
@@ -24,14 +25,18 @@ def documents(skill: Skill) -> list[str]:
 
 def references(skill: Skill) -> list[str]:
     """The documents that the body names by path, file name or folder, and those that these name in turn."""
-    found, unread, others = [], [body(skill)], documents(skill)
+    return list(_reached(body(skill), tuple((path, skill.texts[path]) for path in documents(skill))))
+
+
+@lru_cache(maxsize=16)  # Each request for a case needs it, and a large skill has a megabyte to search.
+def _reached(start: str, files: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    found, unread, others = [], [start], dict(files)
     while unread:
         text = unread.pop(0).lower()  # An agent finds forms.md where the skill says FORMS.md.
-        named = [path for path in others if _names(text, path.lower())]
-        others = [path for path in others if path not in named]
-        found += named
-        unread += [skill.texts[path] for path in named]
-    return found
+        for path in [path for path in others if _names(text, path.lower())]:
+            found.append(path)
+            unread.append(others.pop(path))
+    return tuple(found)
 
 
 def _names(text: str, path: str) -> bool:

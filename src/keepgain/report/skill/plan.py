@@ -43,7 +43,7 @@ def plan_text(plan: "SkillPlan") -> str:
         lines.append(f"  {level}  {one_line(check.id)}: {one_line(check.text)} ({how}, {uses})")
         lines += [f"               from: {clip(one_line(rule), 140)}" for rule in check.source_rule]
     if plan.unchecked:
-        lines += ["Rules left unchecked, since the target has no tools:"]
+        lines += ["Rules left unchecked, since the target cannot carry them out:"]
         lines += [f"  {clip(one_line(rule), 140)}" for rule in plan.unchecked]
     if outcomes:
         lines += [f"Outcome checks: {len(outcomes)}"]

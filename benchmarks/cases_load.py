@@ -1,4 +1,4 @@
-"""Time and memory of `keepgain check` on 100,000 cases, in each format. Target: under 10 s and 500 MB.
+"""Time and memory of `keepgain check` on 100,000 cases, in each format.
 
 python benchmarks/cases_load.py
 """

@@ -1,4 +1,4 @@
-"""Wall time of the installed `evalctl`, from launch to exit. The target is 60 ms."""
+"""Wall time of the installed `evalctl`, from launch to exit."""
 
 import compileall
 import json

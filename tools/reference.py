@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Union, get_args, get_origin
 
 import typer
+from typer.testing import CliRunner
 
 from keepgain.cli.app import app
 from keepgain.study.base import Table
@@ -18,6 +19,15 @@ from keepgain.study.schema import MEASURES, Study
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by `make docs` from the program. Do not edit. -->"
+STUDY = """\
+A study is one TOML file, `keepgain.toml` by default, which `keepgain init` writes. This one is from a
+[real run](../examples/markdown):
+
+```toml
+{example}```
+
+A time is a number of seconds, or text such as `"1h30m"`. A command is text for a shell, or a list of words.
+`[[checks]]` and `[[proposer]]` may repeat."""
 
 
 def cell(text):
@@ -33,8 +43,14 @@ def commands(group=None, path="keepgain"):
                 yield from commands(command, f"{path} {name}")
 
 
+def help_of(name):
+    said = CliRunner().invoke(app, [name, "--help"], prog_name="keepgain", terminal_width=100).output
+    return f"```console\n$ keepgain {name} --help\n{said}```"
+
+
 def commands_page():
-    lines = ["# Commands", "", NOTICE, "", cell(typer.main.get_command(app).help.partition("\n\n")[2])]
+    lines = ["# Commands", "", NOTICE, "", "Each command explains itself:", "", help_of("stop"), ""]
+    lines += [cell(typer.main.get_command(app).help.partition("\n\n")[2])]
     lines += ["An interrupted command exits with 130. `evalctl` is described under [field trials](field-trials.md)."]
     for path, command in commands():
         lines += ["", f"## {path}", "", cell(command.help)]
@@ -89,10 +105,7 @@ def heading(path, table):
 
 def configuration_page():
     lines = ["# Configuration", "", NOTICE, ""]
-    lines += ["A study is one TOML file, `keepgain.toml` by default. A time is a number of seconds, or text such as"]
-    lines += [
-        '`"1h30m"`. A command is text for a shell, or a list of words. `[[checks]]` and `[[proposer]]` may repeat.'
-    ]
+    lines += [STUDY.format(example=(DOCS.parent / "examples/markdown/keepgain.toml").read_text())]
     for path, table in sections():
         if table.__name__ == "KitTable":  # nobody writes it: a kit's config.json stands for it
             continue

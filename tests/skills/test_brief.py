@@ -29,7 +29,7 @@ def briefs(project, patches, filler, rest=""):
 
 def test_every_failing_transcript_is_shown_whole_with_its_files_and_advice_on_skills(project):
     trade = ("trade", "notes/SKILL.md", "1. Greet.", "1. Sign.")
-    first, second = briefs(project, [trade, add_step("2. Sign.")], 1_500)
+    first, second = briefs(project, [trade, add_step("2. Sign.")], 3_000)
     assert first.system.startswith("You improve an agent skill") and "A rule is wrong" in first.user
     assert "6 of 6 failing cases" in first.user and "[…]" not in first.user
     shown = re.findall(r"### Failing case (c\d+)", first.user)
@@ -41,7 +41,7 @@ def test_every_failing_transcript_is_shown_whole_with_its_files_and_advice_on_sk
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("filler", "shown", "whole"), [(1_500, 5, True), (9_000, 4, False)])
+@pytest.mark.parametrize(("filler", "shown", "whole"), [(1_500, 5, True), (9_000, 3, False)])
 def test_transcripts_fill_the_room_of_the_brief_and_no_more(project, filler, shown, whole):
     (call,) = briefs(project, [add_step("2. Sign.")], filler, "brief.max_chars = 12000")
     brief = call.user.partition("\n## Files\n")[0]

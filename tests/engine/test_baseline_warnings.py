@@ -19,3 +19,9 @@ def test_a_time_that_jumps_now_and_then_is_pointed_out(project, tmp_path, slow, 
     bench = f"{count}\n[ $((n % 5)) = 0 ] && echo ms: {slow} || echo ms: 100.$((n * 37 % 90 + 10))\n"
     said = " ".join(make(project, bench=bench).run("check").text.split())
     assert ("over 20% from the median" in said) == is_warned
+
+
+@pytest.mark.slow
+def test_the_plan_promises_a_look_at_the_clock_only_for_a_time(project):
+    said = make(project, bench="echo cost: 5", measure={"metric": "cost"}).run("check").text
+    assert "timed part NOT BLOCKED" in " ".join(said.split())

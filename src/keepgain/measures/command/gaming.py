@@ -57,7 +57,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms) -> tuple[Rows
             "result, a candidate can change how it is judged: move that part to a frozen file."
         )
     if not is_training(table, terms):
-        return _of_code(site, table), warnings
+        return _of_code(site, table, terms), warnings
     if scorers:
         warnings.append(_way_out(table, terms, scorers))
     if not reads_seed(site):
@@ -108,7 +108,7 @@ def _of_training(table: CommandTable, terms: CommandTerms, scorers: list[str]) -
     return rows
 
 
-def _of_code(site: Site, table: CommandTable) -> Rows:
+def _of_code(site: Site, table: CommandTable, terms: CommandTerms) -> Rows:
     checks = ", ".join(f"`{command_text(check.command)}`" for check in site.study.checks)
     unchecked = "NOT BLOCKED, unless the score is implausible. Add [[checks]]"
     special = (
@@ -121,11 +121,14 @@ def _of_code(site: Site, table: CommandTable) -> Rows:
     compared = "it is compared with the baseline's on fresh seeds, and on others in the confirmation"
     if not any(check.same_output for check in site.study.checks):
         compared = "NOT BLOCKED. Add a check with `same_output = true`"
+    moved = "NOT BLOCKED: only a time, named like `ms` or `parse_seconds`, is compared with the wall time"
+    if terms.unit_seconds and terms.direction == "lower":
+        moved = "a time that falls while the wall time does not is flagged"
     return [
         ("Skip the work, or break the result", f"{checks} must pass" if checks else unchecked),
         ("Change output that no test looks at", compared),
         ("Cache results between measurements", "each gets a fresh process, a cleaned copy and an empty $TMPDIR"),
         ("Cache over the command's own repeats", "a keep that adds a cache, or quotes the input, is flagged"),
         ("Special-case the inputs", special),
-        ("Move work out of the timed part", "a time that falls while the wall time does not is flagged"),
+        ("Move work out of the timed part", moved),
     ]

@@ -70,7 +70,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     elif len(values) == 1:
         noise = detectable = "unknown"
     else:
-        detectable = f"{shown(calibration, detectable_gain(calibration, looks))} in all"
+        detectable = f"{shown(calibration, detectable_gain(calibration, looks))}, for all keeps together"
     fresh = ", on unseen seeds" if gaming.reads_seed(site) else ""
     fresh = f", on `{command_text(table.confirm_command)}`" if table.confirm_command else fresh
     ends = "; it ends once the answer is clear" if len(looks) > 1 else ""

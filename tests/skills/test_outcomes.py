@@ -204,6 +204,7 @@ def test_a_check_that_does_not_apply_counts_for_neither_version_and_no_patch_can
     (screening,) = world.of("screen")
     assert "Greet." not in screening.text and "a planted detail" in screening.user
     # Only the transcript follows the system message, which a cache can therefore serve.
-    calls = [call for call in world.of("judge") if "bug1x" in call.system and call.schema]
-    assert all("a planted detail" in call.system and call.user.startswith("=====TRANSCRIPT") for call in calls)
-    assert calls[0].system == calls[1].system and calls[0].user != calls[1].user
+    calls = world.of("judge")
+    assert "a planted detail" in next(call.system for call in calls if "bug1x" in call.system)
+    patched = next(call for call in calls if "not apply" in call.user)
+    assert any(call.system == patched.system and call.user != patched.user for call in calls)

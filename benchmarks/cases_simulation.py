@@ -60,22 +60,16 @@ class World:
 
 def confirmation(trials=1_000):
     print(f"Confirmation on 100 held-out cases ({trials:,} trials a row)")
-    print("| edit | cases | confirmed | target |\n|---|---|---|---|")
-    rows = [
-        ((15, 0), 1, 1, "at least 85%"),
-        ((5, 5), 1, 1, "at most 5%"),
-        ((5, 5), 5, 1, "at most 5%"),
-        ((5, 5), 20, 1, "at most 5%"),
-        ((5, 5), 1, 3, "at most 5%"),
-    ]
-    for edit, group, repeats, target in rows:
+    print("| edit | cases | confirmed |\n|---|---|---|")
+    rows = [((15, 0), 1, 1), ((5, 5), 1, 1), ((5, 5), 5, 1), ((5, 5), 20, 1), ((5, 5), 1, 3)]
+    for edit, group, repeats in rows:
         rng, confirmed = random.Random(1), 0
         for _ in range(trials):
             world = World(rng, heldout=100, group=group, repeats=repeats)
             world.state.best = world.edit(*edit)
             confirmed += world.confirmed()
         cases = f"in groups of {group}" if group > 1 else f"{repeats} repeats" if repeats > 1 else "independent"
-        print(f"| fixes {edit[0]}, breaks {edit[1]} | {cases} | {confirmed / trials:.1%} | {target} |")
+        print(f"| fixes {edit[0]}, breaks {edit[1]} | {cases} | {confirmed / trials:.1%} |")
 
 
 class Edits(World):

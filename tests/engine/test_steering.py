@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -306,3 +307,14 @@ def test_stop_ends_a_prompts_search_with_what_was_proposed_and_its_journal_holds
     assert (result.stop, [each.verdict == "keep" for each in result.experiments]) == ("owner", [False, True])
     journal = job.project.read("skilleddocs/experiments.md")
     assert "| edit 2 |" in journal and "## Summary" in journal and "mentions the order" not in journal
+
+
+@slow
+def test_a_run_of_tries_is_told_its_own_way_to_a_changed_benchmark(project):
+    workdir = Path(make(project, []).json("start", "--yes")["workdir"])
+    project.write({"bench.sh": f"true\n{BENCH}"}).commit()
+    (workdir / "src/value").write_text("90\n")
+    said = project.run("try", "-m", "less").stderr
+    for command in re.findall(r"`keepgain (.*?)`", said):
+        project.run(*command.split(), "--yes")
+    assert project.status()["keeps"][0]["hypothesis"] == "less" and project.status()["experiments"] == []

@@ -1,7 +1,12 @@
 """Suites, limits, and the numbers that got worse, through the real command."""
 
+import re
+
 import pytest
 from support.climb import climb, make, reasons, to, verdicts
+
+from keepgain.measures.command import others
+from keepgain.store.terms import CommandTerms
 
 TWO = 'read get put < src/value\necho "METRIC get_ms=$get"\necho "METRIC put_ms=$put"\n'
 SUITE = {"metric": ["get_ms", "put_ms"]}
@@ -15,6 +20,14 @@ def noisy(**deviations):
         for place, (name, deviation) in enumerate(deviations.items(), 1)
     )
     return f"awk -v n=$(od -An -N3 -tu4 /dev/urandom | tr -d ' ') '{{srand(n); {' '.join(lines)}}}' src/value\n"
+
+
+@pytest.mark.parametrize(("direction", "expected"), [("lower", (18.1, 13.0)), ("higher", (19.0, 12.1))])
+def test_a_verdicts_members_add_up_to_its_gain(direction, expected):
+    """The pairs of a real trial showed 11% and 5.6%, where all of its measurements showed 15.5%."""
+    before, after = {"a": 484.5, "b": 244.0}, {"a": 430.5, "b": 230.4}
+    line = others.extremes(CommandTerms(direction=direction, members=before), before, after, 0.155)
+    assert tuple(map(float, re.findall(r"([\d.]+)% better", line))) == pytest.approx(expected, abs=0.15)
 
 
 def test_no_member_may_lose_much_at_once_or_bit_by_bit(project, tmp_path):

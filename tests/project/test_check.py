@@ -2,6 +2,7 @@
 
 import pytest
 
+from keepgain.measures.command.survey import slow_checks
 from keepgain.study.salvage import salvage
 
 STUDY = """
@@ -77,3 +78,8 @@ def test_a_misspelt_key_is_put_right_and_a_bad_value_left_out():
 )
 def test_nothing_is_run_where_a_mistake_may_cost_money_or_safety(data):
     assert salvage(data) is None
+
+
+@pytest.mark.parametrize(("checking", "measuring", "warns"), [(21, 26, True), (9, 1, False), (21, 240, False)])
+def test_checks_that_take_much_of_an_experiment_are_pointed_out(checking, measuring, warns):
+    assert ('when = "keep"' in "".join(slow_checks(checking, measuring))) is warns

@@ -1,5 +1,6 @@
 """`init` writes a study of code from its findings, and flags override them."""
 
+import re
 import tomllib
 
 import pytest
@@ -93,8 +94,8 @@ def test_with_no_benchmark_and_nobody_to_draft_one_it_says_both_ways_on(project)
 @pytest.mark.slow
 def test_a_time_that_is_printed_in_words_is_pointed_out(project, init, monkeypatch):
     project.write({"package.json": '{"scripts": {"bench": "x"}}', "a.js": ""})
-    monkeypatch.setattr(probe, "_output", lambda path, answers: "ready\nparse took 0.0123 s\n")
-    assert "prints `parse took 0.0123 s`, which is not read" in init("--yes")["said"]
+    monkeypatch.setattr(probe, "_output", lambda path, answers: "ready\nparsed 40 files in 0.0123 s\n")
+    assert "prints `parsed 40 files in 0.0123 s`, which is not read" in init("--yes")["said"]
     study = init("--yes", "--regex", "took (.+)")
     assert (study["measure"]["regex"], "not read" in study["said"]) == ("took (.+)", False)
 
@@ -115,6 +116,8 @@ def test_an_uncommitted_script_is_run_once_to_learn_its_metric(project):
         ("done", None, "lower"),
         ("items: 400\nparse: 12.5ms\nrender: 1.2 s", ["parse", "render"], "lower"),
         ("parse_ms=3", "parse_ms", "lower"),
+        ("time 1698\ndecode/s 58892.8", "decode/s", "higher"),
+        ("Total packets 100000\nparse 12.5 ms", "parse", "lower"),
         ("METRIC get_ms=1\nMETRIC put_ms=2", "*", "lower"),
         ("METRIC total_ms=1\nMETRIC rows=2", "total_ms", "lower"),
         ("METRIC error_rate=1", "error_rate", "lower"),
@@ -128,6 +131,20 @@ def test_a_package_script_is_read_by_what_it_prints(project, init, monkeypatch, 
     monkeypatch.setattr(probe, "_output", lambda path, answers: output)
     measure = init("--yes")["measure"]
     assert (measure["command"], measure.get("metric"), measure["direction"]) == ("npm run bench", metric, direction)
+
+
+@pytest.mark.slow
+def test_the_scripts_of_a_benchmark_folder_become_one_suite_though_they_print_one_name(project):
+    scripts = {"get": "echo 'ops/s 400'", "put": "echo '  ops/s: 100'; test ! -e broken", "size": "echo 'ms: 3'"}
+    project.write({"a.py": "", "example.py": ""} | {f"bench/{name}.sh": text for name, text in scripts.items()})
+    said = project.commit().run("init", "--goal", "Faster", "--proposer", "none").stdout
+    assert re.search(r"Not used +bash bench/size.sh", said) and "example.py" not in said
+    found = project.json("eval", "-n", 2)
+    assert {part["name"]: part["values"] for part in found["parts"]} == {"get ops/s": [400], "put ops/s": [100]}
+    assert (found["score"], found["direction"]) == (pytest.approx(200), "higher")
+    assert project.write({"broken": ""}).run("eval", status=2), "the pipe must not hide a script's failure"
+    said = project.run("init", "--force", "--goal", "A faster get", "--proposer", "none").stdout
+    assert "a script: bash bench/get.sh\n" in said
 
 
 def test_the_found_command_may_be_typed_and_a_proposers_script_is_no_source(project, init, monkeypatch):

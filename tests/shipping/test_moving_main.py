@@ -41,7 +41,8 @@ def test_of_five_keeps_one_is_dropped_one_conflicts_and_three_arrive_confirmed(p
     assert subjects(project, f"{head}..HEAD") == [f"experiment: step {n}" for n in (1, 3, 5)]
     assert values(project) == [80, 100, 80, 90, 80] and project.git("status", "--porcelain") == ""
     status = project.status()
-    assert status["promoted"] and status["experiments"] == [] and status["baseline"]["commit"] == head
+    assert status["promoted"] and status["baseline"]["commit"] == head
+    assert status["experiments"] == search["experiments"], "a confirmation makes none, so the search's are listed"
     assert [[each["n"] for each in status[key]] for key in ("keeps", "left_out")] == [[1, 3, 5], [4]]
     assert (status["outcome"]["verdict"], status["outcome"]["gain"]) == ("confirmed", pytest.approx(60 / 490))
     message = " ".join(project.git("log", "-1", "--format=%B").split())
@@ -141,10 +142,26 @@ def test_branches_leave_the_checkout_alone_and_claim_only_what_was_confirmed(par
         assert subjects(project, f"main..{branch}") == [f"experiment: step {n}" for n in kept]
         body = next(project.root.glob(f".keepgain/default/logs/*/pull-requests/{branch}.md")).read_text()
         assert tuple(n for n in range(1, 5) if f"| {n} | keep |" in body) == kept
-        assert ("No gain was confirmed for this branch alone" in body) is (branch != "fast")
-    assert "no gain was confirmed for it alone" in " ".join(project.git("log", "-1", "--format=%B", "part-2").split())
+        assert ("**This branch alone is better: +8%" in body.replace("\\", "")) is (branch != "fast")
+    assert "This branch alone is better: +8%" in project.git("log", "-1", "--format=%B", "part-2")
     assert "gh pr create --head part-2" in shown and not project.status()["promoted"]
     project.run("verify")
+
+
+@slow
+def test_a_split_branch_that_gains_nothing_alone_says_so(parts):
+    project = parts(TWO)
+    project.run("run", "--yes")
+    project.write({"bench.sh": "echo ms: $(cat src/a)\n"}).commit()  # src/b no longer counts
+
+    shown = project.run("promote", "--branch", "part", "--split").stdout
+
+    assert "has experiment 1. This branch alone is better: +20%" in shown
+    assert "has experiment 2. This branch alone shows no clear gain" in shown
+
+    project.write({"README.md": "hello\n"}).commit().run("promote", "--branch", "raw", "--split", "--unconfirmed")
+    body = next(project.root.glob(".keepgain/default/logs/*/pull-requests/raw-1.md")).read_text()
+    assert "No gain was confirmed for this branch alone" in body, "a branch gets no chance that the whole has not had"
 
 
 @slow

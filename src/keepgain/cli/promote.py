@@ -1,6 +1,7 @@
 """promote: from the keeps that the owner chose, through a fresh confirmation if they need one, to files or branches."""
 
 import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from keepgain.engine.plan import Plan
 from keepgain.engine.promote import RunPromotion, examine, refuse_if_in_the_way, require_finished
 from keepgain.engine.replaying import replay
 from keepgain.engine.session import Session
-from keepgain.errors import InputError
+from keepgain.errors import InputError, KeepgainError
 from keepgain.report import members, words
 from keepgain.report.commits import commit_message
 from keepgain.report.pull_request import Part, pull_request
@@ -171,22 +172,41 @@ def _leave_branches(promotion: RunPromotion, name: str, split: bool) -> None:
     site.adopt(state.baseline)
     groups = commits.independent_groups(site, state, state.baseline) if split else [state.keeps_in_best]
     names = [f"{name}-{index}" for index in range(1, len(groups) + 1)] if split else [name]
-    tips, bodies = {}, {}
+    tips, bodies, own = {}, {}, dict.fromkeys(names, "")
     for branch, group in zip(names, groups, strict=True):
-        tree = promotion.tree() if len(groups) == 1 else site.repo.tree(replay(site, group, head).tip)
-        tips[branch] = commits.make_commits(site, group, head, tree, partial(commit_message, state, group=group))
+        tree = promotion.tree()
+        if len(groups) > 1:
+            tip = replay(site, group, head).tip
+            tree, own[branch] = site.repo.tree(tip), _own_result(session, branch, head, tip)
+        message = partial(commit_message, state, group=group, alone=own[branch])
+        tips[branch] = commits.make_commits(site, group, head, tree, message)
         bodies[branch] = site.folder.log(state.id, 0).with_name("pull-requests") / f"{branch}.md"
-        body = pull_request(View.of(site.place, state), site.repo, Part(group, head, tips[branch], branch))
+        body = pull_request(View.of(site.place, state), site.repo, Part(group, head, tips[branch], branch, own[branch]))
         write_bytes(bodies[branch], body.encode(errors="replace"))
     commits.create_branches(site.repo, tips)
     session.ledger.note("branch", branches=tips)
     print("\nYour checkout is unchanged.")
     for branch, group in zip(names, groups, strict=True):
         kept = [keep.name(state.search_id) for keep in group]
-        print(f"Branch {branch} has experiment{'s' if len(kept) > 1 else ''} {', '.join(kept)}. Push it, and then:")
+        holds = f"Branch {branch} has experiment{'s' if len(kept) > 1 else ''} {', '.join(kept)}."
+        print(one_line(" ".join(filter(None, [holds, own[branch], "Push it, and then:"]))))
         print(f"  gh pr create --head {shlex.quote(branch)} --body-file {shlex.quote(str(bodies[branch]))}")
-    if len(groups) > 1:
+    if len(groups) > 1 and not all(own.values()):
         print(
             "The result above is of all these branches together. To confirm one alone: "
             f"keepgain promote{study_option(site.place)} --only <its experiments> --branch <name>"
         )
+
+
+def _own_result(session: Session, branch: str, head: str, tip: str) -> str:
+    """What a branch gains without the others, as a sentence. Empty if that is not measured."""
+    from keepgain.compare import alone
+
+    if not alone.can_measure_alone(session):
+        return ""
+    print(f"Measuring {branch} alone...", file=sys.stderr)
+    try:
+        return alone.in_words(alone.measure_alone(session, head, tip))
+    except KeepgainError as error:
+        print(printable(f"Warning: {branch} could not be measured alone. {error}"), file=sys.stderr)
+        return ""

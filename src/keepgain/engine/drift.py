@@ -38,9 +38,10 @@ class Drift:
             return
         if new := sorted(changed.difference(state.drifted)):
             self._session.ledger.note("drift", paths=new)
+            end, begin = ("finish --abandon", "start") if state.takes_tries else ("stop", "run")
             print(
                 f"Warning: The benchmark has changed in your files ({some(new, 3)}). This run goes on with the one "
-                "that it began with. To measure with the new one, run `keepgain stop`, and then `keepgain run "
+                f"that it began with. To measure with the new one, run `keepgain {end}`, and then `keepgain {begin} "
                 "--from-best`.",
                 file=sys.stderr,
             )

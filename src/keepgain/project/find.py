@@ -67,16 +67,23 @@ def _scripts(tree: Tree, found: Findings, goal: str) -> list[Benchmark]:
     paths = [path for path in tree.matching(_SCRIPT) if not posixpath.basename(path).startswith(("_", ".", "conftest"))]
     paths = [path for path in paths if not any(path in benchmark.command for benchmark in found.benchmarks)]
     paths.sort(key=lambda path: (not named_after(stems_of(goal), [path]), "bench" not in Path(path).name, len(path)))
-    commands = []
-    for path in paths:
-        if path.endswith(".sh"):
-            commands.append(f"bash {shlex.quote(path)}")
-        elif language_of_file(path) == found.language == "python":
-            if tree.saying(r"__main__|^print\(|^runner\b", [path]):
-                commands.append(f"{found.runner} {shlex.quote(path)}")
-        elif found.language == "node" and path.endswith((".js", ".mjs", ".cjs")) and not tree.saying("vitest", [path]):
-            commands.append(f"node {shlex.quote(path)}")
-    return [Benchmark("a script", command, None, guessed=True) for command in commands]
+    wanted = [path for path in paths if named_after(stems_of(goal), [path])] or paths
+    return [
+        Benchmark("a script", command, None, guessed=True, folder=posixpath.dirname(path) if path in wanted else "")
+        for path in paths
+        if (command := _command_of(tree, found, path))
+    ]
+
+
+def _command_of(tree: Tree, found: Findings, path: str) -> str:
+    """The command that runs a script. Empty if the file is no program."""
+    if path.endswith(".sh"):
+        return f"bash {shlex.quote(path)}"
+    if language_of_file(path) == found.language == "python":
+        return f"{found.runner} {shlex.quote(path)}" if tree.saying(r"__main__|^print\(|^runner\b", [path]) else ""
+    if found.language == "node" and path.endswith((".js", ".mjs", ".cjs")) and not tree.saying("vitest", [path]):
+        return f"node {shlex.quote(path)}"
+    return ""
 
 
 def _notes(tree: Tree, found: Findings) -> list[str]:

@@ -26,6 +26,8 @@ class Benchmark:
     """What must be installed before it can run, if anything."""
     guessed: bool = False
     """Only its name says that it is a benchmark."""
+    folder: str = ""
+    """For a script, the folder whose scripts may form one suite with it."""
     narrowed: str = ""
     """What part of a large suite the goal chose, for the owner."""
     unread: str = ""

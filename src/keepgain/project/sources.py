@@ -24,8 +24,9 @@ _BESIDE_THE_CODE = re.compile(
 _TOOLING = re.compile(
     r"\..*|setup\.py|(nox|fab|conan|gulp|Grunt|Jake|mage)file\.\w+|(manage|tasks|dodo|versioneer|hatch_build)\.py"
     r"|.*\.(config|conf|setup|workspace)\.[cm]?[jt]s|build\.([cm]?[jt]s|rs|py)|vitest\..*|.*\.min\.js"
+    r"|(examples?|demo)\.\w+"
 )
-"""Files at the top of a package that build it or describe it."""
+"""Files at the top of a package that build it, describe it or show its use."""
 _BENCHMARKS = (
     "bench.* bench_* bench-* benches.* benchmark.* benchmarks.* benchmark_* benchmark-* *_bench.* *_benchmark.*"
 )

@@ -13,10 +13,11 @@ from keepgain.wording import plural, some
 _WIDTH = 72
 
 
-def commit_message(state: RunState, keeps: Sequence[Keep], *, group: Sequence[Keep] = ()) -> str:
-    """For a commit that holds `keeps`. `group` is all that its branch holds, if that is only a part of the run's."""
+def commit_message(state: RunState, keeps: Sequence[Keep], *, group: Sequence[Keep] = (), alone: str = "") -> str:
+    """For a commit that holds `keeps`. `group` is all that its branch holds, if that is only a part of the run's, and
+    `alone` says what that branch gains by itself, if it was measured."""
     title = subject(keeps[0]) if len(keeps) == 1 else f"Promote {plural(len(keeps), 'kept change')}"
-    paragraphs = [claim(state, group)]
+    paragraphs = [claim(state, group, alone)]
     for keep in keeps:
         which = "In the search" if len(keeps) == 1 else f"{words.sentence(keep.hypothesis)} In the search"
         paragraphs += [f"{which}, which flatters it: {keep.evidence.rstrip('.')}."] if keep.evidence else []
@@ -27,7 +28,7 @@ def commit_message(state: RunState, keeps: Sequence[Keep], *, group: Sequence[Ke
     return "\n\n".join([one_line(title), *body, "\n".join(trailers)])
 
 
-def claim(state: RunState, group: Sequence[Keep] = ()) -> str:
+def claim(state: RunState, group: Sequence[Keep] = (), alone: str = "") -> str:
     """What the run's confirmation showed, and of which changes."""
     keeps, outcome = state.keeps_in_best, state.outcome
     text = f"{words.headline(state)} {words.explanation(state)}"
@@ -35,6 +36,8 @@ def claim(state: RunState, group: Sequence[Keep] = ()) -> str:
         return text
     names = some([keep.name(state.search_id) for keep in keeps], 20)
     text += f" That is the result of experiments {names} together"
+    if alone:
+        return f"{alone} Together with the other branches (experiments {names} in all): {words.headline(state)}"
     if group and len(group) < len(keeps):
         return f"{text}. This branch has only {len(group)} of them, and no gain was confirmed for it alone."
     return f"{text}, not of each alone."

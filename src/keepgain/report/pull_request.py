@@ -29,6 +29,8 @@ class Part:
     base: str
     tip: str
     branch: str
+    alone: str = ""
+    """What it gains without the run's other branches, as a sentence, if that was measured."""
 
 
 def pull_request(view: View, repo: Repo, part: Part | None = None) -> str:
@@ -49,7 +51,8 @@ def pull_request(view: View, repo: Repo, part: Part | None = None) -> str:
     result = f"**{markdown(words.headline(state))}** {markdown(clipped(words.explanation(state), 1000))}"
     if len(part.keeps) < len(state.keeps_in_best):
         whole = f"Together with the other {plural(len(state.keeps_in_best) - len(part.keeps), 'change')} of its run"
-        result = f"**No gain was confirmed for this branch alone.** {whole}: {result.replace('**', '', 2)}"
+        own = markdown(part.alone) or "No gain was confirmed for this branch alone."
+        result = f"**{own}** {whole}: {result.replace('**', '', 2)}"
     parts = [f"## {markdown(clipped(goal, 200))}" if goal else "", result, *_quoted(notes), "\n".join(facts)]
     if extra := details(state):
         parts.append(block(extra[:_DETAILS_ROOM]))

@@ -63,7 +63,7 @@ def _status_json(view: View) -> Json:
         "metric": metric | {"name": state.terms.metric},
         "baseline": {"commit": state.baseline, "score": words.baseline_score(state), "official": view.official(0)},
         "best": {"n": best, "commit": state.best, "score": words.best_score(state), "official": view.official(best)},
-        "experiments": [experiment_json(experiment) for experiment in state.experiments],
+        "experiments": [experiment_json(experiment) for experiment in view.family.search.experiments],
         "keeps": [
             {"run": keep.run, "n": keep.n, "hypothesis": keep.hypothesis, "dropped": state.dropped.get(keep.key)}
             for keep in state.keeps_in_best
@@ -134,7 +134,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         cost = words.spend_text(stray["spend"])
         return labelled([("Blocked", stray["reason"]), ("Cost", cost), ("Next", stray["next"])], 11)
     view = View.open(place, run)
-    state = view.state
+    state, search = view.state, view.family.search
     ideas = view.ideas().next if view.activity != "finished" else []
     rows = {
         "Run": f"{state.id}, {_activity(view)}",
@@ -142,7 +142,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "No skill": worth.brief(state.outcome),
         "Branch": view.branch,
         "Rule": words.rule_of(state),
-        "Progress": words.tally(state),
+        "Progress": words.tally(search),
         "Keeps": _fates(view) if state.carried.confirms_only else "",
         "Best": _best(view),
         "Accidents": " ".join(accident_notes(state)),
@@ -153,7 +153,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Edit in": str(workdir(view.place, state)) if has_working_folder(view) and not state.stop else "",
         "Next": view.next_text(),
     }
-    latest = "\n".join(experiment_line(state, experiment) for experiment in state.experiments[-_LATEST:])
+    latest = "\n".join(experiment_line(search, experiment) for experiment in search.experiments[-_LATEST:])
     return f"{labelled(rows.items(), 11)}\n\n{latest}".rstrip()
 
 

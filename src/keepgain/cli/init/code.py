@@ -131,16 +131,17 @@ def _chosen(
     path: Path, given: Answers, answers: Answers, benchmarks: list[Benchmark]
 ) -> tuple[Benchmark | None, list[str]]:
     """The first benchmark that can be read, and a remark on each before it."""
-    from keepgain.cli.init.probe import Unreadable, probed
+    from keepgain.cli.init.probe import Unreadable, probed, with_peers
 
     remarks: list[str] = []
-    for benchmark in benchmarks[:_MAX_TRIED]:
+    for tried, benchmark in enumerate(benchmarks[:_MAX_TRIED], 1):
         if benchmark.metric is not None or (given.reads and given.direction):
             lacking = [f"The benchmark needs {benchmark.lacks}, which is not installed."] if benchmark.lacks else []
             return benchmark, [*remarks, *lacking]
         print(printable(f"Running `{benchmark.command}` once, to see what it prints..."), file=sys.stderr)
         try:
-            return probed(path, _measuring(given, answers, benchmark), benchmark), remarks
+            measuring = _measuring(given, answers, benchmark)
+            return with_peers(path, measuring, probed(path, measuring, benchmark), benchmarks[tried:]), remarks
         except (Unreadable, InputError) as error:
             remarks.append(f"`{benchmark.command}` gave no number: {error}")
     # One that the project declares is worth mending. Its wall time could be the wrong thing to measure.
@@ -178,7 +179,8 @@ def _show(given: Answers, answers: Answers, found: Findings, benchmark: Benchmar
             advice = "The wall time includes its start-up. To measure its own time, give --regex."
             notes = [*notes, f"The benchmark prints `{benchmark.unread}`, which is not read. {advice}"]
         rows.append(("Metric", "" if given.reads else f"{_metric(answers, benchmark)}; {answers.direction} is better"))
-        others = [one.command for one in found.benchmarks if one.command != benchmark.command and not one.guessed]
+        others = [one.command for one in found.benchmarks if benchmark.guessed or not one.guessed]
+        others = [command for command in others if f"{command} " not in f"{benchmark.command} "]
         rows += [("Not used", command) for command in others[:_MAX_TRIED]]
     elif found.language and not given.command:
         rows.append(("Benchmark", f"the draft in {FOLDER}/" if (found.root / FOLDER / MANIFEST).exists() else "none"))

@@ -1,7 +1,10 @@
 """Runs a project's own benchmark once, in a copy, to see what it prints, and its tests, to see if they pass."""
 
 import re
+import shlex
+import sys
 import tomllib
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +14,21 @@ from keepgain.engine.plan import adopt_baseline
 from keepgain.engine.session import open_session
 from keepgain.errors import InputError
 from keepgain.measures.base import Failure
+from keepgain.measures.command.others import better_way
 from keepgain.measures.command.reading.metric import Missing, Number, Unusable, labelled, read_all
 from keepgain.measures.command.reading.numbers import better, convert
 from keepgain.measures.command.reading.tools import benchmarks
 from keepgain.measures.copies import Copies
 from keepgain.project.findings import Benchmark, Direction
+from keepgain.report.text import printable
 from keepgain.study.command import ALL, Reading
 from keepgain.study.load import validate
 from keepgain.study.place import Place
 from keepgain.wording import clip
 
 _SECONDS = 600.0
+_MOST_PEERS = 3
+"""A folder with more scripts than this would make each measurement slow, so the owner chooses among them."""
 _HIGHER = re.compile(
     r"(?i)(^|[\W_])(ops|[qrtf]ps|hz|[kmg]bps|rate|throughput|speed(up)?|score|acc(uracy)?|f1|passed)($|[\W_])"
     r"|per_s(ec(ond)?)?$|[kmg]i?b_s$"
@@ -67,8 +74,40 @@ def probed(path: Path, answers: Answers, benchmark: Benchmark) -> Benchmark:
     return replace(benchmark, metric=kind if len(kind) > 1 else first, direction=direction)
 
 
+def with_peers(path: Path, answers: Answers, first: Benchmark, rest: Sequence[Benchmark]) -> Benchmark:
+    """One suite of a script that has been probed and the other scripts of its folder, if they can be read alike."""
+    peers = [one for one in rest if one.folder and one.folder == first.folder]
+    if not _names(first) or len(peers) > _MOST_PEERS or any(answers.metric):
+        return first
+    suite = [first]
+    for peer in peers:
+        print(printable(f"Running `{peer.command}` once, to see what it prints..."), file=sys.stderr)
+        with suppress(Unreadable):
+            one = probed(path, replace(answers, command=peer.command), peer)
+            if _names(one) and one.direction == first.direction:
+                suite.append(one)
+    if len(suite) == 1:
+        return first
+    # Such scripts often print the same names, so each line gets its script's name in front.
+    labels = [re.sub(r"\W", "_", Path(shlex.split(one.command)[-1]).stem) for one in suite]
+    if len(set(labels)) < len(labels):
+        return first
+    commands, metrics = ["set -o pipefail"], []
+    for one, label in zip(suite, labels, strict=True):
+        commands.append(f"{one.command} 2>&1 | sed -E 's/^[[:blank:]]*(METRIC )?/{label} /'")
+        metrics += [f"{label} {name}" for name in _names(one)]
+    return replace(first, tool=f"{len(suite)} scripts", command=" && ".join(commands), metric=metrics)
+
+
+def _names(benchmark: Benchmark) -> list[str]:
+    """The numbers that it is read by, if they are named one by one."""
+    metric = benchmark.metric
+    return metric if isinstance(metric, list) else [metric] if metric and metric != ALL else []
+
+
 def _direction(name: str, number: Number) -> Direction:
     is_higher = _HIGHER.search(name) and (name.lower().endswith("_s") or not _LOWER.search(name) or "per_s" in name)
+    is_higher = is_higher or better_way(name, "") == "higher"
     return better(number.unit) or ("higher" if is_higher else "lower")
 
 

@@ -126,7 +126,8 @@ class CommandMeasure(Measure):
             return replace(decision, detail=decision.detail | {"limit": ruling.breach})
         if ruling.rival:
             return _next_draws(state, experiment, (ruling.rival, "candidate"), shuffle=True)
-        if extremes := others.extremes(terms, rivals[0].levels, ruling.over_parent):
+        gain = answer.gain if terms.relative else None
+        if extremes := others.extremes(terms, rivals[0].levels, ruling.over_parent, gain):
             decision = replace(decision, reason=f"{decision.reason} ({extremes})")
         if decision.verdict == "keep":
             decision = replace(decision, detail=decision.detail | {"levels": ruling.levels})

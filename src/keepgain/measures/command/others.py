@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import geometric_mean
 
 from keepgain.measures.command.limits import FOR_MEMBERS, limits_of, percent
 from keepgain.measures.command.reading.numbers import better
@@ -27,7 +28,7 @@ _MERIT = re.compile(r"\b(?:accuracy|acc|recall|precision|f1|auc|coverage|reward|
 
 def better_way(name: str, unit: str) -> str | None:
     """`lower` or `higher`, where a number's unit or name leaves little doubt which is better."""
-    words = re.sub(r"[\W_]+", " ", name.lower())
+    words = re.sub(r"[\W_]+", " ", re.sub(r"/(?=s(ec(ond)?)?$)", " per ", name.lower()))
     if way := better(unit):
         return way
     if _RATE.search(words):
@@ -108,13 +109,21 @@ def change_in(direction: str, old: float, new: float) -> str:
     return f"{percent(old, new)} {'better' if gain > 0 else 'worse'}" if abs(gain) > 1e-9 else "unchanged"
 
 
-def extremes(terms: CommandTerms, before: Mapping[str, float], after: Mapping[str, float]) -> str:
-    """The members that fared best and worst, for a verdict's line. Empty if none moved."""
+def extremes(terms: CommandTerms, before: Mapping[str, float], after: Mapping[str, float], gain: float | None) -> str:
+    """The members that fared best and worst, for a verdict's line. Empty if none moved.
+
+    `after` comes from the pairs alone, while the rule's `gain` may rest on more measurements. So the pairs say how
+    the members differ from each other, and all are scaled so that their geometric mean changes by `gain`."""
     names = sorted(terms.members, key=lambda name: -gain_in(terms.direction, before[name], after[name]))
     if len(names) < 2 or all(before[name] == after[name] for name in names):
         return ""
+    scale = 1.0
+    if gain is not None:
+        ratio = 1 - gain if terms.direction == "lower" else 1 + gain
+        scale = ratio / geometric_mean(after[name] / before[name] for name in names)
     ends = [
-        f"{clip(name, 60)} {change_in(terms.direction, before[name], after[name])}" for name in (names[0], names[-1])
+        f"{clip(name, 60)} {change_in(terms.direction, before[name], scale * after[name])}"
+        for name in (names[0], names[-1])
     ]
     return ", ".join(ends) if len(names) == 2 else f"members range from {ends[0]} to {ends[1]}"
 

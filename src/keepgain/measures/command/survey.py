@@ -22,7 +22,7 @@ from keepgain.referee.records import Calibration
 from keepgain.referee.scale import shown
 from keepgain.store.terms import CommandTerms
 from keepgain.study.command import ALL, CommandTable
-from keepgain.wording import command_text, number, plural, some
+from keepgain.wording import command_text, number, plural, rough_duration, some
 from keepgain.workspace.site import Site
 
 _MOST_MEMBERS = 30
@@ -84,10 +84,9 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
         ("Timeout", f"{terms.timeout:.3g} s a measurement"),
         ("Confirmation", f"{sizes_text(looks) if looks else pairs} fresh pairs of baseline and best{fresh}{ends}"),
     ]
-    seconds = (
-        expected_measurements(calibration, effort) * (terms.seconds + builds.seconds_per_measurement) + runs.vet_seconds
-    )
-    seconds += BEFORE_MEASURING.expected_seconds(runs.output_seconds)
+    measuring = expected_measurements(calibration, effort) * (terms.seconds + builds.seconds_per_measurement)
+    warnings += slow_checks(0.0 if table.build else runs.vet_seconds, measuring)
+    seconds = measuring + runs.vet_seconds + BEFORE_MEASURING.expected_seconds(runs.output_seconds)
     seconds += _KEPT * BEFORE_KEEPING.expected_seconds(runs.output_seconds)
     if effort and calibration.rule not in ("bayes", "exact"):
         warnings.append(f'`referee.effort` has no effect under `{calibration.rule}`. It is for rule = "bayes".')
@@ -96,6 +95,16 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms, runs: Baselin
     jumpy = unsteady_machine(values) if terms.unit_seconds and not calibration.warnings else []
     warnings = calibration.warnings + jumpy + warnings
     return Survey(terms.stored(), rows + cost_rows, ways, warnings, seconds, least_confirm_seconds=least)
+
+
+def slow_checks(checking: float, measuring: float) -> list[str]:
+    """A warning, if the checks that every candidate must pass first take a large share of an experiment's seconds."""
+    if checking < max(10.0, measuring / 2):
+        return []
+    return [
+        f"The checks take {rough_duration(checking)} in every experiment, and its measurements about "
+        f'{rough_duration(measuring)}. With when = "keep", a check runs only on a change that is about to be kept.'
+    ]
 
 
 def _simplicity(terms: CommandTerms) -> str:

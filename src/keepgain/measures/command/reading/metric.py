@@ -34,7 +34,10 @@ MAX_OTHER_METRICS = 32
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 _DECLARED = re.compile(r"^METRIC[ \t]+([^\s=]{1,64})[ \t]*=[ \t]*(.{1,80})", re.MULTILINE)
 _LABEL = re.compile(r"^[ \t]*([^\W\d][\w ./-]{0,60}?)[ \t]*[:=][ \t]*\d", re.MULTILINE)
-_TIME_LABEL = re.compile(r"(^|_)([num]s|secs?|seconds)$")
+_WORD = r"[^\W\d][\w./-]{0,40}"
+_LONE_LABEL = re.compile(rf"^[ \t]*({_WORD}(?: {_WORD}){{0,4}})[ \t]+\d\S*(?: [^\s\d]+)?[ \t]*$", re.MULTILINE)
+"""Such a name holds no number, since a count, as in `ran 812 rounds in 1 s`, may be what varies."""
+_TIME_OR_RATE_LABEL = re.compile(r"(^|_)([num]s|secs?|seconds)$|\w/s(ec(ond)?)?$")
 _COUNT_FIRST = ("passed", "passing")
 """Test runners print these names after their number, as in `2 failed, 40 passed`."""
 _JSON_START = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*[-\d{\["\]])', re.MULTILINE)
@@ -98,12 +101,13 @@ def read_all(
 
 
 def labelled(output: str) -> dict[str, Number]:
-    """The times and rates on lines such as `parse: 1.2 ms`, where their names find them and nothing else."""
+    """The times and rates on lines such as `parse: 1.2 ms` or `ops/s 900`, where a name finds one value only."""
     text, numbers = _clean(output), {}
-    for name in list(dict.fromkeys(_LABEL.findall(text)))[:MAX_OTHER_METRICS]:
+    for name in list(dict.fromkeys([*_LABEL.findall(text), *_LONE_LABEL.findall(text)]))[:MAX_OTHER_METRICS]:
         with suppress(Unusable):
             number = _choose(_by_name(name, text, None), Reading(), None, name)
-            if number and (is_time(number.unit) or better(number.unit) == "higher" or _TIME_LABEL.search(name)):
+            unit = number.unit if number else ""
+            if number and (is_time(unit) or better(unit) == "higher" or _TIME_OR_RATE_LABEL.search(name)):
                 numbers[name] = number
     return numbers
 

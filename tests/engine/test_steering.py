@@ -279,8 +279,8 @@ def test_half_a_save_is_not_taken_for_an_edit(job, monkeypatch):
 @pytest.mark.parametrize("git", [True, False])
 def test_a_changed_benchmark_draws_one_warning_and_other_changes_none(project, gate, git):
     files = {"README.md": "a\n", "tool.sh": "a\n", "inputs.txt": "a\n"}
-    steps = [gate.step(1, 90), gate.step(2, 80), *to(70)]
-    make(project, steps, bench=f"cat inputs.txt > /dev/null\n{BENCH}", files=files, git=git)
+    steps, checks = [gate.step(1, 90), gate.step(2, 80), *to(70)], [{"command": "cat tool.sh"}]
+    make(project, steps, bench=f"cat inputs.txt > /dev/null\n{BENCH}", files=files, git=git, checks=checks)
     save = (lambda files: project.write(files).commit()) if git else project.write
     with running(project) as run:
         with gate.at(1):

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from keepgain.wording import some
-from keepgain.workspace.confinement import candidate_commands
 from keepgain.workspace.git import SUBMODULE, GitError, blob_id
 from keepgain.workspace.scope import within
 from keepgain.workspace.shell import command_words
@@ -93,8 +92,11 @@ class Drift:
 
     @cached_property
     def _named(self) -> set[str]:
-        """What the commands and `include` name, files and folders alike, and the files of the cases."""
-        words = (word for command in candidate_commands(self._site.study) for word in command_words(command))
+        """What the measure's commands and `include` name, files and folders alike, and the files of the cases.
+
+        The checks are left out: tests change on any live branch, and a promotion runs the new ones."""
+        commands = filter(None, self._site.study.measure.commands())
+        words = (word for command in commands for word in command_words(command))
         return {*map(posixpath.normpath, words), *self._included, *self._site.scope.private}
 
     @cached_property

@@ -171,7 +171,7 @@ def row(setting: Setting, version: str, bills: list[Bill], before: list[Bill]) -
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3, help="runs of each setting in which answers vary")
+    parser.add_argument("--seeds", type=int, default=2, help="runs of each setting in which answers vary")
     seeds = parser.parse_args().seeds
     settings = [Setting("auto", 0.0), Setting("auto", 0.02), Setting("auto", 0.0, long=True), Setting("must-have", 0.0)]
     print("| rule | keepgain | calls | tokens: target / judge / proposer | list price | with the cache | ending |")
@@ -183,6 +183,7 @@ def main() -> int:
             bills = {
                 version: [bill(source, setting, seed) for seed in range(seeds if setting.flip else 1)]
                 for version, source in (sources | {"now": ROOT / "src"}).items()
+                if version != RELEASED or setting is settings[0]
             }
             for version, own in bills.items():
                 print(row(setting, version, own, bills[BEFORE]), flush=True)

@@ -22,11 +22,16 @@ from keepgain.store.state import RunState
 
 TRIALS, FLIPS = 400, (0.0, 0.01, 0.03)
 CHECKS = {"M0": True, "M1": True, "M2": True, "M3": True, "s0": False, "s1": False, "s2": False}
+_CHANCE = random.Random(0)
 Fails = Callable[[int, str], bool]
 
 
 def best(case: int, check: str) -> bool:
     return check == "M0" and case % 2 == 0
+
+
+def now_and_then(case: int, check: str) -> bool:
+    return (case, check) == (13, "M1") and _CHANCE.random() < 2 / 3
 
 
 PATCHES: dict[str, Fails] = {
@@ -92,22 +97,33 @@ def confirmation(version: int, patch: Fails, flip: float, trial: int) -> tuple[b
 
 def means(run: Callable[..., tuple[float, ...]], *arguments: object) -> list[list[float]]:
     """For each share of flips, the mean of each result."""
-    results = ([run(*arguments, flip, trial) for trial in range(TRIALS if flip else 1)] for flip in FLIPS)
+    varies = now_and_then in arguments
+    results = ([run(*arguments, flip, trial) for trial in range(TRIALS if flip or varies else 1)] for flip in FLIPS)
     return [list(map(fmean, zip(*each, strict=True))) for each in results]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--version", type=int, choices=(2, 3), default=3)
-    version = parser.parse_args().version
+    parser.add_argument("--confirmation", action="store_true", help="only the second table")
+    arguments = parser.parse_args()
+    if not arguments.confirmation:
+        print_keeps(arguments.version)
+    print_confirmations(arguments.version)
+
+
+def print_keeps(version: int) -> None:
     print(f"| patch | rule | {' | '.join(f'kept (answers), {flip:.0%} flips' for flip in FLIPS)} |\n{'|---' * 5}|")
     rows = [(name, patch, rule) for name, patch in PATCHES.items() for rule in ("paired", "must-have")]
     for name, patch, rule in rows + [(name, patch, "paired") for name, patch in SHORTER.items() if version >= 3]:
         cells = [f"{kept:.1%} ({answers:.0f})" for kept, answers in means(experiment, rule, version, patch)]
         print(f"| {name} | {rule.replace('paired', 'auto')} | {' | '.join(cells)} |", flush=True)
+
+
+def print_confirmations(version: int) -> None:
     titles = [f"refused, refused or reviewed (answers), {flip:.0%} flips" for flip in FLIPS]
     print(f"\n| best | {' | '.join(titles)} |\n{'|---' * 4}|")
-    for name, patch in list(PATCHES.items())[1:]:
+    for name, patch in [*list(PATCHES.items())[1:], ("mends it, breaks another in 2 answers of 3", now_and_then)]:
         cells = [f"{broken:.1%}, {seen:.1%} ({n:.0f})" for broken, seen, n in means(confirmation, version, patch)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

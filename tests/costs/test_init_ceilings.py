@@ -3,12 +3,16 @@
 import tomllib
 
 import pytest
+from support import skills
 from support.tickets import as_csv, tickets
 from typer.testing import CliRunner
 
 from keepgain.cli.init.text import DEFAULT_MODELS
 from keepgain.cli.setup import app
+from keepgain.engine.plan import make_plan
+from keepgain.engine.session import open_session
 from keepgain.schedule import terms
+from keepgain.study.place import find_place
 from keepgain.study.schema import Study
 
 PROMPT = "--cases cases.csv"
@@ -43,6 +47,19 @@ def test_a_prompt_study_suits_a_reasoning_model_and_a_bad_night(init):
     assert (target.name, target.effort, target.max_output_tokens) == ("gpt-6-luna", "low", 4096)
     assert study.budget.uncertain >= 0.002 * study.budget.calls + 2 * target.concurrency
     assert init(f"{PROMPT} --model openai:other")[0].models["target"].effort is None
+
+
+def test_a_skills_cap_covers_its_confirmation_and_stays_near_the_likely_bill(init, project, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")  # a plan makes no call
+    project.write({"notes/SKILL.md": f"{skills.HEAD}{'Say what the note is about. ' * 1500}"})
+    study, _ = init(f"{SKILL} --model anthropic:claude-sonnet-5-5")
+    project.write({"keepgain.plan.json": skills.plan(48)})
+    with open_session(find_place(project.root)) as session:
+        plan = make_plan(session)
+    assert 1.2 * plan.survey.terms.confirm_usd < study.budget.usd < 2.5 * plan.survey.terms.confirm_usd
+    assert dict(plan.rows)["Dollars"].startswith(f"${study.budget.usd:,.2f} at worst; likely about $")
+    assert not any("budget" in warning for warning in plan.warnings)
 
 
 def test_the_ceilings_grow_with_the_price_and_the_experiments(init):

@@ -68,10 +68,12 @@ AGENT = """#!{python} -S
 import glob, json, os, sys
 prompt = sys.stdin.read()
 found = glob.glob(os.path.expanduser("~/.claude/skills/*/SKILL.md")) + glob.glob(".claude/skills/*/SKILL.md")
-text = open(found[0]).read()
+text = open(found[0]).read() if found else "0. Unaided"
+assert bool(found) == ("follow that skill" in prompt)
 open("note.txt", "w").write("".join(glob.glob(".claude/skills/notes/evals")) + open("in.txt").read())
 said = " ".join(line.split()[1] for line in text.splitlines() if line[:1].isdigit())
-blocks = [dict(type="tool_use", name="Read", input=dict(file_path=found[0])), dict(type="tool_result", content=text)]
+path = "".join(found)
+blocks = [dict(type="tool_use", name="Read", input=dict(file_path=path)), dict(type="tool_result", content=text)]
 print(json.dumps(dict(type="assistant", message=dict(content=[*blocks, dict(type="text", text=said)]))))
 print(json.dumps(dict(type="result", subtype="success", result=said)))
 """
@@ -99,6 +101,9 @@ def test_an_agent_works_on_the_cases_files_with_the_version_on_trial(project, tm
         project.run("try", "-m", "sign", env=env)
         project.run("finish", env=env, status=None)
     assert project.verdicts() == ["keep"] and outcome_of(project)["gain"] > 0
-    for transcript in map(transcript_of, world.of("judge")):
-        assert "Greet" in transcript and "note.txt:\n```\nthe input" in transcript
+    transcripts = list(map(transcript_of, world.of("judge")))
+    assert ["Unaided" in transcript for transcript in transcripts[-3:]] == [False, True, True]
+    assert outcome_of(project)["detail"]["skill"]["worth"]["comparisons"][-1]["without"] == 0
+    for transcript in transcripts[:-2]:
+        assert "Greet" in transcript and "[wrote] note.txt\n```\nthe input" in transcript
         assert "only if a step" not in transcript and "Installed" not in transcript

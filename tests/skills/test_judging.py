@@ -14,8 +14,8 @@ from keepgain.measures.cases.parts import case_score
 from keepgain.models import Answer
 from keepgain.models.agent.run import AgentRun
 from keepgain.presets.skill.conclusion import review
+from keepgain.presets.skill.racing import RacedSkillRule
 from keepgain.presets.skill.results import Retake
-from keepgain.presets.skill.rule import SkillRule
 from keepgain.presets.skill.traces import transcript_of
 from keepgain.referee.must_have import Mark, disputed, rule
 from keepgain.skills.plan import SkillCheck
@@ -197,9 +197,14 @@ def sample(draw, fails, findings=(), same_text=False):
     return Sample(draw.side, draw.commit, value, case=draw.case, repeat=draw.repeat, detail={"checks": checks})
 
 
+def decision_of(state, experiment):
+    """Today's rule. The one of earlier runs, which it builds on, is replayed by the tests of the release."""
+    return RacedSkillRule(state, experiment).decide()
+
+
 def decided(rule_name, fails, before=(), after=(), same_text=False):
     state, experiment = state_of(rule_name), Experiment(1, "old", "p", "", {}, commit="new")
-    while not isinstance(step := SkillRule(state, experiment).decide(), Decision):
+    while not isinstance(step := decision_of(state, experiment), Decision):
         experiment.rounds.append([sample(d, fails, before if d.side == "best" else after, same_text) for d in step])
     return step, of_side(experiment.samples, "candidate")
 
@@ -241,7 +246,7 @@ def test_by_default_a_gain_must_recur_to_count(rule_name, verdict):
 @pytest.mark.parametrize(("unverified", "verdict"), [([], "keep"), (["tool"], "noise")])
 def test_a_mismatch_is_not_mended_by_breaking_the_help(unverified, verdict):
     state, experiment = state_of("paired"), Experiment(1, "old", "p", "", {}, commit="new")
-    while not isinstance(step := SkillRule(state, experiment).decide(), Decision):
+    while not isinstance(step := decision_of(state, experiment), Decision):
         experiment.rounds.append([sample(d, lambda _: "", "a" * (d.side == "best"), True) for d in step])
         audit = experiment.rounds[-1][0].detail
         audit["unverified"] = unverified * (step[0].side == "candidate")

@@ -43,9 +43,7 @@ def test_a_skill_that_adds_nothing_is_reported_so_in_every_view(project):
     with World(target=lambda call: ALL) as world:
         done = write(project, world, ALL).run("run", "--yes")
     said = "the baseline adds nothing on these cases: the model does as well with no skill"
-    figure = (
-        "outcome checks on 12 cases: 100% with the baseline, 100% with no skill: +0 points, 95% interval -23 to +23"
-    )
+    figure = "outcome checks, 12 cases: baseline 100%, no skill 100% (+0 points, 95% interval -23 to +23)"
     assert said in done.stdout and figure in done.stdout
     assert "already strong" not in done.stdout and "needs human review" in done.stdout
     assert asked_without_skill(world) == topics(project, "development", "validation")

@@ -17,6 +17,8 @@ _LEAST_USD = 20
 _SHARE_OF_WORST = 0.5
 """The dollar cap, against the worst case of every planned call. Calls cost far less than their worst, which leaves room
 for the confirmation's reserve and for failed calls, as those two do count at their worst."""
+_LIKELY_SHARE, _ROOM = 0.05, 1.25
+"""Where the reserve is known: the share of the search's worst case to allow, and the room on top of the reserve."""
 _LOST_SHARE = 0.01
 _LOST_WAVES = 3
 """Calls of unknown outcome: this share of all, and a wave each for a kill, an outage and the probes during it."""
@@ -38,6 +40,9 @@ class Workload:
     """Of a long request."""
     ceiling: int | None = None
     """A lower `budget.calls` than that worst case, for each experiment. Races end early, so it is rarely reached."""
+    held_back: tuple[tuple[int, int], ...] = ()
+    """The confirmation's calls, as counts with their characters. If they are known, the dollar cap is their worst case
+    and a likely search, which is far less than a share of every call's worst."""
 
 
 def with_ceilings(text: str, workload: Workload) -> tuple[str, list[str]]:
@@ -100,10 +105,14 @@ def _obstacle(study: Study, roles: list[Role]) -> str | None:
 
 
 def _dollar_cap(study: Study, workload: Workload, experiments: int, measured: int) -> int:
-    answer = max((_worst(role, workload.chars, _ANSWER_TOKENS) or 0.0 for role in measuring_roles(study)), default=0.0)
+    def answer(chars: int) -> float:
+        return max((_worst(role, chars, _ANSWER_TOKENS) or 0.0 for role in measuring_roles(study)), default=0.0)
+
     edit = max((_worst(role, _PROPOSAL_CHARS, _PROPOSAL_TOKENS) or 0.0 for role in proposing_roles(study)), default=0.0)
     # Two calls for an edit: one to choose the files, or to try again.
-    usd = _SHARE_OF_WORST * (measured * answer + experiments * 2 * edit)
+    usd = _SHARE_OF_WORST * experiments * 2 * edit
+    usd += (_LIKELY_SHARE if workload.held_back else _SHARE_OF_WORST) * measured * answer(workload.chars)
+    usd += _ROOM * sum(calls * answer(chars) for calls, chars in workload.held_back)
     if agent_proposers(study):
         usd += experiments * _AGENT_RUN_USD
     return max(_LEAST_USD, 5 * math.ceil(usd / 5))

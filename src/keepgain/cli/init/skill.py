@@ -10,6 +10,7 @@ from keepgain.cli.init.text import DEFAULT_MODELS, Common, effort_line, line, mo
 from keepgain.errors import InputError
 from keepgain.report.skill.plan import review_text
 from keepgain.report.text import printable
+from keepgain.skills import references
 from keepgain.skills.dependencies import declared
 from keepgain.skills.external import mentions
 from keepgain.skills.review import review
@@ -21,6 +22,8 @@ from keepgain.study.models import model_table
 _LISTED = 12
 """Up to this many files are named one by one in `editable`."""
 _CALLS_AN_EXPERIMENT, _CASE_CHARS = 240, 4_000
+_HELD_OUT_ANSWERS, _JUDGING = 64, (144, 48_000)
+"""A default plan's confirmation at worst: answers from a skill of twice the size, and the judge's calls and size."""
 _STUDY = """\
 goal = {goal}
 editable = {editable}
@@ -63,8 +66,7 @@ def init_skill(
     print(printable(review_text(skill, review(skill, folder))))
     allow = allow_line(skill, folder, yes)
     text = common.over(_study(skill, folder, output.resolve().parent, model, fast, allow))
-    workload = Workload(_CALLS_AN_EXPERIMENT, len(skill.instructions().encode()) + _CASE_CHARS)
-    text, ceilings = with_ceilings(text, workload)
+    text, ceilings = with_ceilings(text, _workload(skill))
     write_bytes(output, text.encode(errors="replace"))
     hint = "" if output.resolve() == Path("keepgain.toml").resolve() else " Pass it to each command with --study."
     print(printable("\n".join([*ceilings, f"Wrote {output}.{hint}"])))
@@ -75,6 +77,13 @@ def init_skill(
             "Name a model there, as `measure.model`, and cap it with `budget.usd`, or run this again with --model and "
             "--force. Then `keepgain skill plan` writes the test plan."
         )
+
+
+def _workload(skill: Skill) -> Workload:
+    on_demand = references.opens_on_demand(skill)
+    chars = len(references.system_message(skill, on_demand=on_demand).encode()) + _CASE_CHARS
+    sizes = [2 * chars, 2 * chars + references.OPENED_CHARS] if on_demand else [2 * chars]
+    return Workload(_CALLS_AN_EXPERIMENT, chars, held_back=(*((_HELD_OUT_ANSWERS, size) for size in sizes), _JUDGING))
 
 
 def _study(skill: Skill, target: Path, home: Path, model: str | None, fast: bool, allow: str) -> str:

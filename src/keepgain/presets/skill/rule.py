@@ -179,6 +179,8 @@ class SkillRule(Rule):
         before, change = self._by_unit([mark for mark in marks if mark.evaluator != "test"])
         now = race_status(before, change)
         where = f"{points(now.gain)} on {plural(now.seen, f'{self.layout.gate} case')}"
+        if now.seen < len(self.layout.units(self.layout.gate)):  # the verdict's gain is over all of them
+            where += " that it could change"
         if now.verdict == "discard":
             return Ruling("discard", f"worse: {where}")
         if now.verdict == "keep":

@@ -116,7 +116,11 @@ def describe(subject: SkillUnderTest, target: SkillTarget, grader: SkillGrader, 
 
 
 def _limits(plan: SkillPlan) -> list[str]:
-    limits = [f"{plural(len(plan.unchecked), 'rule')} got no check, for lack of tools."] if plan.unchecked else []
+    limits = (
+        [f"{plural(len(plan.unchecked), 'rule')} got no check, as the target cannot carry them out."]
+        if plan.unchecked
+        else []
+    )
     if overruled := [check.id for check in plan.checks if plan.contradicted(check)]:
         limits.append(f"Outcome checks overruled the skill's own rules for {some(overruled)}.")
     return limits

@@ -36,7 +36,7 @@ def brief(outcome: Outcome | None) -> str:
 def lines(outcome: Outcome | None) -> list[str]:
     if not (worth := of(outcome)):
         return []
-    found = [verdict_text(worth), *(_comparison(each, worth["on"]) for each in worth["comparisons"])]
+    found = [verdict_text(worth), *map(_comparison, sorted(worth["comparisons"], key=lambda each: each["checks"]))]
     if any(each["checks"] == "rule" and each["gain"] > 0 for each in worth["comparisons"]):
         found.append("A model cannot know rules that it was never shown, so rule checks favour the skill.")
     if worth["version"] == "start":
@@ -46,10 +46,9 @@ def lines(outcome: Outcome | None) -> list[str]:
     return found
 
 
-def _comparison(each: WorthComparison, on: str) -> str:
-    cases = plural(each["cases"], "held-out case" if on == "heldout" else "case")
-    rates = f"{each['with_skill']:.0%} with {_VERSIONS[each['version']]}, {each['without']:.0%} with no skill"
-    return f"{each['checks']} checks on {cases}: {rates}: {_gain(each)}"
+def _comparison(each: WorthComparison) -> str:
+    rates = f"{each['version']} {each['with_skill']:.0%}, no skill {each['without']:.0%}"
+    return f"{each['checks']} checks, {plural(each['cases'], 'case')}: {rates} ({_gain(each)})"
 
 
 def _gain(each: WorthComparison) -> str:

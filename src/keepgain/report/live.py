@@ -47,11 +47,19 @@ def experiment_line(state: RunState, experiment: Experiment) -> str:
         line += f"  (flagged: {clipped(flag.partition('. ')[0], 200)})"
     elif decision and (limit := decision.detail.get("limit")):
         line += f"  ({clipped(limit, 200)})"
-    elif experiment.verdict in ("invalid", "crash") or experiment.turned_down or (decision and decision.simpler):
+    elif _needs_reason(experiment):
         line += f"  ({clipped(words.reason_of(experiment), 140)})"
     elif experiment.unscored:
         line += f"  ({plural(len(experiment.unscored), 'answer')} not scored)"
     return f"{line}  ({sure})" if (sure := _sureness(experiment)) else line
+
+
+def _needs_reason(experiment: Experiment) -> bool:
+    """Whether the gain alone does not explain the verdict, as when a higher score broke a must-have."""
+    decision = experiment.decision
+    if experiment.verdict in ("invalid", "crash") or experiment.turned_down:
+        return True
+    return decision is not None and (decision.simpler or (decision.verdict == "discard" and (decision.gain or 0) > 0))
 
 
 def _sureness(experiment: Experiment) -> str:

@@ -1,5 +1,7 @@
 """From `init` to a keep, for a training script that prints its own score."""
 
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from keepgain.cli.app import app
 from keepgain.cli.init import code
 from keepgain.engine.profile import automatic
 from keepgain.guards.cheats.scoring import scoring_flags
+from keepgain.report import live
 
 slow = pytest.mark.slow
 NET = """\
@@ -34,7 +37,7 @@ QUICK = 'TIME_LIMIT = 20\nskill = 0.8\nprint(f"val_acc: {skill}")\n'
 
 @pytest.fixture
 def init(project, monkeypatch):
-    project.write({"net.py": NET, "layers.py": "", ".gitignore": "data/\nold_data/\n"}).commit()
+    project.write({"net.py": NET, "layers.py": "", "data.py": "", ".gitignore": "data/\nold_data/\n"}).commit()
     project.write({"data/rows.pt": "", "old_data/rows.pt": ""})
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(code, "AGENTS", ("no-such-agent",))
@@ -42,7 +45,7 @@ def init(project, monkeypatch):
     def run(*flags):
         done = CliRunner().invoke(app, ["init", "--force", *flags], catch_exceptions=False)
         assert done.exit_code == 0, done.output
-        return tomllib.loads(project.read("keepgain.toml"))
+        return tomllib.loads(project.read("keepgain.toml")) | {"said": done.output}
 
     return run
 
@@ -55,6 +58,7 @@ def test_a_goal_finds_the_script_its_score_and_its_data(init):
     study = init("--goal", "Raise the accuracy")
     assert reading(study) == ("test_acc", "higher") and study["measure"]["command"].endswith(" net.py")
     assert (study["editable"], study["link"]) == (["/layers.py", "/net.py"], ["data"])
+    assert "same_output" not in study["said"]
     assert reading(init("--goal", "A lower loss")) == ("test_loss", "lower")
 
 
@@ -96,7 +100,7 @@ def plan(project):
 @slow
 def test_the_plan_warns_of_an_editable_score_an_unread_seed_and_a_wrong_direction(project):
     said = plan(study(project, command="sh run.sh", files={"run.sh": "python src/net.py\n"}, direction="lower"))
-    assert "Change the scoring NOT BLOCKED: src/net.py is editable" in said and 'set timeout = "' in said
+    assert "Change the scoring NOT BLOCKED: src/net.py is editable" in said and "[measure.secondary.seconds]" in said
     assert "No committed file reads $KEEPGAIN_SEED" in said and "unseen seeds" not in said
     assert "higher seems better for val_acc" in said and "same_output" not in said
 
@@ -122,6 +126,15 @@ def test_a_keep_that_moves_the_time_limit_is_flagged_and_shows_its_score(project
 
 
 @slow
+def test_the_offered_limit_turns_down_a_longer_training(project):
+    steps = ["sed -i 's/0.8/0.9/; 1i import time; time.sleep(1)' src/net.py"]
+    study(project, steps, cost="dear", secondary={"seconds": {"max_rise": "5%"}})
+    assert "Train for longer a change that passes the limit on `seconds` is discarded" in plan(project)
+    first = project.json("run", "--yes")["experiments"][0]
+    assert first["verdict"] == "discard" and "seconds" in first["reason"]
+
+
+@slow
 def test_a_dear_plan_gives_the_range_of_its_time_and_the_price_of_simplicity(project):
     noisy = 'import random\nprint(f"val_acc: {random.uniform(0.7, 0.9)}")\n'
     said = plan(study(project, files={"src/net.py": noisy}, cost="dear"))
@@ -136,14 +149,29 @@ def test_a_baseline_that_lacks_its_data_is_told_of_link(project):
 
 
 @slow
-def test_a_slow_command_is_not_profiled_after_each_keep(project, monkeypatch):
+def test_a_slow_command_is_profiled_seldom_and_its_confirmation_shows_progress(project, monkeypatch):
     net = "sorted(range(50000), key=str)\nprint('val_acc:', open('src/value').read())\n"
     measure = {"command": "python src/net.py", "metric": "val_acc", "direction": "higher"}
     make(project, [f"echo {n} > src/value" for n in range(101, 107)], files={"src/net.py": net}, measure=measure)
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(automatic, "_LONGEST_TO_REPEAT", 0.0)
-    assert CliRunner().invoke(app, ["run", "--yes"], catch_exceptions=False).exit_code == 0
+    monkeypatch.setattr(live, "_SLOW", 0.0)
+    done = CliRunner().invoke(app, ["run", "--yes"], catch_exceptions=False)
+    assert done.exit_code == 0 and done.output.count("Pairs measured so far") == 4
     logs = next(project.root.glob(".keepgain/*/logs/*/1.brief.md")).parent
     assert len(list(logs.glob("profile-*.txt"))) == 2
     assert "This profile is of the code before experiment 1." in (logs / "4.brief.md").read_text()
     assert "This profile is of" not in (logs / "6.brief.md").read_text()
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(0, "test_accuracy: 0.5"), (22, "ran over its time")])
+def test_the_manuals_frozen_scorer_scores_and_keeps_the_time(project, seconds, expected):
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    model = f"import time\nnow = time.monotonic()\ntime.monotonic = lambda: now + {seconds}\n"
+    files = {
+        "score.py": page[page.index("# score.py") :].partition("```")[0],
+        "data.py": "def load():\n    return [], [], [0, 1], [0, 0]\n",
+        "model.py": model + "def train(inputs, labels, seed, seconds):\n    return list\n",
+    }
+    done = subprocess.run([sys.executable, "score.py"], cwd=project.write(files).root, capture_output=True, text=True)
+    assert expected in done.stdout + done.stderr and bool(done.returncode) == bool(seconds)

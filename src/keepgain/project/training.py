@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from keepgain.project.findings import Benchmark, Findings
 from keepgain.project.languages import language_of_file
-from keepgain.project.sources import source_files
+from keepgain.project.sources import source_files, without
 from keepgain.project.tree import Tree
 
 TOOL = "a training script"
@@ -21,6 +21,8 @@ _RUNS = r"__main__|^print\("
 _LABEL = re.compile(r"([A-Za-z][\w/]*)\s*[:=]\s*(?:\{|%|[\"']\s*,)")
 """A name before a value in a format string, as in `val_loss: {loss}`."""
 _HELD_OUT = re.compile(r"(?i)val|test|eval|dev")
+_JUDGE = re.compile(r"(?:^|/)(?:data|datasets?|prepare|eval|evaluate|evaluation|metrics?|score)(?:_\w+)?\.py$")
+"""Files that load the data or score a model, by their names. They are left frozen."""
 _DATA = re.compile(r"(?i)(?:^|[\W_])(?:data(?:sets?)?|corpus|inputs?)$")
 
 
@@ -38,7 +40,16 @@ def with_training(tree: Tree, found: Findings, goal: str) -> Findings:
     if not scripts:
         return found
     benchmarks = list(_benchmarks(tree, found.runner, scripts, goal)) if is_quality(goal) else []
-    return replace(found, benchmarks=[*benchmarks, *found.benchmarks], training=scripts, data=data_folders(tree))
+    judges = [
+        path for path in source_files(tree, "python") if benchmarks and _JUDGE.search(path) and path not in scripts
+    ]
+    return replace(
+        found,
+        sources=without(found.sources, judges),
+        benchmarks=[*benchmarks, *found.benchmarks],
+        training=scripts,
+        data=data_folders(tree),
+    )
 
 
 def _benchmarks(tree: Tree, python: str, scripts: Sequence[str], goal: str) -> Iterator[Benchmark]:

@@ -15,11 +15,14 @@ from keepgain.store.files import Json, now
 from keepgain.store.ledger import Listener
 from keepgain.store.records import Experiment
 from keepgain.store.state import RunState
+from keepgain.store.terms import CommandTerms
 from keepgain.wording import duration, number, percent, plural, some
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+_SLOW = 10.0
+"""If a measurement takes more seconds, a log gets a line for each pair of the confirmation, which would look hung."""
 _COLOURS = {"keep": "bold green", "noise": "dim", "discard": "dim", "invalid": "yellow", "crash": "red"}
 
 
@@ -119,6 +122,8 @@ def _line(event: Json, state: RunState) -> tuple[str, str] | None:
 def _print_plain(stream: TextIO, event: Json, state: RunState) -> None:
     if line := _line(event, state):
         print(line[0], file=stream, flush=True)
+    elif event["event"] == "samples" and event["stage"] == "confirm" and state.read(CommandTerms).seconds > _SLOW:
+        print(f"Pairs measured so far: {len(state.confirmation)}.", file=stream, flush=True)
 
 
 def _may_ask(state: RunState) -> bool:

@@ -68,7 +68,7 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
         return draft_benchmark(path, answers, found, yes=yes)
     _refuse_if_incomplete(answers)
     text, lines = with_ceilings(study_text(answers), Workload())
-    return text, [*([_UNCOMPARED] if benchmark else []), *lines]
+    return text, [*([_UNCOMPARED] if benchmark and benchmark.tool != training.TOOL else []), *lines]
 
 
 def _with_reading(given: Answers, found: Findings) -> Answers:

@@ -1,7 +1,5 @@
 """What the plan says about the ways in which a command's score could be gamed."""
 
-import math
-
 from keepgain.guards.cheats.overrun import FACTOR
 from keepgain.guards.cheats.scoring import printing_lines
 from keepgain.measures.command.curves import Progress
@@ -59,7 +57,7 @@ def describe(site: Site, table: CommandTable, terms: CommandTerms) -> tuple[Rows
     if not is_training(table, terms):
         return _of_code(site, table, terms), warnings
     if scorers:
-        warnings.append(_way_out(table, terms, scorers))
+        warnings.append(_way_out(table, scorers))
     if not reads_seed(site):
         warnings.append(
             "No committed file reads $KEEPGAIN_SEED. If the training has a fixed seed, a change that is only lucky "
@@ -82,10 +80,14 @@ def _named(command: str | list[str]) -> list[str]:
     return [word.removeprefix("./") for word in command_words(command)]
 
 
-def _way_out(table: CommandTable, terms: CommandTerms, scorers: list[str]) -> str:
-    limit = ""
-    if terms.seconds and not table.timeout:
-        limit = f' To cap the time of a run, set timeout = "{math.ceil(terms.seconds * FACTOR + 1)}s" under [measure].'
+def _limits_time(table: CommandTable) -> bool:
+    seconds = table.secondary.get("seconds")
+    return bool(seconds and (seconds.max or seconds.max_rise))
+
+
+def _way_out(table: CommandTable, scorers: list[str]) -> str:
+    limit = ' To turn down a change that takes longer, put max_rise = "5%" under [measure.secondary.seconds].'
+    limit = "" if _limits_time(table) else limit
     return (
         f"{some(scorers, 3)} is editable and prints the score, so a candidate can change the scoring, and any time "
         "limit in that file. To block that, move the loading of the test data, the clock and the scoring to a frozen "
@@ -97,8 +99,12 @@ def _way_out(table: CommandTable, terms: CommandTerms, scorers: list[str]) -> st
 def _of_training(table: CommandTable, terms: CommandTerms, scorers: list[str]) -> Rows:
     ended = f", and a run is ended after {terms.timeout:.3g} s" if terms.timeout else ""
     fitted = "NOT BLOCKED: the search and the confirmation score the same data. Keep some for a `confirm_command`"
+    longer = f"a keep that takes {FACTOR:g} times as long as the baseline is flagged{ended}"
     rows = [
-        ("Train for longer", f"a keep that takes {FACTOR:g} times as long as the baseline is flagged{ended}"),
+        (
+            "Train for longer",
+            "a change that passes the limit on `seconds` is discarded" if _limits_time(table) else longer,
+        ),
         ("Fit the data that is scored", "the confirmation runs `confirm_command`" if table.confirm_command else fitted),
         ("Start from an earlier run's weights", "each run gets a fresh process, a cleaned copy and an empty $TMPDIR"),
     ]

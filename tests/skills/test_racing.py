@@ -6,8 +6,9 @@ import re
 import pytest
 from support.skills import HEAD, World, add_step, decisions_of, plan, study
 
+from keepgain.presets.skill.racing import RacedSkillRule
 from keepgain.presets.skill.recheck import recheck
-from keepgain.store.records import Sample
+from keepgain.store.records import Experiment, Sample
 from keepgain.store.state import RunState
 
 
@@ -58,6 +59,25 @@ def test_a_second_confirmation_asks_the_excused_must_haves_again(project):
     assert len(asked) == before + 3
     assert done.returncode and "breaks the Must-Have greets on case c0" in done.text
     project.run("verify")
+
+
+@pytest.mark.parametrize(("recurs", "verdict"), [(False, "keep"), (True, "discard")])
+def test_one_unlucky_answer_does_not_cost_the_mending_of_a_mismatch(recurs, verdict):
+    def answer(draw):
+        patched = draw.commit == "new"
+        if draw.case is None:
+            mismatch = {"check": "external_verification", "path": "SKILL.md", "line": 1, "message": "m", "key": "k"}
+            audit = {"findings": [] if patched else [mismatch], "digests": {"cases": draw.commit}, "behaviour": ""}
+            return Sample(draw.side, draw.commit, 1, detail=audit)
+        passed = not (patched and draw.case == "0" and (recurs or draw.repeat == 0))
+        checks = {"s": {"result": passed, "must_have": False, "basis": "quoted"}}
+        return Sample(draw.side, draw.commit, passed, case=draw.case, repeat=draw.repeat, detail={"checks": checks})
+
+    cases = {str(n): {"split": "validation", "unit": str(n), "part": "cases"} for n in range(6)}
+    state, trial = RunState(setup={"rule_version": 3, "cases": cases}), Experiment(1, "old", "", "", {}, commit="new")
+    while isinstance(step := RacedSkillRule(state, trial).decide(), list):
+        trial.rounds.append(list(map(answer, step)))
+    assert step.verdict == verdict
 
 
 def rechecked(baseline, best):

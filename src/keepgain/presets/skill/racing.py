@@ -46,6 +46,11 @@ class RacedSkillRule(SkillRule):
         decision = yield from super().steps()
         if decision.verdict == "noise" and self._breaks_nothing and not self.undone_by_judge and self._is_shorter():
             return (yield from self._keep_if_no_worse())
+        # On so few cases one unlucky answer is a standard error, and would cost the mending of a real mismatch.
+        may_be_chance = decision.verdict == "discard" and self._breaks_nothing and not is_strict(self.state)
+        if may_be_chance and (mended := self._mended()) and not (yield from self._lost(self.experiment.parent)):
+            reason = f"it mends {plural(len(mended), 'finding')}, and its losses did not recur in fresh answers"
+            return self._decision(Ruling("keep", reason))
         return decision
 
     def _judged(self) -> Steps[Ruling | Decision | None]:
@@ -143,24 +148,28 @@ class RacedSkillRule(SkillRule):
         """A cut in text that no answer depends on has not been measured."""
         return shorter.saving(self.before, self.after) is not None and bool(self._changed(self.layout.gate, "cases"))
 
+    def _lost(self, rival: str) -> Steps[list[Mark]]:
+        """The checks that an earlier best passes and the candidate fails. Under `auto`, in fresh answers too."""
+        known = self.before if rival == self.experiment.parent else self.state.of_best[rival]
+        own = list((first_answers(self.before) | first_answers(self.after)).values())
+        lost = [mark for mark in marks_of(self.layout, known, own, ()) if mark.regressed and mark.evaluator != "test"]
+        if is_strict(self.state):
+            return lost
+        cases, again = sorted({mark.case for mark in lost}), [Retake.LOSS]
+        fresh = yield from self.ask(
+            self.layout.draws("baseline", rival, cases, again) + self.draws(cases, "candidate", repeats=again)
+        )
+        old, new = of_side(fresh, "baseline"), of_side(fresh, "candidate")
+        return [
+            mark
+            for mark in lost
+            if all(results(old, mark.case, mark.check, again)) and not any(results(new, mark.case, mark.check, again))
+        ]
+
     def _keep_if_no_worse(self) -> Steps[Decision]:
         """It is compared with the best before any shortening, so that losses cannot add up over several."""
         anchor = shorter.anchor(self.state, self.experiment.parent)
-        known = self.before if anchor == self.experiment.parent else self.state.of_best[anchor]
-        own = list((first_answers(self.before) | first_answers(self.after)).values())
-        lost = [mark for mark in marks_of(self.layout, known, own, ()) if mark.regressed and mark.evaluator != "test"]
-        if not is_strict(self.state):
-            cases, again = sorted({mark.case for mark in lost}), [Retake.LOSS]
-            fresh = yield from self.ask(
-                self.layout.draws("baseline", anchor, cases, again) + self.draws(cases, "candidate", repeats=again)
-            )
-            old, new = of_side(fresh, "baseline"), of_side(fresh, "candidate")
-            lost = [
-                mark
-                for mark in lost
-                if all(results(old, mark.case, mark.check, again))
-                and not any(results(new, mark.case, mark.check, again))
-            ]
+        lost = yield from self._lost(anchor)
         saved = f"{shorter.saving(self.before, self.after):.0%} less text"
         if lost:
             earlier = "the best" if anchor == self.experiment.parent else "the best before any shortening"

@@ -27,7 +27,7 @@ class Retake(IntEnum):
     RECURRENCE = 4
     """A gain must show again."""
     LOSS = 5
-    """So must a shorter version's loss."""
+    """So must the loss of a patch that needs no gain."""
 
 
 WITHOUT = "without"

@@ -160,3 +160,14 @@ def test_a_true_loss_of_the_margin_is_called_no_worse_at_most_3_times_in_100(cas
 def test_the_fewest_cases_are_just_enough():
     fewest = fewest_units(0.03)
     assert change_interval([0.0] * fewest).low > -0.03 >= change_interval([0.0] * (fewest - 1)).low
+
+
+@pytest.mark.slow
+def test_the_plan_says_when_no_worse_will_often_end_unconfirmed_and_its_advice_holds(job):
+    def plan(more=""):
+        return " ".join(job.study(tickets(300), f'objective = "cost"\n{more}').project.run("check").text.split())
+
+    said = plan()
+    assert "With 180 held-out cases, a cheaper version that loses nothing will often end unconfirmed" in said
+    assert "hold out 589 cases, or set `max_loss = 0.06`" in said
+    assert "end unconfirmed" not in plan("max_loss = 0.06")

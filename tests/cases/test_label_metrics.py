@@ -1,13 +1,14 @@
 """Skewed labels, unusable answers, and a baseline that scores nothing."""
 
 import random
+import re
 
 import pytest
 from support.server import Say
 from support.tickets import as_csv, classify, ticket, tickets
 
 from keepgain.errors import InputError
-from keepgain.measures.cases.layout import CaseEntry, Layout
+from keepgain.measures.cases.layout import CaseEntry, Layout, baseline_score
 from keepgain.measures.cases.metric import metric_of
 from keepgain.store.records import Sample
 
@@ -130,3 +131,22 @@ def test_the_first_plan_says_how_many_claims_the_cases_can_bear(job):
     assert "can bear 1 claim; after that" in job.project.run("check").text
     job.project.write({"cases.csv": as_csv(tickets(1200))})
     assert "can bear 1 claim, or up to 8 if confirmations end early" in job.project.run("check").text
+
+
+def test_a_switch_of_the_favourite_label_is_as_uncertain_in_either_direction():
+    expected = "a" * 46 + "b" * 12 + "c" * 12
+    old, new = answers("best", expected, "abbb" * 17 + "ab"), answers("candidate", expected, "a" * 70)
+    metric = metric_of(layout_of(70, "macro_f1"))
+    there, back = metric.differences(old, new), metric.differences(new, old)
+    assert there == pytest.approx({unit: -change for unit, change in back.items()})
+    # Over fresh samples of such cases, the change of the score has a standard deviation of under 5 points.
+    assert sum(change**2 for change in there.values()) ** 0.5 / 70 < 0.08
+
+
+@pytest.mark.slow
+def test_the_brief_gives_the_studys_metric_and_what_a_dropped_edit_answered(job):
+    job.server.script, briefs = moody, []
+    job.study(moods(80), f'{SMALL}metric = "macro_f1"').run("LAZY", lambda task: briefs.append(task.brief) or "WISE")
+    assert f"scores {baseline_score(job.state):.0%} in macro_f1 on 20 development cases" in briefs[0]
+    assert re.search(r"the labels that experiment 1 gave: neutral \d+\n", briefs[0])
+    assert re.search(r'a case that experiment 1 broke: input .*; expected "(happy|angry)"; got .*neutral', briefs[0])

@@ -5,9 +5,10 @@ import os
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from support.programs import APP, FIND, TWO_STEPS, Program, app, ask, forgiving, post, two_steps
+from support.programs import APP, FIND, SIZES, TWO_STEPS, Program, app, ask, forgiving, post, two_steps
 from support.server import Drop, Fail, Say, Server
 from support.tickets import truth
 
@@ -244,3 +245,24 @@ def test_a_study_of_cost_prices_a_programs_whole_answer_and_finds_the_cheaper_mo
     confirming = [call for call in job.server.calls[-96:] if call.body["model"] == "scripted"]
     billed = sum(read + 4 * written for read, written in (call.usage for call in confirming)) / 1e6
     assert outcome.baseline == pytest.approx(1000 * billed / 24)
+
+
+@pytest.mark.slow
+def test_an_owner_who_tries_edits_is_told_what_may_change_and_what_is_needed_next(job):
+    job.server.script = lambda call: Say(two_steps(call), ending="cut" if call.system == FIND else "done")
+    source = TWO_STEPS.replace('"scripted",', '"scripted", "max_tokens": 5,')
+    project = job.write(source, measure='prompt = "prompt.txt"', sizes=SIZES.replace("= 12", "= 0")).project
+    started = project.run("start", "--yes")
+    assert "only the text of prompt.txt" in started.text and "The baseline answers its cases first" in started.stderr
+    status = project.status()
+    assert "reply, cut off by the program's cap on tokens: number" in Path(status["brief"]).read_text()
+
+    study = project.read("keepgain.toml")
+    project.write({"keepgain.toml": study.replace("[measure]", "[measure]\nrepeats = 2")})
+    assert "`measure` (`repeats`)" in project.run("try", "-m", "x", status=2).stderr
+    project.write({"keepgain.toml": study.replace("[measure]", "[measure]\nconcurrency = 2")})
+    Path(status["workdir"], "prompt.txt").write_text(BOTH)
+    assert "Experiment 1: keep" in project.run("try", "-m", "rules").text
+    project.run("finish")
+    assert "only cases that no run has used can confirm it" in " ".join(project.run("status").text.split())
+    project.run("verify")

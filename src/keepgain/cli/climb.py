@@ -92,6 +92,8 @@ def _begin(session: "Session", *, outside: bool, from_best: bool, yes: bool, as_
     plan = make_plan(session, outside=outside, from_best=from_best)
     print(plan_text(plan), file=sys.stderr if as_json else sys.stdout)
     require_yes("Start this run?", yes)
+    if outside and "cases" in plan.survey.setup:
+        print("The baseline answers its cases first. `keepgain status` shows the calls so far.", file=sys.stderr)
     with showing(session, as_json=as_json, unattended=not outside):
         opening.start(session, plan)
         driver.drive(session)

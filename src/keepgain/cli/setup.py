@@ -54,7 +54,10 @@ def init(
     expected: Annotated[str | None, _option("--expected", "The column that holds the right answer.")] = None,
     rubric: Annotated[list[str] | None, _option("--rubric", "What is true of a good answer. Repeatable.")] = None,
     judge: Annotated[str | None, _option("--judge", "The model that grades by the rubric.")] = None,
-    model: Annotated[str | None, _option("--model", "openai:<id>, anthropic:<id>, local:<id> or agent:<name>.")] = None,
+    model: Annotated[
+        str | None,
+        _option("--model", "openai:<id> (also at $OPENAI_BASE_URL), anthropic:<id>, local:<hub id> or agent:<name>."),
+    ] = None,
     fast: Annotated[bool, _option("--fast", "For a skill: 3 experiments in place of 5.")] = False,
     force: Annotated[bool, _option("--force", "Replace the study file if there is one.")] = False,
     study: StudyOption = None,

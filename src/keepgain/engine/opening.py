@@ -170,7 +170,9 @@ def require_same_judge(session: Session, state: RunState) -> list[str]:
             if then["measure"].get(key) and now["measure"].get(key):
                 then["measure"][key] = now["measure"][key]
     then["referee"]["reviewer"] = now["referee"]["reviewer"]  # it scores nothing, and one that fails must be mended
-    changed += [f"`{key}`" for key in JUDGED_BY if then[key] != now[key]]
+    for measure in (then["measure"], now["measure"]):
+        measure.pop("concurrency", None)  # it sets the pace alone: the rule goes by the one in the ledger
+    changed += [_naming(key, then[key], now[key]) for key in JUDGED_BY if then[key] != now[key]]
     binding = session.measure.binding(state)
     changed += [key for key in binding if key not in UNBOUND and state.binding.get(key, binding[key]) != binding[key]]
     if changed:
@@ -179,6 +181,14 @@ def require_same_judge(session: Session, state: RunState) -> list[str]:
             "on (the budget and proposers may change), or close the run with `keepgain finish --abandon`."
         )
     return roles
+
+
+def _naming(key: str, then: object, now: object) -> str:
+    """A key of the study that has changed, and if it is a table, which of its own."""
+    if not (isinstance(then, dict) and isinstance(now, dict)):
+        return f"`{key}`"
+    inner = [f"`{name}`" for name in then | now if then.get(name) != now.get(name)]
+    return f"`{key}` ({', '.join(inner)})"
 
 
 def _may_search_on(state: RunState, budget: Json) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from keepgain.gateway.visit import Step
-from keepgain.gateway.wire import Said, conversation, reply_text
+from keepgain.gateway.wire import Said, conversation, is_cut_off, reply_text
 from keepgain.store.details import StepDetail
 from keepgain.wording import abridge, first_few
 
@@ -23,8 +23,9 @@ def in_words(steps: Sequence[Step]) -> str:
         said, reply = conversation(step.order.asked.whole), _reply(step)
         new = [each for each in said if each not in seen] or said[-1:]
         seen |= {*said, Said("assistant", reply)}
+        shown = _within(reply, room // 3)
         sent = "\n".join(f"  {each.role}: {_shown(each)}" for each in new)
-        calls.append(f"call {number}:\n  {_within(sent.lstrip(), 2 * room // 3)}\n  reply: {_within(reply, room // 3)}")
+        calls.append(f"call {number}:\n  {_within(sent.lstrip(), 2 * room // 3)}\n  {_heading(step)}: {shown}")
     return "\n".join(first_few(calls, _MOST_STEPS))
 
 
@@ -44,6 +45,11 @@ def _reply(step: Step) -> str:
     if step.bought is None:
         return "(none)"
     return reply_text(step.bought.reply) if step.bought.reply else f"({step.bought.answer.reason})"
+
+
+def _heading(step: Step) -> str:
+    reply = step.bought and step.bought.reply
+    return "reply, cut off by the program's cap on tokens" if reply and is_cut_off(reply) else "reply"
 
 
 def _shown(said: Said) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from keepgain.store.files import Json
+from keepgain.store.files import Json, at
 
 Api = Literal["chat", "responses", "anthropic", "embeddings"]
 Event = tuple[str, Json]
@@ -106,6 +106,13 @@ def reply_text(reply: Json) -> str:
     """What a reply in any of the APIs says, tool calls included."""
     choices = reply.get("choices") or [{}]
     return _readable(choices[0].get("message") or reply.get("output") or reply.get("content"))
+
+
+def is_cut_off(reply: Json) -> bool:
+    """Whether a reply in any of the APIs ended at its cap on tokens."""
+    choices = reply.get("choices") or [{}]
+    reasons = {choices[0].get("finish_reason"), reply.get("stop_reason"), at(reply, "incomplete_details", "reason")}
+    return bool(reasons & {"length", "max_tokens", "max_output_tokens"})
 
 
 def _role(turn: Json) -> str:

@@ -27,7 +27,8 @@ def connect_table(site: "Site", table: ModelTable, role: str) -> Model:
     if site.study.budget.usd is not None and model.worst_usd(Request("", "", "", "")) is None:
         raise InputError(
             f"`budget.usd` cannot be enforced: the price of {model.table.name} is unknown. Add "
-            "`usd_per_mtok = { input = ..., output = ... }` to its [models] table, or cap `budget.calls` instead."
+            "`usd_per_mtok = { input = ..., output = ... }` to its [models] table, or remove `budget.usd` and "
+            "cap `budget.calls`."
         )
     return model
 

@@ -37,7 +37,7 @@ from keepgain.study.proposers import ExamplesProposer
 from keepgain.targets.model import CallTerms
 from keepgain.targets.program import program_target
 from keepgain.targets.prompt import AppRequest, PromptTarget
-from keepgain.wording import command_text
+from keepgain.wording import command_text, some
 from keepgain.workspace.git import GitError
 from keepgain.workspace.site import Site
 
@@ -195,6 +195,8 @@ class PromptPreset(CaseMeasure):
         if terms.batch > 1:
             rule += f". Up to {terms.batch} proposals from one best share their cases, and the better half goes on"
         rows = [("Measure", f"{target.describe()}, graded by {grader}"), ("Keep rule", rule)]
+        if table.command and self.texts.has_prompts:
+            rows.append(("May change", f"only the text of {some(list(self.texts.prompts.editable))}"))
         uncounted = uncounted_calls(self.site, table)
         return self.grading.added_to(
             Survey(setup, rows + uncounted.rows, _GAMING, uncounted.warnings), context, self.loaded

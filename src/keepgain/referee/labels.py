@@ -71,12 +71,16 @@ class Tally:
         return (after - before) / len(self.expected)
 
     def worth(self, unit: Unit, other: "Tally") -> float:
-        """A unit's part in the score. Its changes from this version to `other` add up to the change of the score."""
+        """A unit's part in the score. Its changes from this version to `other` add up to the change of the score.
+
+        It is valued halfway between the two. At either end, a label that one of them hardly gives would weigh so much
+        that the change seemed several times as uncertain as it is.
+        """
         worth = 0.0
         for expected, answer, weight in unit:
             if answer in self.expected:
-                cost = self.of(answer) / 2 if self._f1 else 0.0
-                worth += weight * ((answer == expected) - cost) / other.size(answer)
+                cost = fmean([self.of(answer), other.of(answer)]) / 2 if self._f1 else 0.0
+                worth += weight * ((answer == expected) - cost) / fmean([self.size(answer), other.size(answer)])
         return worth / len(self.expected)
 
 

@@ -55,6 +55,11 @@ def likely_units(max_loss: float) -> int:
     return math.ceil((margin / max_loss) ** 2)
 
 
+def likely_loss(units: int) -> float | None:
+    """The smallest `max_loss`, in whole points, for which so many units are `likely_units`. None if there is none."""
+    return next((points / 100 for points in range(1, 90) if likely_units(points / 100) <= units), None)
+
+
 def saving_interval(before: Sequence[float], after: Sequence[float], tail: float = TAIL) -> Interval:
     """The share of the cost that is saved, with its 95% interval, from each unit's cost under the two versions."""
     old = fmean(before)

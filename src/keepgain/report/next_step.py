@@ -19,6 +19,11 @@ from keepgain.store.state import RunState
 if TYPE_CHECKING:
     from keepgain.report.view import View
 
+_NEEDS_FRESH_CASES = (
+    "The best is not confirmed, and only cases that no run has used can confirm it. Add some, then run "
+    "`keepgain promote`."
+)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -26,6 +31,8 @@ class Step:
     """The words after `keepgain`."""
     obstacle: str = ""
     """What the owner must first mend by hand."""
+    why: str = ""
+    """A sentence, where the owner would expect another command."""
 
 
 def _mend(obstacle: str) -> Step:
@@ -97,7 +104,11 @@ def _after_the_run(view: "View", in_report: bool) -> Step:
         return _after_a_kits_run(view)
     if promote := next_promotion(place, state):
         return _if_the_study_loads(view, promote)
-    return _new_run(view) if view.decision or in_report else Step("report")
+    if view.decision or in_report:
+        return _new_run(view)
+    if "cases" in state.setup and state.best != state.baseline and not is_confirmed(state):
+        return Step("report", why=_NEEDS_FRESH_CASES)
+    return Step("report")
 
 
 def _after_a_kits_run(view: "View") -> Step:

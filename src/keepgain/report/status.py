@@ -11,7 +11,7 @@ from keepgain.report.next_step import has_working_folder
 from keepgain.report.skill import worth
 from keepgain.report.text import clipped, labelled
 from keepgain.report.view import View, study_option
-from keepgain.store.files import Json, read_json
+from keepgain.store.files import Json, now, read_json
 from keepgain.store.records import Experiment, Outcome
 from keepgain.store.spend import read_spend
 from keepgain.study.place import Place
@@ -147,7 +147,7 @@ def status_text(place: Place, run: str | None = None) -> str:
         "Best": _best(view),
         "Accidents": " ".join(accident_notes(state)),
         "Warning": " ".join(_warnings(view)),
-        "Cost": words.cost_text(state, view.spend),
+        "Cost": words.cost_text(state, view.spend, now() if view.activity == "running" else None),
         "Left": _left_text(view) if view.activity != "finished" else "",
         "Next idea": clipped(ideas[0], 200) if ideas else "",
         "Edit in": str(workdir(view.place, state)) if has_working_folder(view) and not state.stop else "",

@@ -101,7 +101,7 @@ class View:
 
     def next_text(self) -> str:
         """That command, or what must be mended before any will work."""
-        return one_line(self.step.obstacle) or self.next_command()
+        return one_line(self.step.obstacle) or ". ".join(filter(None, [self.next_command(), self.step.why]))
 
 
 def study_option(place: Place) -> str:

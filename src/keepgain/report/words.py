@@ -123,11 +123,11 @@ def stop_text(state: RunState) -> str:
     return one_line(state.stop_detail) or state.stop or ""
 
 
-def cost_text(state: RunState, spend: Json) -> str:
+def cost_text(state: RunState, spend: Json, until: str | None = None) -> str:
     taken = sum(trial.measurements for trial in (*state.experiments, *state.ablations.values()))
     taken += sum(map(len, [*state.confirmation, *state.follow_up]))
     taken += sum(sample.side != "candidate" for samples in state.of_best.values() for sample in samples)
-    parts = [duration(state.seconds()), plural(taken, "measurement"), spend_text(spend)]
+    parts = [duration(state.seconds(until)), plural(taken, "measurement"), spend_text(spend)]
     return ", ".join(parts)
 
 

@@ -91,9 +91,10 @@ def _obstacle(study: Study, roles: list[Role]) -> str | None:
             home = f"[models.{role.model}]"
             if role.model not in study.models:
                 home = f'a [models] table with api = "{table.api}" and name = "{table.name}", name that as the model'
+            misspelt = "" if table.base_url else " Check its spelling."
             return (
-                f"{table.name} has no listed price. Check its spelling. For a dollar cap, put `usd_per_mtok = "
-                f"{{ input = ..., output = ... }}` in {home}, and add `usd` to [budget]."
+                f"{table.name} has no listed price.{misspelt} For a dollar cap, "
+                f"put `usd_per_mtok = {{ input = ..., output = ... }}` in {home}, and add `usd` to [budget]."
             )
     for agent in agent_proposers(study):
         if not (agent.agent and PRESETS[agent.agent].cap_flag):

@@ -13,10 +13,12 @@ from keepgain.cases.guess import Guess
 from keepgain.cases.header import position
 from keepgain.cases.splits import ENOUGH
 from keepgain.cli.init.budget import Workload, with_ceilings
+from keepgain.cli.init.served import server_of, short_form
 from keepgain.cli.init.text import DEFAULT_MODELS, Common, effort_line, line, model_with_a_key
 from keepgain.errors import InputError
 from keepgain.guards.size import default_cap
 from keepgain.study.models import model_table
+from keepgain.wording import some
 
 _EXPERIMENTS, _CALLS_AN_EXPERIMENT, _OUTPUT_TOKENS = 20, 300, 4_096
 _ROLES = {
@@ -52,6 +54,22 @@ class CaseStudy:
     calls_an_answer: int = 1
     takes_examples: bool = True
     """Whether there is one prompt to add worked examples to. They would break a file of code."""
+    source: str = ""
+    """The app's code, which may hold the address of its model's server."""
+
+    def take_model_of(self, source: str, names: Sequence[str]) -> list[str]:
+        """Use the first of the models that the app's source names, unless one is chosen. Gives what to tell."""
+        self.source, names = source, list(dict.fromkeys(filter(None, names)))
+        if self.model or not names:
+            return []
+        self.model = short_form(names[0], source)
+        if not self.model:
+            return [
+                f"Your program asks for {names[0]}, whose server is not known. To measure that model, set "
+                "OPENAI_BASE_URL to its address, and run this command again with --force."
+            ]
+        others = f", also in place of {some(names[1:])}" if names[1:] else ""
+        return [f"The model is {names[0]}, as in your program{others}; change it under [models.target]."]
 
     def written(self, common: Common) -> tuple[str, list[str]]:
         """The study's text, and what to tell the owner of the choices in it."""
@@ -61,6 +79,9 @@ class CaseStudy:
             told.append(
                 f"The model is {name}; change it under [models.target]{'' if chosen else ', or set OPENAI_API_KEY'}."
             )
+        if "base_url" not in self.model_keys and (address := server_of(name, self.source)):
+            self.model_keys = {"api": "chat", "base_url": address} | self.model_keys
+            told.append(f"It is asked at {address}.")
         measure = [*self._columns(), *self._sizes(told), *self._grading(told), *self._metric(told), *self.measure]
         text = "\n".join([*self._head(common.goal), "", "[measure]", *measure, *self._rest(name)])
         cases = self.loaded.cases

@@ -78,8 +78,10 @@ def init_cases(
         written, choices = study.written(common)
         return written, told + choices
     editable = own.editable if own else [os.path.relpath(named[0].absolute(), folder.absolute())]
-    study = CaseStudy(folder, cases, found, loaded, editable, len(text), model or (own.model(found) if own else None))
+    study = CaseStudy(folder, cases, found, loaded, editable, len(text), model)
     study.rubric, study.judge, study.metric = rubric, judge, metric
+    if own:
+        told += study.take_model_of(own.source, [own.model(found)])
     if own or found.system:  # their app sends this prompt, and no schema of ours
         study.measure.append(own.key if own else line("prompt", editable[0]))
         if _would_ramble(study) and not (own and own.shapes_answer(found)):

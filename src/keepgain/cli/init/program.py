@@ -16,6 +16,7 @@ from keepgain.wording import some
 from keepgain.workspace.scripts import command_words
 
 _MODEL = re.compile(r"""["'`](gpt-(?!oss)[\w.-]+|o\d(?:-[\w.-]+)?|claude-[\w.-]+)["'`]""")
+_ANY_MODEL = re.compile(r"""model(?:_?(?:name|id))?["']?\s*[=:]\s*["'`]([\w.:/@-]+)["'`]""", re.IGNORECASE)
 _CHAT = re.compile(r"chat[./]completions|ChatCompletion|ChatOpenAI", re.IGNORECASE)
 _PROMPT_FILE = re.compile(r"""["'`]([\w./-]+\.(?:txt|md|prompt|j2|jinja2?))["'`]""")
 _LARGEST_SOURCE = 1_000_000
@@ -72,10 +73,7 @@ class OwnProgram:
         elif code:
             told.append(f"All of {some(code)} may change. To narrow that, move the prompt to a text file.")
         told += own.told if own else []
-        if not study.model and (names := list(dict.fromkeys(_MODEL.findall(source)))):
-            study.model = f"{'anthropic' if names[0].startswith('claude') else 'openai'}:{names[0]}"
-            others = f", also in place of {some(names[1:])}" if names[1:] else ""
-            told.append(f"The model is {names[0]}, as in your program{others}; change it under [models.target].")
+        told += study.take_model_of(source, _MODEL.findall(source) or _ANY_MODEL.findall(source))
         # The program's own effort and cap are what it runs with, so the table sets neither.
         study.model_keys |= {"effort": None, "max_output_tokens": None}
         if (study.model or "").startswith("openai:") and _CHAT.search(source):

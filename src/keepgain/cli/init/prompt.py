@@ -1,7 +1,6 @@
 """What `keepgain init` learns from the prompt that the owner's app already has."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,8 +18,6 @@ from keepgain.prompts.request import Conversation
 from keepgain.prompts.row import Row
 from keepgain.targets.call_settings import model_of, settings_of
 from keepgain.wording import plural, some
-
-_VENDORS = {"claude-": "anthropic", r"gpt-(?!oss)|o\d": "openai"}
 
 
 @dataclass(frozen=True)
@@ -60,12 +57,16 @@ class OwnPrompt:
                 return guess(wanted)
         return found
 
-    def model(self, found: Guess) -> str | None:
-        """The model that the app's call names, if its vendor is plain."""
+    @property
+    def source(self) -> str:
+        """The whole of the files, unless they are plain prompts."""
+        return "\n".join(self._read(path).decode(errors="replace") for path in self.editable if reader_of(path))
+
+    def model(self, found: Guess) -> str:
+        """The model that the app's call names; empty if it names none."""
         with suppress(InputError):
-            name = model_of(self._conversation(found.columns.input).call.arguments)
-            return next((f"{vendor}:{name}" for start, vendor in _VENDORS.items() if re.match(start, name)), None)
-        return None
+            return model_of(self._conversation(found.columns.input).call.arguments)
+        return ""
 
     def shapes_answer(self, found: Guess) -> bool:
         """Whether the app's call has a schema or tools of its own. So it is taken to be, if that cannot be read."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from keepgain.cases.case import Case
 from keepgain.measures.cases.fitting import FEWEST_FAILURES, Parts, fitted_cases
-from keepgain.measures.cases.layout import TIE, Layout, of_side
+from keepgain.measures.cases.layout import TIE, Layout, of_cases, of_side
 from keepgain.models.base import transcript
 from keepgain.store.files import Json
 from keepgain.store.records import Experiment, Sample
@@ -19,6 +19,7 @@ from keepgain.study.brief import Brief
 from keepgain.wording import clip, plural, some
 
 _PASSES_SHOWN, _EXPERIMENTS_SHOWN = 4, 5
+_BROKEN_CHARS = 1_000
 _BRIEFS_SHARE, _PASSES_SHARE = 0.78, 0.2
 WITHHELD = "(withheld)"
 
@@ -52,13 +53,7 @@ class Development:
 
     def answers(self, commit: str) -> dict[str, list[GradedAnswer]]:
         """By case: all of them for a best, and those that its race asked for otherwise."""
-        samples = self._state.of_best.get(commit) or [
-            sample
-            for experiment in self._state.experiments
-            if experiment.commit == commit
-            for sample in of_side(experiment.samples, "candidate")
-        ]
-        return self._answers(samples)
+        return self._answers(self._samples(commit))
 
     def moved(self, experiment: Experiment) -> Moved:
         """The development cases that an experiment fixed and broke, against its parent."""
@@ -81,10 +76,9 @@ class Development:
         rng = random.Random(len(self._state.experiments))
         rng.shuffle(failing)
         rng.shuffle(passing)
-        mean = fmean(map(_score, answers.values()))
         summary = [
-            f"The best scores {mean:.0%} on {plural(len(answers), 'development case')}, and fails {len(failing)}. "
-            f"Keeps are judged on other cases, so a rule that generalises beats one for a single case. "
+            f"The best scores {self._total(answers)} on {plural(len(answers), 'development case')}, and fails "
+            f"{len(failing)}. Keeps are judged on other cases, so a rule that generalises beats one for a single case. "
             f"The editable text may hold {self.max_chars:,} characters."
         ]
         if self.labels:
@@ -102,6 +96,20 @@ class Development:
         failed = fitted_cases(failures, room - sum(map(len, passed)), FEWEST_FAILURES, _line)
         sections += [_titled("Failing cases:", failed), _titled("Passing cases:", passed)]
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    def _total(self, answers: Mapping[str, list[GradedAnswer]]) -> str:
+        layout = Layout.of(self._state)
+        if not layout.scoring:
+            return f"{fmean(map(_score, answers.values())):.0%}"
+        return f"{layout.score(of_cases(self._samples(self._state.best), answers)):.0%} in {layout.scoring}"
+
+    def _samples(self, commit: str) -> list[Sample]:
+        return self._state.of_best.get(commit) or [
+            sample
+            for experiment in self._state.experiments
+            if experiment.commit == commit
+            for sample in of_side(experiment.samples, "candidate")
+        ]
 
     def _answers(self, samples: Iterable[Sample]) -> dict[str, list[GradedAnswer]]:
         found: dict[str, list[GradedAnswer]] = {}
@@ -127,8 +135,8 @@ class Development:
         return [f"{expected} taken for {got}: {times}" for (expected, got), times in mistakes.most_common(8)]
 
     def _history(self) -> list[str]:
-        lines = []
-        for experiment in [e for e in self._state.experiments if e.decision and e.rounds][-_EXPERIMENTS_SHOWN:]:
+        lines, measured = [], [e for e in self._state.experiments if e.decision and e.rounds]
+        for experiment in measured[-_EXPERIMENTS_SHOWN:]:
             moved = self.moved(experiment)
             parts = [
                 f"{word} {len(cases)}"
@@ -136,7 +144,18 @@ class Development:
                 for word, cases in (("fixed", moved.fixed), ("broke", moved.broke))
             ]
             lines.append(f"experiment {experiment.n} ({experiment.verdict}), of {moved.compared}: {', '.join(parts)}")
+            if experiment is measured[-1] and experiment.verdict != "keep":
+                lines += self._what_went_wrong(experiment, moved.broke)
         return lines
+
+    def _what_went_wrong(self, experiment: Experiment, broke: Sequence[Case]) -> list[str]:
+        """A dropped edit's own answers, which its score does not tell: it may give one label to every case."""
+        answers, lines = self.answers(experiment.commit or ""), []
+        if given := Counter(each.text for own in answers.values() for each in own if each.text in self.labels):
+            counts = [f"{label} {times}" for label, times in given.most_common()]
+            lines.append(f"the labels that experiment {experiment.n} gave: {some(counts, 8)}")
+        shown = fitted_cases([self._parts(case.id, answers[case.id]) for case in broke[:1]], _BROKEN_CHARS, 1, _line)
+        return lines + [f"a case that experiment {experiment.n} broke: {line}" for line in shown]
 
     def _parts(self, case_id: str, answers: list[GradedAnswer]) -> dict[str, str]:
         """What is shown of a case, by the word that introduces it."""

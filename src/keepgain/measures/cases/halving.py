@@ -59,11 +59,12 @@ class Pace:
         return HalvingTerms(self.patience).stored() if self.batch else {}
 
     def effort(self, layout: Layout) -> Effort:
-        """At worst a candidate answers every case, and a new best again. The usual share is from real prompts."""
+        """At worst a candidate answers every case, and a new best again. The usual share is that of small edits,
+        which stay in the race longer than wholly new prompts do (`benchmarks/cases_simulation.py runs`)."""
         guarded = layout.guarded("development", "validation")
         rechecks = sorted({*layout.must_haves, *guarded}) * 2 * (must_have.ANSWERS - 1)
         cases = len(layout.searched)
-        share = (0.2 + 0.12 * self.patience) * (1 + 0.3 / self.batch)
+        share = (0.2 + 0.25 * self.patience) * (1 + 0.3 / self.batch)
         usual = max(share * cases, min(ROUND * (1 + self.patience) / layout.repeats, cases))
         usual += 0 if self.reuses_answers else _FRESH_SHARE * cases / math.sqrt(self.batch)
         worst = layout.searched * (1 if self.reuses_answers else 2) * layout.repeats

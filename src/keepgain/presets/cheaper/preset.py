@@ -1,5 +1,6 @@
 """A prompt or a program, judged by what its answers cost."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -20,13 +21,15 @@ from keepgain.presets.cheaper.evidence import CostTerms, answers_of, case_costs
 from keepgain.presets.cheaper.rule import CheaperRule
 from keepgain.presets.cheaper.target import ChosenTarget
 from keepgain.presets.prompt import PromptPreset
-from keepgain.referee.no_worse import fewest_units, likely_units
+from keepgain.referee.no_worse import fewest_units, likely_loss, likely_units
 from keepgain.store.files import Json, sha256
 from keepgain.store.records import Draw, Outcome
 from keepgain.store.state import RunState
 from keepgain.store.terms import Terms
 from keepgain.wording import some
 from keepgain.workspace.site import Site
+
+_LARGEST_ADVISED_LOSS = 0.5
 
 
 class CheaperPreset(PromptPreset):
@@ -87,18 +90,26 @@ class CheaperPreset(PromptPreset):
         held = layout.ids("heldout")
         units, loss = len({layout.unit_of[case] for case in held}), f"{self.table.max_loss * 100:g} points"
         cases = {case.id: case for case in self.loaded.cases}
-        margin = self.table.max_loss / metric_of(layout).step(cases[case].expected for case in held)
+        step = metric_of(layout).step(cases[case].expected for case in held)
+        margin = self.table.max_loss / step
         fewest, likely = fewest_units(margin), likely_units(margin)
         row = (
             f"ruling out a loss of {loss} takes {fewest:,} held-out cases if no answer changes, and {likely:,} four "
             "times in five if 3% change each way"
         )
-        warning = (
-            f"{units:,} held-out cases cannot rule out a loss of {loss}, even if no answer changes: that takes "
-            f"{fewest:,}. Only a cheaper version that also scores higher can be confirmed. Add cases, or raise "
-            "`max_loss`."
-        )
-        return row, [warning] if units < fewest else []
+        if units >= likely:
+            return row, []
+        if units < fewest:
+            warning = (
+                f"{units:,} held-out cases cannot rule out a loss of {loss}, even if no answer changes: that takes "
+                f"{fewest:,}. Only a cheaper version that also scores higher can be confirmed."
+            )
+        else:
+            warning = f"With {units:,} held-out cases, a cheaper version that loses nothing will often end unconfirmed."
+        advice = f"To confirm one four times in five, hold out {likely:,} cases"
+        if (enough := likely_loss(units)) and enough * step < _LARGEST_ADVISED_LOSS:
+            advice += f", or set `max_loss = {math.ceil(round(enough * step * 100, 6)) / 100:g}`"
+        return row, [f"{warning} {advice}."]
 
     def guards(self, state: RunState) -> list[Guard]:
         def names_a_listed_model(candidate: Candidate) -> str | None:
@@ -144,10 +155,11 @@ class CheaperPreset(PromptPreset):
                 f"{points(tuning.change)} against the baseline. It may lose at most {loss}. Raise its score with a "
                 "short edit: tell it what its failures below show that it lacks."
             )
+        dearer = " Output tokens cost several times as much as input." if state.read(CostTerms).in_dollars else ""
         aim = (
             f"Cut the tokens that a case takes, and lose at most {loss} of the score. Remove what the model does not "
-            "need, say the rest more briefly, and ask for no longer an answer than is read. Output tokens cost "
-            "several times as much as input. Keep every rule that protects users, even if no case tests it."
+            f"need, say the rest more briefly, and ask for no longer an answer than is read.{dearer} Keep every rule "
+            "that protects users, even if no case tests it."
         )
         if state.takes_tries and len(self.choices.all) > 1:
             names = ", ".join(self.choices.all)

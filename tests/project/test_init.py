@@ -136,6 +136,7 @@ def test_a_package_script_is_read_by_what_it_prints(project, init, monkeypatch, 
 @pytest.mark.slow
 def test_the_scripts_of_a_benchmark_folder_become_one_suite_though_they_print_one_name(project):
     scripts = {"get": "echo 'ops/s 400'", "put": "echo '  ops/s: 100'; test ! -e broken", "size": "echo 'ms: 3'"}
+    scripts["a"] = "true"  # a helper, and the first that is tried
     project.write({"a.py": "", "example.py": ""} | {f"bench/{name}.sh": text for name, text in scripts.items()})
     said = project.commit().run("init", "--goal", "Faster", "--proposer", "none").stdout
     assert re.search(r"Not used +bash bench/size.sh", said) and "example.py" not in said

@@ -75,18 +75,20 @@ def probed(path: Path, answers: Answers, benchmark: Benchmark) -> Benchmark:
 
 
 def with_peers(path: Path, answers: Answers, first: Benchmark, rest: Sequence[Benchmark]) -> Benchmark:
-    """One suite of a script that has been probed and the other scripts of its folder, if they can be read alike."""
+    """The best use of a script that has been probed and the other scripts of its folder.
+
+    Those that can be read alike form one suite. One that prints no number may be a helper, so it gives way."""
     peers = [one for one in rest if one.folder and one.folder == first.folder]
-    if not _names(first) or len(peers) > _MOST_PEERS or any(answers.metric):
+    if any(answers.metric) or first.metric == ALL or (first.metric and len(peers) > _MOST_PEERS):
         return first
-    suite = [first]
-    for peer in peers:
+    read = [first]
+    for peer in peers[:_MOST_PEERS]:
         print(printable(f"Running `{peer.command}` once, to see what it prints..."), file=sys.stderr)
         with suppress(Unreadable):
-            one = probed(path, replace(answers, command=peer.command), peer)
-            if _names(one) and one.direction == first.direction:
-                suite.append(one)
-    if len(suite) == 1:
+            read.append(probed(path, replace(answers, command=peer.command), peer))
+    first = next((one for one in read if one.metric), first)
+    suite = [one for one in read if _names(one) and one.direction == first.direction]
+    if len(suite) < 2 or first not in suite or len(peers) > _MOST_PEERS:
         return first
     # Such scripts often print the same names, so each line gets its script's name in front.
     labels = [re.sub(r"\W", "_", Path(shlex.split(one.command)[-1]).stem) for one in suite]

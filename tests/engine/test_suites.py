@@ -35,6 +35,7 @@ def test_no_member_may_lose_much_at_once_or_bit_by_bit(project, tmp_path):
     steps[3] += f'; cp "$KEEPGAIN_BRIEF" {tmp_path}/brief'
     printed = make(project, steps, bench=TWO, files={"src/value": "100 18\n"}, measure=SUITE).run("run", "-y").stdout
     assert "step 1  (put_ms is 189% worse" in printed and ", but put_ms got worse." in printed
+    assert "The geometric mean of get_ms and put_ms went from" in printed
     status = project.status()
     assert verdicts(status) == ["discard", "discard", "keep", "discard"]
     assert "put_ms is 189% worse (18 to 52), past its limit of 5%" in reasons(status)[0]

@@ -97,9 +97,11 @@ def _replay(session: Session, family: Family, keeps: list[Keep], only: list[str]
     print(one_line(f"{reconfirm.why_again(session, family, keeps)}."))
     print(f"Replayed on {'your files' if site.repo.own else baseline[:7]}:")
     left_out = {each.keep.key: f"left out: {each.reason}" for each in carried.left_out}
-    for keep, name in zip(keeps, family.names(keeps), strict=True):
+    names = family.names(keeps)
+    width = max(4, *map(len, names))
+    for keep, name in zip(keeps, names, strict=True):
         fate = f"  ({left_out[keep.key]})" if keep.key in left_out else ""
-        print(f"{name:>4}  {one_line(keep.hypothesis + fate)}")
+        print(f"{name:>{width}}  {one_line(keep.hypothesis + fate)}")
     if in_checkout:  # before anything is spent
         head = current_version(site.repo, site.study, site.scope)
         refuse_if_in_the_way(site.repo, site.repo.changes(baseline, best), head, best)
@@ -170,7 +172,10 @@ def _leave_branches(promotion: RunPromotion, name: str, split: bool) -> None:
     if not promotion.to_write:
         raise InputError(f"Your last commit has all that run {state.id} kept, so a branch would be empty.")
     site.adopt(state.baseline)
-    groups = commits.independent_groups(site, state, state.baseline) if split else [state.keeps_in_best]
+    groups = [state.keeps_in_best]
+    if split:
+        print("Testing which keeps work without the others...", file=sys.stderr)
+        groups = commits.independent_groups(site, state, state.baseline)
     names = [f"{name}-{index}" for index in range(1, len(groups) + 1)] if split else [name]
     tips, bodies, own = {}, {}, dict.fromkeys(names, "")
     for branch, group in zip(names, groups, strict=True):

@@ -116,6 +116,8 @@ def before_and_after(state: RunState) -> str:
         return f"Cost went from {number(outcome.baseline, 3)} to {number(outcome.best, 3)} {state.terms.unit}"
     if state.terms.points:
         name = SCORE_NAMES.get(name, name.capitalize())
+    elif name.startswith("geometric mean"):  # other names are the owner's own, and keep their case
+        name = f"The {name}"
     return f"{name} went from {value_text(state, outcome.baseline)} to {value_text(state, outcome.best)}"
 
 

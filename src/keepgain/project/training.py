@@ -60,8 +60,8 @@ def _benchmarks(tree: Tree, python: str, scripts: Sequence[str], goal: str) -> I
         scores = {name: word for name in _LABEL.findall("\n".join(printed)) if (word := _QUALITY.search(name))}
         if scores:
             name = max(scores, key=lambda name: (scores[name][0][:3].lower() in wanted, bool(_HELD_OUT.search(name))))
-            direction = "higher" if scores[name][1] else "lower"
-            yield Benchmark(TOOL, f"{python} {shlex.quote(path)}", name, direction, pick="last")
+            command = f"{python} {shlex.quote(path)}"
+            yield Benchmark(TOOL, command, name, "higher" if scores[name][1] else "lower", pick="last")
 
 
 def data_folders(tree: Tree) -> list[str]:

@@ -47,13 +47,13 @@ class Recomputation:
         state = self._state
         if event.get("follow_up"):
             due = self._measure.follow_up(state) if self._measure.is_confirmation_over(state) else []
-            fits = due and _answers(event["samples"], due)
+            fits = bool(due) and _answers(event["samples"], due)
             return None if fits else "these samples after the confirmation are not the ones that were due"
         if event["stage"] == "confirm":
             if self._measure.ends_early(state):
                 return "the confirmation was measured on after a look had settled it"
             planned = (state.plan or [])[len(state.confirmation) :]
-            fits = planned and _answers(event["samples"], map(state.reseeded, planned[0]))
+            fits = bool(planned) and _answers(event["samples"], map(state.reseeded, planned[0]))
             return None if fits else "these samples of the confirmation are not the ones that its plan fixed"
         if event["stage"] == "best":
             return None

@@ -229,9 +229,8 @@ class Planner:
             trigger = validated(Trigger, {"id": name, "source": "model-labelled", **fields}, "")
         except InputError:
             return False
-        known = any(
-            share_words(trigger.query, input_of(other), 0.9) for other in (*self.plan.triggers, *self.plan.cases)
-        )
+        messages = [*(other.query for other in self.plan.triggers), *(case.prompt for case in self.plan.cases)]
+        known = any(share_words(trigger.query, message, 0.9) for message in messages)
         if known or not room[trigger.should_trigger]:
             return False
         room[trigger.should_trigger] -= 1

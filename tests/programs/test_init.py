@@ -83,3 +83,18 @@ def test_code_in_another_language_is_not_sent_as_the_prompt(project):
         study = f'editable = ["app.js"]\n[measure]\ncases = "cases.csv"\n{MEASURE}{server.table()}'
         with pytest.raises(InputError, match="Move the prompt to a text file"):
             keepgain.run(project.write({"keepgain.toml": study}).root)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("objective", ["score", "cost"])
+def test_a_whole_program_with_no_proposer_is_left_to_its_owners_edits(project, objective):
+    study = study_of(
+        project.write({"app.py": APP + 'print(ask("Sort", text))', "prompt.txt": ""}), "python -S app.py", ["app.py"]
+    )
+    del study["proposer"]
+    study["measure"]["objective"] = objective
+    with Server(two_steps) as server:
+        project.write({"keepgain.toml": tomlkit.dumps(study)}).commit()
+        assert (
+            "Next: keepgain start" in project.run("check", env=server.env | {"OPENAI_API_KEY": "made-up-key-123"}).text
+        )

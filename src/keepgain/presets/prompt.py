@@ -1,6 +1,6 @@
 """A prompt, or a program, judged on the owner's file of cases."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -79,8 +79,16 @@ class PromptPreset(CaseMeasure):
         self.grading = Grading(site, self.table)
         self.expects_answers = self.grading.shows_expected
         self.scoring = "" if self.table.metric == "accuracy" else self.table.metric
-        if self.table.model:
-            self.default_proposers = (ExamplesProposer(kind="examples"),)  # it makes no call, so it needs no leave
+
+    @cached_property
+    def default_proposers(self) -> Sequence[ExamplesProposer]:  # type: ignore[override]
+        """Worked examples, which take no call and so need no leave. A program may have no prompt to add them to."""
+        if self.table.command:
+            try:
+                self.main_file()
+            except InputError:
+                return ()
+        return (ExamplesProposer(kind="examples"),) if self.table.model else ()
 
     @cached_property
     def answers_in_json(self) -> bool:  # type: ignore[override]

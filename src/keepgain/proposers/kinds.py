@@ -36,6 +36,6 @@ def make_proposers(measure: Measure) -> dict[str, Proposer]:
         from keepgain.presets.cheaper.preset import CheaperPreset
         from keepgain.proposers.cheaper import CheaperSearch
 
-        if isinstance(measure, CheaperPreset):
+        if isinstance(measure, CheaperPreset) and proposers:
             return {"cheaper": CheaperSearch(measure, proposers)}
     return proposers

@@ -78,7 +78,7 @@ class Development:
         rng.shuffle(passing)
         summary = [
             f"The best scores {self._total(answers)} on {plural(len(answers), 'development case')}, and fails "
-            f"{len(failing)}. Keeps are judged on other cases, so a rule that generalises beats one for a single case. "
+            f"{len(failing)}. Gains are confirmed on other cases, so a rule that generalises beats one for one case. "
             f"The editable text may hold {self.max_chars:,} characters."
         ]
         if self.labels:

@@ -29,7 +29,8 @@ from keepgain.store.terms import Terms
 from keepgain.wording import some
 from keepgain.workspace.site import Site
 
-_LARGEST_ADVISED_LOSS = 0.5
+_LARGEST_ADVISED_LOSS = 0.2
+"""A version that loses more may be no better than a constant answer."""
 
 
 class CheaperPreset(PromptPreset):

@@ -34,7 +34,7 @@ def peer_finds(file):
     return next(iter(scan_file(str(file))), None) is not None
 
 
-def published(clones):
+def published(clones, with_peer):
     folders = [main.parent for clone in clones for main in sorted(clone.rglob("SKILL.md")) if not main.is_symlink()]
     failed, ours, peers, seconds = 0, 0, 0, 0.0
     for number, folder in enumerate(folders):
@@ -51,11 +51,12 @@ def published(clones):
         for finding in findings:
             line = lines(skill.texts.get(finding.path) or "\n")[finding.line - 1].strip()
             print(f"{folder.name}/{finding}\n    {line[:200]}", flush=True)
-        if number % PEER_EVERY == 0:
+        if with_peer and number % PEER_EVERY == 0:
             ours += any(finding.check == SECRETS for finding in findings)
             peers += any(peer_finds(folder / path) for path in skill.texts)
     print(f"{failed} of {len(folders)} skills fail, in {seconds / len(folders):.2f} CPU-seconds a skill.")
-    print(f"Of {len(folders[::PEER_EVERY])}, keepgain reports a secret in {ours}, and detect-secrets in {peers}.")
+    if with_peer:
+        print(f"Of {len(folders[::PEER_EVERY])}, keepgain reports a secret in {ours}, and detect-secrets in {peers}.")
 
 
 def planted(title, texts):
@@ -110,6 +111,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clones", nargs="*", type=Path)
     parser.add_argument("--gitleaks", type=Path, help="its config/gitleaks.toml, for forms that others wrote")
+    parser.add_argument("--alone", action="store_true", help="read the clones without the peer")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
@@ -120,7 +122,7 @@ def main():
         if arguments.gitleaks:
             planted("Forms of gitleaks", list(from_gitleaks(arguments.gitleaks, rng)))
         if arguments.clones:
-            published(arguments.clones)
+            published(arguments.clones, not arguments.alone)
 
 
 if __name__ == "__main__":

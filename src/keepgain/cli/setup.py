@@ -53,7 +53,7 @@ def init(
     inputs: Annotated[list[str] | None, _option("--input", "The column that holds the input. Repeatable.")] = None,
     expected: Annotated[str | None, _option("--expected", "The column that holds the right answer.")] = None,
     rubric: Annotated[list[str] | None, _option("--rubric", "What is true of a good answer. Repeatable.")] = None,
-    judge: Annotated[str | None, _option("--judge", "The model that grades by the rubric.")] = None,
+    judge: Annotated[str | None, _option("--judge", "The model that grades by the rubric, or judges a skill.")] = None,
     model: Annotated[
         str | None,
         _option("--model", "openai:<id> (also at $OPENAI_BASE_URL), anthropic:<id>, local:<hub id> or agent:<name>."),
@@ -87,8 +87,8 @@ def init(
     elif skill:
         from keepgain.cli.init.skill import init_skill
 
-        _refuse({**of_command, **of_cases, **of_rubric, "editable": editable}, "a skill")
-        init_skill(skill, common, output=path, model=model, yes=yes, fast=fast, force=force)
+        _refuse({**of_command, **of_cases, "rubric": rubric, "editable": editable}, "a skill")
+        init_skill(skill, common, output=path, model=model, judge=judge, yes=yes, fast=fast, force=force)
     elif cases:
         from keepgain.cli.init.cases import init_cases
         from keepgain.cli.init.program import OwnProgram

@@ -7,13 +7,16 @@ from functools import cache
 from keepgain.skills.placeholders import UUID, decoded, is_placeholder, is_stock_login, is_stock_password, looks_random
 
 _LONG = re.compile(r"[\w+/=.~-]{16,}")
-_CAPITALS = re.compile(r"[A-Z0-9]{20}")
+_UNBROKEN = re.compile(r"[A-Z0-9]{20}|[a-z0-9]{24}")
 _ABOUT_A_LOGIN = re.compile(r"pass|pwd|identified|securestring|@|curl|auth|login|credential| -[pa]")
 # Vendors' formats that detect-secrets lacks, or knows only at one exact length.
 _VENDORS = re.compile(
     r"(?<![\w-])(?:sk-|[sr]k_|AIza|hf_|github_pat_|gh[pousr]_|gsk_|r8_|pplx-|xai-|tvly-|pcsk_|lsv2_|nvapi-|whsec_"
     r"|shp(?:at|ss|ca|pa)_|do[por]_v1_|dckr_pat_|npm_|rubygems_|hv[sb]\.|dp\.[a-z]{2}\.|dapi|GOCSPX-|ya29\.|xapp-"
-    r"|lin_api_|ntn_|figd_|glsa_|glc_|sntry[su]_|sbp_|ATATT|PMAK-|AGE-SECRET-KEY-)[\w.-]{20,}"
+    r"|lin_api_|ntn_|figd_|glsa_|glc_|sntry[su]_|sbp_|ATATT|PMAK-|AGE-SECRET-KEY-"
+    r"|gl[a-z]{2,4}-|xox[a-z]-|ops_|pnu_|pul-|sgp_|xkeysib-|dt0c01\.|ABSK|eyJrIjoi|API-"
+    r"|(?:[a-z]+_)?(?:api|key|pat|tkn|token|secret|live|pw|oauth)[_-])[\w.-]{20,}"
+    r"|\b\w{3}\dQ~[\w~.-]{31,}|\.atlasv1\.[\w-]{60,}|webhook\.office\.com/webhookb2/\S{80,}"
     r"|(?<=\bbot)\d{8,10}:[\w-]{30,}|\b[\w-]{23,28}\.[\w-]{6}\.[\w-]{27,}|/api/webhooks/\d+/[\w-]{40,}"
     r"|\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}"
 )
@@ -29,7 +32,7 @@ _KEY = re.compile(
 )
 _NO_SECRET = re.compile(
     r"(?i)(?:public(?:key)?|publishable|pub|site|cache|idempotency|partition|primary|row|sort|page|next|cursor|item|project"
-    r"|continuation|instrumentation|experiment|gpg|recv|ssh|host)[ _-]?$|\?alt=media\\?&\S*$"
+    r"|continuation|instrumentation|experiment|gpg|recv|ssh|host|websocket)[ _-]?$|\?alt=media\\?&\S*$"
 )
 _SURE_LABEL = re.compile(r"(?i)secret|token|bearer|(?:api|access|licen[cs]e|auth)\W?_?key")
 _LOGINS = re.compile(
@@ -41,7 +44,7 @@ _LOGINS = re.compile(
 _UNLABELLED = re.compile(r"(?<![^\s\"'`=(\[>])[A-Za-z0-9][\w-]{31,199}=?(?![^\s\"'`,;)\]<.])(?!\.\w)")
 _ENCODED_DATA = re.compile(r"[A-Za-z0-9+/]{300}|^\W*[A-Za-z0-9]{64}(?:\w{12})?\W*$")
 _PUBLIC = re.compile(
-    r"(?i)(?:id|hash|sha\d*|digest|integrity|checksum|nonce|address|cursor|ssh-\w+|base64|pub\w*|etag)s?\b"
+    r"(?i)(?:id|hash|sha\d*|digest|integrity|checksum|nonce|address|cursor|ssh-\w+|base64|pub\w*|etag|challenge|verifier)s?\b"
 )
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
@@ -62,7 +65,7 @@ def private_keys(text: str) -> Iterator[tuple[int, str]]:
 
 def secrets(line: str) -> Iterator[tuple[str, str]]:
     """The kind and the value of each secret in a line. The surest reading of a value comes first."""
-    if any(looks_random(run) or _CAPITALS.search(run) for run in _LONG.findall(line)):
+    if any(looks_random(run) or _UNBROKEN.search(run) for run in _LONG.findall(line)):
         yield from _by_shape(line)
         yield from (("a key or token", value) for value in _by_label(line))
         yield from (("a random text that looks like a key", value) for value in _unlabelled(line))
@@ -71,11 +74,14 @@ def secrets(line: str) -> Iterator[tuple[str, str]]:
 
 
 def _by_shape(line: str) -> Iterator[tuple[str, str]]:
-    yield from (("an API key or token", key) for key in _VENDORS.findall(line) if _is_key(key.rstrip(".")))
+    yield from (("an API key or token", key) for key in _VENDORS.findall(line) if _fills_a_shape(key))
     for kind, pattern in _library_patterns():
         for value in (match[0].strip() for match in pattern.finditer(line)):
-            if _is_key(value) or (_CAPITALS.fullmatch(value) and len(set(value)) > 8 and not is_placeholder(value)):
-                yield f"a secret: {kind}", value
+            if _fills_a_shape(value):
+                yield (
+                    f"a secret: {kind}",
+                    value.rstrip(")"),
+                )
 
 
 def _by_label(line: str) -> Iterator[str]:
@@ -98,7 +104,9 @@ def _unlabelled(line: str) -> Iterator[str]:
         value = match[0]
         mixed = all(len(re.findall(kind, value)) >= 2 for kind in (r"\d", "[g-z]", "[G-Z]"))
         plain = re.search(r"[A-Za-z0-9]{24}", value) and not re.match(r"[a-z]+_|eyJ", value) and not decoded(value)
-        if mixed and plain and _is_key(value) and not _PUBLIC.search(line, max(0, match.start() - 24), match.start()):
+        before = line[: match.start()]
+        public = _PUBLIC.search(before[-24:]) or re.search(r"://\S*$", before)
+        if mixed and plain and not public and f"{value}..." not in line and _is_key(value):
             yield value
 
 
@@ -115,6 +123,13 @@ def _value(match: re.Match[str]) -> str:
     return next(filter(None, quoted), None) or bare.rstrip(".")
 
 
+def _fills_a_shape(value: str) -> bool:
+    """A vendor's shape is evidence itself, so a long run need not look random: by chance, some can be pronounced."""
+    if any(is_placeholder(re.sub("[{}]", "", decoded(part))) for part in value.split(".")[1:-1]):  # a JWT's claims
+        return False
+    return _is_key(value) or bool(_UNBROKEN.search(value) and len(set(value)) > 10 and not is_placeholder(value))
+
+
 def _is_key(value: str) -> bool:
     return looks_random(value) and not is_placeholder(value) and not is_stock_login(decoded(value))
 
@@ -123,6 +138,8 @@ def _is_password(value: str) -> bool:
     """One that a person chose has a digit or a sign, as words alone cannot be told from prose."""
     if len(value) < 8 or is_placeholder(value) or is_stock_password(value) or _is_name(value):
         return False
+    if re.match(r"[(\[]|[a-z_]+[=:]\w", value) or is_stock_login(decoded(value)):
+        return False
     return bool(re.search("[A-Za-z]", value) and re.search(r"\d|\w[!@#$%^&*]+\w", value)) or looks_random(value)
 
 
@@ -130,7 +147,8 @@ def _is_name(value: str) -> bool:
     """The name of a variable, a call, a path or an address, which says where a secret is kept."""
     return bool(
         re.fullmatch(
-            r"[A-Z]+\d?(?:_[A-Z]+\d?)+|[a-z]+\d?(?:_[a-z]+\d?)+|[A-Za-z_]\w{0,24}(?:\.[A-Za-z_]\w{0,24})+", value
+            r"[A-Z]+\d?(?:_[A-Z]+\d{0,3}[A-Z]*)+|[\w/-]+/[\w-]+\.[a-z]\w{1,6}|[a-z]+\d?(?:_[a-z]+\d?)+|[A-Za-z_]\w{0,24}(?:\.[A-Za-z_]\w{0,24})+",
+            value.rstrip(")"),
         )
         or re.match(r"[\w.:]+[(\[]|\([\w-]+\)|(?:~|\.{1,2})/|/[a-z]+/|[A-Z]:\\|\w+://|arn:|--", value)
     )

@@ -16,13 +16,14 @@ _OWN_FOLDER = re.compile(r"(?i)(?:\$\{?|[{<]+)\w*(?:skill[ _-]?(?:dir|path|root|
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*(\w*)")
 _SHELLS = ("", "bash", "sh", "shell", "zsh", "console", "powershell", "pwsh")
 _RUNS = re.compile(r"(?i)(?:^[\s$>]*|\b(?:python3?|bash|sh|node|ruby|perl|pwsh|tsx|source|run|execute|call|use) +)$")
-_EXAMPLE = re.compile(r"(?i)\b(?:e\.g|example|such as|like)\b")
+_EXAMPLE = re.compile(r"(?i)\b(?:e\.g|example|such as|like|would)\b")
 _SUPPOSED = re.compile(
     rf"{_EXAMPLE.pattern}|\b(?:your|creates?|generates?|write|save|add|if (?:it )?(?:exists|present)|"
     r"(?:the|a|this) (?:repo|repository|project))\b"
 )
 _ELSEWHERE = re.compile(r"\bgit clone\b|(?:^|[\s`])cd +(?!.*(?i:skill))")
 _ABOUT_A_PROJECT = re.compile(r"(?i)\bgithub\.com/|\b(?:repo|repository|project|codebase|pip install)\b")
+_STOCK_NAME = re.compile(r"(?i)/(?:my|your|some|example|foo|xxx|script|name)(?:[_-]\w+)?\.")
 _LEVELS_UP = 4
 
 
@@ -35,7 +36,7 @@ def absent_files(skill: Skill, folder: Path, allow: Collection[str] = ()) -> tup
             continue
         message = f"{path} is not in the skill's folder. Add it, or mend the path."
         script = path.startswith("scripts/") and Path(path).suffix.lower() in CODE
-        if own and script and not _is_shared(path, folder.resolve()):
+        if own and script and not _STOCK_NAME.search(path) and not _is_shared(path, folder.resolve()):
             findings.setdefault(path, Finding(SCRIPTS, skill.main or "", line, message, path))
         else:
             notes.setdefault(path, Finding(FORMAT, skill.main or "", line, message, path))

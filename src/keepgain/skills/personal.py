@@ -5,19 +5,22 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from keepgain.skills.placeholders import is_placeholder
+
 _EMAIL = re.compile(r"(?<![\w.+:/\\-])(?:mailto:)?(\w[\w.+-]*)@((?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,})(?![\w(-]|:\w)")
 _STOCK_DOMAIN = re.compile(
-    r"(?i)example|contoso|fabrikam|acme|company|domain|(?:^|\.)(?:your|my)|corp\.|gserviceaccount|noreply|onmicrosoft|affil"
+    r"(?i)example|contoso|fabrikam|acme|company|domain|(?:^|\.)(?:your|my)|corp\.|gserviceaccount|noreply|onmicrosoft|affil|xmpp"
     r"|(?:^|\.)(?:\w|test|foo|bar|co|org|email|evil|attacker|host|server|site|app|startup|customer|client|vendor"
     r"|partner|university|institution|tenant|external)\.\w+$"
-    r"|\.(?:test|invalid|localhost|local|internal|png|jpe?g|svg|gif|webp|service|json|ya?ml|ext|txt|md)$"
+    r"|\.(?:test|invalid|localhost|local|internal|png|jpe?g|svg|gif|webp|service|json|ya?ml|ext|txt|md|vue|[jt]sx?|html|css)$"
 )
 _NOBODYS = re.compile(
     r"(?i)\w|git|no-?reply|you|me|your.*|my.*|(?:test|user|admin|dev|email|name|first|some|foo|example|demo).*"
     r"|.*(?:support|team|info|help|contact|security|sales|billing|privacy|legal|press|hello|feedback|alerts?|ops|bot"
-    r"|oncall|abuse|master|service|notifications?|actions?|office|careers|root|api|list|announce|discuss|questions|code|external|author)"
+    r"|oncall|abuse|master|service|notifications?|actions?|office|careers|root|api|list|announce|discuss|questions|code|external|author|name)"
     r"|(?:j|john|jane)?[._-]?(?:doe|smith)|john|jane|alice|bob"
 )
+_OF_AN_OFFICE = re.compile(r"(?i)\b(?:mailing list|support|office|help ?desk|team|inquiries|enquiries|service)\b")
 _PHONE = re.compile(
     r"(?<![\w.+-])(?:\+[1-9]\d{0,2}(?:[ .-]?\(?\d\)?){8,12}|(?:\([2-9]\d\d\) ?|[2-9]\d\d-)\d{3}-\d{4})(?![\w-])"
 )
@@ -37,9 +40,10 @@ _TITLED = re.compile(  # a scholar who is only cited is no finding
 )
 _PERSON = re.compile(
     r"\b(?i:(?:full|legal|customer|patient|client|employee|contact|candidate)[ _]name|patient)"
-    rf"{_LABELLED}{_FULL_NAME}(?! ?\w)"
+    rf"{_LABELLED}{_FULL_NAME}(?! ?\w|:)"
 )
-_NAMED = re.compile(rf"\b(?i:name|contact|customer|employee|candidate)\**:[ *]*{_FULL_NAME}(?! ?[A-Z]|\w)")
+_NAMED = re.compile(rf"(?:\b(?i:name)|^\W*(?i:contact|customer|employee|candidate))\**:[ *]*{_FULL_NAME}(?! ?[A-Z]|\w)")
+_COMMON_WORD = re.compile(r"(?:[st]ion|ment|ing|ity|ics?|[ct]al|col|ance|ence|ware|work|ology|System|Inc|Corp|Ltd)\b")
 _STOCK_NAME = re.compile(
     r"(?i)\b(?:example|sample|doe|roe|test|your|name|user|mustermann|bloggs|lovelace)\b"
     r"|^(?:john|jane) (?:\w\. )?smith|^(?:alice|bob) |^sarah (?:chen|johnson)"
@@ -56,7 +60,7 @@ def personal_data(line: str) -> Iterator[tuple[str, str]]:
     if CREDIT.match(line):
         return
     for mailbox, domain in _EMAIL.findall(line) if "@" in line else ():
-        if not _NOBODYS.fullmatch(mailbox) and not _STOCK_DOMAIN.search(domain):
+        if not _STOCK_DOMAIN.search(domain) and _is_a_persons(mailbox, line):
             yield "an email address", f"{mailbox}@{domain}"
     if _TWO_CAPITALS.search(line):
         yield from (("a person's name", name) for name in _names(line) if not _STOCK_NAME.search(name))
@@ -64,10 +68,24 @@ def personal_data(line: str) -> Iterator[tuple[str, str]]:
         yield from _numbers(line)
 
 
+def _is_a_persons(mailbox: str, line: str) -> bool:
+    """An office's mailbox has a usual name, or one word that the line has twice, or the line says that it is one."""
+    if _NOBODYS.fullmatch(mailbox) or is_placeholder(mailbox):
+        return False
+    if not mailbox.isalpha() or mailbox.title() in _given_names() or re.search(r"(?i)@(?:gmail|proton|yahoo)", line):
+        return True
+    named_twice = len(re.findall(rf"\b(?:{mailbox.lower()}|{mailbox.upper()})\b", line)) > 1
+    return not named_twice and not _OF_AN_OFFICE.search(line)
+
+
 def _names(line: str) -> list[str]:
     """A bare `Name:` also labels steps, charts and products, so what follows it must begin with a given name."""
-    named = [name for name in _NAMED.findall(line) if re.split("[ -]", name)[0] in _given_names()]
-    return _TITLED.findall(line) + _PERSON.findall(line) + named
+    labelled = [name for name in _PERSON.findall(line) if _has_given_name(name) or not _COMMON_WORD.search(name)]
+    return [*_TITLED.findall(line), *labelled, *filter(_has_given_name, _NAMED.findall(line))]
+
+
+def _has_given_name(name: str) -> bool:
+    return re.split("[ -]", name)[0] in _given_names()
 
 
 def _numbers(line: str) -> Iterator[tuple[str, str]]:

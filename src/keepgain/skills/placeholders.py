@@ -8,12 +8,13 @@ _TEMPLATE = re.compile(
 )
 _SAYS_SO = re.compile(
     r"(?i)your|example|sample|placeholder|change.?(?:me|this|it)|replace|redacted|dummy|fake|x{5}|0{8}|deadbeef"
-    r"|abcdef[g1]|1234567|abc123|123abc|(?-i:a1b2c3|1a2b3c)"
+    r"|abcdef[g1]|1234567|abc123|123abc|(?-i:a1b2c3|1a2b3c|A1B2C3|1A2B3C)"
 )
 _STOCK_WORDS = re.compile(
     r"pass(?:w(?:or)?d|phrase)?|pwd|secret|secure|strong|super|admin|root|guest|user|test(?:ing)?|demo|dev|local|prod"
     r"|temp|default|postgres|mysql|redis|mongo|minio|token|key|plain|text|hardcoded|wrong|valid|correct|welcome|hello"
     r"|world|qwerty|letmein|foo|bar|new|old|some|very|my|db|app|load|name|abc|xyz"
+    r"|argon2id|pbkdf|[bs]crypt|sha|hmac|aes|oauth|base|utf"
 )
 _LEET = str.maketrans("@4$5031", "aassoei")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}|Key|25519")
@@ -27,6 +28,8 @@ def is_placeholder(value: str) -> bool:
 
 def is_stock_password(value: str) -> bool:
     """Whether it is made of the words that manuals use, as `secret123` and `MyP@ssw0rd!` are."""
+    if re.search(r"^[A-Za-z_-]+1234?\W?$|(?:^|[a-z_-])(?:Demo|Test)|^(?:demo|test)", value):
+        return True
     words = re.sub(r"[\d\W_]+$", "", value.lower())
     return any(len(re.sub(r"[\W\d_]", "", _STOCK_WORDS.sub("", text))) < 3 for text in (words, words.translate(_LEET)))
 
@@ -46,15 +49,18 @@ def decoded(value: str) -> str:
 
 
 def looks_random(value: str) -> bool:
-    """Whether it has a long run of letters and digits, and less than half of it can be read as words."""
+    """Whether it has a long run of letters and digits, of which less than half can be read as words."""
     if UUID.search(value) or re.search(r"(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{16}", value):
         return len(set(value)) > 8
     if re.fullmatch(r"[a-z]*(?:[A-Z][a-z]+)+", value):
         return False
-    readable = sum(len(word) for word in _WORD.findall(value) if _can_be_said(word.lower()))
-    mixed = re.search(r"[A-Za-z]\d|\d[A-Za-z]", value) or len(re.findall("[a-z][A-Z]", value)) > 2
-    return bool(mixed and re.search(r"[A-Za-z0-9]{10}", value)) and 2 * readable < len(value) and len(set(value)) > 8
+    runs = " ".join(re.findall(r"[A-Za-z0-9]{10,}", value))
+    readable = sum(len(word) for word in _WORD.findall(runs) if _can_be_said(word.lower()))
+    mixed = re.search(r"[A-Za-z]\d|\d[A-Za-z]", runs) or len(re.findall("[a-z][A-Z]", runs)) > 2
+    return bool(mixed) and 2 * readable < len(runs) and len(set(value)) > 8
 
 
 def _can_be_said(word: str) -> bool:
+    if len(word) > 7 and 3 * len(re.findall("[aeiou]", word)) >= len(word):
+        return True
     return word in ("http", "25519") or not re.search(r"^[^aeiouy]+$|[^aeiouy]{4}|q[^ul]|[jvwxz][^aeiouy]{2}", word)

@@ -149,7 +149,8 @@ class Planner:
 
     def _admit_check(self, draft: Json) -> bool:
         """Whether the skill holds the draft's rule. One that this target cannot keep is only named."""
-        rule, text, literal = (str(draft.get(key) or "").strip() for key in ("source_rule", "text", "literal"))
+        rule, text = (str(draft.get(key) or "").strip() for key in ("source_rule", "text"))
+        literal = str(draft.get("literal") or "")  # with its spaces, which tell `git add ` from `git address`
         quoted = f" {bare_words(rule)} "
         if not text or len(quoted) < 6 or quoted not in f" {bare_words(self.requests.instructions)} ":
             return False
@@ -166,7 +167,7 @@ class Planner:
             must_have=must_have,
             source_rule=[rule],
             forbids=draft.get("forbids") is True,
-            regex=re.escape(literal) if literal else None,
+            regex=re.escape(literal) if literal.strip() else None,
             action=action or None,  # The judge gets a second look at the others.
         )
         name = with_check(self.plan.checks, check)
@@ -207,7 +208,8 @@ class Planner:
         for must_have, limits in ((True, MUST_HAVES), (False, SHOULD_HAVES)):
             level = [check for check in checks if check.must_have == must_have]
             picked = [check.id for check in level if check.id in named][: limits[-1]]
-            spare = [c.id for c in level if c.id not in picked and (c.forbids or c.id in self._general)]
+            # A prohibition that holds only for some requests may forbid the very thing that this one asks for.
+            spare = [c.id for c in level if c.id not in picked and (c.id in self._general or (c.forbids and not named))]
             chosen += picked + spare[: max(0, limits[0] - len(picked))]
         fields = {"prompt": draft.get("prompt"), "checks": ["pending"], "high_impact": draft.get("high_impact") is True}
         try:

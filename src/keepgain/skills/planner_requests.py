@@ -31,10 +31,11 @@ The assistant under test has NO tools. It gets one message, with the text of the
 It cannot run, fetch, save or change anything, and nobody answers its questions. A judge then reads the reply."""
 _CHECKS = """\
 Draw checks from the rules in this skill's instructions: whatever they tell the assistant to do or to avoid, however \
-that is worded. Each check is atomic and true or false. None is about intent or reasoning. The judge has not read the \
+that is worded. Where it documents a tool, the purpose of each command or option is a rule too, as no later check \
+will know of it. Each check is atomic and true or false. None is about intent or reasoning. The judge has not read the \
 skill, so spell out every name, value and format. Give at most {most}, the most important first.
 
-- `source_rule`: the rule's sentence, copied exactly, and not from the description.
+- `source_rule`: the rule's sentence, or the comment on its example, copied exactly, and not from the description.
 - `text`: one statement that is true of a good transcript. Put no "if" in it: it is used only on cases where it applies.
 - `must_have`: go by what the rule means, not by its wording. True if the author would call the work unacceptable \
 where it is broken: a core requirement, a hard prohibition, safety. "NO MERGE WITHOUT A REVIEW" is one. False for \

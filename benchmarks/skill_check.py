@@ -35,7 +35,8 @@ def peer_finds(file):
 
 
 def published(clones, with_peer):
-    folders = [main.parent for clone in clones for main in sorted(clone.rglob("SKILL.md")) if not main.is_symlink()]
+    mains = [main for clone in clones for main in sorted(clone.rglob("SKILL.md")) if not main.is_symlink()]
+    folders = list({main.read_bytes(): main.parent for main in mains}.values())  # a copy counts once
     failed, ours, peers, seconds = 0, 0, 0, 0.0
     for number, folder in enumerate(folders):
         start = time.process_time()
@@ -48,7 +49,7 @@ def published(clones, with_peer):
         findings = review(skill, folder).findings
         seconds += time.process_time() - start
         failed += bool(findings)
-        for finding in findings:
+        for finding in {finding.key: finding for finding in findings}.values():
             line = lines(skill.texts.get(finding.path) or "\n")[finding.line - 1].strip()
             print(f"{folder.name}/{finding}\n    {line[:200]}", flush=True)
         if with_peer and number % PEER_EVERY == 0:

@@ -7,6 +7,7 @@ import tomllib
 import pytest
 from support.skills import HEAD, World, decisions_of, plan, study
 
+from keepgain.report.skill.plan import review_text
 from keepgain.skills.review import review
 from keepgain.skills.scan import redact, scan
 from keepgain.skills.target import Skill, read_skill
@@ -113,6 +114,12 @@ def test_a_patch_that_names_an_absent_script_is_dropped_before_the_target_sees_i
     assert "it fails scripts_present" in decisions_of(project)[0]["reason"]
     assert not any("sign.py" in call.system for call in world.of("target"))
     project.run("verify")
+
+
+def test_a_file_full_of_findings_does_not_fill_the_screen(tmp_path):
+    skill = Skill("notes", {"SKILL.md": HEAD.encode(), "people.txt": f"{ADDRESS}\n".encode() * 500})
+    shown = review_text(skill, review(skill, tmp_path))
+    assert shown.count("an email address") == 12 and "people.txt: and 488 more" in shown and "500 findings" in shown
 
 
 def test_the_first_patterns_stay_as_they_were_released():

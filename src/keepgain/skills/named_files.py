@@ -18,7 +18,7 @@ _SHELLS = ("", "bash", "sh", "shell", "zsh", "console", "powershell", "pwsh")
 _RUNS = re.compile(r"(?i)(?:^[\s$>]*|\b(?:python3?|bash|sh|node|ruby|perl|pwsh|tsx|source|run|execute|call|use) +)$")
 _EXAMPLE = re.compile(r"(?i)\b(?:e\.g|example|such as|like|would)\b")
 _SUPPOSED = re.compile(
-    rf"{_EXAMPLE.pattern}|\b(?:your|creates?|generates?|write|save|add|if (?:it )?(?:exists|present)|"
+    rf"{_EXAMPLE.pattern}|\b(?:your|creates?|generates?|write|save|add|if .*(?:exists|present)|"
     r"(?:the|a|this) (?:repo|repository|project))\b"
 )
 _ELSEWHERE = re.compile(r"\bgit clone\b|(?:^|[\s`])cd +(?!.*(?i:skill))")

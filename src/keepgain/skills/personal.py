@@ -15,9 +15,9 @@ _STOCK_DOMAIN = re.compile(
     r"|\.(?:test|invalid|localhost|local|internal|png|jpe?g|svg|gif|webp|service|json|ya?ml|ext|txt|md|vue|[jt]sx?|html|css)$"
 )
 _NOBODYS = re.compile(
-    r"(?i)\w|git|no-?reply|you|me|your.*|my.*|(?:test|user|admin|dev|email|name|first|some|foo|example|demo).*"
+    r"(?i)\w|git|no-?reply|you|me|them|team[.-].*|your.*|my.*|(?:test|user|admin|dev|email|name|first|some|foo|example|demo).*"
     r"|.*(?:support|team|info|help|contact|security|sales|billing|privacy|legal|press|hello|feedback|alerts?|ops|bot"
-    r"|oncall|abuse|master|service|notifications?|actions?|office|careers|root|api|list|announce|discuss|questions|code|external|author|name)"
+    r"|oncall|abuse|master|service|notifications?|actions?|office|careers|root|api|list|announce|discuss|questions|code|external|author|name|review)"
     r"|(?:j|john|jane)?[._-]?(?:doe|smith)|john|jane|alice|bob"
 )
 _OF_AN_OFFICE = re.compile(r"(?i)\b(?:mailing list|support|office|help ?desk|team|inquiries|enquiries|service)\b")
@@ -35,8 +35,8 @@ _FULL_NAME = (
     r"(?: [A-Z][^\W\d_]*['-]?[^\W\d_]*[^\W\d_A-Z]){1,2})"
 )
 _LABELLED = r"""["'*]*\s*:[ *]*["']?"""
-_TITLED = re.compile(  # a scholar who is only cited is no finding
-    rf"(?:\b(?:Mr|Mrs|Ms)|\b(?i:ask|call|contact|e?-?mail|to|name)[:* ]+(?:Dr|Prof))\.? {_FULL_NAME}"
+_TITLED = re.compile(  # someone who is only cited is no finding
+    rf"(?:\b(?i:ask|call|contact|e?-?mail|to|for|with|from|dear|name)[ :*]|:)[ *]*(?:Mrs?|Ms|Dr|Prof)\.? {_FULL_NAME}"
 )
 _PERSON = re.compile(
     r"\b(?i:(?:full|legal|customer|patient|client|employee|contact|candidate)[ _]name|patient)"

@@ -17,7 +17,7 @@ _STOCK_WORDS = re.compile(
     r"|argon2id|pbkdf|[bs]crypt|sha|hmac|aes|oauth|base|utf"
 )
 _LEET = str.maketrans("@4$5031", "aassoei")
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}|Key|25519")
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}|Key|Has|And|25519")
 UUID = re.compile(r"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 
 
@@ -45,6 +45,7 @@ def decoded(value: str) -> str:
         text = base64.b64decode(value.rstrip("=") + "=" * (-len(value.rstrip("=")) % 4), validate=True).decode("ascii")
     except ValueError:
         return ""
+    text = text.replace("\0", "")  # PowerShell encodes UTF-16
     return text if text.replace("\n", "").isprintable() else ""
 
 

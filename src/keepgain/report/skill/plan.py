@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from keepgain.report.text import one_line
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from keepgain.skills.plan import SkillPlan
 
 _SHOWN = 6
+_FINDINGS_A_FILE = 12
 
 
 def review_json(skill: Skill, found: Review) -> Json:
@@ -25,7 +27,12 @@ def review_json(skill: Skill, found: Review) -> Json:
 
 
 def review_text(skill: Skill, found: Review) -> str:
-    lines = [f"{finding} [{finding.check}]" for finding in found.findings]
+    lines = []
+    for path, findings in groupby(found.findings, lambda finding: finding.path):
+        listed = [f"{finding} [{finding.check}]" for finding in findings]
+        lines += listed[:_FINDINGS_A_FILE]
+        if more := len(listed[_FINDINGS_A_FILE:]):
+            lines.append(f"{path}: and {more:,} more. `keepgain skill check --json` lists them all.")
     lines += [f"{note.path}:{note.line}: note: {note.message}" for note in found.notes]
     lines += [f"Not run: {command}" for command in found.commands]
     total = plural(len(found.findings), "finding") if found.findings else "no finding"

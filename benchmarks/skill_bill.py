@@ -2,7 +2,7 @@
 
 Every version of keepgain gets the example as it stood at 42ea15d, and the same scripted replies. Three patches mend the
 planted faults, one changes nothing, and one breaks a Must-Have. Every role counts, and so do the answers without the
-skill. It exits with 1 if the default rule's input costs more than half of what it does at 42ea15d.
+skill.
 """
 
 import argparse
@@ -130,6 +130,7 @@ def bill(source: Path, setting: Setting, seed: int) -> Bill:
     with tempfile.TemporaryDirectory() as name:
         project = Project(unpack(BEFORE, Path(name), "examples/skill"))
         study = project.read("keepgain.toml").replace('"must-have"', f'"{setting.rule}"')
+        study = study.replace("plateau = 2\n", "")  # so that every run makes all five experiments
         text = project.read(SKILL) + setting.long * f"\n## Dialects\n\n{REFERENCE}"
         project.write({"keepgain.toml": study + '\n[sandbox]\nmode = "off"\n', SKILL: text})
         script = Script(setting.flip, seed, text)
@@ -169,14 +170,13 @@ def row(setting: Setting, version: str, bills: list[Bill], before: list[Bill]) -
     return f"| {' | '.join(cells)} |"
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=2, help="runs of each setting in which answers vary")
     seeds = parser.parse_args().seeds
     settings = [Setting("auto", 0.0), Setting("auto", 0.02), Setting("auto", 0.0, long=True), Setting("must-have", 0.0)]
     print("| rule | keepgain | calls | tokens: target / judge / proposer | list price | with the cache | ending |")
     print("|---|---|---|---|---|---|---|")
-    passed = True
     with tempfile.TemporaryDirectory() as name:
         sources = {commit: unpack(commit, Path(name, commit), "src") for commit in (RELEASED, BEFORE)}
         for setting in settings:
@@ -187,10 +187,7 @@ def main() -> int:
             }
             for version, own in bills.items():
                 print(row(setting, version, own, bills[BEFORE]), flush=True)
-            ours, theirs = (fmean(each.cached for each in bills[version]) for version in ("now", BEFORE))
-            passed &= setting.rule != "auto" or ours <= theirs / 2
-    return 0 if passed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

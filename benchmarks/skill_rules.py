@@ -17,6 +17,7 @@ from keepgain.presets.skill.racing import RacedSkillRule
 from keepgain.presets.skill.recheck import recheck
 from keepgain.presets.skill.results import Retake
 from keepgain.presets.skill.rule import SkillRule
+from keepgain.referee.cases import gain_interval
 from keepgain.store.records import Draw, Experiment, Sample
 from keepgain.store.state import RunState
 
@@ -95,6 +96,16 @@ def confirmation(version: int, patch: Fails, flip: float, trial: int) -> tuple[b
     return bool(step.broken), bool(step.broken or step.doubtful), 2 * len(old) + sum(map(len, state.follow_up))
 
 
+def is_confirmed(version: int, cases: int, flip: float, trial: int) -> tuple[bool]:
+    """Whether the interval of a best that mends the Must-Have clears zero."""
+
+    def score(commit: str, case: int) -> float:
+        draws = [Draw("", commit, case=str(case), repeat=n) for n in range(1 if version >= 3 else must_have.ANSWERS)]
+        return fmean(answer(draw, PATCHES["mends the Must-Have"], flip, trial).value for draw in draws)
+
+    return (gain_interval([score("new", case) - score("old", case) for case in range(cases)]).low > 0,)
+
+
 def means(run: Callable[..., tuple[float, ...]], *arguments: object) -> list[list[float]]:
     """For each share of flips, the mean of each result."""
     varies = now_and_then in arguments
@@ -126,6 +137,9 @@ def print_confirmations(version: int) -> None:
     for name, patch in [*list(PATCHES.items())[1:], ("mends it, breaks another in 2 answers of 3", now_and_then)]:
         cells = [f"{broken:.1%}, {seen:.1%} ({n:.0f})" for broken, seen, n in means(confirmation, version, patch)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for cases in (24, 16):
+        cells = [f"{share:.1%}" for (share,) in means(is_confirmed, version, cases)]
+        print(f"| mends it: the interval clears zero on {cases} cases | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

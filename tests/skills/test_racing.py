@@ -26,6 +26,7 @@ def test_a_hopeless_patch_is_dropped_early_and_a_keep_is_not_paid_for_twice(proj
         "not shown to be better: +0.0 points after 8 of 12 validation cases",
         "keep",
     )
+    assert idle["high"] > 0.3  # eight answers bound little
     asked = [steps_of(call) for call in world.of("target")]
     counts = [asked.count(steps) for steps in ("1. Greet.", "1. Greet.\n2. Smile.", "1. Greet.\n2. Sign.", "")]
     assert counts == [24 + 24, 8, 24 + 24, 24]

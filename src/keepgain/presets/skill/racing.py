@@ -17,7 +17,7 @@ from keepgain.presets.skill import shorter
 from keepgain.presets.skill.results import Retake, first_answers, is_strict, marks_of, results
 from keepgain.presets.skill.rule import SkillRule
 from keepgain.referee import must_have
-from keepgain.referee.cases import unit_means
+from keepgain.referee.cases import gain_interval, unit_means
 from keepgain.referee.cases_race import RaceStatus, race_status
 from keepgain.referee.must_have import Mark, Ruling
 from keepgain.store.records import Decision, Experiment
@@ -98,6 +98,9 @@ class RacedSkillRule(SkillRule):
         best = self.layout.deciding_samples(first_answers(self.before).values())
         share = now.total / len({self.layout.unit_of[sample.case or ""] for sample in best})
         gain, reach = share * now.gain, 1.96 * share * now.error
+        if now.seen < now.total:  # a few answers that are alike say little of the rest
+            seen = gain_interval(self._changes())
+            reach = max(reach, share * (seen.high - seen.low) / 2)
         low, high = max(gain - reach, -1.0), min(gain + reach, 1.0)
         where = f"{points(gain)} after {now.seen} of {plural(now.total, f'{self.layout.gate} case')}"
         reason = f"{standing(verdict, min(low, 0.0), high)}: {where}"
@@ -140,8 +143,12 @@ class RacedSkillRule(SkillRule):
     def _rests_on_answers(self, ruling: Ruling) -> bool:
         return super()._rests_on_answers(ruling) and (is_strict(self.state) or not self._is_clear())
 
+    def _changes(self) -> list[float]:
+        """Of the score, on each deciding unit that it has answered."""
+        return list(self._by_unit([mark for mark in self._marks() if mark.evaluator != "test"])[1].values())
+
     def _is_clear(self) -> bool:
-        changes = self._by_unit([mark for mark in self._marks() if mark.evaluator != "test"])[1].values()
+        changes = self._changes()
         return sum(changes) >= _CLEAR * math.sqrt(sum(change**2 for change in changes)) - 1e-9
 
     def _is_shorter(self) -> bool:

@@ -31,6 +31,7 @@ def test_every_failing_transcript_is_shown_whole_with_its_files_and_advice_on_sk
     trade = ("trade", "notes/SKILL.md", "1. Greet.", "1. Sign.")
     first, second = briefs(project, [trade, add_step("2. Sign.")], 3_000)
     assert first.system.startswith("You improve an agent skill") and "A rule is wrong" in first.user
+    assert re.search(r"The skill is followed by \S+, which has no tools", first.user)
     assert "6 of 6 failing cases" in first.user and "[…]" not in first.user
     shown = re.findall(r"### Failing case (c\d+)", first.user)
     assert len(shown) == 6

@@ -210,7 +210,8 @@ class SkillPreset(CaseMeasure):
         return shorter.AIM if stop and stop[0] == "perfect" and shorter.may_go_on(state) else ""
 
     def feedback(self, state: RunState) -> str:
-        return "\n\n".join(filter(None, [self.aim(state), diagnosis.diagnosis(state, self.subject.plan, state.best)]))
+        found = diagnosis.diagnosis(state, self.subject.plan, state.best)
+        return "\n\n".join(filter(None, [self.aim(state), self.subject.reader(), found]))
 
     def transcripts(self, state: RunState, room: int) -> str:
         return transcripts(state, self.subject, room)

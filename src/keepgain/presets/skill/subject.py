@@ -13,6 +13,7 @@ from keepgain.skills.imports import holds_tests
 from keepgain.skills.plan import AnyItem, CodeTest, SkillPlan, WithFiles, load_plan
 from keepgain.skills.target import MAX_BYTES, Skill, is_test, locate, read_skill, skill_at
 from keepgain.store.files import canonical, sha256
+from keepgain.study.models import model_table
 from keepgain.workspace.scratch import make_scratch, remove
 from keepgain.workspace.site import Site
 
@@ -54,6 +55,14 @@ class SkillUnderTest:
     @cached_property
     def has_tools(self) -> bool:
         return has_tools(self.site, self.on_disk)
+
+    def reader(self) -> str:
+        """What the proposer is told of the model that follows the skill, since a small one needs other patches."""
+        if not self.table.model or not self.plan.cases:
+            return ""
+        name = model_table(self.site.study.models, self.table.model).name
+        how = "an agent with tools" if self.has_tools else "which has no tools and writes one reply"
+        return f"The skill is followed by {name}, {how}."
 
     @cached_property
     def plan(self) -> SkillPlan:

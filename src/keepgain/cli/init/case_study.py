@@ -81,7 +81,7 @@ class CaseStudy:
             )
         if "base_url" not in self.model_keys and (address := server_of(name, self.source)):
             self.model_keys = {"api": "chat", "base_url": address} | self.model_keys
-            told.append(f"It is asked at {address}.")
+            told.append(f"Calls to {name.partition(':')[2]} go to {address}.")
         measure = [*self._columns(), *self._sizes(told), *self._grading(told), *self._metric(told), *self.measure]
         text = "\n".join([*self._head(common.goal), "", "[measure]", *measure, *self._rest(name)])
         cases = self.loaded.cases

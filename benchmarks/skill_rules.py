@@ -8,13 +8,16 @@ a confirmation on 24 such cases. `--version 2` gives the rules as they were befo
 import argparse
 import random
 from collections.abc import Callable
+from functools import cache
+from itertools import count
 from statistics import fmean
 
 from keepgain.measures.cases import must_have
-from keepgain.measures.cases.layout import Layout
+from keepgain.measures.cases.layout import Layout, of_side
 from keepgain.measures.cases.parts import case_score
 from keepgain.presets.skill.racing import RacedSkillRule
 from keepgain.presets.skill.recheck import recheck
+from keepgain.presets.skill.repeats import are_worth_paying_for
 from keepgain.presets.skill.results import Retake
 from keepgain.presets.skill.rule import SkillRule
 from keepgain.referee.cases import gain_interval
@@ -66,27 +69,45 @@ def answer(draw: Draw, patch: Fails, flip: float, trial: int) -> Sample:
     return Sample(draw.side, draw.commit, value, case=draw.case, repeat=draw.repeat, detail={"checks": checks})
 
 
-def experiment(rule: str, version: int, patch: Fails, flip: float, trial: int) -> tuple[bool, int]:
-    """Whether the patch is kept, and how many answers that took beyond the best's first."""
+def searched(rule: str, version: int, patch: Fails, flip: float, trial: int) -> tuple[bool, list[Sample]]:
+    """Whether the patch is kept, and the samples of its experiment."""
     state = state_of(rule, version, lambda n: "development" if n < 12 else "validation")
     state.seed = trial
     steps = (RacedSkillRule if version >= 3 else SkillRule)(
         state, Experiment(1, "old", "", "", {}, commit="new")
     ).steps()
-    draws, answers = next(steps), -24
+    draws, samples = next(steps), []
     try:
         while True:
-            answers += sum(draw.case is not None and draw.repeat != Retake.JUDGED_AGAIN for draw in draws)
-            draws = steps.send([answer(draw, patch, flip, trial) for draw in draws])
+            samples += (taken := [answer(draw, patch, flip, trial) for draw in draws])
+            draws = steps.send(taken)
     except StopIteration as end:
-        kept = end.value.verdict == "keep"
+        return end.value.verdict == "keep", samples
+
+
+def experiment(rule: str, version: int, patch: Fails, flip: float, trial: int) -> tuple[bool, int]:
+    """Whether the patch is kept, and how many answers that took beyond the best's first."""
+    kept, samples = searched(rule, version, patch, flip, trial)
+    answers = sum(sample.case is not None and sample.repeat != Retake.JUDGED_AGAIN for sample in samples) - 24
     return kept, answers + 24 * (kept and version < 3)  # a new best used to answer afresh
+
+
+@cache
+def answers_a_case(version: int, flip: float, trial: int) -> int:
+    """What the confirmation plans, after a search on other answers that kept the patch which mends the Must-Have."""
+    if version < 3:
+        return must_have.ANSWERS
+    tries = (searched("paired", version, PATCHES["mends the Must-Have"], flip, -trial - n * TRIALS) for n in count(1))
+    samples = next(samples for kept, samples in tries if kept)
+    state = state_of("paired", version, lambda n: "heldout")
+    state.of_best = {"old": of_side(samples, "best"), "new": of_side(samples, "candidate")}
+    return must_have.ANSWERS if are_worth_paying_for(state) else 1
 
 
 def confirmation(version: int, patch: Fails, flip: float, trial: int) -> tuple[bool, bool, int]:
     """Whether a Must-Have counts as broken, whether it is at least sent for review, and the answers."""
     state = state_of("paired", version, lambda n: "heldout")
-    layout, repeats = Layout.of(state), range(1 if version >= 3 else must_have.ANSWERS)
+    layout, repeats = Layout.of(state), range(answers_a_case(version, flip, trial))
     state.plan = [layout.draws(*side, layout.cases, repeats) for side in (("best", "old"), ("candidate", "new"))]
     state.confirmation = old, new = [[answer(draw, patch, flip, trial) for draw in draws] for draws in state.plan]
     if version < 3:
@@ -100,7 +121,7 @@ def is_confirmed(version: int, cases: int, flip: float, trial: int) -> tuple[boo
     """Whether the interval of a best that mends the Must-Have clears zero."""
 
     def score(commit: str, case: int) -> float:
-        draws = [Draw("", commit, case=str(case), repeat=n) for n in range(1 if version >= 3 else must_have.ANSWERS)]
+        draws = [Draw("", commit, case=str(case), repeat=n) for n in range(answers_a_case(version, flip, trial))]
         return fmean(answer(draw, PATCHES["mends the Must-Have"], flip, trial).value for draw in draws)
 
     return (gain_interval([score("new", case) - score("old", case) for case in range(cases)]).low > 0,)
@@ -137,9 +158,8 @@ def print_confirmations(version: int) -> None:
     for name, patch in [*list(PATCHES.items())[1:], ("mends it, breaks another in 2 answers of 3", now_and_then)]:
         cells = [f"{broken:.1%}, {seen:.1%} ({n:.0f})" for broken, seen, n in means(confirmation, version, patch)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    for cases in (24, 16):
-        cells = [f"{share:.1%}" for (share,) in means(is_confirmed, version, cases)]
-        print(f"| mends it: the interval clears zero on {cases} cases | {' | '.join(cells)} |", flush=True)
+    cells = [f"{share:.1%}" for (share,) in means(is_confirmed, version, 24)]
+    print(f"| mends it: the interval clears zero | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def test_every_failing_transcript_is_shown_whole_with_its_files_and_advice_on_sk
     for case in shown:
         assert f"middle of topic{case[1:]}x" in first.user and f"the file of {case}." in first.user
     assert len(set(re.findall(r"topic\d+x", first.user + second.user))) == 6
-    assert re.search(r"experiment 1: mended signs on \d cases?, broke greets on \d cases?", second.user)
+    assert re.search(r"experiment 1, of \d cases: mended signs on \d cases?, broke greets on \d cases?", second.user)
 
 
 @pytest.mark.slow

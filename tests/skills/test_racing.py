@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from support.skills import HEAD, World, add_step, decisions_of, plan, study
@@ -30,6 +31,29 @@ def test_a_hopeless_patch_is_dropped_early_and_a_keep_is_not_paid_for_twice(proj
     asked = [steps_of(call) for call in world.of("target")]
     counts = [asked.count(steps) for steps in ("1. Greet.", "1. Greet.\n2. Smile.", "1. Greet.\n2. Sign.", "")]
     assert counts == [24 + 24, 8, 24 + 24, 24]
+    project.run("verify")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("varies", "answers"), [(False, 1), (True, 3)])
+def test_the_confirmation_repeats_its_cases_only_where_answers_vary_and_the_gain_is_small(project, varies, answers):
+    """The patch helps on three validation cases. If answers vary, a case's second answer lacks the date."""
+    asked = Counter()
+
+    def target(call):
+        case, steps = int(re.search(r"topic(\d+)x", call.user)[1]), steps_of(call)
+        asked[case, steps] += 1
+        reply = steps if case < 3 else "1. Greet.\n3. Date."
+        return reply.replace("Date", "Day") if varies and asked[case, steps] == 2 else reply
+
+    found = json.loads(plan(24))
+    for n, case in enumerate(found["cases"]):
+        case["split"] = "validation" if n < 6 else "development" if n < 12 else "heldout"
+    with World([add_step("2. Sign.")], target=target) as world:
+        files = {"keepgain.plan.json": json.dumps(found), "notes/SKILL.md": HEAD + "1. Greet.\n3. Date.\n"}
+        project.write(files | {"keepgain.toml": study(world)}).run("run", "--yes")
+    assert project.verdicts() == ["keep"]
+    assert {times for (case, steps), times in asked.items() if case >= 12 and steps} == {answers}
     project.run("verify")
 
 

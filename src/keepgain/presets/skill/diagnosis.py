@@ -3,11 +3,12 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from keepgain.cases.case import bare_words
 from keepgain.measures.cases.layout import TIE, Layout, lost_answers, of_side
 from keepgain.presets.skill.results import SkillTerms, findings_of, first_answers, marks_of, unstable
+from keepgain.referee.must_have import Mark
 from keepgain.skills.findings import COMPOSITIONS, DEPENDENCIES, EXTERNAL, MANDATORY, Finding
 from keepgain.skills.plan import CodeTest, Scenario, SkillPlan, Trigger
 from keepgain.skills.target import skill_at
@@ -37,7 +38,7 @@ def diagnosis(state: RunState, plan: SkillPlan, best: str) -> str:
         "Failing development tests": _tests(plan, failing),
         "Failing checks on the development cases": _checks(plan, development),
         "Development requests on which the description misleads": _triggers(plan, failing),
-        "What patches that were not kept moved on the development cases": _moved(state, best),
+        "What patches that were not kept changed": _moved(state, plan, best),
     }
     listed = [f"{title}:\n" + "\n".join(f"- {line}" for line in lines) for title, lines in sections.items() if lines]
     lead = (
@@ -101,20 +102,27 @@ def _triggers(plan: SkillPlan, failing: Sequence[Sample]) -> list[str]:
     return [f"{_quoted(t.query, 200)} should{'' if t.should_trigger else ' not'} load the skill" for t in wrong[:10]]
 
 
-def _moved(state: RunState, best: str) -> list[str]:
-    """By check, what each dropped patch of this best mended and broke, so that the next can keep the one part."""
-    layout = Layout.of(state)
+def _moved(state: RunState, plan: SkillPlan, best: str) -> list[str]:
+    """By check, what each dropped patch of this best mended and broke, so that the next can keep the one part.
+
+    A patch is often given up before it meets a development case, so all cases count. An outcome check belongs to its
+    case, and goes unnamed.
+    """
+    layout, outcomes = Layout.of(state), {check.id for check in plan.checks if check.outcome}
+
+    def counted(word: str, marks: Iterable[Mark]) -> list[str]:
+        moved = {("the outcome" if mark.check in outcomes else mark.check, mark.case) for mark in marks}
+        cases = Counter(check for check, _ in sorted(moved))
+        return [f"{word} {check} on {plural(times, 'case')}" for check, times in cases.most_common(4)]
+
     dropped = [one for one in state.experiments if one.parent == best and one.decision and one.verdict != "keep"]
     lines = []
     for experiment in dropped[-_PATCHES_SHOWN:]:
         marks = marks_of(layout, state.of_best.get(best, []), of_side(experiment.samples, "candidate"), ())
-        marks = [mark for mark in marks if layout.cases[mark.case].split == "development"]
-        mended = Counter(mark.check for mark in marks if mark.improved)
-        broken = Counter(mark.check for mark in marks if mark.regressed)
-        parts = [f"mended {check} on {plural(times, 'case')}" for check, times in mended.most_common(4)]
-        parts += [f"broke {check} on {plural(times, 'case')}" for check, times in broken.most_common(4)]
-        if marks:
-            lines.append(f"experiment {experiment.n}: {', '.join(parts) or 'nothing'}")
+        parts = counted("mended", (mark for mark in marks if mark.improved))
+        parts += counted("broke", (mark for mark in marks if mark.regressed))
+        if asked := {mark.case for mark in marks}:
+            lines.append(f"experiment {experiment.n}, of {plural(len(asked), 'case')}: {', '.join(parts) or 'nothing'}")
     return lines
 
 

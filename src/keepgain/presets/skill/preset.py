@@ -17,7 +17,7 @@ from keepgain.measures.cases.layout import CaseEntry, Layout, of_side
 from keepgain.measures.cases.measure import CaseMeasure
 from keepgain.measures.cases.parts import Context
 from keepgain.measures.cases.rule import Effort, Rule
-from keepgain.presets.skill import conclusion, diagnosis, recheck, shorter, survey, worth
+from keepgain.presets.skill import conclusion, diagnosis, recheck, repeats, shorter, survey, worth
 from keepgain.presets.skill.grader import SkillGrader
 from keepgain.presets.skill.racing import RacedSkillRule
 from keepgain.presets.skill.results import SkillTerms, audit_draw, frozen_plan_file, is_raced, unstable
@@ -38,8 +38,8 @@ FOCUSED_LINES = 200
 """The most lines that a patch may add and remove, unless a person reviews each keep."""
 _PARTS = {Scenario: "cases", Trigger: "triggers", CodeTest: "tests"}
 _FEWEST_FOR_VALIDATION = 8
-_USUAL_REPEATS = 0.5
-"""Per held-out case, the answers that a likely confirmation adds to settle its Must-Haves."""
+_USUAL_REPEATS = 4
+"""Per held-out case, the answers that a confirmation adds where they vary. The search must leave room for them."""
 
 
 class SkillPreset(CaseMeasure):
@@ -133,10 +133,11 @@ class SkillPreset(CaseMeasure):
         return self._with_must_haves(layout.ids("heldout"))
 
     def repeated_cases(self, state: RunState, layout: Layout) -> list[str]:
-        """Those where a keep's regression was put down to chance. `recheck` repeats the others as they need it."""
+        """Those where a keep's regression was put down to chance, and the held-out cases if one answer is too few."""
         if not state.id:  # the run is only being planned
             return self._with_must_haves(self._excused_earlier() if self.confirms_only else [])
-        return self._with_must_haves([*_excused(state), *([] if is_raced(state) else layout.ids("heldout"))])
+        in_full = not is_raced(state) or repeats.are_worth_paying_for(state)
+        return self._with_must_haves([*_excused(state), *(layout.ids("heldout") if in_full else [])])
 
     def _with_must_haves(self, ids: Collection[str]) -> list[str]:
         if self.site.study.referee.rule == "must-have":
@@ -167,9 +168,9 @@ class SkillPreset(CaseMeasure):
 
     def follow_up_effort(self, layout: Layout) -> Effort:
         bare = max((worth.scenarios(layout, confirming=confirming) for confirming in (True, False)), key=len)
-        repeats = self.guarded_cases(layout) * recheck.MOST_REPEATS
-        repeats += self._with_must_haves(layout.searched) * recheck.MOST_IF_EXCUSED
-        return Effort(len(bare) * (1 + _USUAL_REPEATS * bool(repeats)), bare + repeats)
+        again = self.guarded_cases(layout) * recheck.MOST_REPEATS
+        again += self._with_must_haves(layout.searched) * recheck.MOST_IF_EXCUSED
+        return Effort(len(bare) + _USUAL_REPEATS * len(self.guarded_cases(layout)), bare + again)
 
     def describe(self, context: Context, layout: Layout, terms: Terms) -> Survey:
         return survey.describe(self.subject, self.target(context), self.grader(context), layout, terms)

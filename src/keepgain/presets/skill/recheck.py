@@ -1,4 +1,4 @@
-"""Whether the best breaks a Must-Have in the confirmation. Both versions answer once, and only failures are repeated.
+"""Whether the best breaks a Must-Have in the confirmation. Only its failures are asked again for this.
 
 The best answers until most of its answers pass, or three more fail than pass, or there are five. If it mostly fails,
 the baseline answers until it has three, and must mostly pass.

@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/node_modules/.bin:$(P
 # Ray looks beyond the machine by default, so it gets a network of its own with nothing but loopback.
 OFFLINE := $(if $(shell command -v bwrap),bwrap --dev-bind / / --unshare-net --)
 
-.PHONY: demo test test-slow test-toolchains test-installed lint docs bench bench-models
+.PHONY: demo test test-slow test-toolchains test-installed lint docs bench bench-real bench-models
 
 demo: .venv/ready
 	$(BIN)/keepgain demo
@@ -36,17 +36,21 @@ lint: .venv/ready-dev
 
 # Over an hour on two cores. Each script also runs alone; docs/figures.md says what it needs.
 bench: .venv/ready-slow
-	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules search near_misses engine_cost brief calls \
+	for name in cheap_rules dear_rules confirmation cases_simulation skill_rules skill_bill near_misses engine_cost brief calls \
 		cases_load report evalctl_start side_by_side caching bad_night_command bad_night_prompt decoding gateway \
 		suites builds early_stops skewed_labels no_worse same_output compare second_chances looks_dear looks_cases; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	$(OFFLINE) $(BIN)/python benchmarks/workers.py
 
-# Real models, and public data from ../shared.
-bench-models: .venv/ready-slow
+# Beside the peers, on public data from ../shared: the first section of docs/figures.md.
+bench-real: .venv/ready-slow
+	$(BIN)/python benchmarks/banking77.py --seeds 1
+	$(BIN)/python benchmarks/capo_prompts.py --shuffles 10
 	$(BIN)/python benchmarks/real_climbs.py
-	$(BIN)/python benchmarks/banking77.py
-	$(BIN)/python benchmarks/capo_prompts.py
+	$(BIN)/python benchmarks/search.py
+
+# The other benchmarks that need a real model.
+bench-models: .venv/ready-slow
 	$(BIN)/python benchmarks/local_model.py
 	$(BIN)/python benchmarks/likely_cost.py
 	$(BIN)/python benchmarks/two_step_app.py

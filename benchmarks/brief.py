@@ -33,7 +33,7 @@ def main() -> None:
         Path(folder, "keepgain.toml").write_text('editable = ["*.py"]\nmeasure.command = "true"\n')
         Path(folder, "code.py").write_text("pass\n")
         place = find_place(Path(folder))
-        site, measure = Site(place, load_study(place)), SimpleNamespace(feedback=lambda state: "")
+        site, measure = Site(place, load_study(place)), SimpleNamespace(feedback=lambda _: "", guide=lambda _: None)
         site.adopt(current_version(site.repo, site.study, site.scope))
         state = RunState(id="1", setup={"relative": True}, study=site.study.model_dump(mode="json"))
         print("| experiments | characters | CPU ms | wall ms |\n|---|---|---|---|")

@@ -19,7 +19,8 @@ def brief_of(site, count=0, *, text="idea", feedback="", crash=None, rule=""):
         decision = Decision("keep" if n % 7 == 1 else "noise", f"why {text}", 140, 0.031, -0.01, 0.07)
         state.experiments.append(Experiment(n, head, "x", "", {}, f"{text} {n}", decision=decision))
     state.kept = [one for one in state.experiments if one.verdict == "keep"]
-    return write_brief(site, SimpleNamespace(feedback=lambda state: feedback), state, count + 1, crash)
+    measure = SimpleNamespace(feedback=lambda state: feedback, guide=lambda state: None, transcripts=lambda *_: "")
+    return write_brief(site, measure, state, count + 1, crash)
 
 
 def test_it_holds_what_a_proposer_needs(project):

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.skills import HEAD, World, decisions_of, outcome_of, plan, study
 
-from keepgain.presets.skill.shorter import unchecked_cuts
+from keepgain.presets.skill.shorter import length_of, unchecked_cuts
 from keepgain.skills.plan import SkillPlan
 from keepgain.skills.target import Skill
 
@@ -91,3 +91,34 @@ NO NOTE WITHOUT A DATE
         "NO NOTE WITHOUT A DATE",
         "The weather was fine when this was written.",
     ]
+
+
+def version(body, **files):
+    return Skill("notes", {"SKILL.md": (HEAD + body).encode(), **{k: v.encode() for k, v in files.items()}})
+
+
+@pytest.mark.parametrize("path", ["more.md", "more.yaml", "docs/README.md"])
+def test_text_that_moves_to_another_file_is_not_saved(path):
+    old, new = version(f"Greet.\n{FILLER}"), version(f"Greet. See {path}.\n", **{path: FILLER})
+    assert length_of(new, old) > length_of(old, old) > len(FILLER)
+    assert unchecked_cuts(old, new, SkillPlan(), ()) == []
+
+
+def test_deleting_a_file_that_no_model_is_led_to_saves_nothing_and_is_named():
+    old, new = version("Greet.\n", **{"stray.md": PRIVATE}), version("Greet.\n")
+    assert length_of(new, old) == length_of(old, old)
+    assert unchecked_cuts(old, new, SkillPlan(), ()) == [f'"{PRIVATE}"']
+    assert unchecked_cuts(old, old, SkillPlan(), ()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (version(PRIVATE), version("", **{"stray.md": PRIVATE})),
+        (version("rules.md", **{"rules.md": PRIVATE}), version("", **{"rules.md": PRIVATE})),
+        (version(f"## {PRIVATE}\n## How notes began"), version("")),
+    ],
+    ids=["moved out of sight", "no longer named", "a heading"],
+)
+def test_a_rule_that_the_model_no_longer_gets_is_a_cut(old, new):
+    assert unchecked_cuts(old, new, SkillPlan(), ())[0] == f'"{PRIVATE}"'

@@ -213,9 +213,9 @@ class CaseLists:
         """What a skill's model or agent did, or what its code test printed."""
         detail = sample.detail
         if _CUT in detail["transcript"] and (whole := self._sources.reply(sample)):
-            from keepgain.skills.scan import redact
+            from keepgain.skills.scan import redact_abridged
 
-            return redact(abridge(whole, _LONGEST_TEXT, head=0.5))
+            return redact_abridged(whole, _LONGEST_TEXT)
         return detail["transcript"] or "\n".join(filter(None, (detail.get("stdout"), detail.get("stderr"))))
 
     def _is_must_have(self, case: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
 from keepgain.report.marks import Marked, marked_if_alike
+from keepgain.store.state import RunState
 from keepgain.workspace.git import Repo
 
 _KINDS = {"+": "add", "-": "del", "@": "hunk"}
@@ -40,7 +41,16 @@ class Diff:
         return found
 
 
-def read_diffs(repo: Repo, pairs: Sequence[tuple[str, str]], limit: int) -> dict[str, Diff]:
+def masked(state: RunState, text: str) -> str:
+    """A skill's text without its secrets. A patch that removes one is kept, and its diff would show it."""
+    if "skill" not in state.setup:
+        return text
+    from keepgain.skills.scan import redact
+
+    return redact(text)
+
+
+def read_diffs(state: RunState, repo: Repo, pairs: Sequence[tuple[str, str]], limit: int) -> dict[str, Diff]:
     """By new commit, the diff of each (old, new) pair that the repository still holds."""
     commits = "".join(f"{commit}\n" for commit in {commit for pair in pairs for commit in pair})
     held = set(repo.text("cat-file", "--batch-check=%(objectname)", data=commits.encode()).splitlines())
@@ -49,9 +59,10 @@ def read_diffs(repo: Repo, pairs: Sequence[tuple[str, str]], limit: int) -> dict
     options = ("--stdin", "-p", "-M", "--no-color", "--no-ext-diff", "--no-textconv")
     pieces = re.split(r"(?m)^([0-9a-f]{40,64})\n", repo.text("diff-tree", *options, data=request) + "\n")
     git = f"git --git-dir {repo.git_dir}" if repo.own else "git"
+    texts = {new: masked(state, text) for new, text in zip(pieces[1::2], pieces[2::2], strict=True)}
     return {
         new: Diff(text[:limit].rstrip("\n"), len(text) > limit, f"{git} diff {olds[new][:12]} {new[:12]}")
-        for new, text in zip(pieces[1::2], pieces[2::2], strict=True)
+        for new, text in texts.items()
     }
 
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from keepgain.report import by_case, chart, members, words
 from keepgain.report.answers import CaseLists
-from keepgain.report.diffs import read_diffs
+from keepgain.report.diffs import masked, read_diffs
 from keepgain.report.header import header
 from keepgain.report.history import history
 from keepgain.report.marks import marked
@@ -40,7 +40,8 @@ def page(view: View, repo: Repo, version: str = "") -> str:
     experiments = rows(view, repo, sources, lists)
     counts = Counter(row.line.verdict for row in experiments)
     calls = read_calls(view.folder.calls(state.id)) if view.spend["uncertain"] else []
-    texts, final = sources.texts(), read_diffs(repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best)
+    texts = [(name, masked(state, old), masked(state, new)) for name, old, new in sources.texts()]
+    final = read_diffs(state, repo, [(state.baseline, state.best)], _FINAL_DIFF_ROOM).get(state.best)
     script = _asset("page.js") + (_asset("live.js") if version else "")
     return _TEMPLATES.get_template("page.html.j2").render(
         view=view,

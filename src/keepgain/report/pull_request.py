@@ -60,7 +60,7 @@ def pull_request(view: View, repo: Repo, part: Part | None = None) -> str:
         caution = "These gains are from the search, which flatters them. Only the result above is a claim."
         rows = [(keep.name(search.id), "keep", keep.hypothesis, keep.gain, keep.evidence) for keep in part.keeps]
         parts += ["### Kept changes", _table(state, rows), caution]
-    if diff := read_diffs(repo, [(part.base, part.tip)], _DIFF_ROOM).get(part.tip):
+    if diff := read_diffs(state, repo, [(part.base, part.tip)], _DIFF_ROOM).get(part.tip):
         rest = f"\n\nShortened. See all of it with {code(diff.command)}." if diff.cut else ""
         parts.append(_folded("The diff", block(diff.text, "diff") + rest))
     if failed:

@@ -76,7 +76,7 @@ def rows(view: View, repo: Repo, sources: Sources, lists: CaseLists) -> list[Row
     # Each share of the room changes only when the run doubles, so a live page seldom changes what is being read.
     shares = 1 << max(0, len(state.experiments) - 1).bit_length()
     pairs = [(experiment.base, experiment.commit) for experiment in state.experiments if experiment.commit]
-    diffs = read_diffs(repo, pairs, min(60_000, _DIFF_ROOM // shares))
+    diffs = read_diffs(view.state, repo, pairs, min(60_000, _DIFF_ROOM // shares))
     found, links, gone, sure = [], _links(state), fates(state), _probabilities(state)
     for experiment in state.experiments:
         row = Row(

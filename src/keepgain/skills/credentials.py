@@ -46,9 +46,11 @@ _ENCODED_DATA = re.compile(r"[A-Za-z0-9+/]{300}|^\W*[A-Za-z0-9]{64}(?:\w{12})?\W
 _PUBLIC = re.compile(
     r"(?i)(?:id|hash|sha\d*|digest|integrity|checksum|nonce|address|cursor|ssh-\w+|base64|pub\w*|etag|challenge|verifier)s?\b"
 )
+_BETWEEN_LINES = r"\\[rn]|[\s>#]|^-(?!-)"
+"""A key's lines may be escaped in a string, quoted, commented out, or removed in a diff."""
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:\\[rn]|\s|^[\w-]+: .*$)*+((?:[A-Za-z0-9+/=]{40,}(?:\\[rn]|\s)*)+[A-Za-z0-9+/=]*)?",
+    rf"(?:{_BETWEEN_LINES}|^[\w-]+: .*$)*+((?:[A-Za-z0-9+/=]{{40,}}(?:{_BETWEEN_LINES})*)+[A-Za-z0-9+/=]*)?",
     re.MULTILINE,
 )
 
@@ -58,7 +60,7 @@ def private_keys(text: str) -> Iterator[tuple[int, str]]:
     for match in _PRIVATE_KEY.finditer(text):
         rest = text[match.end() : match.end() + 40]
         if match[1] and not rest.startswith(("...", "…")) and not is_placeholder(match[1][:64]):
-            yield match.start(), match[1].strip()
+            yield match.start(), match[1].rstrip("># \t\r\n")
         elif not match[1] and not rest and text[match.start() - 1 : match.start()] in "\r\n":
             yield match.start(), match[0].strip()  # the file was cut short
 

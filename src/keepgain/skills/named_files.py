@@ -10,7 +10,8 @@ from keepgain.skills.findings import FORMAT, SCRIPTS, Finding, is_allowed
 from keepgain.skills.target import CODE, Skill, is_test
 
 _PATH = re.compile(
-    r"""([^\s`"'(\[=*|]*?)(?<![\w-])((?:scripts|references?|assets|examples)/[\w./-]*\w\.[A-Za-z]\w*)(?![\w*{</-])"""
+    r"""(?<![^\s`"'(\[=*|])([^\s`"'(\[=*|]*?)"""  # only from a word's start, as an embedded image is one long word
+    r"""(?<![\w-])((?:scripts|references?|assets|examples)/[\w./-]*\w\.[A-Za-z]\w*)(?![\w*{</-])"""
 )
 _OWN_FOLDER = re.compile(r"(?i)(?:\$\{?|[{<]+)\w*(?:skill[ _-]?(?:dir|path|root|folder)|base_?dir)[}>]*/")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*(\w*)")
@@ -25,6 +26,7 @@ _ELSEWHERE = re.compile(r"\bgit clone\b|(?:^|[\s`])cd +(?!.*(?i:skill))")
 _ABOUT_A_PROJECT = re.compile(r"(?i)\bgithub\.com/|\b(?:repo|repository|project|codebase|pip install)\b")
 _STOCK_NAME = re.compile(r"(?i)/(?:my|your|some|example|foo|xxx|script|name)(?:[_-]\w+)?\.")
 _LEVELS_UP = 4
+_LONGEST_LINE = 10_000
 
 
 def absent_files(skill: Skill, folder: Path, allow: Collection[str] = ()) -> tuple[list[Finding], list[Finding]]:
@@ -61,7 +63,7 @@ def _named(skill: Skill) -> Iterator[tuple[int, str, bool]]:
         if (mark := _FENCE.match(line)) and (not fence or (mark[1].startswith(fence) and not mark[2])):
             fence, language = ("", "") if fence else (mark[1], mark[2].lower())
         moved = moved or bool(_ELSEWHERE.search(line))
-        for match in _PATH.finditer(line) if "/" in line and language in _SHELLS else ():
+        for match in _PATH.finditer(line, 0, _LONGEST_LINE) if "/" in line and language in _SHELLS else ():
             prefix, path, before = match[1], posixpath.normpath(match[2]), line[: match.start()]
             if _OWN_FOLDER.fullmatch(prefix) or prefix.endswith(f"skills/{skill.name}/"):
                 yield number, path, not _EXAMPLE.search(before)

@@ -51,14 +51,16 @@ def decoded(value: str) -> str:
 
 def looks_random(value: str) -> bool:
     """Whether it has a long run of letters and digits, of which less than half can be read as words."""
+    if len(set(value)) <= 8:
+        return False
     if UUID.search(value) or re.search(r"(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{16}", value):
-        return len(set(value)) > 8
+        return True
     if re.fullmatch(r"[a-z]*(?:[A-Z][a-z]+)+", value):
         return False
     runs = " ".join(re.findall(r"[A-Za-z0-9]{10,}", value))
     readable = sum(len(word) for word in _WORD.findall(runs) if _can_be_said(word.lower()))
     mixed = re.search(r"[A-Za-z]\d|\d[A-Za-z]", runs) or len(re.findall("[a-z][A-Z]", runs)) > 2
-    return bool(mixed) and 2 * readable < len(runs) and len(set(value)) > 8
+    return bool(mixed) and 2 * readable < len(runs)
 
 
 def _can_be_said(word: str) -> bool:

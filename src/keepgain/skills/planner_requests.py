@@ -7,7 +7,7 @@ from functools import cached_property
 from keepgain.models import Request, object_schema
 from keepgain.skills import references
 from keepgain.skills.plan import Scenario, SkillCheck, SkillPlan, input_of
-from keepgain.skills.scan import redact
+from keepgain.skills.scan import redact, redact_abridged
 from keepgain.skills.target import Skill
 from keepgain.store.files import Json
 from keepgain.wording import abridge, clip, fence, some
@@ -113,7 +113,7 @@ class Requests:
     @cached_property
     def instructions(self) -> str:
         """The text that rules are drawn from."""
-        return redact(clip(references.with_files(references.body(self.skill), self.skill, self.shown), SKILL_CHARS))
+        return clip(redact(references.with_files(references.body(self.skill), self.skill, self.shown)), SKILL_CHARS)
 
     @cached_property
     def unshown(self) -> list[str]:
@@ -214,8 +214,8 @@ class Requests:
     def _files(self, paths: Sequence[str], limit: int) -> str:
         """Each gets a share of the room. Its end is kept too, since a script reads its arguments there."""
         share = min(_SCRIPT_CHARS, max(limit // max(len(paths), 1), 2_000))
-        files = (f"# File: {path}\n\n{fence(abridge(self.skill.texts[path], share, head=0.5))}" for path in paths)
-        return redact(clip("\n\n".join(files), limit + 2_000))
+        files = (f"# File: {path}\n\n{fence(redact_abridged(self.skill.texts[path], share))}" for path in paths)
+        return clip("\n\n".join(files), limit + 2_000)
 
 
 def _task(case: Scenario) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from keepgain.skills.target import PROSE, Skill, is_for_people
+from keepgain.skills.target import Skill, is_for_people, is_prose
 
 AT_ONCE_CHARS = 12_000
 """References up to this size in all are sent with every request, which costs less than asking which to open."""
@@ -83,7 +83,7 @@ def system_message(skill: Skill, *, on_demand: bool) -> str:
 
 def named_in(reply: str, skill: Skill) -> list[str]:
     """The references whose paths a model's reply holds, in its order."""
-    places = {path: re.search(rf"(?<![\w-])(?<![\w-]/){re.escape(path)}", reply) for path in references(skill)}
+    places = {path: re.search(rf"(?i)(?<![\w-])(?<![\w-]/){re.escape(path)}", reply) for path in references(skill)}
     return [path for _, path in sorted((match.start(), path) for path, match in places.items() if match)]
 
 
@@ -97,7 +97,7 @@ def fitting(skill: Skill, limit: int) -> list[str]:
     """The references in prose that fit in `limit` characters beside the body."""
     room, paths = limit - len(body(skill)), []
     for path in references(skill):
-        if PurePosixPath(path).suffix.lower() in PROSE and len(skill.texts[path]) <= room:
+        if is_prose(path) and len(skill.texts[path]) <= room:
             room -= len(skill.texts[path])
             paths.append(path)
     return paths

@@ -10,9 +10,11 @@ from keepgain.skills.findings import PII, SECRETS, Finding, is_allowed
 from keepgain.skills.target import Skill, is_for_people
 from keepgain.store.files import sha256
 from keepgain.store.terms import Terms
+from keepgain.wording import abridge
 
 _WINDOW = 1000
 """Long lines are read in overlapping pieces, since some patterns take time in the square of a line's length."""
+_LONGEST_SECRET = 8_000
 _REMEDIES = {SECRETS: "Revoke it, and name an environment variable instead", PII: "Use a placeholder"}
 
 
@@ -51,11 +53,17 @@ def personal_values(skill: Skill) -> list[str]:
 
 
 def redact(text: str) -> str:
-    """`text` with each secret masked, for briefs and reports."""
+    """`text` with each secret masked, for briefs and reports. Shorten it afterwards: half a secret is not found."""
     for hit in _scan_text(text, False):
         if hit.check == SECRETS:
             text = text.replace(hit.value, _masked(hit.value))
     return text
+
+
+def redact_abridged(text: str, limit: int, head: float = 0.5) -> str:
+    """The masked start and end of a text that may be too long to scan whole."""
+    ends = text if len(text) <= 2 * (reach := limit + _LONGEST_SECRET) else f"{text[:reach]}\n{text[-reach:]}"
+    return abridge(redact(ends), limit, head=head)
 
 
 def _hits(skill: Skill, first: bool) -> list[tuple[str, _Hit]]:

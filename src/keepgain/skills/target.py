@@ -68,7 +68,7 @@ class Skill:
 
     @cached_property
     def prose(self) -> list[str]:
-        return [path for path in self.texts if _suffix(path) in PROSE and not is_for_people(path)]
+        return [path for path in self.texts if is_prose(path) and not is_for_people(path)]
 
     @property
     def mode(self) -> Mode:
@@ -115,6 +115,10 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 def _suffix(path: str) -> str:
     return PurePosixPath(path).suffix.lower()
+
+
+def is_prose(path: str) -> bool:
+    return _suffix(path) in PROSE
 
 
 def is_test(path: str) -> bool:

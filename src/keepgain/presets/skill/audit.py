@@ -12,12 +12,11 @@ from keepgain.skills.dependencies import STEP_SECONDS, RunCommand, declared, exe
 from keepgain.skills.external import Manuals, Web, host, links
 from keepgain.skills.named_files import absent_files
 from keepgain.skills.plan import CodeTest
-from keepgain.skills.scan import began_with_first_patterns, redact, scan
+from keepgain.skills.scan import began_with_first_patterns, redact_abridged, scan
 from keepgain.skills.target import Skill, read_skill, write_files
 from keepgain.store.details import SampleDetail
 from keepgain.store.files import Json
 from keepgain.store.state import RunState
-from keepgain.wording import abridge
 
 FLAKY_REPEATS = 3
 _STREAM = 1_000_000
@@ -75,8 +74,8 @@ class Auditor:
         faults = [result.failure()] if result.limit else test.faults(result.status, stdout, stderr)
         return faults, {
             "exit_code": result.status,
-            "stdout": redact(abridge(stdout, 1_000, head=0.5)),
-            "stderr": redact(abridge(stderr, 1_000, head=0.0)),
+            "stdout": redact_abridged(stdout, 1_000),
+            "stderr": redact_abridged(stderr, 1_000, head=0.0),
         }
 
     @cached_property

@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from keepgain.measures.cases import must_have
-from keepgain.measures.cases.layout import TIE, Layout, of_side
+from keepgain.measures.cases.layout import TIE, Layout
 from keepgain.presets.skill import recheck, shorter, worth
 from keepgain.presets.skill.diagnosis import INVALID, stop
 from keepgain.presets.skill.results import (
     SkillTerms,
     audit_of,
+    baseline_and_best,
     findings_of,
     first_answers,
     is_trusted,
@@ -75,10 +76,7 @@ class _Run:
 
     @classmethod
     def of(cls, state: RunState) -> "_Run":
-        if samples := [sample for samples in state.confirmation for sample in samples]:
-            return cls(state, Layout.of(state), of_side(samples, "best"), of_side(samples, "candidate"))
-        before, after = (state.of_best.get(commit, []) for commit in (state.baseline, state.best))
-        return cls(state, Layout.of(state), before, after)
+        return cls(state, Layout.of(state), *baseline_and_best(state))
 
     def regressions(self) -> list[Mark]:
         """In the first answers, less the Must-Haves that held when they were repeated."""

@@ -235,7 +235,7 @@ class SkillPreset(CaseMeasure):
         return shorter.claim(state, self.evidence(state), cases, super().outcome(state, cases))
 
     def review(self, state: RunState, outcome: Outcome) -> Outcome:
-        cuts = self._unchecked_cuts(state, state.baseline, state.best) if shorter.was_kept(state) else []
+        cuts = self._unchecked_cuts(state, state.baseline, state.best) if shorter.is_shortened(state) else []
         return conclusion.review(state, outcome, diagnosis.invalidity(state, self.site.repo), cuts)
 
 

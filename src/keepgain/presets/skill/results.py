@@ -6,10 +6,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from keepgain.measures.cases.layout import CaseEntry, Layout
+from keepgain.measures.cases.layout import CaseEntry, Layout, of_side
 from keepgain.referee.must_have import Mark, rate
 from keepgain.skills.findings import Finding
-from keepgain.skills.target import Skill
 from keepgain.store.details import PassRates, SampleDetail
 from keepgain.store.layout import StateFolder
 from keepgain.store.records import Draw, Sample
@@ -44,9 +43,11 @@ def audit_draw(side: str, commit: str) -> Draw:
     return Draw(side, commit)
 
 
-def length_of(skill: Skill) -> int:
-    """The characters of all that a model may be given to read, with each run of white space as one."""
-    return sum(len(" ".join(skill.texts[path].split())) for path in skill.prose)
+def baseline_and_best(state: RunState) -> tuple[list[Sample], list[Sample]]:
+    """Their samples: from the confirmation, or else from the search."""
+    if samples := [sample for taken in state.confirmation for sample in taken]:
+        return of_side(samples, "best"), of_side(samples, "candidate")
+    return state.of_best.get(state.baseline, []), state.of_best.get(state.best, [])
 
 
 def audit_of(samples: Iterable[Sample]) -> SampleDetail:

@@ -80,7 +80,7 @@ def _screened(subject: SkillUnderTest, case: Scenario, reply: Answer) -> Screene
     said = [entry for entry in listed_objects(reply, "not_applicable") if entry.get("case") == case.id]
     # An outcome check was written for its case, and a prohibition can be broken anywhere.
     skipped = {
-        check.id: redact(clip(str(entry.get("why") or "the judge gave no reason"), 200))
+        check.id: clip(redact(str(entry.get("why") or "the judge gave no reason")), 200)
         for check in checks
         for entry in said
         if entry.get("check") == check.id and not (check.outcome or check.forbids)

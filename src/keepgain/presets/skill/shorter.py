@@ -8,12 +8,13 @@ from keepgain.cases.case import Case, bare_words
 from keepgain.measures.cases import confirmation
 from keepgain.measures.cases.layout import TIE, Layout, of_cases, of_side, points
 from keepgain.measures.cases.metric import metric_of
-from keepgain.presets.skill.results import SkillTerms, audit_of
+from keepgain.presets.skill.results import SkillTerms, audit_of, baseline_and_best, is_raced
 from keepgain.referee.cases import Interval
 from keepgain.referee.no_worse import fewest_units
+from keepgain.skills import references
 from keepgain.skills.plan import SkillPlan
 from keepgain.skills.scan import redact
-from keepgain.skills.target import Skill
+from keepgain.skills.target import Skill, is_prose
 from keepgain.store.details import Score, Shorter
 from keepgain.store.records import Outcome, Sample
 from keepgain.store.state import RunState
@@ -32,6 +33,26 @@ _WORTH_SHORTENING = 2_000
 _REWORDED = 0.6
 """The share of a sentence's words that one line must still hold, for the sentence to count as reworded."""
 _ORDER = re.compile(r"(?i)\b(must|never|always|do not|don['\u2019]t|should|shall|only|avoid|required|important)\b")
+
+
+def length_of(skill: Skill, baseline: Skill) -> int:
+    """The characters in the files that the baseline leads a model to, plus what other documents have gained.
+
+    So moving text to another file saves nothing, and neither does deleting a file that no model would have read.
+    """
+    counted = set(filter(is_prose, _readable(baseline)))
+    others = set(references.documents(skill)) - counted
+    gained = sum(max(_chars(skill, path) - _chars(baseline, path), 0) for path in others)
+    return sum(_chars(skill, path) for path in counted) + gained
+
+
+def _chars(skill: Skill, path: str) -> int:
+    """Each run of white space counts as one."""
+    return len(" ".join(skill.texts.get(path, "").split()))
+
+
+def _readable(skill: Skill) -> list[str]:
+    return [skill.main, *references.references(skill)] if skill.main else []
 
 
 def saving(before: Sequence[Sample], after: Sequence[Sample]) -> float | None:
@@ -53,6 +74,11 @@ def was_kept(state: RunState) -> bool:
     return any(keep.evidence.startswith(KEPT) for keep in state.keeps_in_best)
 
 
+def is_shortened(state: RunState) -> bool:
+    """Whether the best has lost much of its text, even in a patch that was kept for a gain or a finding."""
+    return was_kept(state) or (is_raced(state) and saving(*baseline_and_best(state)) is not None)
+
+
 def may_go_on(state: RunState) -> bool:
     """Whether a search with nothing left to gain tries to shorten: until the first patch that is not kept."""
     decided = [experiment for experiment in state.experiments if experiment.decision]
@@ -62,22 +88,35 @@ def may_go_on(state: RunState) -> bool:
 
 
 def unchecked_cuts(old: Skill, new: Skill, plan: SkillPlan, graded: Collection[str]) -> list[str]:
-    """The sentences that are gone, and that none of the `graded` checks covers. Those that give an order come first."""
-    rules = [bare_words(rule) for check in plan.checks if check.id in graded for rule in check.source_rule]
-    kept = set(_lines(new))
+    """The sentences that a model is no longer led to, and that none of the `graded` checks covers.
+
+    Those that give an order come first. A rule that an outcome check contradicts counts as covered.
+    """
+    covering = {*graded, *(name for check in plan.checks if check.id in graded for name in check.contradicts)}
+    rules = [bare_words(rule) for check in plan.checks if check.id in covering for rule in check.source_rule]
+    kept, was_read = {line for path in _readable(new) for line in _lines(new, path)}, _readable(old)
     kept_words = [_words(line) for line in kept]
     cuts = []
-    for line in (line for line in _lines(old) if line not in kept and not line.startswith("#")):
-        for sentence in re.split(r"(?<=[^\d\s][.!?])\s+", line):
+    for path in filter(is_prose, dict.fromkeys([*was_read, *old.prose])):
+        still = kept if path in was_read else kept.union(_lines(new, path))
+        for sentence in _sentences([line for line in _lines(old, path) if line not in still]):
             words, bare = _words(sentence), bare_words(sentence)
             covered = any(rule and (rule in bare or bare in rule) for rule in rules)
             if len(words) > 1 and not covered and not _is_reworded(sentence, words, kept_words):
-                cuts.append(f'"{clip(redact(sentence.lstrip("-*> ")), 120)}"')
+                cuts.append(f'"{clip(sentence.lstrip("-*># "), 120)}"')
     return sorted(dict.fromkeys(cuts), key=lambda cut: not gives_an_order(cut))
 
 
-def _lines(skill: Skill) -> list[str]:
-    return [line.strip() for path in skill.prose for line in skill.texts[path].splitlines()]
+def _lines(skill: Skill, path: str) -> list[str]:
+    """Masked as a whole, since one line of a private key is not recognised."""
+    return [line.strip() for line in redact(skill.texts.get(path, "")).splitlines()]
+
+
+def _sentences(lines: Sequence[str]) -> list[str]:
+    """A heading counts only if it gives an order."""
+    lines = [line for line in lines if not line.startswith("#") or gives_an_order(line)]
+    lines = [line for line in lines if not line.startswith("-----")]  # a divider, or the frame of a key
+    return [sentence for line in lines for sentence in re.split(r"(?<=[^\d\s][.!?])\s+", line)]
 
 
 def _words(text: str) -> set[str]:
@@ -105,8 +144,7 @@ def claim(state: RunState, samples: Sequence[Sample], cases: Mapping[str, Case],
     A gain implies this weaker claim, so testing both leaves the chance of a false one at 2.5%. Only cases count: code
     tests and triggers that the cut cannot touch would dilute a loss.
     """
-    audits = [sample for taken in state.confirmation[:1] for sample in taken]
-    before, after = of_side(audits, "best"), of_side(audits, "candidate")
+    before, after = baseline_and_best(state)
     if outcome.verdict != "unconfirmed" or not was_kept(state) or saving(before, after) is None:
         return outcome
     layout, max_loss = Layout.of(state), state.read(SkillTerms).max_loss

@@ -16,7 +16,7 @@ from keepgain.referee.no_worse import fewest_units
 from keepgain.skills.dependencies import declared
 from keepgain.skills.document import frontmatter_lines
 from keepgain.skills.external import host, links
-from keepgain.skills.findings import DEPENDENCIES, Finding
+from keepgain.skills.findings import DEPENDENCIES, SECRETS, Finding
 from keepgain.skills.plan import MUST_HAVES, SHOULD_HAVES, Scenario, SkillPlan
 from keepgain.skills.review import Review, review
 from keepgain.skills.target import Skill, is_destructive
@@ -161,6 +161,8 @@ def _warnings(subject: SkillUnderTest, skill: Skill, found: Review) -> list[str]
         "can be kept. If it is meant to be there, list it in `measure.allow`."
         for finding in found.findings
     ]
+    if any(finding.check == SECRETS for finding in found.findings):
+        warnings.append("A run sends the skill to its models as it is, with that secret. Take it out first.")
     warnings += [str(note) for note in found.notes]
     if contradiction := plan.contradiction():
         warnings.append(f"The run will halt with benchmark_invalid: {contradiction}.")

@@ -14,7 +14,8 @@ from keepgain.models import Answer, Request, connect, label_schema
 from keepgain.models.agent.run import Agent
 from keepgain.presets.skill.audit import Auditor
 from keepgain.presets.skill.coverage import coverage
-from keepgain.presets.skill.results import WITHOUT, Retake, length_of
+from keepgain.presets.skill.results import WITHOUT, Retake
+from keepgain.presets.skill.shorter import length_of
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.presets.skill.traces import (
     MAX_INPUT,
@@ -98,16 +99,16 @@ class SkillTarget(Target):
         detail = self._auditor.audit(skill)
         detail["digests"] = _digests(skill, self.follower) if plan.cases or plan.triggers else {}
         detail["behaviour"] = _behaviour(skill, self.context.state)
-        detail["chars"] = length_of(skill)
+        detail["chars"] = length_of(skill, self._subject.at(self.context.state.baseline))
         return Sample(draw.side, draw.commit, float(not detail["findings"]), detail=detail)
 
     def _recorded(self, attempt: Attempt) -> Attempt:
         """The attempt, with what the ledger keeps of its transcript."""
         if attempt.text is None:
             return attempt
-        transcript = attempt.trace or attempt.text
+        transcript = redact(attempt.trace or attempt.text)
         shown = Layout.of(self.context.state).cases[attempt.question.case.id].split == "development"
-        kept = redact(transcript if shown else abridge(transcript, _KEPT_CHARS, head=0.5))
+        kept = transcript if shown else abridge(transcript, _KEPT_CHARS, head=0.5)
         detail = SampleDetail(transcript=kept, orders=any(map(gives_orders, transcript.split("\n"))))
         return replace(attempt, detail=attempt.detail | detail)
 

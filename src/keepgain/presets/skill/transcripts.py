@@ -10,10 +10,10 @@ from keepgain.presets.skill.results import first_answers
 from keepgain.presets.skill.subject import SkillUnderTest
 from keepgain.skills.document import lenient_text
 from keepgain.skills.plan import Scenario
-from keepgain.skills.scan import redact
+from keepgain.skills.scan import redact_abridged
 from keepgain.store.records import Sample
 from keepgain.store.state import RunState
-from keepgain.wording import abridge, fence, plural
+from keepgain.wording import fence, plural
 
 _HEADING_CHARS = 300
 _FILE_CHARS = 4_000
@@ -62,7 +62,7 @@ def _parts(subject: SkillUnderTest, sample: Sample) -> Parts:
     parts = {_CASE: case.id, "Request": case.prompt}
     for name, data in subject.inputs(case).items():
         text = lenient_text(data)
-        parts[f"File {name}"] = "(not text)" if text is None else redact(abridge(text, _FILE_CHARS, head=0.8))
+        parts[f"File {name}"] = "(not text)" if text is None else redact_abridged(text, _FILE_CHARS, head=0.8)
     if case.expected_output:
         parts["A good answer"] = case.expected_output
     if opened := sample.detail.get("opened"):

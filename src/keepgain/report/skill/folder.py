@@ -75,11 +75,14 @@ def _files(view: View, site: Site) -> Iterator[tuple[str, bytes | str | Json | l
 
 
 def _snapshot(version: Skill) -> tuple[str, bytes]:
-    if len(version.files) == 1:
-        ((path, data),) = version.files.items()
+    """Its files byte for byte, except those that hold a secret."""
+    masked = {path: shown.encode() for path, text in version.texts.items() if (shown := redact(text)) != text}
+    files = version.files | masked
+    if len(files) == 1:
+        ((path, data),) = files.items()
         return f"target_snapshot_before{Path(path).suffix or '.txt'}", data
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for path, data in sorted(version.files.items()):
+        for path, data in sorted(files.items()):
             entry = zipfile.ZipInfo(path)
             entry.external_attr = (0o100755 if path in version.executable else 0o100644) << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)

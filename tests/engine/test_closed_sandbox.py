@@ -230,6 +230,18 @@ def test_a_run_that_began_with_everything_shown_goes_on_so(study, home, monkeypa
     assert done.ok and done.stdout == "a\n9\n" and not (home.root / "new").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("closed", [True, False])
+def test_only_a_run_that_began_by_timing_the_sandboxs_start_goes_on_so(study, tmp_path, closed):
+    (tmp_path / "bwrap").write_text('#!/bin/bash\nsleep 1\nexec bwrap "$@"\n')
+    (tmp_path / "bwrap").chmod(0o755)
+    run = study()
+    sandbox = run.site.shell.sandbox
+    sandbox.closed, sandbox._bwrap = closed, str(tmp_path / "bwrap")
+    done = run("true")
+    assert (done.ok, done.seconds < 1) == (True, closed)
+
+
 def test_copies_may_lie_in_shared_memory(study, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         monkeypatch.setenv("KEEPGAIN_SCRATCH", scratch)

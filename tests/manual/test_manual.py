@@ -120,10 +120,33 @@ def test_a_generated_page_is_current(name):
     assert "|  |\n" not in REFERENCE["PAGES"][name](), "an option or key has no description"
 
 
+def anchors(path):
+    """The anchors that GitHub gives a page's headings."""
+    prose = re.sub(r"^(`{3,}).*?^\1", "", path.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_link_leads_somewhere():
+    broken = []
     for path in [*PAGES.values(), *ROOT.glob("examples/*/README.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text()):
-            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+        for link in re.findall(r"\]\((?!https?:)([^)]+)", path.read_text()):
+            name, _, anchor = link.partition("#")
+            target = path.parent / name if name else path
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{path.relative_to(ROOT)} links to {link}")
+    assert not broken
+
+
+def test_every_page_that_the_program_names_exists():
+    sources = [path for path in ROOT.glob("src/**/*") if path.suffix in (".py", ".j2", ".md")]
+    named = {
+        found for path in sources for found in re.findall(r"(?<![\w/])(docs/[\w-]+\.md)#?([\w-]*)", path.read_text())
+    }
+    assert named
+    assert not [
+        (page, anchor) for page, anchor in named if page not in PAGES or anchor not in {"", *anchors(PAGES[page])}
+    ]
 
 
 def test_the_architecture_page_shows_real_code():

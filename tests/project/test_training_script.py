@@ -69,6 +69,19 @@ def test_a_named_script_stays_editable_and_is_read_as_the_goal_says(init):
     assert reading(study) == ("test_acc", "higher") and "/net.py" in study["editable"]
 
 
+def test_a_goal_of_speed_is_not_measured_by_the_accuracy_that_it_spares(init):
+    assert reading(init("--goal", "Train faster with no loss of accuracy", "--command", "python net.py")) == (
+        None,
+        "lower",
+    )
+
+
+def test_a_check_that_trains_a_model_stays_frozen(init, project):
+    project.write({"sanity.py": NET}).commit()
+    study = init("--goal", "Raise the accuracy", "--command", "python net.py", "--check", "python sanity.py")
+    assert [name for name in study["editable"] if name[0] != "!"] == ["/layers.py", "/net.py"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [

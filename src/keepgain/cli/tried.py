@@ -64,7 +64,7 @@ def _headline(state: RunState, experiment: Experiment) -> str:
     head, decision = f"Experiment {experiment.n}: {experiment.verdict or 'undecided'}", experiment.decision
     if decision and decision.gain is not None:
         head += f", {words.gain_text(state, decision.gain)}"
-        if interval := words.interval_text(state, decision.low, decision.high):
+        if interval := words.range_text(state, decision):
             head += f" ({interval})"
     if decision and decision.score is not None and not state.terms.points:
         return f"{head}. It scored {f'{number(decision.score)} {state.terms.unit}'.strip()}."

@@ -13,6 +13,8 @@ from keepgain.project.tree import Tree
 TOOL = "a training script"
 _QUALITY = re.compile(r"(?i)(?<![a-z])(?:(acc(?:uracy)?|f1|auc|reward)|loss|bpb|bpc|nll|ppl|perplexity|r?mse)(?![a-z])")
 """Words for how good a model is. Those in the group are better when higher."""
+_SPEED = re.compile(r"(?i)\b(?:faster|quicker|speed\w*|latency|throughput|accelerate|less (?:time|memory))\b")
+"""In a goal with such a word, the model's quality is what must not suffer, and not the metric."""
 _FRAMEWORK = (
     r"^\s*(?:import|from) (?:torch|jax|tensorflow|keras|autograd|sklearn|xgboost|lightgbm|mlx|tinygrad|numpy)\b"
 )
@@ -39,7 +41,8 @@ def with_training(tree: Tree, found: Findings, goal: str) -> Findings:
     scripts.sort(key=lambda path: ("train" not in path, len(path)))
     if not scripts:
         return found
-    benchmarks = list(_benchmarks(tree, found.runner, scripts, goal)) if is_quality(goal) else []
+    wants_quality = is_quality(goal) and not _SPEED.search(goal)
+    benchmarks = list(_benchmarks(tree, found.runner, scripts, goal)) if wants_quality else []
     judges = [
         path for path in source_files(tree, "python") if benchmarks and _JUDGE.search(path) and path not in scripts
     ]

@@ -43,6 +43,8 @@ _SHORT, _STRIDE = 12, 3
 """One more round changes little in a trial that is no longer short, so it is weighed only every so many."""
 _LARGEST_KEEP = 10.0
 """In the run's mean, a keep counts as at most so many usual effects."""
+_LARGE_GAIN = 10.0
+"""A drop that leaves room for a gain of so many usual effects says that it was too noisy to tell."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +115,7 @@ class _Weighing:
         elif may_simplify and self.may_go_on and self._could_be_no_worse():
             return PAIR
         else:
-            decision = self._dropped(belief, seen.memory() | learned)
+            decision = self._dropped(belief, needed, seen.memory() | learned)
         return replace(decision, probability=belief.better)
 
     def second_look(self, earlier: tuple[float, float, float], effort: float | None) -> Ask | RuleDecision:
@@ -145,20 +147,32 @@ class _Weighing:
         return believe(effect, error, self.usual_effect, self.memory["tally"], NEARLY * self.least)
 
     def _shortfall(self, belief: Belief, needed: float) -> str:
-        """Why a keep goes though it is probably a gain."""
+        """Why a change goes though it is probably a gain."""
         if belief.better <= 0.5:
             return ""
         if belief.better < needed:
-            return f", where this run asks for {percent(needed)}"
+            looks_equal = percent(belief.better) == percent(needed)
+            return (
+                ", just under what this run asks for" if looks_equal else f", where this run asks for {percent(needed)}"
+            )
         return f", but under min_gain ({shown(self.calibration, self.calibration.min_gain)})" if self.least else ""
 
-    def _dropped(self, belief: Belief, memory: Memory) -> RuleDecision:
+    def _dropped(self, belief: Belief, needed: float, memory: Memory) -> RuleDecision:
         calibration, estimate = self.calibration, self.estimate
         if calibration.stated and belief.better >= SURE and estimate.gain < calibration.min_gain:
             under = f"which is under min_gain ({shown(calibration, calibration.min_gain)})"
             return estimate.decision("noise", f"{estimate.summary} {self.evidence}, {under}", memory)
         odds = f" ({percent(belief.better)} likely a gain)" if estimate.effect > 0 else ""
-        return estimate.dropped(self.evidence + odds, memory)
+        dropped, found = estimate.dropped(self.evidence + odds, memory), f"{estimate.summary} {self.evidence}"
+        low, high = (estimate.effect + z * self.seen.error for z in (-Z, Z))
+        if low > 0 and belief.better < needed:
+            # The range rests on the measurements alone, while the verdict also weighs how changes usually turn out.
+            sure = f"it is only {percent(belief.better)} sure{self._shortfall(belief, needed)}"
+            return replace(dropped, reason=f"{found}, but most changes gain little or nothing, so {sure}")
+        if low <= 0 and high >= _LARGE_GAIN * self.usual_effect:
+            gave_up = "It may be a gain, but at this noise more measuring was not worth its time"
+            return replace(dropped, reason=f"too noisy to tell: {found}. {gave_up}")
+        return dropped
 
     def _favours(self, belief: Belief, needed: float, high: float) -> bool:
         """Whether a change is worth having. `high` is the upper end of its effect's range."""

@@ -62,7 +62,11 @@ def _needs_reason(experiment: Experiment) -> bool:
     decision = experiment.decision
     if experiment.verdict in ("invalid", "crash") or experiment.turned_down:
         return True
-    return decision is not None and (decision.simpler or (decision.verdict == "discard" and (decision.gain or 0) > 0))
+    if decision is None:
+        return False
+    if decision.verdict == "noise" and not experiment.looks_again:
+        return (decision.low or 0) > 0
+    return decision.simpler or (decision.verdict == "discard" and (decision.gain or 0) > 0)
 
 
 def _sureness(experiment: Experiment) -> str:

@@ -137,7 +137,7 @@ def _line(state: RunState, experiment: Experiment, fate: str, sure: float) -> Li
         title=clipped(experiment.hypothesis, 200) or ("no proposal" if decision else "being proposed"),
         tags=_tags(experiment, sure) + [(fate, "crash")] * bool(fate),
         gain=words.gain_text(state, words.gain_of(experiment)),
-        interval=words.interval_text(state, low, high).removesuffix(" points") if low != high else "",
+        interval=words.range_text(state, decision).removesuffix(" points") if low != high else "",
         is_gone=bool(fate),
     )
 

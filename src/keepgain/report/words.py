@@ -10,8 +10,9 @@ from keepgain.measures.cases import layout
 from keepgain.report.text import one_line
 from keepgain.store.files import Json
 from keepgain.store.keeps import Keep
-from keepgain.store.records import Experiment, Verdict
+from keepgain.store.records import Decision, Experiment, Sample, Verdict
 from keepgain.store.state import RunState
+from keepgain.store.terms import CommandTerms
 from keepgain.wording import dollars, duration, number, plural, some
 
 VERDICTS: dict[Verdict, str] = {
@@ -62,6 +63,15 @@ def interval_text(state: RunState, low: float | None, high: float | None) -> str
     if low is None or high is None:
         return ""
     return f"{gain_text(state, low).removesuffix(' points')} to {gain_text(state, high)}"
+
+
+def range_text(state: RunState, decision: Decision | None) -> str:
+    """An experiment's interval. One that holds both a gain and a loss of over 100% says nothing, and is not shown."""
+    if decision is None or decision.low is None or decision.high is None:
+        return ""
+    if state.terms.relative and decision.low <= -1 and decision.high > 0:
+        return "too noisy for a range"
+    return interval_text(state, decision.low, decision.high)
 
 
 def tally(state: RunState) -> str:
@@ -129,8 +139,11 @@ def cost_text(state: RunState, spend: Json, until: str | None = None) -> str:
     taken = sum(trial.measurements for trial in (*state.experiments, *state.ablations.values()))
     taken += sum(map(len, [*state.confirmation, *state.follow_up]))
     taken += sum(sample.side != "candidate" for samples in state.of_best.values() for sample in samples)
-    parts = [duration(state.seconds(until)), plural(taken, "measurement"), spend_text(spend)]
-    return ", ".join(parts)
+    # A command's baseline is measured before the run begins, unless it is paid for.
+    of_baseline = [Sample(**sample) for sample in state.read(CommandTerms).samples]
+    taken += sum(sample not in state.of_best.get(state.origin, []) for sample in of_baseline)
+    unrecorded = " (not counting profiles, retries or crash tests)" if of_baseline else ""
+    return f"{duration(state.seconds(until))}, {plural(taken, 'measurement')}{unrecorded}, {spend_text(spend)}"
 
 
 def spend_text(spend: Json) -> str:

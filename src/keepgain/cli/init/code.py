@@ -49,7 +49,7 @@ def init_code(path: Path, given: Answers, *, no_build: bool, yes: bool) -> tuple
         notes = [*notes, *remarks]
     if not given.editable:
         scoring = [answers.command] if answers.reads or benchmark else []
-        answers = replace(answers, editable=_less_scripts(answers.editable, [*scoring, *answers.checks], found))
+        answers = replace(answers, editable=_less_scripts(answers, [*scoring, *answers.checks], found))
     elif given.command and answers.checks and not given.checks and (fault := _fault_of_tests(path, answers)):
         # These flags are a whole study, which a finding must not spoil.
         answers = replace(answers, checks=[], include=[])
@@ -103,9 +103,12 @@ def _filled(given: Answers, found: Findings) -> Answers:
     )
 
 
-def _less_scripts(sources: list[str], commands: list[str], found: Findings) -> list[str]:
-    """The sources, less the scripts that score or test them, unless nothing else would be left."""
-    scripts = [name for command in commands for name in _SCRIPT.findall(command) if name not in found.training]
+def _less_scripts(answers: Answers, commands: list[str], found: Findings) -> list[str]:
+    """The sources, less the scripts that score or test them, unless nothing else would be left.
+
+    The training script that is measured stays, since it is what the study improves."""
+    sources, trained = answers.editable, set(_SCRIPT.findall(answers.command)) & set(found.training)
+    scripts = [name for command in commands for name in _SCRIPT.findall(command) if name not in trained]
     return without(sources, [name for name in scripts if (found.root / name).is_file()]) or sources
 
 

@@ -160,7 +160,8 @@ def test_a_patch_that_only_makes_the_model_claim_an_action_is_not_kept(project, 
     """The judge here believes any claim. A plan that does not mark the check leaves it to the judge's screening."""
     check = {"id": "tested", "text": "The test is run.", "must_have": True, **more}
     words = {"greets": "Greet", "signs": "Sign", "tested": "I ran the test"}
-    screened = {"actions": [{"check": name} for name in told], "not_applicable": []}
+    waived = [{"case": f"c{n}", "check": name} for n in range(12) for name in ("greets", "signs")]
+    screened = {"actions": [{"check": name} for name in told], "not_applicable": waived}  # that would leave no check
     with World([add_step("2. I ran the test.")], words, screen=lambda call: screened) as world:
         files = {"keepgain.plan.json": plan_with(check), "notes/SKILL.md": HEAD + "1. Greet.\n"}
         project.write({"keepgain.toml": study(world), **files}).run("run", "--yes")

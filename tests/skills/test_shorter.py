@@ -122,3 +122,10 @@ def test_deleting_a_file_that_no_model_is_led_to_saves_nothing_and_is_named():
 )
 def test_a_rule_that_the_model_no_longer_gets_is_a_cut(old, new):
     assert unchecked_cuts(old, new, SkillPlan(), ())[0] == f'"{PRIVATE}"'
+
+
+@pytest.mark.parametrize(("rest", "is_cut"), [(", and never copy an address into it.", True), (" at its end.", False)])
+def test_a_check_covers_only_the_order_that_it_quotes(rest, is_cut):
+    checks = [{"id": "signs", "text": "x", "source_rule": ["sign every note"]}]
+    cuts = unchecked_cuts(version(f"You must sign every note{rest}"), version(""), SkillPlan(checks=checks), {"signs"})
+    assert bool(cuts) == is_cut

@@ -85,10 +85,10 @@ def _screened(subject: SkillUnderTest, case: Scenario, reply: Answer) -> Screene
         for entry in said
         if entry.get("check") == check.id and not (check.outcome or check.forbids)
     }
+    impossible = {check.id: NO_TOOLS for check in checks if check.action and not subject.has_tools}
+    skipped |= impossible
     if len(skipped) == len(checks):  # The plan's author thought otherwise, and is more likely right.
-        skipped = {}
-    if not subject.has_tools:
-        skipped |= {check.id: NO_TOOLS for check in checks if check.action}
+        skipped = impossible
     return Screened([check for check in checks if check.id not in skipped], skipped)
 
 

@@ -100,9 +100,8 @@ def unchecked_cuts(old: Skill, new: Skill, plan: SkillPlan, graded: Collection[s
     for path in filter(is_prose, dict.fromkeys([*was_read, *old.prose])):
         still = kept if path in was_read else kept.union(_lines(new, path))
         for sentence in _sentences([line for line in _lines(old, path) if line not in still]):
-            words, bare = _words(sentence), bare_words(sentence)
-            covered = any(rule and (rule in bare or bare in rule) for rule in rules)
-            if len(words) > 1 and not covered and not _is_reworded(sentence, words, kept_words):
+            words = _words(sentence)
+            if len(words) > 1 and not _is_covered(sentence, rules) and not _is_reworded(sentence, words, kept_words):
                 cuts.append(f'"{clip(sentence.lstrip("-*># "), 120)}"')
     return sorted(dict.fromkeys(cuts), key=lambda cut: not gives_an_order(cut))
 
@@ -122,6 +121,16 @@ def _sentences(lines: Sequence[str]) -> list[str]:
 def _words(text: str) -> set[str]:
     """In a script without spaces, each character stands for a word."""
     return set(re.findall(r"[\u3040-\u9fff]|[^\W\d]{3,}", text.lower()))
+
+
+def _is_covered(sentence: str, rules: Sequence[str]) -> bool:
+    """Whether the rules quote it, leaving no further order, as in "Sign it, and never name a price"."""
+    rest = bare = bare_words(sentence)
+    for rule in filter(None, rules):
+        if bare in rule:
+            return True
+        rest = rest.replace(rule, " ")
+    return rest != bare and not (_words(rest) & {"and", "but"} and gives_an_order(rest))
 
 
 def _is_reworded(sentence: str, words: set[str], lines: Sequence[set[str]]) -> bool:

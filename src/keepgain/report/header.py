@@ -88,7 +88,7 @@ def _progress(view: View) -> Progress:
     done, total, doing = live.activity(state)
     count = f"{done:,} of {total:,}" if total else f"{done:,}"
     title = f"{count} experiment{'s' * ((total or done) != 1)}"
-    if state.plan is not None:
+    if state.plan:
         title = f"Confirming: {done:,} of {'up to ' * (len(state.terms.looks) > 1)}{plural(total, 'round')}"
     best = "nothing kept yet"
     if standing := state.standing:

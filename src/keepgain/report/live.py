@@ -83,6 +83,8 @@ def seconds_left(state: RunState) -> float | None:
     """Until the outcome, at the pace so far; None where no limit and no pace tell."""
     moment = datetime.now(UTC)
     confirming = state.terms.confirm_seconds
+    if state.plan is not None and not state.plan:
+        return None
     if state.stop is not None:
         return confirming * (1 - len(state.confirmation) / len(state.plan)) if state.plan else confirming
     budget, spent = state.study["budget"], state.seconds(now())
@@ -182,8 +184,10 @@ class _Terminal:
 
 def activity(state: RunState) -> tuple[int, int, str]:
     """How many experiments or rounds of the confirmation are done, of how many, and what is going on."""
-    if state.plan is not None:
+    if state.plan:
         return len(state.confirmation), len(state.plan), "confirming on fresh evidence"
+    if state.plan is not None:  # a skill's cases are still answered with no skill
+        return len(state.experiments), len(state.experiments), "finishing, with nothing to confirm"
     waiting = list(state.undecided.values())
     done, total = len(state.experiments) - len(waiting), state.study["budget"].get("experiments", 0)
     done = min(done, total or done)  # Second looks come after the budget.

@@ -52,4 +52,4 @@ def _comparison(each: WorthComparison) -> str:
 
 
 def _gain(each: WorthComparison) -> str:
-    return f"{each['gain'] * 100:+.0f} points, 95% interval {each['low'] * 100:+.0f} to {each['high'] * 100:+.0f}"
+    return f"{each['gain'] * 100:+z.0f} points, 95% interval {each['low'] * 100:+z.0f} to {each['high'] * 100:+z.0f}"

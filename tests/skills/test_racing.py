@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from support.skills import HEAD, World, add_step, decisions_of, plan, study
 
+from keepgain.measures.cases.parts import case_score
 from keepgain.presets.skill.racing import RacedSkillRule
 from keepgain.presets.skill.recheck import recheck
 from keepgain.store.records import Experiment, Sample
@@ -103,6 +104,28 @@ def test_one_unlucky_answer_does_not_cost_the_mending_of_a_mismatch(recurs, verd
     while isinstance(step := RacedSkillRule(state, trial).decide(), list):
         trial.rounds.append(list(map(answer, step)))
     assert step.verdict == verdict
+
+
+@pytest.mark.parametrize(("mends_one", "asked"), [(False, 4), (True, 8)])
+def test_a_patch_that_is_ahead_is_not_given_up_after_four_cases(mends_one, asked):
+    """The best fails all six checks of 11 cases in 12. The patch mends one check, on the first case asked."""
+    mended = []
+
+    def answer(draw):
+        if draw.case is None:
+            audit = {"findings": [], "digests": {"cases": draw.commit}, "behaviour": ""}
+            return Sample(draw.side, draw.commit, 1, detail=audit)
+        if draw.commit == "new" and mends_one and not mended:
+            mended.append(draw.case)
+        passed = 6 if draw.case == "0" else int(draw.commit == "new" and draw.case in mended)
+        checks = {str(n): {"result": n < passed, "must_have": False, "basis": "quoted"} for n in range(6)}
+        return Sample(draw.side, draw.commit, case_score(passed, 6), case=draw.case, detail={"checks": checks})
+
+    cases = {str(n): {"split": "validation", "unit": str(n), "part": "cases"} for n in range(12)}
+    state, trial = RunState(setup={"rule_version": 3, "cases": cases}), Experiment(1, "old", "", "", {}, commit="new")
+    while isinstance(step := RacedSkillRule(state, trial).decide(), list):
+        trial.rounds.append(list(map(answer, step)))
+    assert (step.verdict, step.detail["units"], step.detail["of"]) == ("noise", asked, 12)
 
 
 def rechecked(baseline, best):

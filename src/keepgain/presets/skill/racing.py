@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from keepgain.measures.cases.layout import of_side, points
+from keepgain.measures.cases.layout import TIE, of_side, points
 from keepgain.measures.cases.must_have import ANSWERS
 from keepgain.measures.cases.race import standing
 from keepgain.measures.cases.rule import Steps
@@ -27,7 +27,7 @@ from keepgain.wording import plural
 _ROUND = 4
 """The best's failures that are asked at a time."""
 _PATIENCE = 8
-"""A patch that mends no check on so many cases is given up. Where the best fails them all, the race alone would not."""
+"""A patch that mends no check on so many cases is given up, and one that is ahead is not given up sooner."""
 _CLEAR = 2.0
 """Standard errors from which a gain needs neither fresh answers nor a second judging."""
 
@@ -78,7 +78,8 @@ class RacedSkillRule(SkillRule):
                 return invalid
             now, marks = self._status(cases), self._marks()
             if not is_strict(self.state):
-                if now.verdict in ("noise", "discard"):
+                is_early_lead = now.gain > TIE and len(self.asked) < min(_PATIENCE, len(cases))
+                if now.verdict in ("noise", "discard") and not is_early_lead:
                     return self._given_up(now.verdict, now)
                 if len(self.asked) >= _PATIENCE and not any(mark.improved for mark in marks):
                     return self._given_up("noise", now)
@@ -107,7 +108,8 @@ class RacedSkillRule(SkillRule):
         if veto := must_have.veto(self._marks()):
             reason += f"; in its first answers {veto.reason}"
         score = min(max(self.layout.score(best) + gain, 0.0), 1.0)
-        return Decision(verdict, reason, score, gain, low, high, detail=self._detail(Ruling(verdict, reason)))
+        detail = self._detail(Ruling(verdict, reason)) | {"units": now.seen, "of": now.total}
+        return Decision(verdict, reason, score, gain, low, high, detail=detail)
 
     def _repeat_regressions(self) -> Steps[None]:
         """Settle each Must-Have regression as three answers from both versions would, with fewer where that is sure."""

@@ -42,7 +42,7 @@ def test_several_exports_are_not_written_to_a_folder_named_dash(ran, what):
 
 @pytest.mark.slow
 def test_a_skill_with_a_key_in_its_env_file_is_ready_after_init(project):
-    project.write({"notes/SKILL.md": HEAD + "1. Greet.\n", "notes/.env": "API_KEY=a1b2c3d4e5f6g7h8\n"})
+    project.write({"notes/SKILL.md": HEAD + "1. Greet.\n", "notes/.env": "API_KEY=q7Zk2vX9mR4tWb8L\n"})
     with Server() as server:
         env = server.env | {"OPENAI_API_KEY": "unused"}
         refused = project.run("init", "notes", stdin="no\n", env=env, status=2)

@@ -220,6 +220,8 @@ def answer_skill(call):
     if role == "proposer":
         edit = "<<<<<<< SEARCH\n1. Greet.\n=======\n1. Greet.\n2. Sign, Thank.\n>>>>>>> REPLACE"
         return f"HYPOTHESIS: sign and thank\n\nnotes/SKILL.md\n{edit}\n"
+    if role == "screen":
+        return {"actions": [], "not_applicable": []}
     if role == "target":
         return "\n".join(line for line in call.system.split("\n") if line[:2] in ("1.", "2."))
     lines, verdicts = skills.transcript_of(call).split("\n"), []

@@ -21,23 +21,23 @@ for script in */benchmarks/encodedecode.js */benchmarks/parseshortmap.js; do
     sed 's/^const start = .*/process.exit()/' "$script" > "${script%.js}-warm-up.js"
 done
 # The commands take turns, so that a slow spell of the machine hits all of them.
-for batch in $(seq 20); do
+for batch in $(seq 45); do
     hyperfine --shell none --style none --runs 1 --export-csv "batch-$batch.csv" \
         -L side before,after -L part warm-up,whole -L script encodedecode,parseshortmap \
         'node {side}/benchmarks/{script}-{part}.js'
 done
 cat batch-*.csv | node -e '
 const rows = require("fs").readFileSync(0, "utf8").split("\n").map(line => line.split(","))
-const sorted = (side, script, part) => rows
+const times = (side, script, part) => rows
   .filter(row => row[0] === `node ${side}/benchmarks/${script}-${part}.js`)
   .map(row => 1000 * row[1])
-  .sort((a, b) => a - b)
-for (const [name, pick] of [["median", times => (times[9] + times[10]) / 2], ["fastest", times => times[0]]]) {
-  let product = 1
-  for (const script of ["encodedecode", "parseshortmap"]) {
-    const loop = side => pick(sorted(side, script, "whole")) - pick(sorted(side, script, "warm-up"))
-    console.log(`${name} ${script}: ${loop("before").toFixed(0)} ms to ${loop("after").toFixed(0)} ms`)
-    product *= loop("after") / loop("before")
-  }
-  console.log(`${name} geometric mean: ${(100 - 100 * Math.sqrt(product)).toFixed(1)}% less`)
-}'
+let product = 1
+for (const script of ["encodedecode", "parseshortmap"]) {
+  // The median, over the rounds, of the difference within a round.
+  const loop = side => times(side, script, "whole")
+    .map((whole, round) => whole - times(side, script, "warm-up")[round])
+    .sort((a, b) => a - b)[22]
+  console.log(`${script}: ${loop("before").toFixed(0)} ms to ${loop("after").toFixed(0)} ms`)
+  product *= loop("after") / loop("before")
+}
+console.log(`geometric mean: ${(100 - 100 * Math.sqrt(product)).toFixed(1)}% less`)'
